@@ -1,0 +1,3 @@
+//! The test service.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The outage tour.
+
+fn main() {}

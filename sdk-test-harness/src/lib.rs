@@ -1,0 +1,1 @@
+//! A mock flag service and a contract test runner.
