@@ -1,1 +1,7 @@
-//! A mock flag service and a contract test runner.
+//! A mock flag service and a contract test runner for feature-flag SDKs.
+//!
+//! Nothing here depends on an SDK, so it can judge any of them.
+
+mod background;
+pub mod mock;
+pub mod proxy;
