@@ -1,1 +1,141 @@
-//! The `context` module.
+//! Contexts: who or what a flag is evaluated for.
+
+mod builder;
+mod error;
+mod hash;
+mod json;
+mod member;
+mod reference;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+use smallvec::{SmallVec, smallvec};
+
+pub use builder::ContextBuilder;
+pub use error::ContextError;
+use error::Problem;
+pub(crate) use hash::{hash_salted, hash_text};
+pub(crate) use json::same_json;
+pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
+pub use reference::AttributeRef;
+
+/// Who or what a flag is evaluated for: a user, an organization, a device, or several at once.
+///
+/// A context is always valid, never changes, and is cheap to clone. It reads and writes the JSON
+/// form that other SDKs use, and also reads their older user form. Its `Debug` output names the
+/// attributes and leaves out their values.
+///
+/// ```
+/// use flagkeel::Context;
+///
+/// let user = Context::builder("u-17").set("plan", "pro").build()?;
+/// let org = Context::builder("acme").kind("org").build()?;
+/// let both = Context::multi([user, org])?;
+/// assert_eq!(both.key("org"), Some("acme"));
+/// assert_eq!(both.canonical_key(), "org:acme:user:u-17");
+/// # Ok::<(), flagkeel::ContextError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Context {
+    /// At least one, sorted by kind, with no kind twice.
+    members: Arc<SmallVec<[Member; 1]>>,
+}
+
+impl Context {
+    /// Starts a context with this key. Its kind is `user` until [`ContextBuilder::kind`] is called.
+    pub fn builder(key: impl AsRef<str>) -> ContextBuilder {
+        ContextBuilder::new(key.as_ref())
+    }
+
+    /// Makes a user that has a key and nothing else.
+    ///
+    /// # Errors
+    ///
+    /// If the key is empty.
+    pub fn user(key: impl AsRef<str>) -> Result<Self, ContextError> {
+        Self::builder(key).build()
+    }
+
+    /// Joins contexts of different kinds into one. A multi-context among them adds its members.
+    ///
+    /// # Errors
+    ///
+    /// If there are none, or two have the same kind.
+    pub fn multi(contexts: impl IntoIterator<Item = Self>) -> Result<Self, ContextError> {
+        let members = contexts
+            .into_iter()
+            .flat_map(|context| Arc::unwrap_or_clone(context.members));
+        Self::from_members(members.collect())
+    }
+
+    /// Lists the kinds in this context, in order. There is one unless it is a multi-context.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|member| member.kind.as_str())
+    }
+
+    /// Returns the key that this context has for `kind`.
+    pub fn key(&self, kind: &str) -> Option<&str> {
+        self.member(&Kind::new(kind)).map(Member::key)
+    }
+
+    /// Returns the name or a custom attribute of the part of this context that has `kind`.
+    pub fn attribute(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.member(&Kind::new(kind))?.attribute(name)
+    }
+
+    /// Returns one string that identifies the whole context: a lone user's key, or else
+    /// `kind:key` for each kind, with `%` and `:` in the keys escaped.
+    pub fn canonical_key(&self) -> Cow<'_, str> {
+        match self.members() {
+            [user] if user.kind == Kind::User => Cow::Borrowed(user.key()),
+            members => {
+                let parts = members.iter().map(|member| {
+                    let key = member.key().replace('%', "%25").replace(':', "%3A");
+                    format!("{}:{key}", member.kind.as_str())
+                });
+                Cow::Owned(parts.collect::<Vec<_>>().join(":"))
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    #[inline]
+    pub(crate) fn member(&self, kind: &Kind) -> Option<&Member> {
+        self.members.iter().find(|member| member.kind == *kind)
+    }
+
+    fn single(member: Member) -> Self {
+        Self {
+            members: Arc::new(smallvec![member]),
+        }
+    }
+
+    fn from_members(mut members: SmallVec<[Member; 1]>) -> Result<Self, ContextError> {
+        if members.is_empty() {
+            return Err(Problem::NoMembers.into());
+        }
+        members.sort_unstable_by(|a, b| a.kind.as_str().cmp(b.kind.as_str()));
+        if let Some([repeated, _]) = members.array_windows().find(|[a, b]| a.kind == b.kind) {
+            return Err(Problem::RepeatedKind(repeated.kind.as_str().into()).into());
+        }
+        Ok(Self {
+            members: Arc::new(members),
+        })
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Context")?;
+        f.debug_list().entries(self.members()).finish()
+    }
+}

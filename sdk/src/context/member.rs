@@ -1,0 +1,164 @@
+//! One kind's part of a context, and how rules look into it.
+
+use std::fmt;
+
+use compact_str::CompactString;
+use serde_json::Value;
+
+use super::{AttributeRef, same_json};
+
+/// A context kind. Nearly every comparison is of `user` with itself, which needs no text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    User,
+    Other(CompactString),
+}
+
+impl Kind {
+    /// An empty name means `user`.
+    pub(crate) fn new(name: &str) -> Self {
+        match name {
+            "" | "user" => Self::User,
+            name => Self::Other(name.into()),
+        }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        match self {
+            Self::User => "user",
+            Self::Other(name) => name,
+        }
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        match self {
+            Self::User => true,
+            Self::Other(name) => name != "kind" && name != "multi" && name.bytes().all(allowed),
+        }
+    }
+}
+
+/// A context of one kind.
+#[derive(Clone, Default)]
+pub(crate) struct Member {
+    pub(crate) kind: Kind,
+    pub(super) key: CompactString,
+    /// `hash_text` of the key.
+    pub(crate) key_hash: u64,
+    /// A hash of the kind and the key.
+    pub(crate) identity: u64,
+    pub(crate) anonymous: bool,
+    /// The name and the custom attributes, in a fixed order, with no null and no name twice.
+    pub(crate) attributes: Vec<(CompactString, Value)>,
+    /// Sorted.
+    pub(crate) private: Vec<AttributeRef>,
+}
+
+impl Member {
+    #[inline]
+    pub(crate) fn key(&self) -> &str {
+        &self.key
+    }
+
+    #[inline]
+    pub(super) fn attribute(&self, name: &str) -> Option<&Value> {
+        let (_, value) = self.attributes.iter().find(|(held, _)| held == name)?;
+        Some(value)
+    }
+
+    /// Returns `None` if the attribute is absent or null.
+    #[inline]
+    pub(crate) fn get(&self, attribute: &Attribute) -> Option<AttributeValue<'_>> {
+        match attribute {
+            Attribute::Key => Some(AttributeValue::Text(&self.key)),
+            Attribute::Kind => Some(AttributeValue::Text(self.kind.as_str())),
+            Attribute::Anonymous => Some(AttributeValue::Bool(self.anonymous)),
+            Attribute::Custom { name, inside } => {
+                let outer = self.attribute(name)?;
+                let value = inside
+                    .iter()
+                    .try_fold(outer, |at, step| at.get(step.as_str()))?;
+                (!value.is_null()).then(|| value.into())
+            }
+        }
+    }
+}
+
+impl PartialEq for Member {
+    fn eq(&self, other: &Self) -> bool {
+        let mut pairs = self.attributes.iter().zip(&other.attributes);
+        self.kind == other.kind
+            && self.key == other.key
+            && self.anonymous == other.anonymous
+            && self.private == other.private
+            && self.attributes.len() == other.attributes.len()
+            && pairs.all(|(a, b)| a.0 == b.0 && same_json(&a.1, &b.1))
+    }
+}
+
+impl Eq for Member {}
+
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.attributes.iter().map(|(name, _)| name).collect();
+        f.debug_struct(self.kind.as_str())
+            .field("key", &self.key)
+            .field("anonymous", &self.anonymous)
+            .field("attributes", &names)
+            .finish()
+    }
+}
+
+/// A valid reference, resolved for lookups.
+#[derive(Debug)]
+pub(crate) enum Attribute {
+    Key,
+    Kind,
+    Anonymous,
+    Custom {
+        name: CompactString,
+        inside: Box<[CompactString]>,
+    },
+}
+
+impl Attribute {
+    /// Returns `None` for an invalid reference.
+    pub(crate) fn new(reference: &AttributeRef) -> Option<Self> {
+        let (name, inside) = reference.path().split_first()?;
+        Some(match (name.as_str(), inside) {
+            ("key", []) => Self::Key,
+            ("kind", []) => Self::Kind,
+            ("anonymous", []) => Self::Anonymous,
+            _ => Self::Custom {
+                name: name.clone(),
+                inside: inside.into(),
+            },
+        })
+    }
+}
+
+/// An attribute's value, as operators see it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum AttributeValue<'a> {
+    Text(&'a str),
+    Number(f64),
+    Bool(bool),
+    List(&'a [Value]),
+    /// An object or a null, which satisfies no operator.
+    Opaque,
+}
+
+impl<'a> From<&'a Value> for AttributeValue<'a> {
+    #[inline]
+    fn from(value: &'a Value) -> Self {
+        match value {
+            Value::String(text) => Self::Text(text),
+            Value::Number(number) => number.as_f64().map_or(Self::Opaque, Self::Number),
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Array(list) => Self::List(list),
+            Value::Object(_) | Value::Null => Self::Opaque,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The result of an evaluation, as a few indexes into its flag.
+
+use super::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
+use crate::model::{Flag, Variation};
+
+/// What an evaluation came to. It owns nothing: the value and reason are read off the flag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    /// Always within the flag's variations.
+    pub(crate) variation: Option<u32>,
+    pub(crate) cause: Cause,
+    pub(super) in_experiment: bool,
+    pub(super) big_segments: Option<BigSegmentsStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Off,
+    PrerequisiteFailed { index: u32 },
+    Target,
+    Rule { index: u32 },
+    Fallthrough,
+    Error(EvalError),
+}
+
+impl Outcome {
+    pub(super) const MALFORMED: Self = Self::error(EvalError::MalformedFlag);
+
+    #[inline]
+    pub(super) fn new(flag: &Flag, variation: Option<u32>, cause: Cause) -> Self {
+        if variation.is_some_and(|index| index as usize >= flag.variations.len()) {
+            return Self::MALFORMED;
+        }
+        Self {
+            variation,
+            cause,
+            in_experiment: false,
+            big_segments: None,
+        }
+    }
+
+    pub(crate) const fn error(error: EvalError) -> Self {
+        Self {
+            variation: None,
+            cause: Cause::Error(error),
+            in_experiment: false,
+            big_segments: None,
+        }
+    }
+
+    pub(super) fn in_experiment(self) -> Self {
+        Self {
+            in_experiment: self.variation.is_some(),
+            ..self
+        }
+    }
+
+    /// The outcome for a caller who cannot use the variation that was picked.
+    pub(crate) fn wrong_type(self) -> Self {
+        Self {
+            big_segments: self.big_segments,
+            ..Self::error(EvalError::WrongType)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn value(self, flag: Option<&Flag>) -> Option<&Variation> {
+        flag?.variations.get(self.variation? as usize)
+    }
+
+    /// Tells whether an experiment needs a full event for this outcome, with its reason.
+    #[inline]
+    pub(crate) fn tracks_reason(self, flag: &Flag) -> bool {
+        self.in_experiment
+            || match self.cause {
+                Cause::Fallthrough => flag.analytics.track_fallthrough,
+                Cause::Rule { index } => flag
+                    .rules
+                    .get(index as usize)
+                    .is_some_and(|rule| rule.track_events),
+                _ => false,
+            }
+    }
+
+    pub(crate) fn reason(self, flag: Option<&Flag>) -> Reason {
+        let in_experiment = self.in_experiment;
+        let kind = match self.cause {
+            Cause::Off => ReasonKind::Off,
+            Cause::PrerequisiteFailed { index } => {
+                let failed = flag.and_then(|flag| flag.prerequisites.get(index as usize));
+                ReasonKind::PrerequisiteFailed {
+                    prerequisite_key: failed.map(|failed| failed.name.clone()).unwrap_or_default(),
+                }
+            }
+            Cause::Target => ReasonKind::TargetMatch,
+            Cause::Rule { index } => ReasonKind::RuleMatch {
+                rule_index: index as usize,
+                rule_id: flag.and_then(|flag| flag.rules.get(index as usize)?.id.clone()),
+                in_experiment,
+            },
+            Cause::Fallthrough => ReasonKind::Fallthrough { in_experiment },
+            Cause::Error(error) => ReasonKind::Error { error },
+        };
+        Reason {
+            kind,
+            big_segments_status: self.big_segments,
+        }
+    }
+}

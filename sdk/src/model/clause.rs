@@ -1,0 +1,230 @@
+//! Clauses, with each operator's values in the form that it compares.
+
+use std::cmp::Ordering;
+
+use compact_str::CompactString;
+
+use super::Key;
+use super::date::Date;
+use super::key_set::KeySet;
+use super::pattern::{Pattern, Patterns};
+use super::version::Version;
+use super::wire::{self, Operand, list, text};
+use crate::context::{Attribute, AttributeRef, AttributeValue, Kind, hash_text};
+
+#[derive(Debug)]
+pub(crate) struct Clause {
+    pub(crate) test: Test,
+    pub(crate) negate: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Test {
+    /// The context is in one of these segments.
+    Segments(Box<[Key]>),
+    /// One of the context's kinds satisfies the operator.
+    AnyKind(Operator),
+    Attribute {
+        kind: Kind,
+        attribute: Attribute,
+        operator: Operator,
+    },
+    /// The reference is invalid, which is an error only if evaluation gets here.
+    Malformed,
+}
+
+impl Clause {
+    pub(super) fn compile_all(
+        clauses: Option<Vec<wire::Clause<'_>>>,
+        patterns: &mut Patterns,
+    ) -> Result<Box<[Self]>, &'static str> {
+        list(clauses)
+            .map(|clause| Self::compile(&clause, patterns))
+            .collect()
+    }
+
+    fn compile(clause: &wire::Clause<'_>, patterns: &mut Patterns) -> Result<Self, &'static str> {
+        let (op, kind, name) = (
+            text(&clause.op),
+            text(&clause.context_kind),
+            text(&clause.attribute),
+        );
+        let values = clause.values.as_deref().unwrap_or_default();
+        let test = if op == "segmentMatch" {
+            Test::Segments(
+                values
+                    .iter()
+                    .filter_map(Operand::as_text)
+                    .map(Key::new)
+                    .collect(),
+            )
+        } else if name == "kind" {
+            Test::AnyKind(Operator::compile(op, values, patterns)?)
+        } else if let Some(attribute) = attribute_of(kind, name) {
+            Test::Attribute {
+                kind: Kind::new(kind),
+                attribute,
+                operator: Operator::compile(op, values, patterns)?,
+            }
+        } else {
+            Test::Malformed
+        };
+        let negate = clause.negate.unwrap_or_default();
+        Ok(Self { test, negate })
+    }
+
+    pub(super) fn segments(&self) -> &[Key] {
+        match &self.test {
+            Test::Segments(keys) => keys,
+            _ => &[],
+        }
+    }
+}
+
+/// Data that names no kind predates references, so its attribute is a plain name.
+pub(super) fn attribute_of(kind: &str, name: &str) -> Option<Attribute> {
+    let read = if kind.is_empty() {
+        AttributeRef::literal
+    } else {
+        AttributeRef::new
+    };
+    Attribute::new(&read(name))
+}
+
+/// An operator and those of its values that it can use.
+#[derive(Debug)]
+pub(crate) enum Operator {
+    InTexts(KeySet),
+    InMixed(Box<Mixed>),
+    StartsWith(Box<[CompactString]>),
+    EndsWith(Box<[CompactString]>),
+    Contains(Box<[CompactString]>),
+    Matches(Box<[Pattern]>),
+    Number(fn(&f64, &f64) -> bool, Box<[f64]>),
+    Date(Ordering, Box<[Date]>),
+    Version(Ordering, Box<[Version]>),
+    Unknown,
+}
+
+/// The values of an `in` clause that has more than strings.
+#[derive(Debug)]
+pub(crate) struct Mixed {
+    texts: KeySet,
+    /// Sorted.
+    numbers: Box<[f64]>,
+    has_true: bool,
+    has_false: bool,
+}
+
+impl Operator {
+    fn compile(
+        op: &str,
+        values: &[Operand<'_>],
+        patterns: &mut Patterns,
+    ) -> Result<Self, &'static str> {
+        let texts = || values.iter().filter_map(Operand::as_text);
+        let owned = || texts().map(CompactString::from).collect();
+        let numbers = || values.iter().filter_map(Operand::as_number).collect();
+        let versions = || {
+            texts()
+                .filter_map(Version::parse)
+                .map(Version::into_owned)
+                .collect()
+        };
+        let dates = || {
+            let date = |value: &Operand<'_>| match value {
+                Operand::Number(millis) => Some(Date::from_millis(*millis)),
+                value => Date::parse(value.as_text()?),
+            };
+            values.iter().filter_map(date).collect()
+        };
+        Ok(match op {
+            "in" if texts().count() == values.len() => Self::InTexts(KeySet::new(texts())?),
+            "in" => Self::InMixed(Box::new(Mixed::new(
+                KeySet::new(texts())?,
+                numbers(),
+                values,
+            ))),
+            "startsWith" => Self::StartsWith(owned()),
+            "endsWith" => Self::EndsWith(owned()),
+            "contains" => Self::Contains(owned()),
+            "matches" => {
+                let valid = texts().filter_map(|pattern| patterns.compile(pattern).transpose());
+                Self::Matches(valid.collect::<Result<_, _>>()?)
+            }
+            "lessThan" => Self::Number(f64::lt, numbers()),
+            "lessThanOrEqual" => Self::Number(f64::le, numbers()),
+            "greaterThan" => Self::Number(f64::gt, numbers()),
+            "greaterThanOrEqual" => Self::Number(f64::ge, numbers()),
+            "before" => Self::Date(Ordering::Less, dates()),
+            "after" => Self::Date(Ordering::Greater, dates()),
+            "semVerLessThan" => Self::Version(Ordering::Less, versions()),
+            "semVerEqual" => Self::Version(Ordering::Equal, versions()),
+            "semVerGreaterThan" => Self::Version(Ordering::Greater, versions()),
+            _ => Self::Unknown,
+        })
+    }
+
+    /// Tells whether the value, or an element of a list, satisfies the operator.
+    #[inline]
+    pub(crate) fn accepts(&self, value: AttributeValue<'_>) -> bool {
+        match value {
+            AttributeValue::List(list) => list.iter().any(|item| self.accepts_one(item.into())),
+            value => self.accepts_one(value),
+        }
+    }
+
+    fn accepts_one(&self, value: AttributeValue<'_>) -> bool {
+        use AttributeValue::{Number, Text};
+        let any_date =
+            |date: Date, order, dates: &[Date]| dates.iter().any(|d| date.cmp(d) == order);
+        match (self, value) {
+            (Self::InTexts(set), Text(text)) => set.contains(hash_text(text), text),
+            (Self::InMixed(set), value) => set.contains(value),
+            (Self::StartsWith(parts), Text(text)) => parts.iter().any(|p| text.starts_with(&**p)),
+            (Self::EndsWith(parts), Text(text)) => parts.iter().any(|p| text.ends_with(&**p)),
+            (Self::Contains(parts), Text(text)) => parts.iter().any(|p| text.contains(&**p)),
+            (Self::Matches(patterns), Text(text)) => patterns.iter().any(|p| p.is_match(text)),
+            (Self::Number(holds, bounds), Number(n)) => bounds.iter().any(|bound| holds(&n, bound)),
+            (Self::Date(order, dates), Number(ms)) => {
+                any_date(Date::from_millis(ms), *order, dates)
+            }
+            (Self::Date(order, dates), Text(text)) => {
+                Date::parse(text).is_some_and(|date| any_date(date, *order, dates))
+            }
+            (Self::Version(order, versions), Text(text)) => Version::parse(text)
+                .is_some_and(|version| versions.iter().any(|v| version.precedence(v) == *order)),
+            _ => false,
+        }
+    }
+}
+
+impl Mixed {
+    fn new(texts: KeySet, mut numbers: Box<[f64]>, values: &[Operand<'_>]) -> Self {
+        numbers.sort_unstable_by(f64::total_cmp);
+        let has = |wanted| {
+            values
+                .iter()
+                .any(|value| matches!(value, Operand::Bool(b) if *b == wanted))
+        };
+        Self {
+            texts,
+            numbers,
+            has_true: has(true),
+            has_false: has(false),
+        }
+    }
+
+    fn contains(&self, value: AttributeValue<'_>) -> bool {
+        match value {
+            AttributeValue::Text(text) => self.texts.contains(hash_text(text), text),
+            AttributeValue::Number(number) => {
+                let at = self.numbers.partition_point(|held| *held < number);
+                self.numbers.get(at) == Some(&number)
+            }
+            AttributeValue::Bool(true) => self.has_true,
+            AttributeValue::Bool(false) => self.has_false,
+            AttributeValue::List(_) | AttributeValue::Opaque => false,
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! A compiled flag.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::item::{Decoded, Definition, Failure};
+use super::pattern::Patterns;
+use super::rollout::Salt;
+use super::wire::{self, Int, list, text};
+use super::{Choice, Clause, Key, KeyList, Variation};
+use crate::change_set::ItemKind;
+use crate::context::Kind;
+
+#[derive(Debug)]
+pub(crate) struct Flag {
+    pub(crate) on: bool,
+    pub(crate) variations: Box<[Variation]>,
+    pub(crate) off_variation: Option<u32>,
+    pub(crate) prerequisites: Box<[Prerequisite]>,
+    /// In the order they are tried.
+    pub(crate) targets: Box<[Target]>,
+    pub(crate) rules: Box<[Rule]>,
+    pub(crate) fallthrough: Choice,
+    pub(crate) client_side: bool,
+    pub(crate) analytics: Analytics,
+}
+
+/// What a flag asks of analytics events.
+#[derive(Debug)]
+pub(crate) struct Analytics {
+    pub(crate) track_events: bool,
+    pub(crate) track_fallthrough: bool,
+    pub(crate) exclude_from_summaries: bool,
+    /// Unix milliseconds, or 0 if the flag is not being debugged.
+    pub(crate) debug_until: u64,
+    /// One event in this many is kept, and none if it is 0.
+    pub(crate) sampling_ratio: u64,
+    /// One migration read in this many is checked for consistency, and none if it is 0.
+    pub(crate) check_ratio: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Prerequisite {
+    pub(crate) key: Key,
+    /// The key again, in the form that a reason can share.
+    pub(crate) name: Arc<str>,
+    pub(crate) variation: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub(crate) keys: KeyList,
+    pub(crate) variation: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) id: Option<Arc<str>>,
+    pub(crate) clauses: Box<[Clause]>,
+    pub(crate) choice: Choice,
+    pub(crate) track_events: bool,
+}
+
+impl Definition for Flag {
+    const KIND: ItemKind = ItemKind::Flag;
+
+    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, Failure> {
+        let flag: wire::Flag<'_> = serde_json::from_str(json)?;
+        Decoded::new(flag.version, flag.deleted, || Self::compile(key, flag))
+    }
+
+    fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {
+        let flags = self
+            .prerequisites
+            .iter()
+            .map(|needed| (ItemKind::Flag, &needed.key));
+        let segments = self
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.clauses)
+            .flat_map(Clause::segments);
+        flags.chain(segments.map(|key| (ItemKind::Segment, key)))
+    }
+}
+
+impl Flag {
+    fn compile(key: &str, flag: wire::Flag<'_>) -> Result<Self, Failure> {
+        let salt = Salt {
+            key: flag.key.as_deref().unwrap_or(key),
+            salt: text(&flag.salt),
+        };
+        let mut patterns = Patterns::new();
+        let client_side = match &flag.client_side_availability {
+            Some(availability) => availability.using_environment_id,
+            None => flag.client_side,
+        };
+        Ok(Self {
+            analytics: Analytics::compile(&flag),
+            on: flag.on.unwrap_or_default(),
+            variations: list(flag.variations)
+                .map(Variation::new)
+                .collect::<Result<_, _>>()
+                .map_err(|error| format!("in a variation: {error}"))?,
+            off_variation: flag.off_variation.map(Int::index),
+            prerequisites: list(flag.prerequisites)
+                .map(Prerequisite::compile)
+                .collect(),
+            targets: Target::merge(flag.targets, flag.context_targets),
+            rules: list(flag.rules)
+                .map(|rule| Rule::compile(rule, salt, &mut patterns))
+                .collect::<Result<_, _>>()?,
+            fallthrough: Choice::compile(flag.fallthrough.unwrap_or_default(), salt),
+            client_side: client_side.unwrap_or_default(),
+        })
+    }
+}
+
+impl Analytics {
+    fn compile(flag: &wire::Flag<'_>) -> Self {
+        let check_ratio = flag
+            .migration
+            .as_ref()
+            .and_then(|migration| migration.check_ratio);
+        Self {
+            track_events: flag.track_events.unwrap_or_default(),
+            track_fallthrough: flag.track_events_fallthrough.unwrap_or_default(),
+            exclude_from_summaries: flag.exclude_from_summaries.unwrap_or_default(),
+            debug_until: flag.debug_events_until_date.map_or(0, Int::unsigned),
+            sampling_ratio: flag.sampling_ratio.map_or(1, Int::unsigned),
+            check_ratio: check_ratio.map_or(1, Int::unsigned),
+        }
+    }
+}
+
+impl Prerequisite {
+    fn compile(prerequisite: wire::Prerequisite<'_>) -> Self {
+        let key = text(&prerequisite.key);
+        Self {
+            key: Key::new(key),
+            name: key.into(),
+            variation: prerequisite.variation.unwrap_or_default().index(),
+        }
+    }
+}
+
+impl Target {
+    fn compile(target: wire::Target<'_>) -> Self {
+        Self {
+            variation: target.variation.unwrap_or_default().index(),
+            keys: KeyList::compile(target),
+        }
+    }
+
+    /// Context targets, if there are any, set the order. A user entry among them that has no keys
+    /// stands for the first user target with its variation.
+    fn merge(
+        users: Option<Vec<wire::Target<'_>>>,
+        contexts: Option<Vec<wire::Target<'_>>>,
+    ) -> Box<[Self]> {
+        let users = list(users).map(Self::compile);
+        if contexts.as_ref().is_none_or(Vec::is_empty) {
+            return users.collect();
+        }
+        let mut by_variation = HashMap::new();
+        for target in users {
+            by_variation.entry(target.variation).or_insert(target);
+        }
+        let resolve = |target: Self| {
+            if target.keys.kind == Kind::User && target.keys.is_empty() {
+                // A second stand-in for the same target could match nobody that the first missed.
+                by_variation.remove(&target.variation)
+            } else {
+                Some(target)
+            }
+        };
+        list(contexts)
+            .map(Self::compile)
+            .filter_map(resolve)
+            .collect()
+    }
+}
+
+impl Rule {
+    fn compile(
+        rule: wire::Rule<'_>,
+        salt: Salt<'_>,
+        patterns: &mut Patterns,
+    ) -> Result<Self, &'static str> {
+        let choice = wire::Choice {
+            variation: rule.variation,
+            rollout: rule.rollout,
+        };
+        Ok(Self {
+            id: rule
+                .id
+                .as_deref()
+                .filter(|id| !id.is_empty())
+                .map(Arc::from),
+            clauses: Clause::compile_all(rule.clauses, patterns)?,
+            choice: Choice::compile(choice, salt),
+            track_events: rule.track_events.unwrap_or_default(),
+        })
+    }
+}

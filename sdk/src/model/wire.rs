@@ -1,0 +1,277 @@
+//! Flags and segments as they arrive, borrowing from the JSON text.
+//!
+//! Every member is optional, and a null counts as missing.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Number;
+use serde_json::value::RawValue;
+
+use super::key_set::KeySet;
+
+/// What can still be learned from an item whose other members make no sense.
+#[derive(Default, Deserialize)]
+pub(super) struct Header {
+    pub(super) version: Option<Int>,
+    pub(super) deleted: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a flag")]
+pub(super) struct Flag<'a> {
+    #[serde(borrow)]
+    pub(super) key: Option<Text<'a>>,
+    pub(super) version: Option<Int>,
+    pub(super) deleted: Option<bool>,
+    pub(super) on: Option<bool>,
+    pub(super) variations: Option<Vec<&'a RawValue>>,
+    pub(super) off_variation: Option<Int>,
+    pub(super) prerequisites: Option<Vec<Prerequisite<'a>>>,
+    pub(super) targets: Option<Vec<Target<'a>>>,
+    pub(super) context_targets: Option<Vec<Target<'a>>>,
+    pub(super) rules: Option<Vec<Rule<'a>>>,
+    pub(super) fallthrough: Option<Choice<'a>>,
+    pub(super) salt: Option<Text<'a>>,
+    pub(super) track_events: Option<bool>,
+    pub(super) track_events_fallthrough: Option<bool>,
+    pub(super) exclude_from_summaries: Option<bool>,
+    pub(super) debug_events_until_date: Option<Int>,
+    pub(super) sampling_ratio: Option<Int>,
+    pub(super) migration: Option<Migration>,
+    pub(super) client_side_availability: Option<Availability>,
+    pub(super) client_side: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "migration settings")]
+pub(super) struct Migration {
+    pub(super) check_ratio: Option<Int>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "client-side availability")]
+pub(super) struct Availability {
+    pub(super) using_environment_id: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a prerequisite")]
+pub(super) struct Prerequisite<'a> {
+    #[serde(borrow)]
+    pub(super) key: Option<Text<'a>>,
+    pub(super) variation: Option<Int>,
+}
+
+/// A flag's target or, with no variation, a segment's list of keys.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a target")]
+pub(super) struct Target<'a> {
+    #[serde(borrow)]
+    pub(super) context_kind: Option<Text<'a>>,
+    pub(super) values: Option<KeySet>,
+    pub(super) variation: Option<Int>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a rule")]
+pub(super) struct Rule<'a> {
+    #[serde(borrow)]
+    pub(super) id: Option<Text<'a>>,
+    pub(super) clauses: Option<Vec<Clause<'a>>>,
+    pub(super) track_events: Option<bool>,
+    pub(super) variation: Option<Int>,
+    pub(super) rollout: Option<Rollout<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object with a variation or a rollout")]
+pub(super) struct Choice<'a> {
+    pub(super) variation: Option<Int>,
+    #[serde(borrow)]
+    pub(super) rollout: Option<Rollout<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a rollout")]
+pub(super) struct Rollout<'a> {
+    #[serde(borrow)]
+    pub(super) kind: Option<Text<'a>>,
+    pub(super) context_kind: Option<Text<'a>>,
+    pub(super) bucket_by: Option<Text<'a>>,
+    pub(super) seed: Option<Int>,
+    pub(super) variations: Option<Vec<Share>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a weighted variation")]
+pub(super) struct Share {
+    pub(super) variation: Option<Int>,
+    pub(super) weight: Option<Int>,
+    pub(super) untracked: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a clause")]
+pub(super) struct Clause<'a> {
+    #[serde(borrow)]
+    pub(super) context_kind: Option<Text<'a>>,
+    pub(super) attribute: Option<Text<'a>>,
+    pub(super) op: Option<Text<'a>>,
+    pub(super) values: Option<Vec<Operand<'a>>>,
+    pub(super) negate: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a segment")]
+pub(super) struct Segment<'a> {
+    #[serde(borrow)]
+    pub(super) key: Option<Text<'a>>,
+    pub(super) version: Option<Int>,
+    pub(super) deleted: Option<bool>,
+    pub(super) salt: Option<Text<'a>>,
+    pub(super) included: Option<KeySet>,
+    pub(super) excluded: Option<KeySet>,
+    pub(super) included_contexts: Option<Vec<Target<'a>>>,
+    pub(super) excluded_contexts: Option<Vec<Target<'a>>>,
+    pub(super) rules: Option<Vec<SegmentRule<'a>>>,
+    pub(super) unbounded: Option<bool>,
+    pub(super) unbounded_context_kind: Option<Text<'a>>,
+    pub(super) generation: Option<Int>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a rule")]
+pub(super) struct SegmentRule<'a> {
+    #[serde(borrow)]
+    pub(super) clauses: Option<Vec<Clause<'a>>>,
+    pub(super) weight: Option<Int>,
+    pub(super) bucket_by: Option<Text<'a>>,
+    pub(super) rollout_context_kind: Option<Text<'a>>,
+}
+
+/// A string that is borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+pub(super) fn text<'a>(member: &'a Option<Text<'_>>) -> &'a str {
+    member.as_deref().unwrap_or_default()
+}
+
+pub(super) fn list<T>(member: Option<Vec<T>>) -> impl Iterator<Item = T> {
+    member.unwrap_or_default().into_iter()
+}
+
+/// Any JSON number, cut to an integer: `1.0` is as good as `1`.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(from = "Number")]
+pub(super) struct Int(pub(super) i64);
+
+impl Int {
+    /// A negative number counts as 0.
+    pub(super) fn unsigned(self) -> u64 {
+        u64::try_from(self.0).unwrap_or(0)
+    }
+
+    /// A number that cannot be an index becomes one that is out of every list's range.
+    pub(super) fn index(self) -> u32 {
+        u32::try_from(self.0).unwrap_or(u32::MAX)
+    }
+}
+
+impl From<Number> for Int {
+    fn from(number: Number) -> Self {
+        let truncated = || number.as_f64().unwrap_or_default() as i64;
+        Self(number.as_i64().unwrap_or_else(truncated))
+    }
+}
+
+/// Any JSON value. Lists and objects are checked in full and then forgotten.
+pub(super) enum Operand<'a> {
+    Text(Cow<'a, str>),
+    Number(f64),
+    Bool(bool),
+    Other,
+}
+
+impl Operand<'_> {
+    pub(super) fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Operand<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OperandVisitor)
+    }
+}
+
+struct OperandVisitor;
+
+impl<'de> Visitor<'de> for OperandVisitor {
+    type Value = Operand<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(Operand::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Operand::Text(text.to_owned().into()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
+        Ok(Operand::Number(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+        Ok(Operand::Number(number as f64))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+        Ok(Operand::Number(number as f64))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
+        Ok(Operand::Bool(value))
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Operand::Other)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        while list.next_element::<Operand<'de>>()?.is_some() {}
+        Ok(Operand::Other)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        while object.next_entry::<Text<'de>, Operand<'de>>()?.is_some() {}
+        Ok(Operand::Other)
+    }
+}
