@@ -109,10 +109,16 @@ impl<'a> Evaluation<'a, '_> {
         }
         for (index, rule) in (0..).zip(&flag.rules) {
             if self.all_match(&rule.clauses, path)? {
-                return Ok(self.choose(flag, &rule.choice, Cause::Rule { index }));
+                return Ok(self.choose(
+                    flag,
+                    &rule.choice,
+                    Cause::Rule { index },
+                    rule.track_events,
+                ));
             }
         }
-        Ok(self.choose(flag, &flag.fallthrough, Cause::Fallthrough))
+        let tracked = flag.analytics.track_fallthrough;
+        Ok(self.choose(flag, &flag.fallthrough, Cause::Fallthrough, tracked))
     }
 
     fn passes(
@@ -132,17 +138,15 @@ impl<'a> Evaluation<'a, '_> {
     }
 
     #[inline]
-    fn choose(&self, flag: &Flag, choice: &Choice, cause: Cause) -> Outcome {
+    fn choose(&self, flag: &Flag, choice: &Choice, cause: Cause, tracked: bool) -> Outcome {
         let picked = match choice {
             Choice::Fixed(variation) => Some((*variation, false)),
             Choice::Rollout(rollout) => bucket::pick(rollout, self.context),
             Choice::Malformed => None,
         };
-        match picked {
-            Some((variation, false)) => Outcome::new(flag, Some(variation), cause),
-            Some((variation, true)) => Outcome::new(flag, Some(variation), cause).in_experiment(),
-            None => Outcome::MALFORMED,
-        }
+        picked.map_or(Outcome::MALFORMED, |(variation, in_experiment)| {
+            Outcome::new(flag, Some(variation), cause).tracked(tracked, in_experiment)
+        })
     }
 
     /// Steps into a prerequisite or segment, unless that closes a cycle or passes a limit.

@@ -9,6 +9,8 @@ pub(crate) struct Outcome {
     /// Always within the flag's variations.
     pub(crate) variation: Option<u32>,
     pub(crate) cause: Cause,
+    /// Whether an experiment needs a full event for this outcome, with its reason.
+    pub(crate) tracks_reason: bool,
     pub(super) in_experiment: bool,
     pub(super) big_segments: Option<BigSegmentsStatus>,
 }
@@ -34,6 +36,7 @@ impl Outcome {
         Self {
             variation,
             cause,
+            tracks_reason: false,
             in_experiment: false,
             big_segments: None,
         }
@@ -43,14 +46,19 @@ impl Outcome {
         Self {
             variation: None,
             cause: Cause::Error(error),
+            tracks_reason: false,
             in_experiment: false,
             big_segments: None,
         }
     }
 
-    pub(super) fn in_experiment(self) -> Self {
+    /// Marks the outcome of a rule or of the fallthrough. An error stays as it is.
+    #[inline]
+    pub(super) fn tracked(self, by_flag: bool, in_experiment: bool) -> Self {
+        let picked = self.variation.is_some();
         Self {
-            in_experiment: self.variation.is_some(),
+            tracks_reason: picked && (by_flag || in_experiment),
+            in_experiment: picked && in_experiment,
             ..self
         }
     }
@@ -58,6 +66,7 @@ impl Outcome {
     /// The outcome for a caller who cannot use the variation that was picked.
     pub(crate) fn wrong_type(self) -> Self {
         Self {
+            tracks_reason: self.tracks_reason,
             big_segments: self.big_segments,
             ..Self::error(EvalError::WrongType)
         }
@@ -66,20 +75,6 @@ impl Outcome {
     #[inline]
     pub(crate) fn value(self, flag: Option<&Flag>) -> Option<&Variation> {
         flag?.variations.get(self.variation? as usize)
-    }
-
-    /// Tells whether an experiment needs a full event for this outcome, with its reason.
-    #[inline]
-    pub(crate) fn tracks_reason(self, flag: &Flag) -> bool {
-        self.in_experiment
-            || match self.cause {
-                Cause::Fallthrough => flag.analytics.track_fallthrough,
-                Cause::Rule { index } => flag
-                    .rules
-                    .get(index as usize)
-                    .is_some_and(|rule| rule.track_events),
-                _ => false,
-            }
     }
 
     pub(crate) fn reason(self, flag: Option<&Flag>) -> Reason {

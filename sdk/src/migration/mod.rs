@@ -1,1 +1,15 @@
-//! The `migration` module.
+//! Moving reads and writes from an old system to a new one, a stage at a time, under a flag.
+//!
+//! A [`Migrator`] runs each operation against the right systems and reports how it went. To do
+//! that yourself, take the [`Stage`] and a [`Tracker`] from
+//! [`Client::migration_variation`](crate::Client::migration_variation).
+
+mod migrator;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+pub use migrator::{Migrator, ReadOrder, Written};
+pub use stage::{Operation, Origin, Stage};
+pub use tracker::Tracker;

@@ -17,8 +17,8 @@ mod version;
 mod wire;
 
 pub(crate) use clause::{Clause, Test};
-pub(crate) use flag::{Flag, Target};
-pub(crate) use item::{Body, Definition, Entry, Item};
+pub(crate) use flag::Flag;
+pub(crate) use item::{Definition, Entry, Item};
 pub(crate) use key::Key;
 pub(crate) use rollout::{Bucketing, Choice, Rollout};
 pub(crate) use segment::{BigSegment, KeyList, Membership, Segment, SegmentRule};

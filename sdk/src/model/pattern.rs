@@ -80,14 +80,17 @@ fn parse(pattern: &str) -> Result<Option<Hir>, &'static str> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(TOO_LONG);
     }
-    match re2::translate(pattern).map(|pattern| regex_syntax::parse(&pattern)) {
-        Some(Ok(hir)) => Ok(repeats_fit(&hir, MAX_REPEAT).then_some(hir)),
-        Some(Err(regex_syntax::Error::Parse(error)))
+    let Some(pattern) = re2::translate(pattern) else {
+        return Ok(None);
+    };
+    match regex_syntax::parse(&pattern) {
+        Ok(hir) => Ok(repeats_fit(&hir, MAX_REPEAT).then_some(hir)),
+        Err(regex_syntax::Error::Parse(error))
             if matches!(error.kind(), ErrorKind::NestLimitExceeded(_)) =>
         {
             Err(TOO_DEEP)
         }
-        _ => Ok(None),
+        Err(_) => Ok(None),
     }
 }
 

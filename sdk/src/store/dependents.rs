@@ -28,12 +28,14 @@ impl AsRef<Key> for Users {
 impl Dependents {
     pub(super) fn link(&mut self, (kind, key): (ItemKind, &Key), to: (ItemKind, &Key)) {
         self.edit(to, |users| {
-            drop(users.of_mut(kind).insert(Arc::new(key.clone())))
+            users.of_mut(kind).insert(Arc::new(key.clone()));
         });
     }
 
     pub(super) fn unlink(&mut self, (kind, key): (ItemKind, &Key), from: (ItemKind, &Key)) {
-        self.edit(from, |users| drop(users.of_mut(kind).remove(key)));
+        self.edit(from, |users| {
+            users.of_mut(kind).remove(key);
+        });
     }
 
     fn edit(&mut self, (kind, key): (ItemKind, &Key), edit: impl FnOnce(&mut ByKind<Key>)) {

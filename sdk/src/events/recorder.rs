@@ -1,0 +1,306 @@
+//! Recording events on the caller's thread, for delivery to collect.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::SystemTime;
+use std::{fmt, mem};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use thread_local::ThreadLocal;
+
+use super::buffer::Buffer;
+use super::event::{Body, Custom, Event, Feature};
+use super::redact::Redactor;
+use super::seen::Seen;
+use super::{Evaluation, Summary, is_sampled, unix_millis};
+use crate::context::{AttributeRef, Context};
+use crate::eval::FlagEntry;
+use crate::model::Flag;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RecorderSettings {
+    /// How many events may wait, here and in delivery together. The summary is not one of them.
+    pub(crate) capacity: usize,
+    /// How many contexts are remembered as described. With 0, each call describes its context.
+    pub(crate) context_keys_capacity: usize,
+    pub(crate) all_attributes_private: bool,
+    pub(crate) private_attributes: Vec<AttributeRef>,
+    pub(crate) omit_anonymous_contexts: bool,
+}
+
+impl Default for RecorderSettings {
+    fn default() -> Self {
+        Self {
+            capacity: 10_000,
+            context_keys_capacity: 1000,
+            all_attributes_private: false,
+            private_attributes: Vec::new(),
+            omit_anonymous_contexts: false,
+        }
+    }
+}
+
+/// Everything recorded since the last drain.
+#[derive(Debug, Default)]
+pub(crate) struct Drained {
+    /// In the order recorded, with private values gone.
+    pub(crate) events: Vec<Box<RawValue>>,
+    pub(crate) summary: Summary,
+}
+
+/// Collects events and counts. It does no I/O.
+///
+/// An evaluation that needs no event of its own, for a context already seen, writes only to its
+/// thread's shard.
+pub(crate) struct Recorder {
+    /// A new thread takes over the shard of one that has ended.
+    shards: ThreadLocal<CachePadded<Shard>>,
+    buffer: CachePadded<Buffer>,
+    seen: Seen,
+    redactor: Redactor,
+    /// Unix milliseconds.
+    server_time: AtomicU64,
+    closed: AtomicBool,
+}
+
+#[derive(Default)]
+struct Shard {
+    summary: Mutex<Summary>,
+    dropped: Total,
+    deduplicated: Total,
+}
+
+/// A count that any thread reads and only its shard's thread writes.
+#[derive(Default)]
+struct Total(AtomicU64);
+
+impl Total {
+    #[inline]
+    fn add(&self, amount: u64) {
+        self.0.store(self.get() + amount, Relaxed);
+    }
+
+    #[inline]
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Recorder {
+    pub(crate) fn new(settings: RecorderSettings) -> Self {
+        Self {
+            shards: ThreadLocal::new(),
+            buffer: CachePadded::new(Buffer::new(settings.capacity)),
+            seen: Seen::new(settings.context_keys_capacity),
+            redactor: Redactor {
+                all_private: settings.all_attributes_private,
+                private: settings.private_attributes,
+                omit_anonymous: settings.omit_anonymous_contexts,
+            },
+            server_time: AtomicU64::new(0),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn evaluation(&self, evaluation: &Evaluation<'_>) {
+        let Some(call) = self.call(evaluation.context) else {
+            return;
+        };
+        let flag = evaluation
+            .flag
+            .and_then(|entry| Some((entry, entry.live()?)));
+        if !flag.is_some_and(|(_, flag)| flag.analytics.exclude_from_summaries) {
+            call.count(evaluation);
+        }
+        call.index();
+        if let Some((entry, flag)) = flag {
+            call.full_events(evaluation, entry, flag);
+        }
+    }
+
+    pub(crate) fn identify(&self, context: &Context) {
+        if let Some(call) = self.call(context)
+            && call.mark_seen().is_some()
+        {
+            call.push(|| Body::Identify);
+        }
+    }
+
+    pub(crate) fn custom(&self, context: &Context, key: &str, data: &Value, metric: Option<f64>) {
+        if let Some(call) = self.call(context) {
+            call.index();
+            call.push(|| {
+                Body::Custom(Custom {
+                    key: key.to_owned(),
+                    data: data.clone(),
+                    metric_value: metric,
+                })
+            });
+        }
+    }
+
+    /// `members` gives an object with all of the event but its kind, time and context.
+    pub(crate) fn migration_op(&self, context: &Context, members: impl FnOnce() -> Value) {
+        if let Some(call) = self.call(context) {
+            call.push(|| Body::MigrationOp(members()));
+        }
+    }
+
+    /// Takes everything recorded before this call. The rendering is done here, on this thread.
+    pub(crate) fn drain(&self) -> Drained {
+        let mut summary = Summary::default();
+        let mut dropped = 0;
+        for shard in &self.shards {
+            // The shard's thread waits only for two swaps, and then has its warm table back.
+            let mut warm = mem::take(&mut *shard.summary.lock());
+            dropped += summary.merge(warm.take_counts());
+            let mut meanwhile = mem::replace(&mut *shard.summary.lock(), warm);
+            dropped += summary.merge(meanwhile.take_counts());
+        }
+        let render = |event: Event| {
+            event
+                .render(&self.redactor)
+                .inspect_err(|_| dropped += 1)
+                .ok()
+        };
+        let events = self.buffer.take().into_iter().filter_map(render).collect();
+        self.shards.get_or_default().dropped.add(dropped);
+        Drained { events, summary }
+    }
+
+    /// Says how many events delivery holds. They count against the capacity.
+    pub(crate) fn set_backlog(&self, events: usize) {
+        self.buffer.set_backlog(events);
+    }
+
+    /// Makes every context new again.
+    pub(crate) fn forget_contexts(&self) {
+        self.seen.clear();
+    }
+
+    /// Debugging ends by the service's clock if that is ahead of ours.
+    pub(crate) fn set_server_time(&self, unix_ms: u64) {
+        self.server_time.store(unix_ms, Relaxed);
+    }
+
+    /// Discards whatever is recorded from now on. What is held can still be drained.
+    pub(crate) fn close(&self) {
+        self.closed.store(true, Relaxed);
+    }
+
+    /// Events that found no room, and evaluations of unknown keys past the limit, since the start.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.shards.iter().map(|shard| shard.dropped.get()).sum()
+    }
+
+    /// `index` events that were not needed, since the start.
+    pub(crate) fn deduplicated(&self) -> u64 {
+        self.shards
+            .iter()
+            .map(|shard| shard.deduplicated.get())
+            .sum()
+    }
+
+    #[inline]
+    fn call<'a>(&'a self, context: &'a Context) -> Option<Call<'a>> {
+        (!self.closed.load(Relaxed)).then(|| Call {
+            recorder: self,
+            shard: self.shards.get_or_default(),
+            context,
+            now: SystemTime::now(),
+        })
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder")
+            .field("dropped", &self.dropped())
+            .field("deduplicated", &self.deduplicated())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One call that is being recorded.
+struct Call<'a> {
+    recorder: &'a Recorder,
+    shard: &'a Shard,
+    context: &'a Context,
+    now: SystemTime,
+}
+
+impl Call<'_> {
+    #[inline]
+    fn count(&self, evaluation: &Evaluation<'_>) {
+        if self.shard.summary.lock().count_again(evaluation, self.now) {
+            return;
+        }
+        // This runs the caller's code, which could read a flag, so the lock must not be held.
+        let default = (evaluation.default)();
+        if !self
+            .shard
+            .summary
+            .lock()
+            .count(evaluation, default, self.now)
+        {
+            self.shard.dropped.add(1);
+        }
+    }
+
+    #[inline]
+    fn index(&self) {
+        match self.mark_seen() {
+            Some(true) => self.push(|| Body::Index),
+            Some(false) => self.shard.deduplicated.add(1),
+            None => {}
+        }
+    }
+
+    /// Tells whether the context is new, or returns `None` if none of it is ever described.
+    #[inline]
+    fn mark_seen(&self) -> Option<bool> {
+        let members = self.recorder.redactor.described(self.context);
+        let identity = members
+            .map(|member| member.identity)
+            .reduce(u64::wrapping_add)?;
+        Some(self.recorder.seen.insert(identity))
+    }
+
+    #[inline]
+    fn full_events(&self, evaluation: &Evaluation<'_>, entry: &FlagEntry, flag: &Flag) {
+        let (analytics, outcome) = (&flag.analytics, evaluation.outcome);
+        let feature = || Feature {
+            flag: entry.clone(),
+            outcome,
+            default: (evaluation.default)(),
+            with_reason: evaluation.with_reason || outcome.tracks_reason,
+            prerequisite_of: evaluation.prerequisite_of.cloned(),
+        };
+        if (analytics.track_events || outcome.tracks_reason) && is_sampled(analytics.sampling_ratio)
+        {
+            self.push(|| Body::Feature(feature()));
+        }
+        if self.is_before(analytics.debug_until) && is_sampled(analytics.sampling_ratio) {
+            self.push(|| Body::Debug(feature()));
+        }
+    }
+
+    #[inline]
+    fn is_before(&self, unix_ms: u64) -> bool {
+        self.recorder.server_time.load(Relaxed) < unix_ms && unix_millis(self.now) < unix_ms
+    }
+
+    fn push(&self, body: impl FnOnce() -> Body) {
+        let event = || Event {
+            created: self.now,
+            context: self.context.clone(),
+            body: body(),
+        };
+        if !self.recorder.buffer.push(event) {
+            self.shard.dropped.add(1);
+        }
+    }
+}

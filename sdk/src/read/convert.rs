@@ -1,0 +1,72 @@
+//! Between a flag's JSON and the caller's type.
+
+use serde::de::Visitor;
+use serde::de::value::Error;
+use serde::{Deserialize, Deserializer, Serialize, forward_to_deserialize_any};
+use serde_json::Value;
+
+/// Returns `None` if the value does not fit the type. An integer takes any number, cut toward zero.
+#[inline]
+pub(super) fn from_json<'a, T: Deserialize<'a>>(json: &'a Value) -> Option<T> {
+    match json {
+        Value::Number(number) if number.is_f64() => T::deserialize(Float(number.as_f64()?)).ok(),
+        json => T::deserialize(json).ok(),
+    }
+}
+
+/// A default that JSON cannot express is reported as null.
+pub(super) fn to_json(default: &impl Serialize) -> Value {
+    serde_json::to_value(default).unwrap_or_default()
+}
+
+/// A float that gives its whole part to a type that asks for an integer.
+struct Float(f64);
+
+impl Float {
+    fn whole_part<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let whole = self.0 as i128;
+        match (i64::try_from(whole), u64::try_from(whole)) {
+            (Ok(whole), _) => visitor.visit_i64(whole),
+            (_, Ok(whole)) => visitor.visit_u64(whole),
+            _ => visitor.visit_f64(self.0),
+        }
+    }
+}
+
+macro_rules! forward_to_whole_part {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            self.whole_part(visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Float {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_f64(self.0)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    forward_to_whole_part! {
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
+    }
+
+    forward_to_deserialize_any! {
+        bool f32 f64 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map
+        struct enum identifier ignored_any
+    }
+}

@@ -1,0 +1,30 @@
+//! A value, with how it was reached.
+
+use serde::{Deserialize, Serialize};
+
+use super::Reason;
+
+/// A flag's value, with how it was reached.
+///
+/// ```
+/// use flagkeel::{Client, Context, EvalError};
+///
+/// fn check(client: &Client, user: &Context) {
+///     let detail = client.variation_detail("no-such-flag", user, 7);
+///     assert_eq!(detail.value, 7);
+///     assert_eq!(detail.reason.error(), Some(EvalError::FlagNotFound));
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Detail<T> {
+    /// The flag's value, or the caller's default.
+    pub value: T,
+    /// The value's position among the flag's variations. `None` if the value is the default.
+    pub variation_index: Option<usize>,
+    /// Why this is the value.
+    pub reason: Reason,
+    /// The version of the flag. `None` if no flag was found.
+    pub flag_version: Option<u64>,
+}
