@@ -1,53 +1,57 @@
-//! A loopback listener with a thread and runtime of its own.
+//! A thread and runtime of our own, which go on whatever the caller's runtime and clock are doing.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-/// Accepts connections until it is dropped, whatever the caller's runtime and clock are doing.
+/// Room for many clients that connect at the same moment.
+const BACKLOG: u32 = 1024;
+
+/// Runs tasks until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Background {
-    pub(crate) address: SocketAddr,
     pub(crate) runtime: Handle,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Background {
-    /// Runs `serve` for each connection to `port`, where 0 picks a free one.
-    pub(crate) fn listen<F>(
-        port: u16,
-        serve: impl Fn(TcpStream) -> F + Send + 'static,
-    ) -> io::Result<Self>
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
+    pub(crate) fn start() -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let listener = {
-            let _context = runtime.enter();
-            TcpListener::from_std(listener)?
-        };
-        runtime.spawn(accept(listener, serve));
-
         let handle = runtime.handle().clone();
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new()
-            .name(format!("mock-{}", address.port()))
+            .name("sdk-test-harness".into())
             .spawn(move || runtime.block_on(stopped).unwrap_or_default())?;
         Ok(Self {
-            address,
             runtime: handle,
             running: Some((stop, thread)),
         })
+    }
+
+    /// Runs `serve` for each connection to `port` on loopback, where 0 picks a free one.
+    pub(crate) fn listen<F>(
+        &self,
+        port: u16,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> io::Result<SocketAddr>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let _context = self.runtime.enter();
+        let socket = TcpSocket::new_v4()?;
+        // Lets a restarted service have its port back at once. On Windows it would share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+        let address = socket.local_addr()?;
+        self.runtime.spawn(accept(socket.listen(BACKLOG)?, serve));
+        Ok(address)
     }
 }
 
@@ -69,7 +73,7 @@ where
 }
 
 impl Drop for Background {
-    /// Returns once every socket is closed, so the port can be used again straight away.
+    /// Returns once every socket is closed, so a port can be used again straight away.
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);

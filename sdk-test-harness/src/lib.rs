@@ -3,5 +3,7 @@
 //! Nothing here depends on an SDK, so it can judge any of them.
 
 mod background;
+pub mod flag_file;
 pub mod mock;
 pub mod proxy;
+pub mod runner;

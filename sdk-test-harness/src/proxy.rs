@@ -28,7 +28,8 @@ type Body = Either<Incoming, Empty<Bytes>>;
 /// ```
 pub struct Proxy {
     state: Arc<State>,
-    background: Background,
+    address: SocketAddr,
+    _background: Background,
 }
 
 /// A request that reached a [`Proxy`].
@@ -75,14 +76,20 @@ impl Proxy {
             requests: Mutex::default(),
         });
         let shared = Arc::clone(&state);
-        let background = Background::listen(0, move |socket| serve(Arc::clone(&shared), socket))
+        let background = Background::start().expect("the proxy could not start a thread");
+        let address = background
+            .listen(0, move |socket| serve(Arc::clone(&shared), socket))
             .expect("the proxy could not listen on loopback");
-        Self { state, background }
+        Self {
+            state,
+            address,
+            _background: background,
+        }
     }
 
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
-        self.background.address
+        self.address
     }
 
     /// Its URL, without credentials.

@@ -133,13 +133,15 @@ impl MockBuilder {
             data_requests: Default::default(),
         }));
         let for_server = Arc::clone(&shared);
-        let background = Background::listen(self.port, move |socket| {
+        let background = Background::start()?;
+        let address = background.listen(self.port, move |socket| {
             connection::serve(Arc::clone(&for_server), acceptor.clone(), socket)
         })?;
         background
             .runtime
             .spawn(beat(Arc::clone(&shared), self.heartbeat));
         Ok(MockService {
+            address,
             shared,
             background,
             ca_pem,

@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 
+use super::control;
 use super::record::{Endpoint, Request};
 use super::reply::{Body, Reply};
 use super::sabotage::Exchange;
@@ -88,6 +89,10 @@ async fn respond(
     {
         // An empty body is refused as not being JSON.
         body = decompress(&body).unwrap_or_default();
+    }
+    if let Some(resource) = head.uri.path().strip_prefix("/control/") {
+        let reply = control::answer(&mut shared.lock(), &head.method, resource, &body);
+        return Ok(reply.into_response(None, line, Vec::new()));
     }
     let mut request = Request {
         endpoint: Endpoint::of_path(head.uri.path()),

@@ -144,6 +144,17 @@ impl Data {
             .map(|((_, key), item)| (&**key, item))
     }
 
+    /// The items that differ in `new`; `None` for those that it lacks.
+    pub(crate) fn edits_to(&self, new: &Self) -> impl Iterator<Item = (Id, Option<Item>)> {
+        let gone = self.items.keys().filter(|id| !new.items.contains_key(id));
+        let changed = new
+            .items
+            .iter()
+            .filter(|(id, item)| self.items.get(id) != Some(item));
+        gone.map(|id| (id.clone(), None))
+            .chain(changed.map(|(id, item)| (id.clone(), Some(item.clone()))))
+    }
+
     fn json(&self, kind: Kind, key: &str) -> Option<Value> {
         serde_json::from_str(&self.items.get(&(kind, key.into()))?.json).ok()
     }
@@ -182,12 +193,24 @@ impl<'de> Deserialize<'de> for Data {
 pub struct Changes {
     /// `None` deletes.
     pub(crate) edits: BTreeMap<Id, Option<Value>>,
+    /// Whether a version that does not rise is replaced, as a missing one is.
+    pub(crate) raise_versions: bool,
 }
 
 impl Changes {
     /// No changes yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// What turns `old` into `new`, with versions raised as a real service would raise them.
+    pub(crate) fn between(old: &Data, new: &Data) -> Self {
+        let parse = |item: Item| serde_json::from_str(&item.json).unwrap_or_default();
+        let edits = old.edits_to(new).map(|(id, item)| (id, item.map(parse)));
+        Self {
+            edits: edits.collect(),
+            raise_versions: true,
+        }
     }
 
     /// Adds or replaces a flag.

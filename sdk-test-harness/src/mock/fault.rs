@@ -20,8 +20,8 @@ pub struct Fault {
     pub(crate) body: Bytes,
     pub(crate) delay: Duration,
     pub(crate) chunk_size: Option<usize>,
-    times: Option<usize>,
-    above_page_size: Option<usize>,
+    pub(crate) times: Option<usize>,
+    pub(crate) above_page_size: Option<usize>,
 }
 
 #[derive(Clone, Debug)]

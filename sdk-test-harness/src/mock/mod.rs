@@ -27,6 +27,7 @@
 
 mod builder;
 mod connection;
+mod control;
 mod data;
 mod fault;
 mod inspect;

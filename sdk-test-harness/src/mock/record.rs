@@ -43,7 +43,7 @@ impl Endpoint {
     /// The streams and polls of both protocols.
     pub const DATA: [Self; 4] = [Self::Stream, Self::Poll, Self::Fdv1Stream, Self::Fdv1Poll];
 
-    const ROUTES: [(&str, Self); 8] = [
+    pub(crate) const ROUTES: [(&str, Self); 8] = [
         ("/sdk/stream", Self::Stream),
         ("/sdk/poll", Self::Poll),
         ("/all", Self::Fdv1Stream),

@@ -16,6 +16,7 @@ use crate::background::Background;
 ///
 /// A control has taken effect when it returns: the next request meets it.
 pub struct MockService {
+    pub(super) address: SocketAddr,
     pub(super) shared: Shared,
     pub(super) background: Background,
     pub(super) ca_pem: Option<String>,
@@ -59,7 +60,7 @@ impl MockService {
 
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
-        self.background.address
+        self.address
     }
 
     /// The certificate to trust, if it serves [HTTPS](MockBuilder::https).
@@ -82,7 +83,7 @@ impl MockService {
     /// Replaces all flags and segments. Clients are sent what differs, as one transfer.
     pub fn set_data(&self, data: Data) {
         let mut state = self.shared.lock();
-        if let Some(update) = state.store.replace(data) {
+        if let Some(update) = state.store.replace(&data) {
             state.publish(&update);
         }
     }

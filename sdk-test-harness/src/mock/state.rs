@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::fault::Faults;
 use super::pages::Paging;
-use super::record::Record;
+use super::record::{Endpoint, Record};
 use super::sink::Sink;
 use super::store::{Store, Update};
 use super::streams::Streams;
@@ -35,6 +35,13 @@ impl State {
     pub(crate) fn publish(&mut self, update: &Update) {
         self.streams
             .send(|format| self.store.announce(update, format));
+    }
+
+    /// Ends the streams open on `endpoint`, so that their clients meet what it answers now.
+    pub(crate) fn reconnect(&mut self, endpoint: Endpoint) {
+        if let Some(format) = endpoint.format() {
+            self.streams.end_format(format);
+        }
     }
 }
 

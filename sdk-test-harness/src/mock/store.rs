@@ -73,24 +73,22 @@ impl Store {
     }
 
     pub(crate) fn apply(&mut self, changes: Changes) -> Update {
-        let edits = changes.edits.into_iter().map(|(id, value)| {
-            let version = self.next_version(&id);
-            let item = value.map(|value| Item::complete(&id.1, value, version));
+        let edits = changes.edits.into_iter().map(|(id, mut value)| {
+            let next = self.next_version(&id);
+            if changes.raise_versions
+                && let Some(version) = value.as_mut().and_then(|value| value.get_mut("version"))
+            {
+                *version = version.as_u64().unwrap_or(0).max(next).into();
+            }
+            let item = value.map(|value| Item::complete(&id.1, value, next));
             (id, item)
         });
         self.commit(edits.collect())
     }
 
     /// Commits what differs, if anything does.
-    pub(crate) fn replace(&mut self, new: Data) -> Option<Update> {
-        let old = &self.data.items;
-        let gone = old.keys().filter(|id| !new.items.contains_key(id));
-        let mut edits: Vec<_> = gone.map(|id| (id.clone(), None)).collect();
-        let changed = new
-            .items
-            .into_iter()
-            .filter(|(id, item)| old.get(id) != Some(item));
-        edits.extend(changed.map(|(id, item)| (id, Some(item))));
+    pub(crate) fn replace(&mut self, new: &Data) -> Option<Update> {
+        let edits: Vec<_> = self.data.edits_to(new).collect();
         (!edits.is_empty()).then(|| self.commit(edits))
     }
 

@@ -67,6 +67,10 @@ impl Streams {
         self.0.clear();
     }
 
+    pub(crate) fn end_format(&mut self, format: Format) {
+        self.0.retain(|stream| stream.format != format);
+    }
+
     /// The senders are kept, since dropping one would race the reset with a clean end.
     pub(crate) fn reset(&mut self) {
         self.silence();
