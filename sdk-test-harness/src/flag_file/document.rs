@@ -108,7 +108,10 @@ impl<'de> Visitor<'de> for Item<'_> {
         if !item["on"].is_boolean() && !item["on"].is_null() {
             return refuse("true or false for `on`");
         }
-        if !item["version"].is_u64() && !item["version"].is_null() {
+        if item["version"].is_null() {
+            item["version"] = 1.into();
+        }
+        if !item["version"].is_u64() {
             return refuse("a whole number for `version`");
         }
         item["key"] = self.0.into();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 const JSON: &str = r#"{
   "flagValues": {"greeting": "hé", "country": "no"},
-  "flags": {"cart": {"key": "other", "on": false, "variations": [1, 2.5, null]}},
+  "flags": {"cart": {"key": "other", "version": null, "on": false, "variations": [1, 2.5, null]}},
   "segments": {"cart": {"version": 3}}
 }
 "#;

@@ -40,6 +40,7 @@ impl Cached {
         mock.set_value(FLAG, 2);
         client.sees(FLAG, 2)?;
         client.close()?;
+        ensure("a cache file after close", path.exists(), "none")?;
         mock.clear_requests();
         Ok(Self {
             mock,

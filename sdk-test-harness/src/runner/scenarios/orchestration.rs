@@ -99,20 +99,19 @@ fn a_401_parks_the_source_and_fails_over(sdk: &Sdk<'_>) -> Check {
     waited(&refused, &poll, 500)?;
     mock.set_value(FLAG, 2);
     client.sees(FLAG, 2)?;
+    equal(
+        "the most requests in flight at once",
+        mock.most_data_requests_at_once(),
+        1,
+    )?;
     request_count(&mock, Endpoint::Stream, 1)
 }
 
 fn a_parked_source_comes_back_and_is_recovered_to(sdk: &Sdk<'_>) -> Check {
     let mock = faulty_mock(Endpoint::Stream, Fault::status(401));
     let sources = [streaming(&mock).park_ms(1000), polling(&mock)];
-    let client = sdk.start(
-        Config::new(sources)
-            .timer("recoverAfterMs", 1000)
-            .without_waiting(),
-    )?;
-    requests::<1>(&mock, Endpoint::Stream)?;
+    let client = sdk.start(Config::new(sources).timer("recoverAfterMs", 1000))?;
     mock.set_value(FLAG, 2);
-    // The park may be over before the failover delay is, so this can take a second park.
     client.sees(FLAG, 2)?;
     mock.heal_all();
     client.comes_to_report(&json!({"/state": "VALID", "/synchronizers/0/state": "active"}))?;

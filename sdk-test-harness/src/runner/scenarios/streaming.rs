@@ -121,7 +121,7 @@ fn goodbye_leads_to_a_reconnect(sdk: &Sdk<'_>) -> Check {
     open_streams(&mock, 1)?;
     mock.set_value(FLAG, 2);
     client.sees(FLAG, 2)?;
-    client.reports(&json!({"/lastError": null}))
+    client.comes_to_report(&json!({"/state": "VALID", "/lastError": null}))
 }
 
 fn garbage_leaves_the_flags_and_shows_in_the_status(sdk: &Sdk<'_>) -> Check {
