@@ -99,4 +99,13 @@ impl ChangeSet {
     pub fn set_selector(&mut self, selector: impl Into<String>) {
         self.selector = Some(selector.into()).filter(|selector| !selector.is_empty());
     }
+
+    /// How much JSON there is to compile.
+    pub(crate) fn byte_size(&self) -> usize {
+        let size = |change: &Change| match &change.action {
+            Action::Put(json) => json.get().len(),
+            Action::Delete { .. } => change.key.len(),
+        };
+        self.changes.iter().map(size).sum()
+    }
 }

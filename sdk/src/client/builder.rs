@@ -1,0 +1,162 @@
+//! The settings of a client.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use crate::callback::Callback;
+use crate::change_set::ChangeSet;
+use crate::config_error::ConfigError;
+use crate::data_system::DataSystem;
+use crate::delivery::Events;
+use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
+use crate::read::Hook;
+use crate::sdk_key::SdkKey;
+use crate::sources::Files;
+
+/// Configures a [`Client`](super::Client). No setter fails; [`start`](Self::start) reports any mistake.
+#[derive(Debug)]
+#[must_use = "a builder does nothing until `start` is called"]
+pub struct ClientBuilder {
+    pub(super) key: Result<SdkKey, ConfigError>,
+    pub(super) endpoints: Endpoints,
+    pub(super) identity: Identity,
+    pub(super) http: HttpSettings,
+    pub(super) data_system: DataSystem,
+    pub(super) events: Events,
+    pub(super) hooks: Vec<Callback<dyn Hook>>,
+    pub(super) cache_file: Option<PathBuf>,
+    /// What the files said when the client was made from them.
+    pub(super) file_data: Option<ChangeSet>,
+    pub(super) close_timeout: Duration,
+    pub(super) runtime: Option<Handle>,
+    pub(super) is_offline: bool,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(key: Result<SdkKey, ConfigError>) -> Self {
+        Self {
+            key,
+            endpoints: Endpoints::default(),
+            identity: Identity::default(),
+            http: HttpSettings::default(),
+            data_system: DataSystem::default(),
+            events: Events::default(),
+            hooks: Vec::new(),
+            cache_file: None,
+            file_data: None,
+            close_timeout: Duration::from_secs(5),
+            runtime: None,
+            is_offline: false,
+        }
+    }
+
+    pub(super) fn for_files(files: Files) -> Result<Self, ConfigError> {
+        let builder = Self::new(Ok(SdkKey::none())).events(Events::off());
+        let data = files.clone().into_set(builder.http.max_transfer)?.load();
+        let file_data = Some(data.map_err(|error| ConfigError::new(error.to_string()))?);
+        Ok(Self {
+            file_data,
+            ..builder
+        }
+        .data_system(DataSystem::custom().synchronizer(files)))
+    }
+
+    /// Sends streams, polls and events to one service, such as a relay.
+    ///
+    /// Once any URL is set, the SDK key never goes to a default host: every component in use
+    /// needs a URL. The three settings below, and a component's own, outrank this one.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.endpoints.base = Some(UrlSetting::new(url));
+        self
+    }
+
+    /// The base URL of streaming sources.
+    pub fn stream_url(mut self, url: impl Into<String>) -> Self {
+        self.endpoints.set(Service::Stream, UrlSetting::new(url));
+        self
+    }
+
+    /// The base URL of polling sources.
+    pub fn poll_url(mut self, url: impl Into<String>) -> Self {
+        self.endpoints.set(Service::Poll, UrlSetting::new(url));
+        self
+    }
+
+    /// The base URL for events.
+    pub fn events_url(mut self, url: impl Into<String>) -> Self {
+        self.endpoints.set(Service::Events, UrlSetting::new(url));
+        self
+    }
+
+    /// Replaces the default sources and timers.
+    pub fn data_system(mut self, data_system: DataSystem) -> Self {
+        self.data_system = data_system;
+        self
+    }
+
+    /// Replaces the default settings of analytics events.
+    pub fn events(mut self, events: Events) -> Self {
+        self.events = events;
+        self
+    }
+
+    /// Replaces the default proxy, TLS and size settings.
+    pub fn http(mut self, settings: HttpSettings) -> Self {
+        self.http = settings;
+        self
+    }
+
+    /// Keeps the last good flags in this file, and serves them from the moment `start` returns.
+    ///
+    /// A file that is missing, damaged or from another key is ignored. Processes may share one.
+    pub fn cache_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.cache_file = Some(path.into());
+        self
+    }
+
+    /// Adds a hook after those already there.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Callback(Arc::new(hook)));
+        self
+    }
+
+    /// Names the application to the service. Each part takes up to 64 of `A-Z a-z 0-9 . _ -`; one
+    /// that is empty is left out, and so, with a warning, is one that is bad.
+    pub fn application(mut self, id: impl Into<String>, version: impl Into<String>) -> Self {
+        self.identity.application_id = id.into();
+        self.identity.application_version = version.into();
+        self
+    }
+
+    /// Names a library that wraps this SDK. The version may be empty.
+    pub fn wrapper(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
+        self.identity.wrapper_name = name.into();
+        self.identity.wrapper_version = version.into();
+        self
+    }
+
+    /// The longest that `flush` and `close` wait. The default is 5 seconds.
+    pub fn close_timeout(mut self, timeout: Duration) -> Self {
+        self.close_timeout = timeout;
+        self
+    }
+
+    /// Runs the background work on this runtime, which needs I/O and time enabled.
+    ///
+    /// By default the client has a thread of its own, which neither load on the application's
+    /// runtime nor that runtime's end can disturb. If the runtime given here shuts down, updates
+    /// stop and the status says so. Do not call the `_blocking` methods from its only thread.
+    pub fn runtime(mut self, runtime: Handle) -> Self {
+        self.runtime = Some(runtime);
+        self
+    }
+
+    /// With `true`, the client uses no network, file or store, and every read gives its default.
+    pub fn offline(mut self, offline: bool) -> Self {
+        self.is_offline = offline;
+        self
+    }
+}

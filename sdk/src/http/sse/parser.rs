@@ -1,0 +1,69 @@
+//! `eventsource-client` as a parser that is handed bytes.
+//!
+//! Left to connect by itself it would reconnect, follow redirects with the SDK key, and buffer
+//! without limit. Its transport here is a slot that our own HTTP client fills.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use eventsource_client::{BoxStream, Client, ClientBuilder, Event, ReconnectOptions, SSE};
+use futures_util::{FutureExt, StreamExt, stream};
+use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture};
+use parking_lot::Mutex;
+
+use crate::sources::SourceError;
+
+pub(super) struct Parser {
+    input: Slot,
+    output: BoxStream<eventsource_client::Result<SSE>>,
+}
+
+impl Parser {
+    pub(super) fn new() -> Result<Self, SourceError> {
+        let input = Slot::default();
+        let client = ClientBuilder::for_url("/")
+            .map_err(SourceError::terminal)?
+            .reconnect(ReconnectOptions::reconnect(false).build())
+            .redirect_limit(0)
+            .build_with_transport(input.clone());
+        Ok(Self {
+            input,
+            output: client.stream(),
+        })
+    }
+
+    /// Hands over more bytes, once `next_event` has given `None`.
+    pub(super) fn push(&mut self, chunk: Bytes) {
+        *self.input.0.lock() = Some(chunk);
+    }
+
+    /// The next event that the bytes so far complete.
+    pub(super) fn next_event(&mut self) -> Result<Option<Event>, SourceError> {
+        while let Some(item) = self.output.next().now_or_never().flatten() {
+            let item = item.map_err(|error| {
+                SourceError::invalid_data(format_args!("not an event stream: {error}"))
+            })?;
+            if let SSE::Event(event) = item {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Slot(Arc<Mutex<Option<Bytes>>>);
+
+impl HttpTransport for Slot {
+    fn request(&self, _request: http::Request<Option<Bytes>>) -> ResponseFuture {
+        let slot = self.clone();
+        // No waker is kept: the parser is polled again after each push.
+        let body = stream::poll_fn(move |_| match slot.0.lock().take() {
+            Some(chunk) => Poll::Ready(Some(Ok(chunk))),
+            None => Poll::Pending,
+        });
+        Box::pin(ready(Ok(http::Response::new(Box::pin(body) as ByteStream))))
+    }
+}

@@ -1,0 +1,122 @@
+//! Strategies that choose a wait.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Failure;
+#[cfg(feature = "expressions")]
+use super::expression::Expression;
+use crate::callback::Callback;
+use crate::config_error::ConfigError;
+use crate::{contain, duration};
+
+type Compute = dyn Fn(&Failure<'_>) -> Option<Duration> + Send + Sync;
+
+/// One link in a chain of strategies: it gives a wait, or steps aside for the next.
+///
+/// A wait of zero steps aside too, before any jitter is added.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Declared")]
+#[must_use]
+pub struct Backoff {
+    strategy: Strategy,
+    pub(super) jitter: Duration,
+}
+
+#[derive(Clone, Debug)]
+enum Strategy {
+    Constant(Duration),
+    Closure(Callback<Compute>),
+    #[cfg(feature = "expressions")]
+    Expression(Expression),
+}
+
+impl Backoff {
+    /// Always waits for `wait`.
+    pub fn constant(wait: Duration) -> Self {
+        Self::new(Strategy::Constant(wait))
+    }
+
+    /// Works the wait out from each failure. `None` steps aside.
+    pub fn from_fn(
+        wait: impl Fn(&Failure<'_>) -> Option<Duration> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Strategy::Closure(Callback(Arc::new(wait))))
+    }
+
+    /// Works the wait out, in seconds, with a Jinja expression or `{{ template }}`.
+    ///
+    /// It can read `response`, `headers`, `status_code`, `attempt_count` and `config`, and call
+    /// `regex_search`, `min` and `max`. It steps aside if its result is not a positive number or
+    /// if it reads through something undefined. A syntax error fails `start`.
+    ///
+    /// ```
+    /// # use flagkeel::retry::Backoff;
+    /// let quota = Backoff::expression("900 if 'quota' in response.error.message | lower");
+    /// ```
+    #[cfg(feature = "expressions")]
+    pub fn expression(source: impl Into<String>) -> Self {
+        Self::new(Strategy::Expression(Expression::new(source.into())))
+    }
+
+    /// Spreads a wait `w` evenly between `w` and `w + 2 * range`.
+    pub fn jitter(mut self, range: Duration) -> Self {
+        self.jitter = range;
+        self
+    }
+
+    fn new(strategy: Strategy) -> Self {
+        Self {
+            strategy,
+            jitter: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        match &self.strategy {
+            Strategy::Constant(_) | Strategy::Closure(_) => Ok(()),
+            #[cfg(feature = "expressions")]
+            Strategy::Expression(expression) => expression.check(),
+        }
+    }
+
+    /// The wait before jitter, `None` to step aside, or why the strategy failed.
+    pub(super) fn wait(&self, failure: &Failure<'_>) -> Result<Option<Duration>, String> {
+        let wait = match &self.strategy {
+            Strategy::Constant(wait) => Some(*wait),
+            Strategy::Closure(compute) => contain::call(|| compute(failure))?,
+            #[cfg(feature = "expressions")]
+            Strategy::Expression(expression) => expression.wait(failure)?,
+        };
+        Ok(wait.filter(|wait| !wait.is_zero()))
+    }
+}
+
+/// A strategy as a settings file has it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Declared {
+    #[serde(default, with = "duration")]
+    constant: Option<Duration>,
+    expression: Option<String>,
+    #[serde(default, with = "duration")]
+    jitter: Duration,
+}
+
+impl TryFrom<Declared> for Backoff {
+    type Error = &'static str;
+
+    fn try_from(declared: Declared) -> Result<Self, Self::Error> {
+        let backoff = match (declared.constant, declared.expression) {
+            (Some(wait), None) => Self::constant(wait),
+            #[cfg(feature = "expressions")]
+            (None, Some(source)) => Self::expression(source),
+            #[cfg(not(feature = "expressions"))]
+            (None, Some(_)) => return Err("`expression` needs flagkeel's `expressions` feature"),
+            _ => return Err("a backoff strategy takes either `constant` or `expression`"),
+        };
+        Ok(backoff.jitter(declared.jitter))
+    }
+}

@@ -1,0 +1,107 @@
+//! Choosing the action for a failure.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::Failure;
+use crate::callback::Callback;
+use crate::config_error::{ConfigError, ensure};
+use crate::contain;
+
+type Predicate = dyn Fn(&Failure<'_>) -> bool + Send + Sync;
+
+/// What to do about a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Action {
+    /// Try again soon. The default for network errors, bad data, 400, 408, 429 and 5xx.
+    Retry,
+    /// Leave the source alone for minutes, and use another meanwhile. The default for other 4xx.
+    Park,
+    /// Ask for the same page, or send the same events, in smaller pieces.
+    ReducePageSize,
+}
+
+/// Gives an [`Action`] to the failures that meet all of its conditions.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Filter {
+    pub(super) action: Action,
+    #[serde(default)]
+    status: Vec<u16>,
+    body_contains: Option<String>,
+    #[serde(skip)]
+    predicate: Option<Callback<Predicate>>,
+    pub(super) message: Option<String>,
+}
+
+impl Filter {
+    /// A filter that gives `action`. It needs at least one condition.
+    pub fn new(action: Action) -> Self {
+        Self {
+            action,
+            status: Vec::new(),
+            body_contains: None,
+            predicate: None,
+            message: None,
+        }
+    }
+
+    /// The status must be one of `codes`, such as `[502, 504]` or `500..600`.
+    pub fn status(mut self, codes: impl IntoIterator<Item = u16>) -> Self {
+        self.status.extend(codes);
+        self
+    }
+
+    /// The first 64 KiB of the body must contain `text`, in the same letter case.
+    pub fn body_contains(mut self, text: impl Into<String>) -> Self {
+        self.body_contains = Some(text.into());
+        self
+    }
+
+    /// `predicate` must hold. It also sees failures that had no response, such as timeouts.
+    pub fn when(
+        mut self,
+        predicate: impl Fn(&Failure<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.predicate = Some(Callback(Arc::new(predicate)));
+        self
+    }
+
+    /// Adds `message` to the error that the status and the log show.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        ensure(
+            !self.status.is_empty() || self.body_contains.is_some() || self.predicate.is_some(),
+            "a retry filter has no condition; give it `status`, `body_contains` or `when`",
+        )?;
+        match self.status.iter().find(|code| !(300..1000).contains(*code)) {
+            Some(code) => Err(ConfigError::new(format!(
+                "a retry filter has `status` {code}, which no failed response has; use 300 to 999"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn matches(&self, failure: &Failure<'_>) -> bool {
+        let listed = |code| self.status.contains(&code);
+        let holds = |predicate: &Callback<Predicate>| {
+            contain::call(|| predicate(failure))
+                .inspect_err(|cause| tracing::error!(?cause, "a retry filter failed"))
+                .unwrap_or(false)
+        };
+        (self.status.is_empty() || failure.status_code().is_some_and(listed))
+            && self
+                .body_contains
+                .as_ref()
+                .is_none_or(|text| failure.body_text().contains(text))
+            && self.predicate.as_ref().is_none_or(holds)
+    }
+}

@@ -1,0 +1,172 @@
+//! A policy at work: it counts failures and says what each one leads to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Action, Doubling, Jitter, RetryPolicy};
+use crate::sources::SourceError;
+
+/// How far jitter may carry a server's wait past the ceiling. Without it, a `Retry-After` of
+/// exactly the ceiling would bring a whole fleet back in one second.
+const SERVER_WAIT_SPREAD: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Retrier {
+    policy: Arc<RetryPolicy>,
+    retry: Doubling,
+    park: Doubling,
+    /// No wait is shorter than this: a poll's interval.
+    floor: Duration,
+    retries: u32,
+    parks: u32,
+    failures_in_a_row: u32,
+}
+
+/// What a failure leads to.
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub(crate) action: Action,
+    pub(crate) wait: Duration,
+    /// The part of the wait that the server asked for, and that nothing may cut short.
+    pub(crate) server_wait: Option<Duration>,
+    /// The error, with whatever the policy had to add.
+    pub(crate) error: SourceError,
+}
+
+impl Retrier {
+    pub(crate) fn new(policy: RetryPolicy, retry: Doubling, park: Doubling) -> Self {
+        let policy = Arc::new(policy);
+        Self {
+            policy,
+            retry,
+            park,
+            floor: Duration::ZERO,
+            retries: 0,
+            parks: 0,
+            failures_in_a_row: 0,
+        }
+    }
+
+    /// Makes it wait as a poll does: one interval after a normal failure, and never less.
+    pub(crate) fn at_interval(self, interval: Duration) -> Self {
+        let park = Doubling::new(self.park.first.max(interval), self.park.ceiling);
+        Self {
+            retry: Doubling::new(interval, interval),
+            park,
+            floor: interval,
+            ..self
+        }
+    }
+
+    pub(crate) fn park_count(&self) -> u32 {
+        self.parks
+    }
+
+    /// What strategies would see as `attempt_count` if the attempt under way failed.
+    fn attempt_count(&self) -> u32 {
+        self.failures_in_a_row.saturating_add(1)
+    }
+
+    /// The action that `error` would lead to, without counting it.
+    pub(crate) fn action(&self, error: &SourceError) -> Action {
+        self.policy.action(error, self.attempt_count()).0
+    }
+
+    pub(crate) fn succeeded(&mut self) {
+        self.failures_in_a_row = 0;
+    }
+
+    /// Starts the waits over, once the other side has proved healthy.
+    pub(crate) fn reset(&mut self) {
+        (self.retries, self.parks, self.failures_in_a_row) = (0, 0, 0);
+    }
+
+    pub(crate) fn failed(&mut self, error: SourceError, jitter: &mut Jitter) -> Verdict {
+        let (action, mut error) = self.classify(error);
+        let own_wait = match action {
+            Action::ReducePageSize => Duration::ZERO,
+            Action::Retry | Action::Park => self.back_off(action, &mut error, jitter),
+        };
+        self.verdict(action, error, own_wait, jitter)
+    }
+
+    /// The verdict on a failure that is not counted, and has no wait but the server's.
+    pub(crate) fn uncounted(&self, error: SourceError, jitter: &mut Jitter) -> Verdict {
+        let (action, error) = self.classify(error);
+        self.verdict(action, error, Duration::ZERO, jitter)
+    }
+
+    fn classify(&self, error: SourceError) -> (Action, SourceError) {
+        match self.policy.action(&error, self.attempt_count()) {
+            (action, Some(message)) => (action, error.noting(message)),
+            (action, None) => (action, error),
+        }
+    }
+
+    fn verdict(
+        &self,
+        action: Action,
+        error: SourceError,
+        own_wait: Duration,
+        jitter: &mut Jitter,
+    ) -> Verdict {
+        let Some(asked) = self.policy.retry_after(&error) else {
+            return Verdict {
+                action,
+                wait: own_wait,
+                server_wait: None,
+                error,
+            };
+        };
+        let mut ceiling = self.ceiling();
+        if asked <= ceiling {
+            ceiling = ceiling.max(asked + SERVER_WAIT_SPREAD);
+        }
+        let least = asked.max(own_wait);
+        let wait = jitter.lengthen(least, least / 2, ceiling).max(own_wait);
+        Verdict {
+            action,
+            wait,
+            server_wait: Some(asked.min(wait)),
+            error,
+        }
+    }
+
+    fn back_off(
+        &mut self,
+        action: Action,
+        error: &mut SourceError,
+        jitter: &mut Jitter,
+    ) -> Duration {
+        self.failures_in_a_row = self.attempt_count();
+        let (doubling, count) = match action {
+            Action::Park => (self.park, &mut self.parks),
+            _ => (self.retry, &mut self.retries),
+        };
+        let default = doubling.after(*count);
+        *count = count.saturating_add(1);
+
+        let chosen = self
+            .policy
+            .chosen_wait(error, self.failures_in_a_row)
+            .unwrap_or_else(|cause| {
+                tracing::error!(
+                    ?cause,
+                    "a backoff strategy failed; the default wait is used"
+                );
+                *error = error
+                    .clone()
+                    .noting(format_args!("a backoff strategy failed: {cause}"));
+                None
+            });
+        let wait = match chosen {
+            Some((wait, range)) => jitter.lengthen(wait, range.saturating_mul(2), self.ceiling()),
+            None => jitter.up_to_half_off(default),
+        };
+        wait.max(self.floor)
+    }
+
+    fn ceiling(&self) -> Duration {
+        self.park.ceiling.max(self.retry.ceiling)
+    }
+}

@@ -1,0 +1,145 @@
+//! Built-in and custom sources under one type, for lists and settings files.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::blueprint::OwnTimers;
+use super::{
+    Attempt, Blueprint, DynSource, Fdv1Polling, Fdv1Streaming, Files, Paged, Polling, Source,
+    SourceError, Streaming, Workshop,
+};
+use crate::callback::Callback;
+use crate::config_error::ConfigError;
+use crate::retry::RetryPolicy;
+
+/// Any source. Each built-in one, and each type that implements [`Source`], converts into it.
+#[derive(Clone, Debug)]
+pub struct AnySource(Kind);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Streaming(Streaming),
+    Polling(Polling),
+    Fdv1Streaming(Fdv1Streaming),
+    Fdv1Polling(Fdv1Polling),
+    Paged(Box<Paged>),
+    Files(Files),
+    #[serde(skip)]
+    Custom(Custom),
+}
+
+impl AnySource {
+    pub(crate) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
+        match self.0 {
+            Kind::Streaming(source) => source.build(workshop),
+            Kind::Polling(source) => source.build(workshop),
+            Kind::Fdv1Streaming(source) => source.build(workshop),
+            Kind::Fdv1Polling(source) => source.build(workshop),
+            Kind::Paged(source) => source.build(workshop),
+            Kind::Files(source) => source.build(workshop),
+            Kind::Custom(source) => workshop.blueprint(source, OwnTimers::default()),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        match &self.0 {
+            Kind::Streaming(_) => Streaming::NAME,
+            Kind::Polling(_) => Polling::NAME,
+            Kind::Fdv1Streaming(_) => Fdv1Streaming::NAME,
+            Kind::Fdv1Polling(_) => Fdv1Polling::NAME,
+            Kind::Paged(_) => Paged::NAME,
+            Kind::Files(_) => Files::NAME,
+            Kind::Custom(source) => &source.name,
+        }
+    }
+}
+
+macro_rules! convert {
+    ($($source:ident),*) => {$(
+        impl From<$source> for AnySource {
+            fn from(source: $source) -> Self {
+                Self(Kind::$source(source.into()))
+            }
+        }
+    )*};
+}
+
+convert!(Streaming, Polling, Fdv1Streaming, Fdv1Polling, Paged, Files);
+
+impl<S: Source> From<S> for AnySource {
+    fn from(source: S) -> Self {
+        Self(Kind::Custom(Custom {
+            name: source.name().to_owned(),
+            poll_interval: source.poll_interval(),
+            retry_policy: source.retry_policy(),
+            source: Callback(Arc::new(source)),
+        }))
+    }
+}
+
+/// The application's own source, with its type erased.
+#[derive(Clone, Debug)]
+struct Custom {
+    name: String,
+    poll_interval: Option<Duration>,
+    retry_policy: RetryPolicy,
+    source: Callback<dyn DynSource>,
+}
+
+impl Source for Custom {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        self.poll_interval
+    }
+
+    fn retry_policy(&self) -> RetryPolicy {
+        self.retry_policy.clone()
+    }
+
+    async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+        self.source.run_boxed(attempt).await
+    }
+}
+
+/// Reads `"streaming"`, or `{ "streaming": { settings } }`, the same way in every format.
+impl<'de> Deserialize<'de> for AnySource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NameOrSettings).map(Self)
+    }
+}
+
+struct NameOrSettings;
+
+impl<'de> Visitor<'de> for NameOrSettings {
+    type Value = Kind;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a source's name, such as "streaming", or a map from it to its settings"#)
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Kind, E> {
+        let no_settings = serde_json::json!({});
+        self.visit_map(MapDeserializer::new([(name, no_settings)].into_iter()))
+            .map_err(E::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Kind, A::Error> {
+        let kind = Kind::deserialize(MapAccessDeserializer::new(&mut map))?;
+        match map.next_key::<String>()? {
+            None => Ok(kind),
+            Some(extra) => Err(de::Error::custom(format_args!(
+                "`{extra}` stands beside the source's name; put settings under the name, and \
+                 each source in an entry of its own"
+            ))),
+        }
+    }
+}

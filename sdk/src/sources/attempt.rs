@@ -1,0 +1,89 @@
+//! A source's line to the data system.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+use reqwest::Url;
+use tokio::sync::mpsc;
+
+use super::{ChangeSet, SourceError};
+use crate::retry::Retrier;
+use crate::sdk_key::SdkKey;
+
+/// What a [`Source`](super::Source) knows, and how it reports, during one attempt.
+#[derive(Debug)]
+pub struct Attempt {
+    pub(crate) reports: mpsc::Sender<Report>,
+    pub(crate) basis: Basis,
+    pub(crate) key: SdkKey,
+    pub(crate) response_timeout: Duration,
+    pub(crate) retrier: Retrier,
+}
+
+/// What names the data held, so that a service need not send it again.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Basis {
+    pub(crate) selector: Option<String>,
+    pub(crate) validator: Option<Validator>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Validator {
+    pub(crate) url: Url,
+    pub(crate) etag: HeaderValue,
+}
+
+#[derive(Debug)]
+pub(crate) enum Report {
+    /// Part of a transfer has arrived.
+    Progress,
+    /// No transfer is under way.
+    NoTransfer,
+    Data(ChangeSet),
+    /// One FDv1 change, which counts only if its version is above the one held.
+    Patch {
+        changes: ChangeSet,
+        version: u64,
+    },
+    /// The data held is current.
+    Current,
+    /// This names the data held, now that a poll's body has been applied.
+    Validator(Validator),
+    Environment(String),
+    /// The service directs the client to FDv1, for this long if it says.
+    Directive(Option<Duration>),
+    /// The service asked for a wait that the attempt sits out by itself.
+    Pause(Duration),
+    Ended(Result<(), SourceError>),
+}
+
+impl Attempt {
+    /// The selector of the data held when the attempt began, whichever source delivered it.
+    ///
+    /// Without one, deliver a [full](ChangeSet::full) set first.
+    pub fn selector(&self) -> Option<&str> {
+        self.basis.selector.as_deref()
+    }
+
+    /// Hands over new data. A partial set while the client has no full one fails the attempt.
+    pub async fn deliver(&self, changes: ChangeSet) {
+        self.report(Report::Data(changes)).await;
+    }
+
+    /// Says that the data held is current. While the client has none, this fails the attempt.
+    pub async fn confirm(&self) {
+        self.report(Report::Current).await;
+    }
+
+    /// Says that part of a long transfer has arrived, so that the client does not give up on it.
+    ///
+    /// From then on more progress, or the delivery, is due within the stalled-transfer time.
+    pub async fn progress(&self) {
+        self.report(Report::Progress).await;
+    }
+
+    pub(crate) async fn report(&self, report: Report) {
+        // The receiver is dropped together with the attempt's future, so nobody is left to tell.
+        let _ = self.reports.send(report).await;
+    }
+}

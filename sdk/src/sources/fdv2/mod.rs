@@ -1,0 +1,162 @@
+//! The FDv2 protocol: a state machine from events to reports, with no I/O.
+
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::time::Duration;
+
+use self::wire::{Event, Intent};
+use super::{ChangeSet, Circumstance, Report, SourceError, one_line};
+use crate::http::check_size;
+
+/// The events whose bytes belong to a transfer.
+pub(super) const DATA_EVENTS: &[&str] = &[
+    "server-intent",
+    "put-object",
+    "delete-object",
+    "payload-transferred",
+];
+
+/// What an event leads to, if anything.
+#[derive(Debug)]
+pub(super) enum Step {
+    Report(Report),
+    /// The server gave up on what it was sending, and goes on.
+    ServerError(String),
+    Goodbye(Goodbye),
+}
+
+#[derive(Debug)]
+pub(super) struct Goodbye {
+    reason: String,
+    /// `Some` directs the client to FDv1.
+    fallback_seconds: Option<f64>,
+}
+
+impl Goodbye {
+    pub(super) fn directive(&self) -> Option<Report> {
+        let ttl = |seconds| Report::Directive(Duration::try_from_secs_f64(seconds).ok());
+        self.fallback_seconds.map(ttl)
+    }
+
+    pub(super) fn error(&self) -> SourceError {
+        SourceError::network(format_args!("the server said goodbye ({})", self.reason))
+    }
+
+    /// On a stream, a goodbye is an ordinary end.
+    pub(super) fn end_of_stream(&self) -> SourceError {
+        tracing::debug!(reason = %one_line(&self.reason), "the server ended the stream");
+        self.error().under(Circumstance::Goodbye)
+    }
+}
+
+/// The state of one connection, or of one poll body.
+#[derive(Debug)]
+pub(super) struct Session {
+    /// `None` until the first intent.
+    buffer: Option<ChangeSet>,
+    buffered_bytes: usize,
+    max_transfer: usize,
+    is_mid_transfer: bool,
+}
+
+impl Session {
+    pub(super) fn new(max_transfer: usize) -> Self {
+        Self {
+            buffer: None,
+            buffered_bytes: 0,
+            max_transfer,
+            is_mid_transfer: false,
+        }
+    }
+
+    pub(super) fn is_mid_transfer(&self) -> bool {
+        self.is_mid_transfer
+    }
+
+    /// After an error the session must be dropped.
+    pub(super) fn handle(&mut self, name: &str, data: &str) -> Result<Option<Step>, SourceError> {
+        let event = Event::parse(name, data).map_err(|cause| {
+            SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
+        })?;
+        Ok(match event {
+            Event::Ignored => None,
+            Event::Intent(intent) => {
+                let is_full = intent == Intent::Full;
+                self.begin(if is_full {
+                    ChangeSet::full()
+                } else {
+                    ChangeSet::partial()
+                });
+                self.is_mid_transfer = intent != Intent::None;
+                (intent == Intent::None).then_some(Step::Report(Report::Current))
+            }
+            Event::Change(change) => {
+                if let Some(buffer) = &mut self.buffer {
+                    self.buffered_bytes += data.len();
+                    check_size("the transfer", self.buffered_bytes, self.max_transfer)?;
+                    buffer.changes.push(change);
+                    self.is_mid_transfer = true;
+                }
+                None
+            }
+            Event::Transferred { state } => {
+                let mut changes = self.begin(ChangeSet::partial()).ok_or_else(|| {
+                    SourceError::invalid_data(
+                        "`payload-transferred` came before any `server-intent`",
+                    )
+                })?;
+                changes.set_selector(state);
+                self.is_mid_transfer = false;
+                Some(Step::Report(Report::Data(changes)))
+            }
+            // The transfer stays open. If the server never sends it again it stalls, and the
+            // next connection asks for what was lost.
+            Event::Error { reason } => {
+                self.buffer
+                    .iter_mut()
+                    .for_each(|buffer| buffer.changes.clear());
+                self.buffered_bytes = 0;
+                Some(Step::ServerError(reason))
+            }
+            Event::Goodbye(goodbye) => Some(Step::Goodbye(goodbye)),
+        })
+    }
+
+    fn begin(&mut self, empty: ChangeSet) -> Option<ChangeSet> {
+        self.buffered_bytes = 0;
+        self.buffer.replace(empty)
+    }
+}
+
+/// Reads a poll's body into `reports`, which hold good even if a later event fails the poll.
+pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
+    let mut session = Session::new(usize::MAX);
+    for (name, data) in wire::poll_events(body)? {
+        let is_unsettled = reports.is_empty() || session.is_mid_transfer();
+        match session.handle(&name, data)? {
+            None => {}
+            Some(Step::Report(report)) => reports.push(report),
+            Some(Step::ServerError(reason)) if is_unsettled => {
+                let message = format_args!("the server reported an error ({reason})");
+                return Err(SourceError::invalid_data(message));
+            }
+            Some(Step::ServerError(_)) => {}
+            Some(Step::Goodbye(goodbye)) => {
+                reports.extend(goodbye.directive());
+                return if is_unsettled {
+                    Err(goodbye.error())
+                } else {
+                    Ok(())
+                };
+            }
+        }
+    }
+    if reports.is_empty() || session.is_mid_transfer() {
+        return Err(SourceError::invalid_data(
+            "the response ends without a complete transfer",
+        ));
+    }
+    Ok(())
+}

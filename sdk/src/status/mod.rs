@@ -1,0 +1,243 @@
+//! How the client is doing, and how fresh its flags are.
+
+mod board;
+mod facts;
+mod json;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+pub(crate) use self::board::Board;
+pub use self::board::StatusChanges;
+pub(crate) use self::facts::{Facts, Freshness, Outlook, Plan, SourcePlan};
+use crate::change_set::ItemKind;
+use crate::sources::SourceError;
+
+/// The data system at one moment. It serializes to JSON that suits a health endpoint.
+#[derive(Clone)]
+pub struct Status {
+    pub(crate) facts: Arc<Facts>,
+    pub(crate) now: Instant,
+    wall_clock: SystemTime,
+}
+
+impl Status {
+    /// Whether updates are flowing.
+    pub fn state(&self) -> State {
+        self.facts.state
+    }
+
+    /// When the [state](Self::state) began.
+    pub fn since(&self) -> SystemTime {
+        self.facts.since
+    }
+
+    /// Whether there are flags to serve, fresh or not. This is the check for a readiness probe.
+    pub fn has_data(&self) -> bool {
+        self.facts.origin.is_some()
+    }
+
+    /// Where the flags being served came from.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.facts.origin.as_ref()
+    }
+
+    /// How long ago the flags were last known to be current.
+    ///
+    /// It is zero on a healthy stream, however quiet, and the time since the last successful poll
+    /// when polling. With no flags at all it is the time since the client started.
+    pub fn stale_for(&self) -> Duration {
+        self.facts.freshness.age(self.now)
+    }
+
+    /// The latest failure. It stays after recovery.
+    pub fn last_error(&self) -> Option<&LastError> {
+        self.facts.last_error.as_ref()
+    }
+
+    /// The synchronizers, in their order.
+    pub fn synchronizers(&self) -> Vec<SourceStatus> {
+        self.facts
+            .plan
+            .synchronizers
+            .iter()
+            .map(|plan| self.source(plan))
+            .collect()
+    }
+
+    /// The source for a directed FDv1 fallback, if one is configured.
+    pub fn fdv1_fallback(&self) -> Option<SourceStatus> {
+        self.facts
+            .plan
+            .fdv1_fallback
+            .as_ref()
+            .map(|plan| self.source(plan))
+    }
+
+    /// How much longer the service directs the client to FDv1, if it does.
+    pub fn directed_for(&self) -> Option<Duration> {
+        self.facts
+            .plan
+            .directed_until?
+            .checked_duration_since(self.now)
+    }
+
+    /// The flags and segments that arrived but could not be decoded. Evaluating one, or anything
+    /// that reaches one, gives the caller's default.
+    pub fn undecodable(&self) -> &[Undecodable] {
+        &self.facts.undecodable
+    }
+
+    fn source(&self, plan: &SourcePlan) -> SourceStatus {
+        SourceStatus {
+            name: Arc::clone(&plan.name),
+            state: plan.state,
+            next_attempt_in: plan
+                .next_attempt
+                .map(|time| time.saturating_duration_since(self.now)),
+            park_count: plan.park_count,
+        }
+    }
+}
+
+/// One line, such as `interrupted, stale for 42s; last error: streaming: HTTP 503 ...`.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.state())?;
+        match (self.has_data(), self.stale_for()) {
+            (false, _) => f.write_str(", no flags")?,
+            (true, Duration::ZERO) => {}
+            (true, age) => write!(f, ", stale for {}", crate::duration::rounded(age))?,
+        }
+        match self.last_error().filter(|_| self.state() != State::Valid) {
+            Some(error) => write!(f, "; last error: {error}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Status")
+            .field("state", &self.state())
+            .field("origin", &self.origin())
+            .field("stale_for", &self.stale_for())
+            .field("last_error", &self.last_error())
+            .field("synchronizers", &self.synchronizers())
+            .field("directed_for", &self.directed_for())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Whether updates are flowing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum State {
+    /// No source has succeeded yet. Flags from a cache file or a store may be served meanwhile.
+    Initializing,
+    /// The last thing that a source reported was a success.
+    Valid,
+    /// A source has failed. The client keeps trying, and serves the flags it has.
+    Interrupted,
+    /// Updates have stopped for good: the client is closed, or the runtime it was given is gone.
+    Off,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Initializing => "initializing",
+            Self::Valid => "valid",
+            Self::Interrupted => "interrupted",
+            Self::Off => "off",
+        })
+    }
+}
+
+/// Where the flags being served came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Origin {
+    /// The source that last changed them.
+    Source {
+        /// Its name.
+        name: Arc<str>,
+    },
+    /// The cache file.
+    Cache,
+    /// The persistent store.
+    Store,
+}
+
+/// A failure, with where and when it happened.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LastError {
+    /// The name of the source, or `cache` or `store`.
+    pub source: Arc<str>,
+    /// What went wrong.
+    pub error: SourceError,
+    /// When.
+    pub time: SystemTime,
+}
+
+impl LastError {
+    pub(crate) fn now(source: Arc<str>, error: SourceError) -> Self {
+        Self {
+            source,
+            error,
+            time: SystemTime::now(),
+        }
+    }
+}
+
+impl fmt::Display for LastError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.source, self.error)
+    }
+}
+
+/// How one synchronizer is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceStatus {
+    /// Its name, such as `streaming`. A second of the same kind is `streaming #2`.
+    pub name: Arc<str>,
+    /// Whether it runs, or could.
+    pub state: SourceState,
+    /// How long until it may make its next attempt, if it has to wait.
+    pub next_attempt_in: Option<Duration>,
+    /// How often it has been parked since it was last healthy.
+    pub park_count: u32,
+}
+
+/// Whether a synchronizer runs, or could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceState {
+    /// It is the one in use, during an attempt or between two.
+    Active,
+    /// It could take over at once.
+    Available,
+    /// It is sitting out a retry wait, a poll interval or a wait that the server asked for.
+    Waiting,
+    /// It is sitting out a park, after an unexpected failure.
+    Parked,
+}
+
+/// A flag or segment that could not be decoded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Undecodable {
+    /// Flag or segment.
+    pub kind: ItemKind,
+    /// Its key.
+    pub key: String,
+    /// What is wrong with it.
+    pub cause: String,
+}

@@ -1,0 +1,45 @@
+//! What the tests share.
+
+use std::time::Duration;
+
+use flagkeel::{Client, ClientBuilder, Context, Events};
+use sdk_test_harness::mock::MockService;
+
+pub(crate) const KEY: &str = "sdk-3f9c1e7a-test-key";
+
+/// Long enough for a loaded machine; only a failing test waits it out.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A builder with every URL on the mock, and events off.
+pub(crate) fn builder(mock: &MockService) -> ClientBuilder {
+    Client::builder(KEY)
+        .base_url(mock.url())
+        .events(Events::off())
+}
+
+/// Starts a client and waits for its flags.
+#[track_caller]
+pub(crate) fn ready(builder: ClientBuilder) -> Client {
+    let client = builder.start().unwrap();
+    client.ready_blocking(PATIENCE).unwrap();
+    client
+}
+
+pub(crate) fn user() -> Context {
+    Context::user("u-17").unwrap()
+}
+
+/// The number that a flag gives, or -1.
+pub(crate) fn number(client: &Client, key: &str) -> i64 {
+    client.variation(key, &user(), -1)
+}
+
+/// Blocks until `condition` holds. `what` names it in the panic.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
