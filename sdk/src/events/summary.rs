@@ -142,10 +142,16 @@ impl Summary {
             }
             self.unknown_keys += 1;
         }
-        let entry = self.flags.entry(hash, is_flag, |flag| flag.key.text_hash());
-        let flag = entry
-            .or_insert_with(|| FlagCounts::new(evaluation.key))
-            .into_mut();
+        // The table's `entry` would grow a full table even for a key that it holds.
+        let flag = match self.flags.find_entry(hash, is_flag) {
+            Ok(held) => held.into_mut(),
+            Err(absent) => absent
+                .into_table()
+                .insert_unique(hash, FlagCounts::new(evaluation.key), |flag| {
+                    flag.key.text_hash()
+                })
+                .into_mut(),
+        };
         let value = evaluation
             .outcome
             .value(evaluation.flag.and_then(|flag| flag.live()));
@@ -153,7 +159,7 @@ impl Summary {
             id: CounterId::of(evaluation),
             value: value
                 .cloned()
-                .unwrap_or_else(|| Variation::Scalar(default.clone())),
+                .unwrap_or_else(|| Variation::Inline(default.clone())),
             count: 1,
         });
         flag.add_kinds_of(evaluation);

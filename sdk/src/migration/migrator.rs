@@ -1,36 +1,9 @@
-//! Running reads and writes against the systems that a migration's stage calls for.
+//! The handle through which an application makes migrated reads and writes.
 
-use std::time::Instant;
-
-use futures_util::future::{Either, join};
-
-use super::{Operation, Origin, Stage, Tracker};
+use super::runner::Runner;
+use super::{ReadOrder, Stage, Tracker, Written};
 use crate::client::Client;
 use crate::context::Context;
-
-/// The order of a read's two calls, at a stage that reads from both systems.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ReadOrder {
-    /// Both at once, on the caller's task.
-    #[default]
-    Concurrent,
-    /// The authoritative system first.
-    Serial,
-    /// One after the other, either one first.
-    Random,
-}
-
-/// The results of a migrated write.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use = "a write may have failed"]
-#[non_exhaustive]
-pub struct Written<T, E> {
-    /// The result from the system whose answer counts.
-    pub authoritative: Result<T, E>,
-    /// The result from the other system. `None` if the stage leaves it out or the first write failed.
-    pub other: Option<Result<T, E>>,
-}
 
 /// Runs each read and write against the old system, the new one or both, as a flag says, and
 /// reports the calls, their latency and their errors.
@@ -54,9 +27,7 @@ pub struct Migrator {
     client: Client,
     key: String,
     default: Stage,
-    read_order: ReadOrder,
-    track_latency: bool,
-    track_errors: bool,
+    runner: Runner,
 }
 
 impl Migrator {
@@ -66,27 +37,29 @@ impl Migrator {
             client: client.clone(),
             key: key.into(),
             default,
-            read_order: ReadOrder::default(),
-            track_latency: true,
-            track_errors: true,
+            runner: Runner {
+                read_order: ReadOrder::default(),
+                track_latency: true,
+                track_errors: true,
+            },
         }
     }
 
     /// Sets the order of a read's two calls. The default is both at once.
     pub fn read_order(mut self, order: ReadOrder) -> Self {
-        self.read_order = order;
+        self.runner.read_order = order;
         self
     }
 
     /// Sets whether each call's latency is reported. It is by default.
     pub fn track_latency(mut self, on: bool) -> Self {
-        self.track_latency = on;
+        self.runner.track_latency = on;
         self
     }
 
     /// Sets whether failed calls are reported. They are by default.
     pub fn track_errors(mut self, on: bool) -> Self {
-        self.track_errors = on;
+        self.runner.track_errors = on;
         self
     }
 
@@ -106,7 +79,8 @@ impl Migrator {
         Old: Future<Output = Result<T, E>>,
         New: Future<Output = Result<T, E>>,
     {
-        self.run_read(context, old, new, None::<fn(&T, &T) -> bool>)
+        self.runner
+            .read(self.start(context), old, new, None::<fn(&T, &T) -> bool>)
             .await
     }
 
@@ -127,7 +101,9 @@ impl Migrator {
         Old: Future<Output = Result<T, E>>,
         New: Future<Output = Result<T, E>>,
     {
-        self.run_read(context, old, new, Some(agree)).await
+        self.runner
+            .read(self.start(context), old, new, Some(agree))
+            .await
     }
 
     /// Writes to the authoritative system and then, if that succeeded and the stage says so, to
@@ -142,114 +118,11 @@ impl Migrator {
         Old: Future<Output = Result<T, E>>,
         New: Future<Output = Result<T, E>>,
     {
-        let (stage, tracker) = self
-            .client
-            .migration_variation(&self.key, context, self.default);
-        let written = {
-            let (first, second) = self.calls(&tracker, stage.authoritative(), old, new);
-            let authoritative = first.await;
-            let goes_on = authoritative.is_ok() && stage.uses_both(Operation::Write);
-            let other = if goes_on { Some(second.await) } else { None };
-            Written {
-                authoritative,
-                other,
-            }
-        };
-        tracker.finish(Operation::Write);
-        written
+        self.runner.write(self.start(context), old, new).await
     }
 
-    async fn run_read<T, E, Old, New>(
-        &self,
-        context: &Context,
-        old: impl FnOnce() -> Old,
-        new: impl FnOnce() -> New,
-        agree: Option<impl FnOnce(&T, &T) -> bool>,
-    ) -> Result<T, E>
-    where
-        Old: Future<Output = Result<T, E>>,
-        New: Future<Output = Result<T, E>>,
-    {
-        let (stage, tracker) = self
-            .client
-            .migration_variation(&self.key, context, self.default);
-        let result = {
-            let (authoritative, other) = self.calls(&tracker, stage.authoritative(), old, new);
-            if stage.uses_both(Operation::Read) {
-                let (result, other) = self.read_order.run(authoritative, other).await;
-                if let (Ok(value), Ok(other), Some(agree)) = (&result, &other, agree) {
-                    tracker.consistency(|| match stage.authoritative() {
-                        Origin::Old => agree(value, other),
-                        Origin::New => agree(other, value),
-                    });
-                }
-                result
-            } else {
-                authoritative.await
-            }
-        };
-        tracker.finish(Operation::Read);
-        result
-    }
-
-    /// The authoritative call and the other. Neither does anything until it is awaited.
-    fn calls<T, E, Old, New>(
-        &self,
-        tracker: &Tracker,
-        authoritative: Origin,
-        old: impl FnOnce() -> Old,
-        new: impl FnOnce() -> New,
-    ) -> (
-        impl Future<Output = Result<T, E>>,
-        impl Future<Output = Result<T, E>>,
-    )
-    where
-        Old: Future<Output = Result<T, E>>,
-        New: Future<Output = Result<T, E>>,
-    {
-        let old = Either::Left(self.measure(tracker, Origin::Old, old));
-        let new = Either::Right(self.measure(tracker, Origin::New, new));
-        match authoritative {
-            Origin::Old => (old, new),
-            Origin::New => (new, old),
-        }
-    }
-
-    async fn measure<T, E, Call>(
-        &self,
-        tracker: &Tracker,
-        origin: Origin,
-        call: impl FnOnce() -> Call,
-    ) -> Result<T, E>
-    where
-        Call: Future<Output = Result<T, E>>,
-    {
-        tracker.invoked(origin);
-        let start = Instant::now();
-        let result = call().await;
-        if self.track_latency {
-            tracker.latency(origin, start.elapsed());
-        }
-        if self.track_errors && result.is_err() {
-            tracker.error(origin);
-        }
-        result
-    }
-}
-
-impl ReadOrder {
-    async fn run<T>(
-        self,
-        authoritative: impl Future<Output = T>,
-        other: impl Future<Output = T>,
-    ) -> (T, T) {
-        match self {
-            Self::Concurrent => join(authoritative, other).await,
-            Self::Random if rand::random() => {
-                let other = other.await;
-                (authoritative.await, other)
-            }
-            Self::Serial | Self::Random => (authoritative.await, other.await),
-        }
+    fn start(&self, context: &Context) -> (Stage, Tracker) {
+        self.client
+            .migration_variation(&self.key, context, self.default)
     }
 }

@@ -5,11 +5,13 @@
 //! [`Client::migration_variation`](crate::Client::migration_variation).
 
 mod migrator;
+mod runner;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
-pub use migrator::{Migrator, ReadOrder, Written};
+pub use migrator::Migrator;
+pub use runner::{ReadOrder, Written};
 pub use stage::{Operation, Origin, Stage};
 pub use tracker::Tracker;

@@ -1,33 +1,24 @@
 //! A set of strings that costs two allocations, however many it holds.
 
 use std::fmt;
-use std::ops::Range;
 
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::wire::Text;
 use crate::context::hash_text;
 
-/// Strings laid end to end, with a table of where each one lies.
-#[derive(Clone, Debug, Default)]
+/// Follows each string. UTF-8 never has this byte.
+const END: u8 = 0xFF;
+
+/// Strings laid end to end, with a table of where each one starts.
+///
+/// Lists of keys are half of a typical environment's size, so each key is given few extra bytes.
+#[derive(Debug, Default)]
 pub(crate) struct KeySet {
-    text: Box<str>,
-    spans: HashTable<Span>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    start: u32,
-    end: u32,
-}
-
-impl Span {
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
+    bytes: Box<[u8]>,
+    starts: HashTable<u32>,
 }
 
 impl KeySet {
@@ -40,48 +31,59 @@ impl KeySet {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.spans.is_empty()
+        self.starts.is_empty()
     }
 
     /// `hash` is `hash_text` of the key.
     #[inline]
     pub(crate) fn contains(&self, hash: u64, key: &str) -> bool {
-        let text = self.text.as_bytes();
-        let is_key = |span: &Span| text.get(span.range()) == Some(key.as_bytes());
-        self.spans.find(hash, is_key).is_some()
+        let is_key = |&start: &u32| {
+            let rest = self
+                .bytes
+                .get(start as usize..)
+                .and_then(|from| from.strip_prefix(key.as_bytes()));
+            matches!(rest, Some([END, ..]))
+        };
+        self.starts.find(hash, is_key).is_some()
     }
 }
 
 #[derive(Default)]
 struct Builder {
-    text: String,
-    spans: Vec<Span>,
+    bytes: Vec<u8>,
+    /// Each key's hash and start.
+    keys: Vec<(u64, u32)>,
 }
 
 impl Builder {
     fn push(&mut self, key: &str) -> Result<(), &'static str> {
-        let start = self.spans.last().map_or(0, |span| span.end);
-        self.text.push_str(key);
-        let end = u32::try_from(self.text.len()).map_err(|_| "a list of keys is over 4 GiB")?;
-        self.spans.push(Span { start, end });
+        let start = u32::try_from(self.bytes.len()).map_err(|_| "a list of keys is over 4 GiB")?;
+        self.keys.push((hash_text(key), start));
+        self.bytes.extend_from_slice(key.as_bytes());
+        self.bytes.push(END);
         Ok(())
     }
 
     fn finish(self) -> KeySet {
-        let key = |span: &Span| self.text.get(span.range()).unwrap_or_default();
-        let hash = |span: &Span| hash_text(key(span));
-        let mut spans = HashTable::with_capacity(self.spans.len());
-        for span in &self.spans {
+        let key_at = |start: u32| {
+            self.bytes
+                .iter()
+                .skip(start as usize)
+                .take_while(|&&byte| byte != END)
+        };
+        let rehash = |start: &u32| {
+            let at = self.keys.partition_point(|(_, held)| held < start);
+            self.keys.get(at).map_or(0, |&(hash, _)| hash)
+        };
+        let mut starts = HashTable::with_capacity(self.keys.len());
+        for &(hash, start) in &self.keys {
             // Leaving repeats in would make a list of one key many times over quadratic.
-            if let Entry::Vacant(slot) =
-                spans.entry(hash(span), |held| key(held) == key(span), hash)
-            {
-                slot.insert(*span);
-            }
+            let is_repeat = |&held: &u32| key_at(held).eq(key_at(start));
+            starts.entry(hash, is_repeat, rehash).or_insert(start);
         }
         KeySet {
-            text: self.text.into(),
-            spans,
+            bytes: self.bytes.into(),
+            starts,
         }
     }
 }

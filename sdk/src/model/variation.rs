@@ -10,10 +10,10 @@ use super::wire::Operand;
 /// Below this size every whole `f64` is exactly an `i64`.
 const I64_RANGE: f64 = -(i64::MIN as f64);
 
-/// One of a flag's values. Cloning never copies a list or an object.
+/// One of a flag's values. Clones share a flag's lists and objects.
 #[derive(Clone, Debug)]
 pub(crate) enum Variation {
-    Scalar(Value),
+    Inline(Value),
     Nested(Arc<Nested>),
 }
 
@@ -29,7 +29,7 @@ impl Variation {
     pub(super) fn new(json: &RawValue) -> serde_json::Result<Self> {
         let text = json.get();
         if !text.starts_with(['[', '{']) {
-            return parse(text).map(Self::Scalar);
+            return parse(text).map(Self::Inline);
         }
         // Whatever would stop the tree from being built, such as its depth, is found now.
         serde_json::from_str::<Operand<'_>>(text)?;
@@ -42,7 +42,7 @@ impl Variation {
     #[inline]
     pub(crate) fn json(&self) -> &Value {
         match self {
-            Self::Scalar(value) => value,
+            Self::Inline(value) => value,
             Self::Nested(nested) => nested
                 .tree
                 .get_or_init(|| parse(&nested.text).unwrap_or_default()),

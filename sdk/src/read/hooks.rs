@@ -225,7 +225,7 @@ impl Hooks {
         };
         for hook in &self.hooks {
             contain(hook, "after_track", &event.key, |hook| {
-                hook.after_track(&info)
+                hook.after_track(&info);
             });
         }
     }
@@ -237,7 +237,7 @@ impl Series<'_> {
         let detail = answer.detail(answer.json().unwrap_or_else(|| info.default_value()));
         for (hook, data) in self.hooks.iter().zip(self.data).rev() {
             contain(hook, "after_evaluation", info.flag_key(), |hook| {
-                hook.after_evaluation(info, data, &detail)
+                hook.after_evaluation(info, data, &detail);
             });
         }
     }

@@ -1,0 +1,88 @@
+use std::collections::BTreeMap;
+use std::thread;
+
+use allocation_counter::measure;
+use serde_json::json;
+
+use crate::events::Summary;
+use crate::read::testing::{Rig, flag, needing, user};
+
+#[test]
+fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {
+    const THREADS: u64 = 4;
+    const READS: u64 = 500_000;
+    let version = |version: u64| flag(json!({"version": version, "variations": [version]}));
+    let rig = Rig::new(json!({"flags": {"f": version(1)}}));
+    let read_many = || {
+        let who = user("a");
+        let mut served = BTreeMap::new();
+        (0..READS).for_each(|_| *served.entry(rig.read("f", &who, 0_u64)).or_insert(0_u64) += 1);
+        served
+    };
+
+    let mut summary = Summary::default();
+    let mut served = BTreeMap::new();
+    thread::scope(|scope| {
+        let readers: Vec<_> = (0..THREADS).map(|_| scope.spawn(read_many)).collect();
+        for next in (2..).take_while(|_| !readers.iter().all(|reader| reader.is_finished())) {
+            rig.put_flag("f", version(next));
+            summary.merge(rig.recorder.drain().summary);
+            thread::yield_now();
+        }
+        for (value, count) in readers
+            .into_iter()
+            .flat_map(|reader| reader.join().unwrap())
+        {
+            *served.entry(value).or_insert(0) += count;
+        }
+    });
+    summary.merge(rig.recorder.drain().summary);
+
+    let counters = served.iter().map(
+        |(value, count)| json!({"version": value, "variation": 0, "value": value, "count": count}),
+    );
+    assert!(served.len() > 1, "no update was seen");
+    assert_eq!(
+        json!(summary)["features"]["f"]["counters"],
+        json!(counters.collect::<Vec<_>>())
+    );
+    assert_eq!(summary.evaluations(), THREADS * READS);
+    assert_eq!(
+        (rig.recorder.deduplicated(), rig.recorder.dropped()),
+        (THREADS * READS - 1, 0)
+    );
+}
+
+#[test]
+fn a_million_contexts_and_unknown_keys_stay_bounded() {
+    const CALLS: u64 = 1_000_000;
+    let rig = Rig::new(json!({}));
+    let memory = measure(|| {
+        for key in (0..CALLS).map(|n| n.to_string()) {
+            rig.read(&key, &user(&key), false);
+        }
+    });
+    assert!(memory.bytes_max < 16 << 20, "{memory:?}");
+    let drained = rig.recorder.drain();
+    assert_eq!(
+        (drained.events.len(), drained.summary.flag_count()),
+        (10_000, 10_000)
+    );
+    assert_eq!(rig.recorder.dropped(), 2 * (CALLS - 10_000));
+}
+
+#[test]
+fn threads_that_have_ended_leave_their_counts_and_their_shards_to_the_next() {
+    let rig = Rig::new(json!({"flags": {"f": needing(&[])}}));
+    let who = user("a");
+    let read_on_a_new_thread = || {
+        let read = || measure(|| assert!(rig.read("f", &who, false)));
+        thread::scope(|scope| scope.spawn(read).join().unwrap())
+    };
+    // A new shard allocates its table. Other tests' threads decide how many shards there are.
+    let new_shards = (0..1000)
+        .filter(|_| read_on_a_new_thread().count_total > 0)
+        .count();
+    assert!(new_shards < 500, "{new_shards}");
+    assert_eq!(rig.recorder.drain().summary.evaluations(), 1000);
+}

@@ -1,0 +1,4 @@
+mod contexts;
+mod load;
+mod recording;
+mod summaries;

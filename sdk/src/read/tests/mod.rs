@@ -1,0 +1,5 @@
+mod all_flags;
+mod allocations;
+mod hooks;
+mod values;
+mod watch;
