@@ -223,9 +223,3 @@ fn contradictory_measurements_send_no_event() {
     systems.start().1.finish(Operation::Read);
     assert_eq!(systems.event(), Value::Null);
 }
-
-#[tokio::test]
-async fn an_operation_can_run_on_another_task() {
-    let task = tokio::spawn(async { Systems::at("shadow").read(SERIAL).await });
-    assert_eq!(task.await.unwrap(), Ok(Old));
-}

@@ -3,7 +3,6 @@
 use std::any::{self, Any};
 use std::cell::OnceCell;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arc_swap::{ArcSwapOption, Guard};
@@ -12,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::reader::Answer;
 use super::{CustomEvent, Detail, Request};
+use crate::contain;
 use crate::context::Context;
 
 /// Code that runs around each read of one flag, and after each tracked event.
@@ -205,7 +205,7 @@ impl Hooks {
             environment_id: self.environment_id.load(),
         };
         let before = |hook| {
-            contain(hook, "before_evaluation", request.key, |hook| {
+            run_stage(hook, "before_evaluation", request.key, |hook| {
                 hook.before_evaluation(&info)
             })
         };
@@ -224,7 +224,7 @@ impl Hooks {
             environment_id: environment_id.as_deref().map(String::as_str),
         };
         for hook in &self.hooks {
-            contain(hook, "after_track", &event.key, |hook| {
+            run_stage(hook, "after_track", &event.key, |hook| {
                 hook.after_track(&info);
             });
         }
@@ -236,7 +236,7 @@ impl Series<'_> {
         let info = &self.info;
         let detail = answer.detail(answer.json().unwrap_or_else(|| info.default_value()));
         for (hook, data) in self.hooks.iter().zip(self.data).rev() {
-            contain(hook, "after_evaluation", info.flag_key(), |hook| {
+            run_stage(hook, "after_evaluation", info.flag_key(), |hook| {
                 hook.after_evaluation(info, data, &detail);
             });
         }
@@ -251,18 +251,18 @@ impl fmt::Debug for Hooks {
     }
 }
 
-fn contain<T: Default>(
+fn run_stage<T: Default>(
     hook: &Arc<dyn Hook>,
     stage: &str,
     key: &str,
     run: impl FnOnce(&dyn Hook) -> T,
 ) -> T {
-    catch_unwind(AssertUnwindSafe(|| run(&**hook))).unwrap_or_else(|_| {
-        tracing::error!(hook = ?name_of(hook), stage, ?key, "a hook panicked");
+    contain::call(|| run(&**hook)).unwrap_or_else(|cause| {
+        tracing::error!(hook = ?name_of(hook), stage, ?key, ?cause, "a hook failed");
         T::default()
     })
 }
 
 fn name_of(hook: &Arc<dyn Hook>) -> &str {
-    catch_unwind(AssertUnwindSafe(|| hook.name())).unwrap_or("unnamed")
+    contain::call(|| hook.name()).unwrap_or("unnamed")
 }

@@ -1,5 +1,6 @@
 mod all_flags;
 mod allocations;
+mod client;
 mod hooks;
 mod values;
 mod watch;
