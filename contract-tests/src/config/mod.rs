@@ -1,0 +1,129 @@
+//! A client's configuration, as a suite sends it.
+//!
+//! Any optional member may be null, and members that are not known are ignored.
+
+mod data_system;
+mod events;
+mod http;
+
+use std::time::Duration;
+
+use flagkeel::{Client, ClientBuilder, Events};
+use serde::Deserialize;
+
+use self::data_system::DataSystemConfig;
+use self::events::EventsConfig;
+use self::http::HttpConfig;
+use crate::callback::Caller;
+use crate::error::{Error, Result};
+use crate::hook::{HookConfig, ReportingHook};
+
+const DEFAULT_START_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Config {
+    credential: String,
+    #[serde(default)]
+    start_wait_time_ms: Millis,
+    init_can_fail: Option<bool>,
+    service_endpoints: Option<Endpoints>,
+    data_system: Option<DataSystemConfig>,
+    events: Option<EventsConfig>,
+    tags: Option<Tags>,
+    wrapper: Option<Wrapper>,
+    hooks: Option<Hooks>,
+    #[serde(flatten)]
+    http: HttpConfig,
+}
+
+/// The base URLs of components that name none.
+#[derive(Default, Deserialize)]
+struct Endpoints {
+    streaming: Option<String>,
+    polling: Option<String>,
+    events: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Tags {
+    application_id: Option<String>,
+    application_version: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Wrapper {
+    name: Option<String>,
+    version: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Hooks {
+    hooks: Option<Vec<HookConfig>>,
+}
+
+impl Config {
+    pub(crate) fn start_wait(&self) -> Duration {
+        self.start_wait_time_ms.get().unwrap_or(DEFAULT_START_WAIT)
+    }
+
+    pub(crate) fn init_can_fail(&self) -> bool {
+        self.init_can_fail.unwrap_or_default()
+    }
+
+    pub(crate) fn into_builder(self, caller: &Caller) -> Result<ClientBuilder> {
+        let endpoints = self.service_endpoints.unwrap_or_default();
+        let events = match self.events {
+            Some(events) => events.into_events(&endpoints)?,
+            None => Events::off(),
+        };
+        let builder = Client::builder(self.credential)
+            .events(events)
+            .http(self.http.into_settings()?)
+            .with(self.tags, |builder, tags| {
+                let id = tags.application_id.unwrap_or_default();
+                builder.application(id, tags.application_version.unwrap_or_default())
+            })
+            .with(self.wrapper, |builder, Wrapper { name, version }| {
+                builder.wrapper(name.unwrap_or_default(), version.unwrap_or_default())
+            });
+        let hooks = self.hooks.and_then(|list| list.hooks).into_iter().flatten();
+        let hooks = hooks.map(|hook| ReportingHook::new(hook, caller.clone()));
+        let builder = hooks.fold(builder, ClientBuilder::hook);
+        let data_system = self.data_system.unwrap_or_default();
+        data_system.apply(builder, &endpoints)
+    }
+}
+
+/// A time in milliseconds. Zero, like null, asks for the default.
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Millis(Option<u64>);
+
+impl Millis {
+    fn get(self) -> Option<Duration> {
+        self.0.filter(|&ms| ms > 0).map(Duration::from_millis)
+    }
+}
+
+/// Lets a builder take a setting only if the suite gave it.
+pub(crate) trait With: Sized {
+    fn with<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<Builder> With for Builder {}
+
+/// A component with no URL is refused, since the SDK's default is a live service.
+fn base_url(service: &str, own: Option<String>, shared: Option<&String>) -> Result<String> {
+    let mut urls = own.into_iter().chain(shared.cloned());
+    urls.find(|url| !url.is_empty()).ok_or_else(|| {
+        Error::bad_request(format_args!(
+            "{service} has no URL; set its `baseUri` or `serviceEndpoints.{service}`"
+        ))
+    })
+}

@@ -1,0 +1,5 @@
+//! Tests of the built service, over HTTP.
+
+mod protocol;
+mod scenarios;
+mod support;
