@@ -33,6 +33,7 @@ pub(crate) struct Courier {
     timing: Timing,
     outbox: Outbox,
     requests: watch::Receiver<Requests>,
+    seen: Requests,
     progress: watch::Sender<Progress>,
     wait: Option<Wait>,
     /// Set from a failure until the next success.
@@ -66,6 +67,7 @@ impl Courier {
             timing,
             outbox: Outbox::default(),
             requests,
+            seen: Requests::default(),
             progress,
             wait: None,
             last_error: None,
@@ -83,10 +85,10 @@ impl Courier {
         } = self.timing;
         let mut flush_timer = has_timers.then(|| every(flush));
         let mut forget_at = Instant::now() + forget_contexts;
-        let (mut seen, mut is_due) = (Requests::default(), false);
+        let mut is_due = false;
         loop {
             if is_due && self.outbox.has_room() {
-                self.collect(seen.flushes).await;
+                self.collect().await;
                 is_due = false;
             }
             if forget_at <= Instant::now() {
@@ -100,11 +102,11 @@ impl Courier {
                 () = shutdown.released() => break,
                 Ok(()) = self.requests.changed() => {
                     let latest = *self.requests.borrow_and_update();
-                    is_due |= latest.flushes != seen.flushes;
-                    if latest.retries != seen.retries {
+                    is_due |= latest.flushes != self.seen.flushes;
+                    if latest.retries != self.seen.retries {
                         self.end_own_wait();
                     }
-                    seen = latest;
+                    self.seen = latest;
                 }
                 () = tick(&mut flush_timer) => is_due = true,
                 () = until(has_timers.then_some(forget_at)) => {}
@@ -117,8 +119,7 @@ impl Courier {
     /// Gives each batch one attempt. Only a wait that the server asked for is sat out, and only if
     /// it ends in time.
     async fn finish(&mut self, deadline: Instant) {
-        self.recorder.close();
-        self.collect(u64::MAX).await;
+        self.collect_last();
         self.end_own_wait();
         while let Some(batch) = self.outbox.next().map(|batch| batch.id)
             && self.wait.is_none_or(|wait| wait.end < deadline)
@@ -134,11 +135,16 @@ impl Courier {
         }
     }
 
-    async fn collect(&mut self, flush: u64) {
+    async fn collect(&mut self) {
         let recorder = Arc::clone(&self.recorder);
-        self.last_batch_size = self
-            .outbox
-            .add(blocking(move || recorder.drain()).await, flush);
+        let drained = blocking(move || recorder.drain()).await;
+        self.last_batch_size = self.outbox.add(drained, self.seen.flushes);
+    }
+
+    /// On this thread: if closing were cut short meanwhile, the events would vanish uncounted.
+    fn collect_last(&mut self) {
+        self.recorder.close();
+        self.outbox.add(self.recorder.drain(), u64::MAX);
     }
 
     /// Gives the action taken, if the attempt failed.
@@ -208,6 +214,7 @@ impl Courier {
         self.progress.send_replace(Progress {
             totals: self.outbox.totals,
             waiting_events: self.outbox.waiting_events(),
+            seen_flush: self.seen.flushes,
             settled_flush: self.outbox.settled_flush(),
             held_until: wait.map(|wait| wait.end),
             is_parked: wait.is_some_and(|wait| wait.is_park),
@@ -220,8 +227,7 @@ impl Courier {
 /// However delivery ends, whatever it still holds is counted as lost.
 impl Drop for Courier {
     fn drop(&mut self) {
-        self.recorder.close();
-        self.outbox.add(self.recorder.drain(), u64::MAX);
+        self.collect_last();
         while let Some(batch) = self.outbox.next().map(|batch| batch.id) {
             self.outbox.abandon(batch);
         }

@@ -25,6 +25,8 @@ pub(super) struct Requests {
 pub(super) struct Progress {
     pub(super) totals: Totals,
     pub(super) waiting_events: usize,
+    /// The last flush that delivery has heard of.
+    pub(super) seen_flush: u64,
     pub(super) settled_flush: u64,
     pub(super) held_until: Option<Instant>,
     pub(super) is_parked: bool,
@@ -78,8 +80,9 @@ impl DeliveryHandle {
             flush = requests.flushes;
         });
         let is_decided = |progress: &Progress| {
-            progress.settled_flush >= flush
-                || progress.held_until.is_some_and(|end| end > now + limit)
+            // A wait that was published before this flush may since have been ended.
+            let is_held = progress.held_until.is_some_and(|end| end > now + limit);
+            progress.settled_flush >= flush || (is_held && progress.seen_flush >= flush)
         };
         let mut progress = self.progress.clone();
         within(limit, async { drop(progress.wait_for(is_decided).await) }).await;

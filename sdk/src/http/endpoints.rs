@@ -47,6 +47,17 @@ impl UrlSetting {
         Ok(url)
     }
 
+    pub(super) fn parse_proxy(&self) -> Result<Url, ConfigError> {
+        let url = self.parse("proxy")?;
+        // Otherwise part of a password would be looked up as the host.
+        ensure(
+            url.path() == "/" && url.query().is_none() && url.fragment().is_none(),
+            "`proxy` has more after its host and port; remove that, and in a password write \
+             `/` as %2F, `?` as %3F and `#` as %23",
+        )?;
+        Ok(url)
+    }
+
     fn parse_base(&self, setting: &str) -> Result<Url, ConfigError> {
         let url = self.parse_target(setting)?;
         ensure(
@@ -59,7 +70,8 @@ impl UrlSetting {
 
 impl fmt::Debug for UrlSetting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let url = Url::parse(&self.0).ok();
+        // With some characters in a password, part of it would pass for the host.
+        let url = Url::parse(&self.0).ok().filter(|_| !self.0.contains('@'));
         f.debug_struct("Url")
             .field("host", &url.as_ref().and_then(Url::host_str))
             .finish_non_exhaustive()

@@ -81,7 +81,8 @@ impl HttpSettings {
 
     /// Has the last word on the `reqwest` client, for a client certificate, a resolver or the like.
     ///
-    /// Do not set a `timeout`, which would end healthy streams. The SDK follows redirects itself.
+    /// Do not set a `timeout`, which would end healthy streams. The SDK follows redirects itself,
+    /// and `reqwest` adds any `default_headers` wherever they lead.
     ///
     /// ```
     /// let settings = flagkeel::HttpSettings::new().customize(|client| client.no_proxy());
@@ -111,7 +112,7 @@ impl HttpSettings {
         let client = self.trust.build(|mut builder| {
             builder = builder.connect_timeout(connect_timeout);
             if let Some(proxy) = &self.proxy {
-                let proxy = Proxy::all(proxy.parse("proxy")?).map_err(unusable)?;
+                let proxy = Proxy::all(proxy.parse_proxy()?).map_err(unusable)?;
                 builder = builder.proxy(proxy.no_proxy(NoProxy::from_env()));
             }
             if let Some(customize) = &self.customize {

@@ -48,9 +48,9 @@ impl Backoff {
 
     /// Works the wait out, in seconds, with a Jinja expression or `{{ template }}`.
     ///
-    /// It can read `response`, `headers`, `status_code`, `attempt_count` and `config`, and call
-    /// `regex_search`, `min` and `max`. It steps aside if its result is not a positive number or
-    /// if it reads through something undefined. A syntax error fails `start`.
+    /// It can read `response`, `body_text`, `headers`, `status_code`, `attempt_count` and
+    /// `config`, and call `regex_search`, `min` and `max`. It steps aside if its result is not a
+    /// positive number or if it reads through something undefined. A syntax error fails `start`.
     ///
     /// ```
     /// # use flagkeel::retry::Backoff;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::HeaderMap;
-use minijinja::value::{Enumerator, Object, Rest, Serde};
+use minijinja::value::{Enumerator, Object, Rest, Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
 use regex::Regex;
 
@@ -14,9 +14,10 @@ use super::failure::from_seconds;
 use crate::config_error::{ConfigError, ensure};
 use crate::contain;
 
-const VARIABLES: [&str; 5] = [
+const VARIABLES: [&str; 6] = [
     "config",
     "response",
+    "body_text",
     "headers",
     "status_code",
     "attempt_count",
@@ -31,6 +32,8 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     jinja.set_fuel(Some(FUEL));
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    // The built-in one fails on something undefined without saying that it was.
+    jinja.add_filter("abs", f64::abs);
     jinja.add_function("regex_search", regex_search);
     jinja.add_filter("regex_search", regex_search);
     jinja.add_function("min", |values: Rest<Value>| {
@@ -118,9 +121,11 @@ fn variables(failure: &Failure<'_>) -> Value {
     context! {
         config => Value::from(Serde(failure.config())),
         response => Value::from(Serde(failure.json())),
+        body_text => &*failure.body_text(),
         headers => Value::from_object(Headers(headers)),
         status_code => failure.status_code().map_or(Value::UNDEFINED, Value::from),
-        attempt_count => failure.attempt_count(),
+        // As an integer it would make `2 ** attempt_count` overflow some hours into an outage.
+        attempt_count => f64::from(failure.attempt_count()),
     }
 }
 
@@ -137,15 +142,15 @@ fn met_undefined(error: &Error) -> bool {
     }
 }
 
-/// The first group of the first match, the whole match if there is no group, or else nothing.
-fn regex_search(text: &Value, pattern: &str) -> Result<String, Error> {
+/// The first group of the first match, the whole match if there is no group, or else undefined.
+fn regex_search(text: &Value, pattern: &str) -> Result<Value, Error> {
     let regex = Regex::new(pattern)
         .map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
     let text = text.to_string();
     let found = regex
         .captures(&text)
         .and_then(|groups| groups.get(1).or(groups.get(0)));
-    Ok(found.map_or("", |found| found.as_str()).to_owned())
+    Ok(found.map_or(Value::UNDEFINED, |found| found.as_str().into()))
 }
 
 /// Headers and matches are text, which would otherwise sort above every number.
@@ -153,6 +158,10 @@ fn numbers(values: &[Value]) -> Result<impl Iterator<Item = Value> + use<>, Erro
     let number = |value: &Value| match value.to_string().trim().parse::<f64>() {
         Ok(number) => Ok(Value::from(number)),
         Err(_) => Err(Error::from(ErrorKind::UndefinedError)),
+    };
+    let values = match values {
+        [list] if list.kind() == ValueKind::Seq => list.try_iter()?.collect(),
+        _ => values.to_vec(),
     };
     Ok(values
         .iter()

@@ -33,6 +33,21 @@ pub(crate) struct Verdict {
     pub(crate) error: SourceError,
 }
 
+/// A wait before `Retry-After` has its say.
+#[derive(Clone, Copy, Debug)]
+struct OwnWait {
+    wait: Duration,
+    /// By a strategy, and not by default.
+    is_chosen: bool,
+}
+
+impl OwnWait {
+    const NONE: Self = Self {
+        wait: Duration::ZERO,
+        is_chosen: false,
+    };
+}
+
 impl Retrier {
     pub(crate) fn new(policy: RetryPolicy, retry: Doubling, park: Doubling) -> Self {
         let policy = Arc::new(policy);
@@ -84,7 +99,7 @@ impl Retrier {
     pub(crate) fn failed(&mut self, error: SourceError, jitter: &mut Jitter) -> Verdict {
         let (action, mut error) = self.classify(error);
         let own_wait = match action {
-            Action::ReducePageSize => Duration::ZERO,
+            Action::ReducePageSize => OwnWait::NONE,
             Action::Retry | Action::Park => self.back_off(action, &mut error, jitter),
         };
         self.verdict(action, error, own_wait, jitter)
@@ -93,7 +108,7 @@ impl Retrier {
     /// The verdict on a failure that is not counted, and has no wait but the server's.
     pub(crate) fn uncounted(&self, error: SourceError, jitter: &mut Jitter) -> Verdict {
         let (action, error) = self.classify(error);
-        self.verdict(action, error, Duration::ZERO, jitter)
+        self.verdict(action, error, OwnWait::NONE, jitter)
     }
 
     fn classify(&self, error: SourceError) -> (Action, SourceError) {
@@ -107,13 +122,13 @@ impl Retrier {
         &self,
         action: Action,
         error: SourceError,
-        own_wait: Duration,
+        own: OwnWait,
         jitter: &mut Jitter,
     ) -> Verdict {
         let Some(asked) = self.policy.retry_after(&error) else {
             return Verdict {
                 action,
-                wait: own_wait,
+                wait: own.wait,
                 server_wait: None,
                 error,
             };
@@ -122,8 +137,13 @@ impl Retrier {
         if asked <= ceiling {
             ceiling = ceiling.max(asked + SERVER_WAIT_SPREAD);
         }
-        let least = asked.max(own_wait);
-        let wait = jitter.lengthen(least, least / 2, ceiling).max(own_wait);
+        // A strategy's wait has the jitter that the application gave it, and gets no more.
+        let least = if own.is_chosen {
+            asked
+        } else {
+            asked.max(own.wait)
+        };
+        let wait = jitter.lengthen(least, least / 2, ceiling).max(own.wait);
         Verdict {
             action,
             wait,
@@ -137,7 +157,7 @@ impl Retrier {
         action: Action,
         error: &mut SourceError,
         jitter: &mut Jitter,
-    ) -> Duration {
+    ) -> OwnWait {
         self.failures_in_a_row = self.attempt_count();
         let (doubling, count) = match action {
             Action::Park => (self.park, &mut self.parks),
@@ -163,7 +183,10 @@ impl Retrier {
             Some((wait, range)) => jitter.lengthen(wait, range.saturating_mul(2), self.ceiling()),
             None => jitter.up_to_half_off(default),
         };
-        wait.max(self.floor)
+        OwnWait {
+            wait: wait.max(self.floor),
+            is_chosen: chosen.is_some(),
+        }
     }
 
     fn ceiling(&self) -> Duration {

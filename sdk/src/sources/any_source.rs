@@ -24,14 +24,27 @@ pub struct AnySource(Kind);
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
+    #[serde(deserialize_with = "or_default")]
     Streaming(Streaming),
+    #[serde(deserialize_with = "or_default")]
     Polling(Polling),
+    #[serde(deserialize_with = "or_default")]
     Fdv1Streaming(Fdv1Streaming),
+    #[serde(deserialize_with = "or_default")]
     Fdv1Polling(Fdv1Polling),
     Paged(Box<Paged>),
     Files(Files),
     #[serde(skip)]
     Custom(Custom),
+}
+
+/// In YAML, a name with nothing under it has null for its settings.
+fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl AnySource {

@@ -17,6 +17,8 @@ mod service;
 mod source;
 mod stream_log;
 mod streaming;
+#[cfg(test)]
+mod testing;
 
 pub use self::any_source::AnySource;
 pub use self::attempt::Attempt;

@@ -147,7 +147,12 @@ impl Source for Poller {
         let headers: HeaderMap = known
             .map(|known| (IF_NONE_MATCH, known.etag.clone()))
             .collect();
-        let reply = self.endpoint.get(url.clone(), headers, attempt).await?;
+        let has_basis = matches!(self.endpoint.protocol, Protocol::Fdv2) && url.query().is_some();
+        let names_data = has_basis || !headers.is_empty();
+        let reply = self
+            .endpoint
+            .get(url.clone(), headers, names_data, attempt)
+            .await?;
         if reply.status() == StatusCode::NOT_MODIFIED {
             attempt.confirm().await;
             return Ok(());

@@ -4,9 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::{Request, Url};
 use serde::Deserialize;
+use serde::de::Error as _;
 
 use super::{Attempt, Provenance, Report, SourceError};
 use crate::http::{Http, Reply};
@@ -46,17 +47,18 @@ impl Endpoint {
             Protocol::Fdv2 => attempt.selector().map(|selector| ("basis", selector)),
             Protocol::Fdv1 { filter } => filter.as_deref().map(|filter| ("filter", filter)),
         };
-        with_query(&self.url, parameter)
+        with_query(&self.url, parameter.as_slice())
     }
 
-    /// Gets a 2xx, or a 304, and reports what the headers of any response say.
+    /// Sends a request, and reports what the headers of any response say. A 304 is a success if
+    /// `can_be_unchanged`.
     pub(super) async fn get(
         &self,
         url: Url,
         headers: HeaderMap,
+        can_be_unchanged: bool,
         attempt: &Attempt,
     ) -> Result<Reply, SourceError> {
-        let is_conditional = headers.contains_key(http::header::IF_NONE_MATCH);
         let mut request = Request::new(Method::GET, url);
         *request.headers_mut() = headers;
         let mut reply = self
@@ -75,7 +77,6 @@ impl Endpoint {
                 .report(Report::Directive(ttl.map(Duration::from_secs)))
                 .await;
         }
-        let can_be_unchanged = is_conditional || attempt.selector().is_some();
         if !(reply.status() == StatusCode::NOT_MODIFIED && can_be_unchanged) {
             reply = reply.success().await?;
         }
@@ -86,31 +87,44 @@ impl Endpoint {
     }
 }
 
-/// `url` with `parameters` added to its query. A space becomes `%20`, which every server reads.
-pub(super) fn with_query<'a>(
-    url: &Url,
-    parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Url {
+/// `url` with `parameters` in its query, in place of any with the same names. A space becomes
+/// `%20`, which every server reads.
+pub(super) fn with_query(url: &Url, parameters: &[(impl AsRef<str>, impl AsRef<str>)]) -> Url {
     let encode = |text| utf8_percent_encode(text, UNRESERVED);
+    let is_replaced = |pair: &str| {
+        let name = pair.split_once('=').map_or(pair, |(name, _)| name);
+        let name = percent_decode_str(name).decode_utf8_lossy();
+        parameters.iter().any(|(new, _)| new.as_ref() == name)
+    };
+    let kept = url.query().unwrap_or_default().split_terminator('&');
+    let kept = kept.filter(|pair| !is_replaced(pair)).map(str::to_owned);
     let added = parameters
-        .into_iter()
-        .map(|(name, value)| format!("{}={}", encode(name), encode(value)));
-    let query = url
-        .query()
-        .map(str::to_owned)
-        .into_iter()
-        .chain(added)
-        .collect::<Vec<_>>();
+        .iter()
+        .map(|(name, value)| format!("{}={}", encode(name.as_ref()), encode(value.as_ref())));
+    let query = kept.chain(added).collect::<Vec<_>>().join("&");
     let mut url = url.clone();
-    url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
+    url.set_query((!query.is_empty()).then_some(&query));
     url
 }
 
-/// Reads a response as JSON. Bad UTF-8 fails it even in a member that is skipped.
-pub(super) fn parse_body<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, SourceError> {
+/// Reads a response with `parse`. Bad UTF-8 fails it even in a member that is skipped.
+pub(super) fn parse_body<'a, T>(
+    body: &'a [u8],
+    parse: impl FnOnce(&'a str) -> serde_json::Result<T>,
+) -> Result<T, SourceError> {
     let malformed = |cause: &dyn fmt::Display| {
         SourceError::invalid_data(format_args!("the response is malformed: {cause}"))
     };
     let text = str::from_utf8(body).map_err(|cause| malformed(&cause))?;
-    serde_json::from_str(text).map_err(|cause| malformed(&cause))
+    // A gateway may serve a file just as an editor saved it.
+    parse(text.trim_start_matches('\u{feff}')).map_err(|cause| malformed(&cause))
+}
+
+/// Reads a struct from a JSON object. Serde alone would also fill it from a list, by position.
+pub(super) fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
+    if json.trim_start().starts_with('{') {
+        serde_json::from_str(json)
+    } else {
+        Err(serde_json::Error::custom("expected a JSON object"))
+    }
 }

@@ -162,7 +162,7 @@ impl Source for Streamer {
         let began = Instant::now();
         let reply = self
             .endpoint
-            .get(self.endpoint.url_for(attempt), headers, attempt)
+            .get(self.endpoint.url_for(attempt), headers, false, attempt)
             .await;
         self.log.record(began.elapsed(), reply.is_err());
         match self.endpoint.protocol {

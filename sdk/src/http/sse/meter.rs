@@ -1,5 +1,7 @@
-//! Watches a stream's bytes for what its parser cannot tell: how large the unfinished event is,
-//! and whether it carries data.
+//! Watches a stream's bytes for what its parser cannot tell: where an event ends, how large it
+//! is so far, and whether it carries data.
+
+use std::mem;
 
 /// Enough of a line to hold `event:` and any name that we know.
 const HEAD_LENGTH: usize = 40;
@@ -11,13 +13,17 @@ pub(super) struct Meter {
     line_bytes: usize,
     event_bytes: usize,
     is_in_data_event: bool,
+    has_new_data_bytes: bool,
     follows_carriage_return: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+/// What a chunk holds of the current event.
+#[derive(Debug)]
 pub(super) struct Reading {
-    pub(super) largest_event: usize,
-    pub(super) has_data_bytes: bool,
+    /// Where the blank line that ends it is.
+    pub(super) end: Option<usize>,
+    /// Its size, earlier chunks included.
+    pub(super) event_bytes: usize,
 }
 
 impl Meter {
@@ -28,6 +34,7 @@ impl Meter {
             line_bytes: 0,
             event_bytes: 0,
             is_in_data_event: false,
+            has_new_data_bytes: false,
             follows_carriage_return: false,
         }
     }
@@ -36,97 +43,58 @@ impl Meter {
         self.is_in_data_event
     }
 
+    /// Whether bytes of an event that carries data have come since the last call.
+    pub(super) fn take_data_bytes(&mut self) -> bool {
+        mem::take(&mut self.has_new_data_bytes)
+    }
+
+    /// Reads `chunk` no further than the first blank line.
     pub(super) fn measure(&mut self, chunk: &[u8]) -> Reading {
-        let mut reading = Reading::default();
-        let mut start = 0;
+        let (mut start, mut event_bytes) = (0, self.event_bytes);
         for end in memchr::memchr2_iter(b'\n', b'\r', chunk) {
-            self.extend_line(&chunk[start..end], &mut reading);
-            if !(self.follows_carriage_return && chunk[end] == b'\n') {
-                self.end_line(&mut reading);
-            }
-            self.follows_carriage_return = chunk[end] == b'\r';
+            event_bytes = event_bytes.max(self.extend_line(&chunk[start..end]));
             start = end + 1;
+            let follows = mem::replace(&mut self.follows_carriage_return, chunk[end] == b'\r');
+            if follows && chunk[end] == b'\n' {
+                continue;
+            }
+            if self.line_head.is_empty() {
+                (self.event_bytes, self.is_in_data_event) = (0, false);
+                let end = Some(end);
+                return Reading { end, event_bytes };
+            }
+            self.end_line();
         }
-        self.extend_line(&chunk[start..], &mut reading);
-        reading
+        Reading {
+            end: None,
+            event_bytes: event_bytes.max(self.extend_line(&chunk[start..])),
+        }
     }
 
-    fn extend_line(&mut self, text: &[u8], reading: &mut Reading) {
-        if text.is_empty() {
-            return;
+    /// Gives the size of the event, with this line.
+    fn extend_line(&mut self, text: &[u8]) -> usize {
+        if !text.is_empty() {
+            self.follows_carriage_return = false;
+            self.line_head
+                .extend(text.iter().take(HEAD_LENGTH - self.line_head.len()));
+            self.line_bytes += text.len();
+            self.has_new_data_bytes |= self.is_in_data_event && !self.line_head.starts_with(b":");
         }
-        self.follows_carriage_return = false;
-        self.line_head
-            .extend(text.iter().take(HEAD_LENGTH - self.line_head.len()));
-        self.line_bytes += text.len();
-        reading.largest_event = reading
-            .largest_event
-            .max(self.event_bytes + self.line_bytes);
-        reading.has_data_bytes |= self.is_in_data_event && !self.line_head.starts_with(b":");
+        self.event_bytes + self.line_bytes
     }
 
-    fn end_line(&mut self, reading: &mut Reading) {
-        if self.line_head.is_empty() {
-            (self.event_bytes, self.is_in_data_event) = (0, false);
-        } else if !self.line_head.starts_with(b":") {
+    fn end_line(&mut self) {
+        let line = &self.line_head;
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        if !line.starts_with(b":") {
             self.event_bytes += self.line_bytes;
         }
-        if let Some(name) = self.line_head.strip_prefix(b"event:") {
+        if let Some(name) = line.strip_prefix(b"event:") {
             let is_named = |known: &&str| known.as_bytes() == name.trim_ascii();
             self.is_in_data_event = self.data_events.iter().any(is_named);
-            reading.has_data_bytes |= self.is_in_data_event;
+            self.has_new_data_bytes |= self.is_in_data_event;
         }
         self.line_head.clear();
         self.line_bytes = 0;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The totals of `text`, read in pieces of each size.
-    fn readings(text: &str) -> impl Iterator<Item = (usize, bool, bool)> {
-        (1..=text.len()).map(|size| {
-            let mut meter = Meter::new(&["put"]);
-            let all: Vec<_> = text
-                .as_bytes()
-                .chunks(size)
-                .map(|c| meter.measure(c))
-                .collect();
-            let largest = all
-                .iter()
-                .map(|reading| reading.largest_event)
-                .max()
-                .unwrap();
-            (
-                largest,
-                all.iter().any(|reading| reading.has_data_bytes),
-                meter.is_in_data_event(),
-            )
-        })
-    }
-
-    #[test]
-    fn heartbeats_are_not_data_and_do_not_add_up() {
-        let text = ":ping\n:ping\n:ping\n:ping\n:ping\nevent: beat\ndata: 1\n\n";
-        assert!(readings(text).all(|totals| totals == (18, false, false)));
-    }
-
-    #[test]
-    fn an_event_counts_across_lines_with_any_line_end() {
-        for end in ["\n", "\r", "\r\n"] {
-            let open = ["event: put", "data: 12", "data: 34"].join(end);
-            assert!(readings(&open).all(|totals| totals == (26, true, true)));
-            let closed = format!("{open}{end}{end}");
-            assert!(readings(&closed).all(|totals| totals == (26, true, false)));
-        }
-    }
-
-    #[test]
-    fn a_comment_inside_an_event_is_not_data() {
-        let mut meter = Meter::new(&["put"]);
-        assert!(meter.measure(b"event: put\n").has_data_bytes);
-        assert!(!meter.measure(b":ping\n").has_data_bytes);
     }
 }

@@ -1,36 +1,25 @@
 //! Server-sent events, read with a timeout and a size limit.
 
+mod decoder;
 mod meter;
 mod parser;
+#[cfg(test)]
+mod tests;
 
-use std::mem;
 use std::time::Duration;
 
-use eventsource_client::Event;
 use tokio::time::timeout;
 
-use self::meter::Meter;
-use self::parser::Parser;
-use super::{Reply, check_size};
+use self::decoder::Decoder;
+pub(crate) use self::decoder::StreamItem;
+use super::Reply;
 use crate::duration::rounded;
 use crate::sources::{Circumstance, SourceError};
 
-#[derive(Debug)]
-pub(crate) enum StreamItem {
-    Event(Event),
-    /// Bytes of events that carry data have arrived, and all complete events have been given out.
-    DataBytes {
-        /// The last such event is still incomplete.
-        mid_event: bool,
-    },
-}
-
 pub(crate) struct EventStream {
+    decoder: Decoder,
     reply: Reply,
     read_timeout: Duration,
-    meter: Meter,
-    parser: Parser,
-    has_new_data_bytes: bool,
 }
 
 impl EventStream {
@@ -40,26 +29,18 @@ impl EventStream {
         read_timeout: Duration,
         data_events: &'static [&'static str],
     ) -> Result<Self, SourceError> {
-        let (meter, parser) = (Meter::new(data_events), Parser::new()?);
         Ok(Self {
+            decoder: Decoder::new(reply.max_transfer, data_events)?,
             reply,
             read_timeout,
-            meter,
-            parser,
-            has_new_data_bytes: false,
         })
     }
 
     /// The next item. A stream has no good end, so its closing is an error too.
     pub(crate) async fn next(&mut self) -> Result<StreamItem, SourceError> {
         loop {
-            if let Some(event) = self.parser.next_event()? {
-                return Ok(StreamItem::Event(event));
-            }
-            if mem::take(&mut self.has_new_data_bytes) {
-                return Ok(StreamItem::DataBytes {
-                    mid_event: self.meter.is_in_data_event(),
-                });
+            if let Some(item) = self.decoder.next()? {
+                return Ok(item);
             }
             self.read().await?;
         }
@@ -75,14 +56,7 @@ impl EventStream {
             .await
             .map_err(silence)??;
         let chunk = chunk.ok_or_else(|| SourceError::network("the server closed the stream"))?;
-        let reading = self.meter.measure(&chunk);
-        check_size(
-            "a stream event",
-            reading.largest_event,
-            self.reply.max_transfer,
-        )?;
-        self.has_new_data_bytes = reading.has_data_bytes;
-        self.parser.push(chunk);
+        self.decoder.push(chunk);
         Ok(())
     }
 }

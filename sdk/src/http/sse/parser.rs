@@ -3,6 +3,7 @@
 //! Left to connect by itself it would reconnect, follow redirects with the SDK key, and buffer
 //! without limit. Its transport here is a slot that our own HTTP client fills.
 
+use std::collections::VecDeque;
 use std::future::ready;
 use std::sync::Arc;
 use std::task::Poll;
@@ -34,13 +35,23 @@ impl Parser {
         })
     }
 
-    /// Hands over more bytes, once `next_event` has given `None`.
-    pub(super) fn push(&mut self, chunk: Bytes) {
-        *self.input.0.lock() = Some(chunk);
+    /// Feeds the last bytes of an event, which have its blank line at `end`.
+    pub(super) fn finish(
+        &mut self,
+        mut bytes: Bytes,
+        end: usize,
+    ) -> Result<Option<Event>, SourceError> {
+        // An empty ID goes in last. The parser would otherwise fail on an event with no field that
+        // it knows, which the standard says to skip, and copy a long ID into every later event.
+        self.feed([bytes.split_to(end), Bytes::from_static(b"id\n"), bytes])
     }
 
-    /// The next event that the bytes so far complete.
-    pub(super) fn next_event(&mut self) -> Result<Option<Event>, SourceError> {
+    /// Feeds bytes that complete at most one event, and gives that event.
+    pub(super) fn feed(
+        &mut self,
+        pieces: impl IntoIterator<Item = Bytes>,
+    ) -> Result<Option<Event>, SourceError> {
+        self.input.0.lock().extend(pieces);
         while let Some(item) = self.output.next().now_or_never().flatten() {
             let item = item.map_err(|error| {
                 SourceError::invalid_data(format_args!("not an event stream: {error}"))
@@ -54,13 +65,13 @@ impl Parser {
 }
 
 #[derive(Clone, Default)]
-struct Slot(Arc<Mutex<Option<Bytes>>>);
+struct Slot(Arc<Mutex<VecDeque<Bytes>>>);
 
 impl HttpTransport for Slot {
     fn request(&self, _request: http::Request<Option<Bytes>>) -> ResponseFuture {
         let slot = self.clone();
-        // No waker is kept: the parser is polled again after each push.
-        let body = stream::poll_fn(move |_| match slot.0.lock().take() {
+        // No waker is kept: the parser is polled again whenever it is fed.
+        let body = stream::poll_fn(move |_| match slot.0.lock().pop_front() {
             Some(chunk) => Poll::Ready(Some(Ok(chunk))),
             None => Poll::Pending,
         });

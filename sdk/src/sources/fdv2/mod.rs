@@ -56,7 +56,9 @@ impl Goodbye {
 pub(super) struct Session {
     /// `None` until the first intent.
     buffer: Option<ChangeSet>,
-    buffered_bytes: usize,
+    /// Since the last success. What is skipped or thrown away counts too, or a transfer that
+    /// starts over again and again would never end.
+    transfer_bytes: usize,
     max_transfer: usize,
     is_mid_transfer: bool,
 }
@@ -65,7 +67,7 @@ impl Session {
     pub(super) fn new(max_transfer: usize) -> Self {
         Self {
             buffer: None,
-            buffered_bytes: 0,
+            transfer_bytes: 0,
             max_transfer,
             is_mid_transfer: false,
         }
@@ -77,39 +79,38 @@ impl Session {
 
     /// After an error the session must be dropped.
     pub(super) fn handle(&mut self, name: &str, data: &str) -> Result<Option<Step>, SourceError> {
+        if DATA_EVENTS.contains(&name) {
+            self.transfer_bytes += data.len();
+            check_size("the transfer", self.transfer_bytes, self.max_transfer)?;
+        }
         let event = Event::parse(name, data).map_err(|cause| {
             SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
         })?;
         Ok(match event {
             Event::Ignored => None,
             Event::Intent(intent) => {
-                let is_full = intent == Intent::Full;
-                self.begin(if is_full {
-                    ChangeSet::full()
-                } else {
-                    ChangeSet::partial()
+                self.buffer = Some(match intent {
+                    Intent::Full => ChangeSet::full(),
+                    Intent::Changes | Intent::None => ChangeSet::partial(),
                 });
-                self.is_mid_transfer = intent != Intent::None;
-                (intent == Intent::None).then_some(Step::Report(Report::Current))
+                self.is_mid_transfer = true;
+                (intent == Intent::None).then(|| self.settle(Report::Current))
             }
             Event::Change(change) => {
                 if let Some(buffer) = &mut self.buffer {
-                    self.buffered_bytes += data.len();
-                    check_size("the transfer", self.buffered_bytes, self.max_transfer)?;
                     buffer.changes.push(change);
                     self.is_mid_transfer = true;
                 }
                 None
             }
             Event::Transferred { state } => {
-                let mut changes = self.begin(ChangeSet::partial()).ok_or_else(|| {
+                let mut changes = self.buffer.replace(ChangeSet::partial()).ok_or_else(|| {
                     SourceError::invalid_data(
                         "`payload-transferred` came before any `server-intent`",
                     )
                 })?;
                 changes.set_selector(state);
-                self.is_mid_transfer = false;
-                Some(Step::Report(Report::Data(changes)))
+                Some(self.settle(Report::Data(changes)))
             }
             // The transfer stays open. If the server never sends it again it stalls, and the
             // next connection asks for what was lost.
@@ -117,16 +118,15 @@ impl Session {
                 self.buffer
                     .iter_mut()
                     .for_each(|buffer| buffer.changes.clear());
-                self.buffered_bytes = 0;
                 Some(Step::ServerError(reason))
             }
             Event::Goodbye(goodbye) => Some(Step::Goodbye(goodbye)),
         })
     }
 
-    fn begin(&mut self, empty: ChangeSet) -> Option<ChangeSet> {
-        self.buffered_bytes = 0;
-        self.buffer.replace(empty)
+    fn settle(&mut self, success: Report) -> Step {
+        (self.transfer_bytes, self.is_mid_transfer) = (0, false);
+        Step::Report(success)
     }
 }
 

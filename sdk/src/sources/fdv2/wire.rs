@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::value::RawValue;
-use serde_json::{Error, Map, Value, from_str};
+use serde_json::{Error, from_str};
 
 use super::Goodbye;
 use crate::change_set::{Action, Change, ItemKind};
 use crate::sources::SourceError;
+use crate::sources::service::{from_object, parse_body};
 
 pub(super) enum Event {
     Intent(Intent),
@@ -39,9 +40,9 @@ impl Event {
     pub(super) fn parse(name: &str, data: &str) -> Result<Self, Error> {
         match name {
             "server-intent" => intent(data).map(Self::Intent),
-            "put-object" => from_str::<Object<'_>>(data)?
+            "put-object" => from_object::<Object<'_>>(data)?
                 .into_event(|object, _| Ok(Action::Put(required(object, "object")?.to_owned()))),
-            "delete-object" => from_str::<Object<'_>>(data)?
+            "delete-object" => from_object::<Object<'_>>(data)?
                 .into_event(|_, version| Ok(Action::Delete { version })),
             "payload-transferred" => {
                 #[derive(Deserialize)]
@@ -49,17 +50,17 @@ impl Event {
                     state: String,
                 }
                 Ok(Self::Transferred {
-                    state: from_str::<Transferred>(data)?.state,
+                    state: from_object::<Transferred>(data)?.state,
                 })
             }
             "error" => Ok(Self::Error {
-                reason: reason(&from_str(data)?),
+                reason: from_object::<Notice<'_>>(data)?.reason(),
             }),
             "goodbye" => {
-                let members = from_str(data)?;
+                let notice: Notice<'_> = from_object(data)?;
                 Ok(Self::Goodbye(Goodbye {
-                    reason: reason(&members),
-                    fallback_seconds: members.get("protocolFallbackTTL").and_then(Value::as_f64),
+                    reason: notice.reason(),
+                    fallback_seconds: if_sound(notice.fallback_ttl),
                 }))
             }
             _ => Ok(Self::Ignored),
@@ -78,19 +79,30 @@ fn intent(data: &str) -> Result<Intent, Error> {
     struct Payload {
         intent_code: Intent,
     }
-    let payloads = from_str::<ServerIntent<'_>>(data)?.payloads;
+    let payloads = from_object::<ServerIntent<'_>>(data)?.payloads;
     let first = payloads
         .first()
         .ok_or_else(|| Error::custom("`payloads` is empty"))?;
-    Ok(from_str::<Payload>(first.get())?.intent_code)
+    Ok(from_object::<Payload>(first.get())?.intent_code)
 }
 
-fn reason(members: &Map<String, Value>) -> String {
-    members
-        .get("reason")
-        .and_then(Value::as_str)
-        .unwrap_or("no reason given")
-        .to_owned()
+/// An `error` or a `goodbye`, which counts whatever shape its members have.
+#[derive(Deserialize)]
+struct Notice<'a> {
+    #[serde(borrow)]
+    reason: Option<&'a RawValue>,
+    #[serde(rename = "protocolFallbackTTL")]
+    fallback_ttl: Option<&'a RawValue>,
+}
+
+impl Notice<'_> {
+    fn reason(&self) -> String {
+        if_sound(self.reason).unwrap_or_else(|| "no reason given".into())
+    }
+}
+
+fn if_sound<'a, T: Deserialize<'a>>(member: Option<&'a RawValue>) -> Option<T> {
+    from_str(member?.get()).ok()
 }
 
 /// The members stay raw until the kind is known, since other kinds may shape them differently.
@@ -142,7 +154,7 @@ pub(super) fn poll_events(
         event: Cow<'a, str>,
         data: Option<&'a RawValue>,
     }
-    let body: Body<'_> = crate::sources::service::parse_body(body)?;
+    let body: Body<'_> = parse_body(body, from_object)?;
     Ok(body
         .events
         .into_iter()

@@ -79,10 +79,12 @@ impl Load<'_> {
         let mut walk = Walk::new(&self.loader.layout, kind);
         loop {
             match self.page(url, &walk.query()).await {
-                Ok((body, headers)) => match walk.accept(&parse_body(&body)?, &headers)? {
-                    Walked::Partway(rest) => walk = rest,
-                    Walked::Done(items) => return Ok(items),
-                },
+                Ok((body, headers)) => {
+                    match walk.accept(&parse_body(&body, serde_json::from_str)?, &headers)? {
+                        Walked::Partway(rest) => walk = rest,
+                        Walked::Done(items) => return Ok(items),
+                    }
+                }
                 Err(error) if self.attempt.retrier.action(&error) == Action::ReducePageSize => {
                     let verdict = self.attempt.retrier.uncounted(error, &mut Jitter::random());
                     walk.reduce(verdict.error)?;
@@ -106,8 +108,7 @@ impl Load<'_> {
             attempt,
             bytes,
         } = self;
-        let url = with_query(url, query.iter().map(|(name, value)| (&**name, &**value)));
-        let mut request = Request::new(Method::GET, url);
+        let mut request = Request::new(Method::GET, with_query(url, query));
         *request.headers_mut() = loader.headers.clone();
         let reply = loader
             .http

@@ -197,7 +197,9 @@ impl Paged {
         let page_size = self.page_size.unwrap_or(Self::DEFAULT_PAGE_SIZE);
         ensure(page_size > 0, "`page_size` is 0; set it to 1 or more")?;
         ensure(
-            self.page_size_parameter.is_some()
+            self.page_size_parameter
+                .as_ref()
+                .is_some_and(|name| !name.is_empty())
                 || self.pagination.is_custom()
                 || (self.page_size.is_none() && self.reduction.is_none()),
             "with no `page_size_parameter`, neither `page_size` nor `reduction` can reach the \

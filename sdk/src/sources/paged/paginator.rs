@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::check_pointer;
 use crate::callback::Callback;
-use crate::config_error::ConfigError;
+use crate::config_error::{ConfigError, ensure};
 use crate::sources::SourceError;
 
 /// A way of paging that [`Pagination`] does not have built in.
@@ -108,10 +108,15 @@ impl Pagination {
     }
 
     pub(super) fn check(&self) -> Result<(), ConfigError> {
-        match &self.0 {
-            Way::Cursor { next, .. } => check_pointer("next", next),
-            _ => Ok(()),
-        }
+        let parameter = match &self.0 {
+            Way::Cursor { parameter, next } => check_pointer("next", next).map(|()| parameter)?,
+            Way::Offset { parameter } | Way::PageNumber { parameter, .. } => parameter,
+            Way::Custom(_) => return Ok(()),
+        };
+        ensure(
+            !parameter.is_empty(),
+            "the pagination's `parameter` is empty; name the query parameter, such as \"offset\"",
+        )
     }
 
     pub(super) fn into_paginator(self) -> Box<dyn Paginator> {

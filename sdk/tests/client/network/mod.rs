@@ -1,17 +1,75 @@
 //! Sources, retry and event delivery, judged by the requests that reach the mock.
 
+mod bad_settings;
+mod child;
+mod clock;
+mod declarative;
+mod delivery;
+mod events;
+#[cfg(feature = "expressions")]
+mod expressions;
+mod http;
+mod limits;
+mod pages;
+mod protocols;
+mod retry;
+#[cfg(any(feature = "rustls", feature = "native-tls"))]
+mod tls;
+
+use std::time::Duration;
+
+use flagkeel::sources::{AnySource, Paged, Pagination, SourceError};
+use flagkeel::{Client, ClientBuilder, DataSystem, Timers};
 use sdk_test_harness::mock::{Data, MockService};
 
-use crate::support::{builder, number, ready, wait_until};
+use crate::support::{PATIENCE, builder, wait_until};
 
-#[test]
-fn the_default_data_system_loads_and_follows_updates() {
-    let mock = MockService::with_data(Data::new().value("limit", 1));
-    let client = ready(builder(&mock));
-    assert_eq!(number(&client, "limit"), 1);
+const INSTANT: Duration = Duration::from_millis(10);
+const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
-    mock.set_value("limit", 2);
-    wait_until("the update", || number(&client, "limit") == 2);
-    client.close_blocking().unwrap();
-    mock.wait_until("every socket to close", || mock.open_connections() == 0);
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// A mock whose flag `limit` is 1.
+fn service() -> MockService {
+    MockService::with_data(Data::new().value("limit", 1))
+}
+
+/// Timers that retry and poll at once, and that a slow machine does not set off.
+fn quick() -> Timers {
+    Timers::new()
+        .retry_delay(INSTANT)
+        .max_retry_delay(INSTANT)
+        .min_poll_interval(INSTANT)
+        .first_result(NEVER)
+        .response_timeout(PATIENCE)
+}
+
+/// A client of the mock with one synchronizer, on [`quick`] timers.
+fn only(mock: &MockService, source: impl Into<AnySource>) -> ClientBuilder {
+    builder(mock).data_system(DataSystem::custom().synchronizer(source).timers(quick()))
+}
+
+/// The mock's flags, paged in this way.
+fn paged(mock: &MockService, pagination: Pagination) -> Paged {
+    Paged::new(format!("{}/flags", mock.url()), pagination)
+        .records("/items")
+        .page_size_parameter("limit")
+}
+
+/// Waits for the status to show an error that has `text` in it.
+#[track_caller]
+fn error_with(client: &Client, text: &str) -> SourceError {
+    let (mut last, mut shown) = (None, String::new());
+    wait_until(&format!("an error with {text:?}"), || {
+        last = client.status().last_error().cloned();
+        let message = last.as_ref().map(ToString::to_string).unwrap_or_default();
+        if message != shown {
+            eprintln!("last error: {message}");
+            shown = message;
+        }
+        last.is_some() && shown.contains(text)
+    });
+    last.unwrap().error
 }

@@ -1,5 +1,8 @@
 //! The batches that wait to be sent, and what becomes of one that fails. No I/O.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::mem;
 
@@ -13,6 +16,9 @@ use crate::retry::{PageReduction, PageSizer};
 const FAILURES_BEFORE_YIELDING: u32 = 5;
 /// A batch that the service has called malformed this often is given up.
 const MAX_REFUSALS: u32 = 2;
+/// A batch that has failed this often straight after another went through is given up. An outage
+/// never leads here, and random failures at any rate do for less than one batch in a thousand.
+const MAX_LONE_FAILURES: u32 = 10;
 /// No new batch is made while this many wait. Meanwhile the recorder goes on counting.
 const MAX_WAITING_BATCHES: usize = 8;
 
@@ -26,8 +32,7 @@ pub(super) struct Batch {
     after_flush: u64,
     failures: u32,
     refusals: u32,
-    /// The service took a newer batch while this one kept failing.
-    was_overtaken: bool,
+    lone_failures: u32,
 }
 
 impl Batch {
@@ -39,7 +44,7 @@ impl Batch {
             after_flush,
             failures: 0,
             refusals: 0,
-            was_overtaken: false,
+            lone_failures: 0,
         })
     }
 
@@ -102,15 +107,14 @@ pub(super) struct Outbox {
     batches: VecDeque<Batch>,
     /// The last flush whose events have all been handed over.
     collected_flush: u64,
+    was_last_delivered: bool,
     pub(super) totals: Totals,
 }
 
 impl Outbox {
     /// Whether to collect new events now. Until then the recorder holds them, and adds to one summary.
     pub(super) fn has_room(&self) -> bool {
-        self.batches.iter().all(Batch::is_stuck)
-            && (self.batches.len() < MAX_WAITING_BATCHES
-                || self.batches.iter().any(|batch| batch.was_overtaken))
+        self.batches.len() < MAX_WAITING_BATCHES && self.batches.iter().all(Batch::is_stuck)
     }
 
     /// Takes what was recorded up to `flush`, and gives its size.
@@ -119,15 +123,6 @@ impl Outbox {
         let Some(batch) = Batch::new(events, summary, after_flush) else {
             return 0;
         };
-        if self.batches.len() >= MAX_WAITING_BATCHES
-            && let Some(index) = self.batches.iter().position(|batch| batch.was_overtaken)
-            && let Some(hopeless) = self.batches.remove(index)
-        {
-            self.give_up(
-                hopeless,
-                "the service keeps failing on them, and takes others",
-            );
-        }
         let size = batch.len();
         self.enqueue(batch);
         size
@@ -144,9 +139,7 @@ impl Outbox {
         };
         self.totals.events_sent += batch.events.len() as u64;
         self.totals.evaluations_sent += batch.summary.evaluations();
-        self.batches
-            .iter_mut()
-            .for_each(|other| other.was_overtaken = other.is_stuck());
+        self.was_last_delivered = true;
     }
 
     pub(super) fn too_large(&mut self) {
@@ -168,8 +161,11 @@ impl Outbox {
         };
         batch.failures = batch.failures.saturating_add(1);
         batch.refusals += u32::from(status == Some(400));
+        batch.lone_failures += u32::from(mem::take(&mut self.was_last_delivered));
         if batch.refusals >= MAX_REFUSALS {
             self.give_up(batch, "the service refused them twice as malformed");
+        } else if batch.lone_failures >= MAX_LONE_FAILURES {
+            self.give_up(batch, "the service keeps failing on them, and takes others");
         } else if batch.is_stuck() {
             self.batches.push_back(batch);
         } else {

@@ -1,5 +1,8 @@
 //! The FDv1 protocol: from events and poll bodies to reports, with no I/O.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use serde::de::Error as _;
@@ -7,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, from_str, json};
 
-use super::service::parse_body;
+use super::service::{from_object, parse_body};
 use super::{ChangeSet, ItemKind, Report, SourceError};
 
 /// The events that carry data.
@@ -44,19 +47,22 @@ impl DataSet {
 }
 
 pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
-    reports.push(parse_body::<DataSet>(body)?.into_report());
+    reports.push(parse_body(body, from_object::<DataSet>)?.into_report());
     Ok(())
 }
 
 pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, SourceError> {
     #[derive(Deserialize)]
-    struct Put {
-        data: DataSet,
+    struct Put<'a> {
+        #[serde(borrow)]
+        data: &'a RawValue,
     }
     match name {
-        "put" => from_str(data).map(|put: Put| Some(put.data.into_report())),
+        "put" => from_object(data)
+            .and_then(|put: Put<'_>| from_object(put.data.get()))
+            .map(|all: DataSet| Some(all.into_report())),
         "patch" | "delete" => {
-            from_str(data).and_then(|edit: Edit| edit.into_report(name == "patch"))
+            from_object(data).and_then(|edit: Edit| edit.into_report(name == "patch"))
         }
         _ => Ok(None),
     }
@@ -65,11 +71,12 @@ pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, Sourc
     })
 }
 
+/// The members stay raw until the path is known, since other paths may shape them differently.
 #[derive(Deserialize)]
 struct Edit {
     path: String,
     data: Option<Box<RawValue>>,
-    version: Option<u64>,
+    version: Option<Box<RawValue>>,
 }
 
 impl Edit {
@@ -88,12 +95,13 @@ impl Edit {
         let version;
         if is_patch {
             let item = self.data.ok_or_else(|| Error::missing_field("data"))?;
-            version = from_str::<Versioned>(item.get())?.version;
+            version = from_object::<Versioned>(item.get())?.version;
             changes.put_raw(kind, key, item);
         } else {
-            version = self
+            let stated = self
                 .version
                 .ok_or_else(|| Error::missing_field("version"))?;
+            version = from_str(stated.get())?;
             // A tombstone, or else a late patch would bring the item back.
             changes.put(
                 kind,

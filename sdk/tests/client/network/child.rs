@@ -1,0 +1,49 @@
+//! Running a test again in a process of its own.
+
+use std::env;
+use std::process::Command;
+
+const MARK: &str = "FLAGKEEL_TEST_CHILD";
+
+pub(super) fn is_child() -> bool {
+    env::var_os(MARK).is_some()
+}
+
+/// Runs the current test in a child process, with no proxy or certificate variables but these.
+#[track_caller]
+pub(super) fn rerun(variables: &[(&str, &str)]) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    for (name, _) in env::vars_os() {
+        let upper = name.to_string_lossy().to_uppercase();
+        if upper.ends_with("_PROXY") || upper.starts_with("SSL_CERT_") {
+            command.env_remove(name);
+        }
+    }
+    run(command.envs(variables.iter().copied()));
+}
+
+/// Runs the current test in a child process that dies past this much memory or a minute of CPU
+/// time. Only Linux enforces a cap on memory.
+#[track_caller]
+pub(super) fn rerun_capped(mebibytes: usize) {
+    if !cfg!(target_os = "linux") {
+        return rerun(&[]);
+    }
+    let script = r#"ulimit -d "$1" && ulimit -t 60 && shift && exec "$@""#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, "sh", &(mebibytes * 1024).to_string()]);
+    run(command.arg(env::current_exe().unwrap()));
+}
+
+#[track_caller]
+fn run(command: &mut Command) {
+    let test = std::thread::current().name().unwrap().to_owned();
+    let output = command
+        .args(["--exact", &test])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let has_passed = output.status.success() && out.contains(" 1 passed");
+    assert!(has_passed, "{}\n{out}\n{err}", output.status);
+}

@@ -1,0 +1,96 @@
+//! Waits written in Jinja syntax.
+
+use flagkeel::retry::{Backoff, RetryPolicy};
+use sdk_test_harness::mock::Fault;
+
+use super::retry::{DEFAULT, Rig, assert_waits};
+use super::{error_with, secs};
+
+const QUOTA: &str = "900 if 'daily quota' in response.error.message | lower";
+
+fn policy(expression: &str) -> RetryPolicy {
+    RetryPolicy::new().backoff(Backoff::expression(expression))
+}
+
+fn with_body(body: &'static str) -> Fault {
+    Fault::status(429).body(body)
+}
+
+#[test]
+fn text_in_the_body_gives_a_long_wait_and_anything_else_steps_aside() {
+    let policy = policy(QUOTA).backoff(Backoff::expression("60").jitter(secs(5)));
+    assert_waits(
+        &policy,
+        with_body(r#"{"error":{"message":"Daily QUOTA spent"}}"#),
+        900.0..=900.0,
+    );
+    for body in [
+        r#"{"error":{"message":"busy"}}"#,
+        r#"{"error":null}"#,
+        "{}",
+        "[1]",
+        "<html>",
+        "",
+    ] {
+        assert_waits(&policy, with_body(body), 60.0..=70.0);
+    }
+    assert_waits(&policy, Fault::reset(), 60.0..=70.0);
+}
+
+#[test]
+fn the_reciprocal_of_a_rate_header_steps_aside_if_it_is_missing_or_zero() {
+    let policy = policy("1 / (headers['x-rate'] | float) if headers['x-rate'] | float > 0");
+    assert_waits(
+        &policy,
+        Fault::status(429).header("X-Rate", "0.125"),
+        8.0..=8.0,
+    );
+    for fault in [
+        Fault::status(429).header("X-Rate", "0"),
+        Fault::status(429),
+        Fault::reset(),
+    ] {
+        assert_waits(
+            &policy.clone().backoff(Backoff::constant(secs(60))),
+            fault,
+            60.0..=60.0,
+        );
+    }
+}
+
+#[test]
+fn seconds_are_read_from_the_body_or_else_double_with_the_attempts() {
+    let expression =
+        r"regex_search(body_text, 'Retry after (\d+) seconds') or min(2 ** attempt_count, 120)";
+    let faults = [
+        (with_body(r#"{"message":"Retry after 42 seconds"}"#), 42.0),
+        (with_body("Busy. Retry after 7 seconds."), 7.0),
+        (with_body("[]"), 8.0),
+        (Fault::reset(), 16.0),
+        (with_body("{}"), 32.0),
+        (with_body("{}"), 64.0),
+        (with_body("{}"), 120.0),
+    ];
+    let rig = Rig::new(policy(expression), faults.clone().map(|(fault, _)| fault));
+    for (_, seconds) in faults {
+        rig.assert_waits(seconds..=seconds);
+    }
+}
+
+#[test]
+fn zero_and_empty_results_step_aside_before_any_jitter() {
+    for expression in ["0", "''", "{{ response.wait }}"] {
+        for jitter in [secs(0), secs(500)] {
+            let policy = RetryPolicy::new().backoff(Backoff::expression(expression).jitter(jitter));
+            assert_waits(&policy, with_body(r#"{"wait":0}"#), DEFAULT);
+        }
+    }
+}
+
+#[test]
+fn dividing_by_zero_is_shown_and_the_default_is_used() {
+    let policy = policy("1 / response.rate").backoff(Backoff::constant(secs(60)));
+    let rig = Rig::new(policy, [with_body(r#"{"rate":0}"#)]);
+    error_with(&rig.client, "a backoff strategy failed");
+    rig.assert_waits(DEFAULT);
+}
