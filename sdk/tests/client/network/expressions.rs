@@ -1,8 +1,12 @@
 //! Waits written in Jinja syntax.
 
+use std::fs;
+
 use flagkeel::retry::{Backoff, RetryPolicy};
 use sdk_test_harness::mock::Fault;
 
+use super::child::{is_child, rerun};
+use super::clock::wait_of;
 use super::retry::{DEFAULT, Rig, assert_waits};
 use super::{error_with, secs};
 
@@ -93,4 +97,24 @@ fn dividing_by_zero_is_shown_and_the_default_is_used() {
     let rig = Rig::new(policy, [with_body(r#"{"rate":0}"#)]);
     error_with(&rig.client, "a backoff strategy failed");
     rig.assert_waits(DEFAULT);
+}
+
+#[test]
+fn a_result_that_is_no_number_is_warned_of_once_and_not_quoted() {
+    if !is_child() {
+        return rerun(&[]);
+    }
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt()
+        .with_writer(log.reopen().unwrap())
+        .init();
+    let faults = ["0", "a secret", "-1"].map(with_body);
+    let rig = Rig::new(policy("body_text"), faults);
+    for (seconds, warnings) in [(1.0, 0), (2.0, 1), (4.0, 1)] {
+        wait_of(&rig.client, 0);
+        let text = fs::read_to_string(&log).unwrap();
+        assert_eq!(text.matches("steps aside").count(), warnings);
+        assert!(!text.contains("a secret"));
+        rig.assert_waits(seconds / 2.0..=seconds);
+    }
 }

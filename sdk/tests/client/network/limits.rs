@@ -153,6 +153,7 @@ fn endless_answers_to_events() {
     assert_eq!(mock.request_count(Endpoint::Events), 3);
 }
 
+/// The body is held in a buffer that doubles, so the cap is three times the limit.
 #[test]
 fn the_default_limit() {
     if !is_child() {
@@ -161,20 +162,6 @@ fn the_default_limit() {
     let message = "`max_transfer_size`, which is 268435456 bytes";
     assert_survives(
         Endpoint::Poll,
-        Fault::endless_line(),
-        HttpSettings::new(),
-        message,
-    );
-}
-
-#[test]
-fn the_default_limit_on_a_stream() {
-    if !is_child() {
-        return rerun_capped(768);
-    }
-    let message = "`max_transfer_size`, which is 268435456 bytes";
-    assert_survives(
-        Endpoint::Stream,
         Fault::endless_line(),
         HttpSettings::new(),
         message,

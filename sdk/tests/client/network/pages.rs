@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use flagkeel::retry::{Action, Filter, PageReduction, PageReset, RetryPolicy};
+use flagkeel::retry::{Action, Backoff, Filter, PageReduction, PageReset, RetryPolicy};
 use flagkeel::sources::{Page, Paged, Pagination, Paginator, SourceError};
 use flagkeel::{Client, DataSystem, SourceState};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use sdk_test_harness::mock::{Changes, Data, Endpoint, Fault, MockService};
 use serde_json::json;
 
-use super::clock::Clock;
+use super::clock::{Clock, wait_of};
 use super::{INSTANT, error_with, only, paged, quick, secs};
 use crate::support::{PATIENCE, builder, number, ready, wait_until};
 
@@ -331,4 +331,22 @@ fn under_random_failures_a_load_commits_everything_or_nothing() {
         assert!(requests.len() <= pages.len() + 3, "seed {seed}");
     }
     assert!(outcomes[0] > 0 && outcomes[1] > 0, "{outcomes:?}");
+}
+
+#[test]
+fn a_reduction_is_not_counted_as_an_attempt() {
+    let (mock, clock) = (service(3), Clock::stopped());
+    mock.fault(Endpoint::FlagPages, Fault::status(502).times(2));
+    mock.fault(Endpoint::FlagPages, Fault::status(500));
+    let by_attempt = Backoff::from_fn(|failure| Some(secs(100) * failure.attempt_count()));
+    let sources = DataSystem::custom()
+        .synchronizer(shrinking(by_cursor(&mock), PageReduction::new()))
+        .retry(RetryPolicy::new().backoff(by_attempt));
+    let client = builder(&mock)
+        .data_system(sources)
+        .runtime(clock.runtime())
+        .start()
+        .unwrap();
+    error_with(&client, "HTTP 500");
+    wait_until("the first wait", || wait_of(&client, 0) == secs(100));
 }

@@ -1,7 +1,9 @@
 //! FDv2 and FDv1 on the wire.
 
+use std::sync::mpsc;
+
 use flagkeel::sources::{Fdv1Polling, Fdv1Streaming, Polling, SourceErrorKind, Streaming};
-use flagkeel::{Client, DataSystem, State};
+use flagkeel::{Client, DataSystem, Hook, State, TrackInfo};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService, Request};
 use serde_json::{Value, json};
 
@@ -325,4 +327,32 @@ fn a_directive_on_a_304_counts_and_one_that_says_false_does_not() {
     assert_eq!(mock.request_count(Endpoint::Poll), 2);
     assert!(client.status().directed_for() > Some(secs(1700)));
     assert!(client.status().last_error().is_none());
+}
+
+#[test]
+fn the_environment_id_is_the_latest_from_a_successful_response() {
+    struct Spy(mpsc::Sender<Option<String>>);
+
+    impl Hook for Spy {
+        fn after_track(&self, info: &TrackInfo<'_>) {
+            self.0
+                .send(info.environment_id().map(str::to_owned))
+                .unwrap();
+        }
+    }
+
+    let (mock, (sender, seen)) = (service(), mpsc::channel());
+    for (fault, id) in [
+        (Fault::none(), "first"),
+        (Fault::status(304), "second"),
+        (Fault::status(500), "failed"),
+        (Fault::none(), ""),
+    ] {
+        mock.fault(Endpoint::Poll, fault.header("X-LD-EnvID", id).once());
+    }
+    mock.fault(Endpoint::Poll, Fault::hang());
+    let client = ready(only(&mock, Polling::new().interval(INSTANT)).hook(Spy(sender)));
+    mock.wait_for_requests(Endpoint::Poll, 5);
+    client.track("look", &user());
+    assert_eq!(seen.try_recv().unwrap().as_deref(), Some("second"));
 }
