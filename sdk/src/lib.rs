@@ -22,6 +22,8 @@ mod sdk_key;
 pub mod sources;
 mod status;
 mod store;
+pub mod stores;
+pub mod testing;
 
 pub use client::{Client, ClientBuilder, NotReady};
 pub use config_error::ConfigError;

@@ -1,109 +1,96 @@
 //! From settings to a running client.
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 use super::background::{Background, Epilogue};
+use super::overrides::OverridesFile;
 use super::{Client, ClientBuilder, Control};
 use crate::change_set::ChangeSet;
 use crate::config_error::ConfigError;
-use crate::data_system::{DataSystem, Driver, Ledger};
-use crate::delivery::{Events, Setup};
+use crate::data_system::{Command, DataSystem, Driver, Ledger, Sources};
+use crate::delivery::{Events, Pipeline, Setup};
 use crate::duration::positive;
 use crate::persistence::{Archive, CacheFile};
-use crate::read::{Reader, ReaderParts};
+use crate::read::{Hook, Reader, ReaderParts};
 use crate::retry::Jitter;
-use crate::runtime::{Host, Latch};
+use crate::runtime::{Clock, Host, Latch};
+use crate::sdk_key::SdkKey;
 use crate::sources::{Files, Workshop};
-use crate::status::{Board, Freshness, Origin};
+use crate::status::{Board, Freshness, Origin, State};
 use crate::store::Store;
+use crate::stores::{Lookups, StoreSettings};
 
 impl ClientBuilder {
     /// Starts the client, without waiting for the service; see [`ready`](Client::ready).
     ///
-    /// It needs no runtime. It blocks only to read the cache file and the root certificates.
+    /// It needs no runtime. It blocks only to read local files and the root certificates.
     ///
     /// # Errors
     ///
     /// If a setting cannot work. The message names it and the fix.
     pub fn start(mut self) -> Result<Client, ConfigError> {
         if self.is_offline {
-            (self.data_system, self.events, self.cache_file) =
-                (DataSystem::custom(), Events::off(), None);
+            (self.data_system, self.events) = (DataSystem::custom(), Events::off());
+            (self.cache_file, self.stores) = (None, StoreSettings::default());
         }
-        let key = self.key?;
-        let shared_key = Arc::new(ArcSwap::from_pointee(key.clone()));
-        let close_timeout = positive("close_timeout", self.close_timeout)?;
-
-        let mut workshop = Workshop::new(self.endpoints, self.http, self.identity);
-        let is_on_demand = self.data_system.is_on_demand;
-        let sources = self.data_system.build(&mut workshop)?;
-        let setup = Setup {
-            is_on_demand,
-            pace: sources.first_synchronizer().map(|first| first.spec.pace),
-            has_sources: !sources.is_empty(),
-            has_store: false,
-        };
-        let events = self
-            .events
-            .build(&mut workshop, &shared_key, setup)
-            .map_err(|error| error.within("events"))?;
-        workshop.endpoints.check()?;
-        let archive = self
-            .cache_file
-            .is_some()
-            .then(|| Arc::new(Archive::new(false)));
-        let cache = self
-            .cache_file
-            .zip(archive.clone())
-            .map(|(path, archive)| CacheFile::new(&path, archive));
-        let mut cache = cache.transpose()?;
-
         let host = self
             .runtime
-            .map_or_else(Host::own_thread, |handle| Ok(Host::borrowed(handle)));
-        let host = host.map_err(no_thread)?;
-        let board = Arc::new(Board::new(host.clock()));
+            .take()
+            .map_or_else(Host::own_thread, |handle| Ok(Host::borrowed(handle)))?;
+        let close_timeout = positive("close_timeout", self.close_timeout)?;
+        let (mut control, commands) = Control::new(self.key?, host.clock(), close_timeout);
+        let board = Arc::clone(&control.board);
+
+        let max_file_size = self.http.max_transfer;
+        let workshop = Workshop::new(self.endpoints, self.http, self.identity);
+        let (sources, events) = connect(
+            workshop,
+            self.data_system,
+            self.events,
+            &self.stores,
+            &control,
+        )?;
+        control.delivery = events.as_ref().map(|events| events.handle.clone());
+
         let (retire, retired) = mpsc::unbounded_channel();
         let store = Arc::new(Store::new(move |old| drop(retire.send(old))));
-        let delivery = events.as_ref().map(|events| events.handle.clone());
-        let reader = Reader::new(ReaderParts {
-            store: Arc::clone(&store),
-            hooks: self.hooks.into_iter().map(|hook| hook.0).collect(),
-            recorder: delivery
-                .as_ref()
-                .map(|delivery| Arc::clone(&delivery.recorder)),
-            offline: self.is_offline,
-        });
+        let archive = (self.cache_file.is_some() || self.stores.is_written_to())
+            .then(Arc::<Archive>::default);
+        let (ledger, cache) = preload(
+            &store,
+            archive.clone(),
+            self.cache_file,
+            self.file_data,
+            &control,
+        )?;
+        let overrides = self
+            .overrides_file
+            .map(|path| OverridesFile::open(path, max_file_size, Arc::clone(&store)));
+        let overrides = overrides
+            .transpose()
+            .map_err(|error| error.within("`overrides_file`"))?;
+        let stores = self
+            .stores
+            .build(&store, archive, &board, !sources.is_empty())?;
 
-        let mut ledger = Ledger::new(store, archive, key.clone());
-        if let Some((data, age)) = cache.as_mut().and_then(|cache| cache.load(&key, &board)) {
-            preload(
-                &mut ledger,
-                &board,
-                &data,
-                Origin::Cache,
-                Freshness::aged(board.now(), age),
-            );
-        }
-        if let Some(data) = self.file_data {
-            let origin = Origin::Source {
-                name: Files::NAME.into(),
-            };
-            preload(
-                &mut ledger,
-                &board,
-                &data,
-                origin,
-                Freshness::as_of(board.now()),
-            );
-        }
-        let on_environment = {
-            let reader = reader.clone();
-            move |id: &str| reader.set_environment_id(id)
-        };
+        let reader = Reader::new(ReaderParts {
+            store,
+            hooks: self.hooks.into_iter().map(|hook| hook.0).collect(),
+            recorder: events
+                .as_ref()
+                .map(|events| Arc::clone(&events.handle.recorder)),
+            lookups: stores
+                .as_ref()
+                .map(|stores| stores.lookups.clone())
+                .unwrap_or_default(),
+        });
+        let hooks = reader.clone();
+        let on_environment = move |id: &str| hooks.set_environment_id(id);
         let driver = Driver::new(
             sources,
             ledger,
@@ -111,28 +98,18 @@ impl ClientBuilder {
             Jitter::random(),
             on_environment,
         );
-
-        let (commander, commands) = mpsc::unbounded_channel();
-        let control = Control {
-            board: Arc::clone(&board),
-            key: shared_key,
-            commands: commander,
-            delivery,
-            shutdown: Latch::default(),
-            finished: Latch::default(),
-            close_timeout,
-        };
         let background = Background {
             driver,
             commands,
             events,
             cache,
+            stores,
+            overrides,
             retired,
             board,
         };
-        let work = background.run(control.shutdown.clone(), close_timeout);
-        host.run(work, Epilogue::new(&control, reader.clone()))
-            .map_err(no_thread)?;
+        let work = background.start(control.shutdown.clone(), close_timeout)?;
+        host.run(work, Epilogue::new(&control, reader.clone()))?;
         Ok(Client {
             reader,
             control: Arc::new(control),
@@ -140,20 +117,108 @@ impl ClientBuilder {
     }
 }
 
-fn preload(
-    ledger: &mut Ledger,
-    board: &Board,
-    data: &ChangeSet,
-    origin: Origin,
-    freshness: Freshness,
-) {
-    ledger.preload(data);
-    board.update(|facts| {
-        (facts.origin, facts.freshness) = (Some(origin), freshness);
-        facts.undecodable = ledger.undecodable();
-    });
+/// Builds all that talks to the service.
+fn connect(
+    mut workshop: Workshop,
+    data_system: DataSystem,
+    events: Events,
+    stores: &StoreSettings,
+    control: &Control,
+) -> Result<(Sources, Option<Pipeline>), ConfigError> {
+    let is_on_demand = data_system.is_on_demand;
+    let sources = data_system.build(&mut workshop)?;
+    let setup = Setup {
+        is_on_demand,
+        pace: sources.first_synchronizer().map(|first| first.spec.pace),
+        has_sources: !sources.is_empty(),
+        has_store: stores.flags.is_some(),
+    };
+    let events = events
+        .build(&mut workshop, &control.key, setup)
+        .map_err(|error| error.within("events"))?;
+    workshop.endpoints.check()?;
+    Ok((sources, events))
 }
 
-fn no_thread(error: std::io::Error) -> ConfigError {
-    ConfigError::new(format!("the background thread cannot be started: {error}"))
+/// Fills memory with what can be served before any source has run.
+fn preload(
+    store: &Arc<Store>,
+    archive: Option<Arc<Archive>>,
+    cache_file: Option<PathBuf>,
+    file_data: Option<ChangeSet>,
+    Control { board, key, .. }: &Control,
+) -> Result<(Ledger, Option<CacheFile>), ConfigError> {
+    let key = SdkKey::clone(&key.load());
+    let cache = cache_file
+        .zip(archive.clone())
+        .map(|(path, archive)| CacheFile::new(&path, archive));
+    let mut cache = cache.transpose()?;
+    let cached = cache.as_mut().and_then(|cache| cache.load(&key, board));
+    let cached = cached.map(|(data, age)| (data, age, Origin::Cache));
+    let from_file = file_data.map(|data| {
+        (
+            data,
+            Duration::ZERO,
+            Origin::Source {
+                name: Files::NAME.into(),
+            },
+        )
+    });
+
+    let mut ledger = Ledger::new(Arc::clone(store), archive, key);
+    if let Some((data, age, origin)) = cached.or(from_file) {
+        ledger.preload(&data);
+        board.update(|facts| {
+            (facts.origin, facts.freshness) = (Some(origin), Freshness::aged(board.now(), age));
+            facts.undecodable = ledger.undecodable();
+        });
+    }
+    Ok((ledger, cache))
+}
+
+impl Control {
+    fn new(
+        key: SdkKey,
+        clock: Clock,
+        close_timeout: Duration,
+    ) -> (Self, mpsc::UnboundedReceiver<Command>) {
+        let (commands, receiver) = mpsc::unbounded_channel();
+        let control = Self {
+            board: Arc::new(Board::new(clock)),
+            key: Arc::new(ArcSwap::from_pointee(key)),
+            commands,
+            delivery: None,
+            shutdown: Latch::default(),
+            finished: Latch::default(),
+            close_timeout,
+        };
+        (control, receiver)
+    }
+}
+
+impl Client {
+    /// A ready client with no flags and no background work, whose store the caller writes to.
+    pub(crate) fn detached(hook: Arc<dyn Hook>) -> Self {
+        let store = Arc::new(Store::new(drop));
+        store.commit(store.prepare(&ChangeSet::full()));
+        let (control, _) = Control::new(SdkKey::none(), Clock::default(), Duration::ZERO);
+        control.finished.release();
+        control.board.update(|facts| {
+            facts.enter(State::Valid);
+            (facts.is_initialised, facts.freshness) = (true, Freshness::Live);
+            facts.origin = Some(Origin::Source {
+                name: "test".into(),
+            });
+        });
+        let parts = ReaderParts {
+            store,
+            hooks: vec![hook],
+            recorder: None,
+            lookups: Lookups::default(),
+        };
+        Self {
+            reader: Reader::new(parts),
+            control: Arc::new(control),
+        }
+    }
 }

@@ -1,83 +1,106 @@
 //! Everything that a client does in the background, as one task.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::sleep;
 
 use super::Control;
+use super::overrides::OverridesFile;
+use crate::config_error::ConfigError;
 use crate::data_system::{Command, Driver};
-use crate::delivery::Pipeline;
+use crate::delivery::{Diagnostics, Pipeline};
 use crate::persistence::CacheFile;
 use crate::read::Reader;
 use crate::runtime::{Latch, blocking};
 use crate::status::Board;
 use crate::store::Retired;
+use crate::stores::StoreWork;
 
 pub(super) struct Background {
     pub(super) driver: Driver,
     pub(super) commands: UnboundedReceiver<Command>,
     pub(super) events: Option<Pipeline>,
     pub(super) cache: Option<CacheFile>,
+    pub(super) stores: Option<StoreWork>,
+    pub(super) overrides: Option<OverridesFile>,
     pub(super) retired: UnboundedReceiver<Retired>,
     pub(super) board: Arc<Board>,
 }
 
 impl Background {
-    pub(super) async fn run(self, shutdown: Latch, close_timeout: Duration) {
+    /// Starts the stores' thread, if there is one, and gives the rest of the work to run.
+    pub(super) fn start(
+        mut self,
+        shutdown: Latch,
+        close_timeout: Duration,
+    ) -> Result<impl Future<Output = ()> + Send + 'static, ConfigError> {
+        // A little less than `close` waits, so that it finds the work ended and the losses counted.
+        let grace = close_timeout * 19 / 20;
+        let sources_stopped = Latch::default();
+        let stop_stores = sources_stopped.release_on_drop();
+        let stores = self
+            .stores
+            .take()
+            .map(|stores| stores.start(sources_stopped.clone(), grace));
+        let stores_finished = stores.transpose()?;
+        Ok(async move {
+            let _however_this_ends = stop_stores;
+            let stores_finished = OptionFuture::from(stores_finished.as_ref().map(Latch::released));
+            let work = async {
+                tokio::join!(
+                    self.run(&shutdown, &sources_stopped, grace),
+                    stores_finished
+                )
+            };
+            if shutdown.with_grace(grace, work).await.is_none() {
+                tracing::warn!("closing took too long, and was cut short");
+            }
+        })
+    }
+
+    async fn run(self, shutdown: &Latch, sources_stopped: &Latch, grace: Duration) {
         let Self {
             driver,
             commands,
             events,
             cache,
+            overrides,
             retired,
             board,
+            ..
         } = self;
-        // A little less than `close` waits, so that it finds the work ended and the losses counted.
-        let grace = close_timeout * 19 / 20;
-        let sources_stopped = Latch::default();
+        let (courier, diagnostics) = events
+            .map(|events| (events.courier, events.diagnostics))
+            .unzip();
         let sources = async {
-            driver.run(&shutdown, commands).await;
+            driver.run(shutdown, commands).await;
             sources_stopped.release();
         };
-        let cache = cache.map(|cache| cache.run(&board, &sources_stopped));
-        let events = events.map(
-            |Pipeline {
-                 courier,
-                 diagnostics,
-                 ..
-             }| async {
-                let diagnostics =
-                    OptionFuture::from(diagnostics.map(|diagnostics| diagnostics.run()));
-                tokio::join!(
-                    courier.run(&shutdown, grace),
-                    shutdown.unless_released(diagnostics)
-                );
-            },
-        );
-        let out_of_time = async {
-            shutdown.released().await;
-            sleep(grace).await;
+        let endless = async {
+            tokio::join!(
+                free(retired),
+                OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
+                OptionFuture::from(overrides.map(|file| file.follow(&board))),
+            )
         };
-        tokio::select! {
-            _ = async { tokio::join!(sources, OptionFuture::from(cache), OptionFuture::from(events)) } => {}
-            () = out_of_time => tracing::warn!("closing took too long, and was cut short"),
-            () = free(retired) => {}
-        }
+        tokio::join!(
+            sources,
+            OptionFuture::from(cache.map(|cache| cache.run(&board, sources_stopped))),
+            OptionFuture::from(courier.map(|courier| courier.run(shutdown, grace))),
+            shutdown.unless_released(endless),
+        );
     }
 }
 
-/// Frees replaced flags, which the last request to read them would otherwise have to. Never ends.
+/// Frees replaced flags, which the last request to read them would otherwise have to.
 async fn free(mut retired: UnboundedReceiver<Retired>) {
     let mut batch = Vec::new();
     while retired.recv_many(&mut batch, usize::MAX).await > 0 {
         let old = std::mem::take(&mut batch);
         blocking(move || drop(old)).await;
     }
-    pending().await
 }
 
 /// Tells everyone that the background work is over, when it is dropped, however that came about.

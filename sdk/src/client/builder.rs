@@ -15,6 +15,7 @@ use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
 use crate::read::Hook;
 use crate::sdk_key::SdkKey;
 use crate::sources::Files;
+use crate::stores::{BigSegments, PersistentStore, StoreSettings};
 
 /// Configures a [`Client`](super::Client). No setter fails; [`start`](Self::start) reports any mistake.
 #[derive(Debug)]
@@ -28,6 +29,8 @@ pub struct ClientBuilder {
     pub(super) events: Events,
     pub(super) hooks: Vec<Callback<dyn Hook>>,
     pub(super) cache_file: Option<PathBuf>,
+    pub(super) stores: StoreSettings,
+    pub(super) overrides_file: Option<PathBuf>,
     /// What the files said when the client was made from them.
     pub(super) file_data: Option<ChangeSet>,
     pub(super) close_timeout: Duration,
@@ -46,6 +49,8 @@ impl ClientBuilder {
             events: Events::default(),
             hooks: Vec::new(),
             cache_file: None,
+            stores: StoreSettings::default(),
+            overrides_file: None,
             file_data: None,
             close_timeout: Duration::from_secs(5),
             runtime: None,
@@ -117,6 +122,28 @@ impl ClientBuilder {
         self
     }
 
+    /// Reads flags from a database, such as Redis, until a source has delivered live ones.
+    pub fn store(mut self, store: PersistentStore) -> Self {
+        self.stores.flags = Some(store);
+        self
+    }
+
+    /// Looks up the members of big segments. Without this, only such a segment's rules apply.
+    pub fn big_segments(mut self, big_segments: BigSegments) -> Self {
+        self.stores.big_segments = Some(big_segments);
+        self
+    }
+
+    /// Lays the flags of this file over the service's, and follows its changes.
+    ///
+    /// It is a flag file, as [`Files`] reads, without `segments`. It need not exist: make it to
+    /// override flags, and delete it to stop. [`set_override`](super::Client::set_override), which
+    /// outranks it, says what overriding does.
+    pub fn overrides_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.overrides_file = Some(path.into());
+        self
+    }
+
     /// Adds a hook after those already there.
     pub fn hook(mut self, hook: impl Hook) -> Self {
         self.hooks.push(Callback(Arc::new(hook)));
@@ -154,7 +181,8 @@ impl ClientBuilder {
         self
     }
 
-    /// With `true`, the client uses no network, file or store, and every read gives its default.
+    /// With `true`, the client uses no network, cache or store, and every flag that is not
+    /// overridden gives its default.
     pub fn offline(mut self, offline: bool) -> Self {
         self.is_offline = offline;
         self

@@ -2,8 +2,10 @@
 
 mod assemble;
 mod background;
+mod big_segments;
 mod builder;
 mod lifecycle;
+mod overrides;
 mod ready;
 
 use std::path::PathBuf;
@@ -23,7 +25,7 @@ use crate::read::{Reader, secure_mode_hash};
 use crate::runtime::Latch;
 use crate::sdk_key::SdkKey;
 use crate::sources::Files;
-use crate::status::{Board, Status, StatusChanges};
+use crate::status::{Board, Outlook, Status, StatusChanges};
 
 /// A handle to the SDK. Make one per environment and clone it; clones are cheap and share everything.
 ///
@@ -103,6 +105,7 @@ impl Client {
     ///
     /// A wait that a server asked for, with `Retry-After` or a directive, still holds.
     pub fn retry_now(&self) {
+        self.expect_attempts();
         self.command(Command::RetryNow);
         self.control
             .delivery
@@ -124,6 +127,7 @@ impl Client {
         if *self.control.key.swap(Arc::new(key.clone())) == key {
             return Ok(());
         }
+        self.expect_attempts();
         self.command(Command::ChangeKey(Arc::clone(&self.control.key)));
         if let Some(delivery) = &self.control.delivery {
             delivery.recorder.forget_contexts();
@@ -135,6 +139,13 @@ impl Client {
     #[inline]
     pub(crate) fn reader(&self) -> &Reader {
         &self.reader
+    }
+
+    /// So that a `ready` on the next line does not give up on parks that are about to end.
+    fn expect_attempts(&self) {
+        self.control
+            .board
+            .update(|facts| facts.plan.outlook = Outlook::Trying);
     }
 
     fn command(&self, command: Command) {

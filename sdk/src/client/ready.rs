@@ -63,9 +63,14 @@ impl Client {
         if is_fresh(&self.status()) {
             return Ok(());
         }
-        let (answer, has_fetched) = oneshot::channel();
-        self.command(Command::Refresh(answer));
-        let has_fetched = within(timeout, has_fetched).await == Some(Ok(true));
+        let ask = || async {
+            let (answer, has_fetched) = oneshot::channel();
+            self.command(Command::Refresh(answer));
+            has_fetched.await == Ok(true)
+        };
+        // The first may join a round whose data came before this call. After a failure the second
+        // costs nothing, since the sources are then waiting.
+        let has_fetched = within(timeout, async { ask().await || ask().await }).await == Some(true);
         let status = self.status();
         if has_fetched || is_fresh(&status) {
             Ok(())

@@ -14,6 +14,7 @@ pub(crate) trait BigSegmentLookup {
 }
 
 /// The big segment store's answer for one key.
+#[derive(Clone, Debug)]
 pub(crate) struct Membership {
     pub(crate) status: BigSegmentsStatus,
     /// Whether the key is included or excluded, by segment reference such as `beta.g7`.

@@ -11,11 +11,11 @@ mod tests;
 use std::ptr;
 use std::sync::Arc;
 
-use crate::context::Context;
+use crate::context::{Context, same_json};
 use crate::model::{Choice, Entry, Flag, Key};
 use crate::store::Snapshot;
-pub(crate) use big_segments::BigSegmentLookup;
 use big_segments::BigSegments;
+pub(crate) use big_segments::{BigSegmentLookup, Membership};
 pub(crate) use outcome::{Cause, Outcome};
 pub use reason::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
 
@@ -134,6 +134,13 @@ impl<'a> Evaluation<'a, '_> {
         let path = self.enter(&flag.key, path)?;
         let outcome = self.flag(flag, &path)?;
         (self.on_prerequisite)(Prerequisite { flag, outcome, of });
+        if self.snapshot.is_overridden(key) {
+            // The index is one of the service's flag, so only the values can be compared.
+            let original = self.snapshot.original_flag(key);
+            let needed = original.and_then(|original| original.variations.get(variation as usize));
+            let pair = needed.zip(outcome.value(flag.live()));
+            return Ok(pair.is_some_and(|(needed, given)| same_json(needed.json(), given.json())));
+        }
         Ok(outcome.cause != Cause::Off && outcome.variation == Some(variation))
     }
 

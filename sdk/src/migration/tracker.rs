@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::context::Context;
 use crate::events::{Recorder, is_sampled};
 use crate::read::{Detail, Reader, Request};
+use crate::stores::Need;
 
 impl Client {
     /// Reads a migration flag. Returns the stage, and a tracker for one operation at that stage.
@@ -72,7 +73,7 @@ impl Tracker {
         context: &Context,
         default: Stage,
     ) -> (Stage, Self) {
-        let snapshot = reader.store().load();
+        let snapshot = reader.snapshot(Need::Flag(key));
         let request = Request::new("migration_variation", key, context);
         // Serde would also take an object with one member for an enum.
         let to_stage = |json: &Value| Stage::deserialize(json).ok().filter(|_| json.is_string());

@@ -146,6 +146,14 @@ impl Item {
         }
     }
 
+    /// Why the item could not be decoded, if it could not.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Flag(flag) => flag.failure(),
+            Self::Segment(segment) => segment.failure(),
+        }
+    }
+
     /// The flags and segments that this item refers to directly, with repeats.
     pub(crate) fn references(&self) -> Vec<(ItemKind, &Key)> {
         match self {

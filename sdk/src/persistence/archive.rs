@@ -15,23 +15,24 @@ use tokio::sync::watch;
 use crate::change_set::{Action, Change, ChangeSet, ItemKind};
 use crate::sdk_key::SdkKey;
 
-pub(super) type Items = BTreeMap<(ItemKind, Arc<str>), Arc<RawValue>>;
+pub(crate) type Items = BTreeMap<(ItemKind, Arc<str>), Arc<RawValue>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Archive {
     state: Mutex<State>,
     touched: watch::Sender<()>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct State {
     contents: Option<Contents>,
     /// The contents are what memory holds. Not so after file data or a change of key.
     is_following: bool,
     /// A source has vouched for the contents. Not so while they are only the cache file's.
     is_vouched_for: bool,
-    /// `None` if there is no store to write to.
-    unstored: Option<Unstored>,
+    /// The changes since a store was last given the contents. `None` if it needs them all, or if
+    /// there is no store.
+    unstored: Option<Items>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,27 +51,13 @@ pub(super) struct Stamp {
 
 /// What a persistent store has not been given yet.
 #[derive(Debug)]
-pub(super) enum Unstored {
-    Everything,
+pub(crate) enum Unstored {
+    Everything(Items),
     /// With a tombstone for each deletion.
     Changes(Items),
 }
 
 impl Archive {
-    pub(crate) fn new(feeds_a_store: bool) -> Self {
-        let unstored = feeds_a_store.then_some(Unstored::Everything);
-        let state = State {
-            contents: None,
-            is_following: false,
-            is_vouched_for: false,
-            unstored,
-        };
-        Self {
-            state: Mutex::new(state),
-            touched: watch::Sender::default(),
-        }
-    }
-
     /// Starts from what the cache file held.
     pub(super) fn restore(&self, contents: Contents) {
         let mut state = self.state.lock();
@@ -89,10 +76,7 @@ impl Archive {
         let mut items = earlier.map(|contents| contents.items).unwrap_or_default();
         if changes.replaces_all {
             items.clear();
-            state
-                .unstored
-                .iter_mut()
-                .for_each(|unstored| *unstored = Unstored::Everything);
+            state.unstored = None;
         }
         for change in changes.changes {
             apply(change, &mut items, state.unstored.as_mut());
@@ -126,8 +110,31 @@ impl Archive {
     }
 
     /// Wakes its holder after each commit or confirmation.
-    pub(super) fn subscribe(&self) -> watch::Receiver<()> {
+    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
         self.touched.subscribe()
+    }
+
+    /// Whether there are contents that a store may be given.
+    pub(crate) fn is_vouched_for(&self) -> bool {
+        self.state.lock().is_vouched_for
+    }
+
+    pub(crate) fn take_unstored(&self) -> Unstored {
+        let mut state = self.state.lock();
+        let everything = |state: &State| {
+            state
+                .contents
+                .as_ref()
+                .map(|contents| contents.items.clone())
+        };
+        match state.unstored.replace(Items::new()) {
+            Some(changes) => Unstored::Changes(changes),
+            None => Unstored::Everything(everything(&state).unwrap_or_default()),
+        }
+    }
+
+    pub(crate) fn mark_unstored(&self) {
+        self.state.lock().unstored = None;
     }
 
     pub(super) fn stamp(&self) -> Option<Stamp> {
@@ -139,7 +146,7 @@ impl Archive {
     }
 }
 
-fn apply(Change { kind, key, action }: Change, items: &mut Items, unstored: Option<&mut Unstored>) {
+fn apply(Change { kind, key, action }: Change, items: &mut Items, unstored: Option<&mut Items>) {
     let id = (kind, Arc::from(key));
     let json: Arc<RawValue> = match action {
         Action::Put(json) => {
@@ -153,7 +160,7 @@ fn apply(Change { kind, key, action }: Change, items: &mut Items, unstored: Opti
             to_raw_value(&tombstone).unwrap_or_default().into()
         }
     };
-    if let Some(Unstored::Changes(changes)) = unstored {
+    if let Some(changes) = unstored {
         changes.insert(id, json);
     }
 }

@@ -3,5 +3,5 @@
 mod archive;
 mod cache;
 
-pub(crate) use self::archive::Archive;
+pub(crate) use self::archive::{Archive, Items, Unstored};
 pub(crate) use self::cache::CacheFile;

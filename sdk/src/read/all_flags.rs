@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::reader::Answer;
-use super::{Detail, Reader, Reason};
+use super::{Detail, Reason};
 use crate::client::Client;
 use crate::context::Context;
 use crate::eval::{self, FlagEntry, Outcome, Scope};
@@ -84,31 +84,31 @@ struct State {
     outcome: Outcome,
     /// How many of the flag's own prerequisites were evaluated. They are always its first.
     prerequisites: usize,
+    is_override: bool,
 }
 
 impl Client {
     /// Evaluates every flag for a context. This runs no hooks and records no events.
     pub fn all_flags(&self, context: &Context, options: AllFlagsOptions) -> AllFlags {
-        AllFlags::evaluate(
-            self.reader(),
-            self.reader().store().snapshot(),
-            context,
-            options,
-        )
+        self.for_context(context).all_flags(options)
     }
 }
 
 impl AllFlags {
+    /// `scope` is on `snapshot`.
     pub(super) fn evaluate(
-        reader: &Reader,
         snapshot: Arc<Snapshot>,
-        context: &Context,
+        scope: Scope<'_>,
         options: AllFlagsOptions,
     ) -> Self {
+        // An override is as visible to browsers as the flag it stands in for.
         let wanted = |entry: &&FlagEntry| {
-            !options.client_side_only || entry.live().is_some_and(|flag| flag.client_side)
+            !options.client_side_only
+                || snapshot
+                    .original_flag(&entry.key)
+                    .is_some_and(|flag| flag.client_side)
         };
-        let states = reader.scope(&snapshot, context).map(|scope| {
+        let states = snapshot.has_data().then(|| {
             // Listing the flags first lets the table be allocated once.
             let flags: Vec<_> = snapshot.flags().filter(wanted).collect();
             flags
@@ -162,7 +162,7 @@ impl AllFlags {
         let with_reason = details && (self.options.with_reasons || outcome.tracks_reason);
         let prerequisites = flag.into_iter().flat_map(|flag| &flag.prerequisites);
         Metadata {
-            variation: outcome.variation,
+            variation: outcome.variation.filter(|_| !state.is_override),
             version: details.then_some(entry.version),
             reason: with_reason.then(|| outcome.reason(flag)),
             track_events,
@@ -185,6 +185,7 @@ impl State {
         Self {
             outcome,
             prerequisites,
+            is_override: scope.snapshot.is_overridden(&entry.key),
         }
     }
 
@@ -192,6 +193,7 @@ impl State {
         Answer {
             entry: Some(entry),
             outcome: self.outcome,
+            is_override: self.is_override,
         }
     }
 }

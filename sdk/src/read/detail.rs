@@ -27,4 +27,8 @@ pub struct Detail<T> {
     pub reason: Reason,
     /// The version of the flag. `None` if no flag was found.
     pub flag_version: Option<u64>,
+    /// Whether a [local override](crate::Client::set_override) gave the value. There is then no
+    /// index and no version.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_override: bool,
 }

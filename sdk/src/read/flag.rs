@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{Detail, Request};
 use crate::client::Client;
 use crate::context::Context;
+use crate::stores::Need;
 
 /// A flag's key, type and default, declared once.
 ///
@@ -79,7 +80,11 @@ impl Client {
     pub fn get<T: DeserializeOwned + Serialize>(&self, flag: &Flag<T>, context: &Context) -> T {
         let (reader, request) = (self.reader(), Request::new("get", flag.key, context));
         reader
-            .read_or_else(&reader.store().load(), request, flag.default)
+            .read_or_else(
+                &reader.snapshot(Need::Flag(request.key)),
+                request,
+                flag.default,
+            )
             .0
     }
 
@@ -92,7 +97,9 @@ impl Client {
         default: T,
     ) -> T {
         let (reader, request) = (self.reader(), Request::new("variation", key, context));
-        reader.read_or(&reader.store().load(), request, default).0
+        reader
+            .read_or(&reader.snapshot(Need::Flag(request.key)), request, default)
+            .0
     }
 
     /// Like [`get`](Self::get), and also says how the value was reached.
@@ -102,7 +109,7 @@ impl Client {
         context: &Context,
     ) -> Detail<T> {
         let request = Request::new("detail", flag.key, context).with_reason();
-        let snapshot = self.reader().store().load();
+        let snapshot = self.reader().snapshot(Need::Flag(request.key));
         let (value, answer) = self.reader().read_or_else(&snapshot, request, flag.default);
         answer.detail(value)
     }
@@ -115,7 +122,7 @@ impl Client {
         default: T,
     ) -> Detail<T> {
         let request = Request::new("variation_detail", key, context).with_reason();
-        let snapshot = self.reader().store().load();
+        let snapshot = self.reader().snapshot(Need::Flag(request.key));
         let (value, answer) = self.reader().read_or(&snapshot, request, default);
         answer.detail(value)
     }

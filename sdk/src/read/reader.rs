@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arc_swap::Guard;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,10 +10,13 @@ use super::convert::{from_json, to_json};
 use super::hooks::Hooks;
 use super::{Detail, Hook};
 use crate::context::Context;
-use crate::eval::{self, Cause, EvalError, FlagEntry, Outcome, Prerequisite, Scope};
+use crate::eval::{
+    self, BigSegmentLookup, Cause, EvalError, FlagEntry, Outcome, Prerequisite, Scope,
+};
 use crate::events::{Evaluation, Recorder};
 use crate::model::{self, Variation};
 use crate::store::{Snapshot, Store};
+use crate::stores::{Lookups, Memberships, Need};
 
 /// What a [`Reader`] is made from.
 pub(crate) struct ReaderParts {
@@ -21,8 +25,7 @@ pub(crate) struct ReaderParts {
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     /// `None` if events are off.
     pub(crate) recorder: Option<Arc<Recorder>>,
-    /// Every read gives its default, and nothing is recorded.
-    pub(crate) offline: bool,
+    pub(crate) lookups: Lookups,
 }
 
 /// Everything that a flag read needs. Clones share it, and do not keep the client running.
@@ -34,7 +37,7 @@ struct Shared {
     store: Arc<Store>,
     hooks: Hooks,
     recorder: Option<Arc<Recorder>>,
-    offline: bool,
+    lookups: Lookups,
 }
 
 /// One call to read one flag.
@@ -45,6 +48,8 @@ pub(crate) struct Request<'a> {
     pub(super) context: &'a Context,
     /// Whether events carry the reason.
     with_reason: bool,
+    /// Big segment memberships that were looked up in advance.
+    pub(super) memberships: Option<&'a Memberships>,
 }
 
 impl<'a> Request<'a> {
@@ -56,6 +61,7 @@ impl<'a> Request<'a> {
             key,
             context,
             with_reason: false,
+            memberships: None,
         }
     }
 
@@ -74,6 +80,7 @@ pub(crate) struct Answer<'s> {
     /// `None` if no flag was found.
     pub(crate) entry: Option<&'s FlagEntry>,
     pub(super) outcome: Outcome,
+    pub(super) is_override: bool,
 }
 
 impl<'s> Answer<'s> {
@@ -90,9 +97,17 @@ impl<'s> Answer<'s> {
     pub(crate) fn detail<T>(self, value: T) -> Detail<T> {
         Detail {
             value,
-            variation_index: self.outcome.variation.map(|index| index as usize),
+            variation_index: self
+                .outcome
+                .variation
+                .filter(|_| !self.is_override)
+                .map(|index| index as usize),
             reason: self.outcome.reason(self.flag()),
-            flag_version: self.entry.map(|entry| entry.version),
+            flag_version: self
+                .entry
+                .filter(|_| !self.is_override)
+                .map(|entry| entry.version),
+            is_override: self.is_override,
         }
     }
 
@@ -100,6 +115,7 @@ impl<'s> Answer<'s> {
         Self {
             entry: None,
             outcome: Outcome::error(error),
+            is_override: false,
         }
     }
 }
@@ -109,8 +125,8 @@ impl Reader {
         Self(Arc::new(Shared {
             store: parts.store,
             hooks: Hooks::new(parts.hooks),
-            recorder: parts.recorder.filter(|_| !parts.offline),
-            offline: parts.offline,
+            recorder: parts.recorder,
+            lookups: parts.lookups,
         }))
     }
 
@@ -127,6 +143,20 @@ impl Reader {
     #[inline]
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    /// The snapshot to evaluate on: memory's or, until that has live flags, a persistent store's.
+    #[inline]
+    pub(crate) fn snapshot(&self, need: Need<'_>) -> Guard<Arc<Snapshot>> {
+        let memory = self.0.store.load();
+        match &self.0.lookups.flags {
+            None => memory,
+            Some(stored) => stored.snapshot(memory, need),
+        }
+    }
+
+    pub(crate) fn lookups(&self) -> &Lookups {
+        &self.0.lookups
     }
 
     pub(crate) fn recorder(&self) -> Option<&Arc<Recorder>> {
@@ -196,7 +226,9 @@ impl Reader {
         if value.is_none() {
             answer = without_value(answer, request.key);
         }
-        if let Some(recorder) = &self.0.recorder {
+        if let Some(recorder) = &self.0.recorder
+            && !answer.is_override
+        {
             recorder.evaluation(&Evaluation {
                 key: request.key,
                 flag: answer.entry,
@@ -210,33 +242,49 @@ impl Reader {
         (value, answer)
     }
 
-    /// What flags are evaluated against, or `None` if the client is not ready.
+    /// What flags are evaluated against.
     #[inline]
     pub(super) fn scope<'s>(
-        &self,
+        &'s self,
         snapshot: &'s Snapshot,
         context: &'s Context,
-    ) -> Option<Scope<'s>> {
-        (snapshot.has_data() && !self.0.offline).then_some(Scope {
+        memberships: Option<&'s Memberships>,
+    ) -> Scope<'s> {
+        let big_segments = match (memberships, &self.0.lookups.big_segments) {
+            (Some(memberships), _) => Some(memberships as &dyn BigSegmentLookup),
+            (None, store) => store.as_ref().map(|store| store as &dyn BigSegmentLookup),
+        };
+        Scope {
             snapshot,
             context,
-            big_segments: None,
-        })
+            big_segments,
+        }
     }
 
     /// Finds and evaluates the flag, and records its prerequisites.
     fn evaluate<'s>(&self, snapshot: &'s Snapshot, request: &Request<'_>) -> Answer<'s> {
-        let Some(scope) = self.scope(snapshot, request.context) else {
-            return Answer::error(EvalError::ClientNotReady);
-        };
         let Some(entry) = snapshot.find_flag(request.key) else {
-            return Answer::error(EvalError::FlagNotFound);
+            return Answer::error(self.why_missing(snapshot));
         };
-        let mut record =
-            |prerequisite: Prerequisite<'_>| self.record_prerequisite(request, &prerequisite);
+        let mut record = |prerequisite: Prerequisite<'_>| {
+            if !snapshot.is_overridden(&prerequisite.flag.key) {
+                self.record_prerequisite(request, &prerequisite);
+            }
+        };
+        let scope = self.scope(snapshot, request.context, request.memberships);
         Answer {
             entry: Some(entry),
             outcome: eval::evaluate(scope, entry, &mut record),
+            is_override: snapshot.is_overridden(&entry.key),
+        }
+    }
+
+    #[cold]
+    fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
+        match &self.0.lookups.flags {
+            _ if snapshot.has_data() => EvalError::FlagNotFound,
+            Some(stored) if stored.is_failing() => EvalError::Exception,
+            _ => EvalError::ClientNotReady,
         }
     }
 

@@ -13,6 +13,7 @@ use crate::change_set::{ChangeSet, ItemKind};
 use crate::context::Context;
 use crate::events::{Recorder, RecorderSettings};
 use crate::store::Store;
+use crate::stores::Lookups;
 
 pub(crate) struct Rig {
     pub(crate) store: Arc<Store>,
@@ -36,7 +37,7 @@ impl Rig {
             store: Arc::clone(&store),
             hooks,
             recorder: Some(Arc::clone(&recorder)),
-            offline: false,
+            lookups: Lookups::default(),
         });
         Self {
             store,

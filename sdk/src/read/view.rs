@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arc_swap::Guard;
+use futures_util::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,6 +11,7 @@ use super::{AllFlags, AllFlagsOptions, Detail, Flag, Reader, Request};
 use crate::client::Client;
 use crate::context::Context;
 use crate::store::Snapshot;
+use crate::stores::{Memberships, Need};
 
 /// The flags of one moment, for one context.
 ///
@@ -31,6 +34,7 @@ pub struct ContextView {
     reader: Reader,
     snapshot: Arc<Snapshot>,
     context: Context,
+    memberships: Option<Memberships>,
 }
 
 impl Client {
@@ -38,15 +42,48 @@ impl Client {
     pub fn for_context(&self, context: &Context) -> ContextView {
         ContextView::new(self.reader(), context)
     }
+
+    /// Like [`for_context`](Self::for_context), for async code whose client has a
+    /// [store](crate::stores). It does the lookups here, so no read of the view ever blocks.
+    ///
+    /// Without a store it is ready at once.
+    pub async fn for_context_async(&self, context: &Context) -> ContextView {
+        let (reader, lookups) = (self.reader().clone(), self.reader().lookups());
+        let memory = reader.store().snapshot();
+        let stored = lookups
+            .flags
+            .as_ref()
+            .map(|stored| stored.whole_snapshot(Arc::clone(&memory)));
+        let memberships = lookups
+            .big_segments
+            .as_ref()
+            .map(|store| store.memberships(context));
+        let (stored, memberships) =
+            join(OptionFuture::from(stored), OptionFuture::from(memberships)).await;
+        ContextView {
+            reader,
+            snapshot: stored.unwrap_or(memory),
+            context: context.clone(),
+            memberships,
+        }
+    }
 }
 
 impl ContextView {
     pub(crate) fn new(reader: &Reader, context: &Context) -> Self {
         Self {
             reader: reader.clone(),
-            snapshot: reader.store().snapshot(),
+            snapshot: Guard::into_inner(reader.snapshot(Need::Everything)),
             context: context.clone(),
+            memberships: None,
         }
+    }
+
+    #[inline]
+    fn request<'a>(&'a self, method: &'static str, key: &'a str) -> Request<'a> {
+        let mut request = Request::new(method, key, &self.context);
+        request.memberships = self.memberships.as_ref();
+        request
     }
 
     /// Returns the context that flags are evaluated for.
@@ -57,7 +94,7 @@ impl ContextView {
     /// Like [`Client::get`].
     #[inline]
     pub fn get<'a, T: Deserialize<'a> + Serialize>(&'a self, flag: &Flag<T>) -> T {
-        let request = Request::new("get", flag.key, &self.context);
+        let request = self.request("get", flag.key);
         self.reader
             .read_or_else(&self.snapshot, request, flag.default)
             .0
@@ -66,13 +103,13 @@ impl ContextView {
     /// Like [`Client::variation`]. `T` may borrow from the flag, as `&str` does.
     #[inline]
     pub fn variation<'a, T: Deserialize<'a> + Serialize>(&'a self, key: &str, default: T) -> T {
-        let request = Request::new("variation", key, &self.context);
+        let request = self.request("variation", key);
         self.reader.read_or(&self.snapshot, request, default).0
     }
 
     /// Like [`Client::detail`].
     pub fn detail<'a, T: Deserialize<'a> + Serialize>(&'a self, flag: &Flag<T>) -> Detail<T> {
-        let request = Request::new("detail", flag.key, &self.context).with_reason();
+        let request = self.request("detail", flag.key).with_reason();
         let (value, answer) = self
             .reader
             .read_or_else(&self.snapshot, request, flag.default);
@@ -85,14 +122,14 @@ impl ContextView {
         key: &str,
         default: T,
     ) -> Detail<T> {
-        let request = Request::new("variation_detail", key, &self.context).with_reason();
+        let request = self.request("variation_detail", key).with_reason();
         let (value, answer) = self.reader.read_or(&self.snapshot, request, default);
         answer.detail(value)
     }
 
     /// Borrows a flag's value as JSON, whatever its type and size.
     pub fn json<'a>(&'a self, key: &str, default: &'a Value) -> &'a Value {
-        let request = Request::new("json", key, &self.context);
+        let request = self.request("json", key);
         let (value, _) = self
             .reader
             .read(&self.snapshot, request, &|| default.clone(), Some);
@@ -101,11 +138,9 @@ impl ContextView {
 
     /// Like [`Client::all_flags`].
     pub fn all_flags(&self, options: AllFlagsOptions) -> AllFlags {
-        AllFlags::evaluate(
-            &self.reader,
-            Arc::clone(&self.snapshot),
-            &self.context,
-            options,
-        )
+        let scope = self
+            .reader
+            .scope(&self.snapshot, &self.context, self.memberships.as_ref());
+        AllFlags::evaluate(Arc::clone(&self.snapshot), scope, options)
     }
 }

@@ -16,6 +16,7 @@ use crate::client::Client;
 use crate::context::{Context, same_json};
 use crate::model::Key;
 use crate::store::Subscription;
+use crate::stores::Need;
 
 impl Client {
     /// Streams the key of each flag whose definition changes, or that depends on a flag or segment
@@ -120,7 +121,7 @@ struct Watched<T> {
 impl<T: DeserializeOwned + Serialize + Clone> Watched<T> {
     fn read(&self) -> (T, Value) {
         let request = Request::new("watch", self.key.as_str(), &self.context);
-        let snapshot = self.reader.store().load();
+        let snapshot = self.reader.snapshot(Need::Flag(request.key));
         let (value, answer) = self
             .reader
             .read_or(&snapshot, request, self.default.clone());

@@ -1,6 +1,9 @@
 //! A signal that is given once and stays given.
 
+use std::time::Duration;
+
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 /// Any number of tasks can wait for the latch, before or after its release, on any executor.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +23,28 @@ impl Latch {
         let _ = self.0.subscribe().wait_for(|released| *released).await;
     }
 
+    /// A guard that releases the latch when it is dropped.
+    pub(crate) fn release_on_drop(&self) -> ReleaseOnDrop {
+        ReleaseOnDrop(self.clone())
+    }
+
+    /// Runs `work` until it ends or `grace` has passed since the latch was released.
+    pub(crate) async fn with_grace<T>(
+        &self,
+        grace: Duration,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let out_of_time = async {
+            self.released().await;
+            sleep(grace).await;
+        };
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = out_of_time => None,
+        }
+    }
+
     /// Runs `work` until it ends or the latch is released.
     pub(crate) async fn unless_released<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
@@ -27,5 +52,14 @@ impl Latch {
             () = self.released() => None,
             output = work => Some(output),
         }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ReleaseOnDrop(Latch);
+
+impl Drop for ReleaseOnDrop {
+    fn drop(&mut self) {
+        self.0.release();
     }
 }

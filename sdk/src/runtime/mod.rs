@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::latch::Latch;
 pub(crate) use self::wait::{block_on, until, within};
+use crate::config_error::ConfigError;
 
 /// Work on more bytes than this leaves the async threads.
 const HEAVY_BYTES: usize = 128 * 1024;
@@ -25,11 +26,12 @@ pub(crate) struct Host {
 
 impl Host {
     /// A thread of the SDK's own, which no load on the application's runtime can hold up.
-    pub(crate) fn own_thread() -> io::Result<Self> {
+    pub(crate) fn own_thread() -> Result<Self, ConfigError> {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .thread_name("flagkeel")
-            .build()?;
+            .build()
+            .map_err(no_thread)?;
         Ok(Self {
             handle: runtime.handle().clone(),
             own: Some(OwnRuntime(Some(runtime))),
@@ -38,6 +40,10 @@ impl Host {
 
     pub(crate) fn borrowed(handle: Handle) -> Self {
         Self { handle, own: None }
+    }
+
+    pub(crate) fn handle(&self) -> &Handle {
+        &self.handle
     }
 
     pub(crate) fn clock(&self) -> Clock {
@@ -51,7 +57,7 @@ impl Host {
         self,
         task: impl Future<Output = ()> + Send + 'static,
         last: impl Send + 'static,
-    ) -> io::Result<()> {
+    ) -> Result<(), ConfigError> {
         let Some(runtime) = self.own else {
             self.handle.spawn(async move {
                 let _last = last;
@@ -65,8 +71,12 @@ impl Host {
                 let _last = last;
                 runtime.run(task);
             });
-        thread.map(drop)
+        thread.map(drop).map_err(no_thread)
     }
+}
+
+fn no_thread(error: io::Error) -> ConfigError {
+    ConfigError::new(format!("a background thread cannot be started: {error}"))
 }
 
 /// A runtime whose drop waits for nothing, be it a hung DNS lookup, and is allowed in async code.

@@ -27,6 +27,7 @@ pub(crate) use self::blueprint::{Blueprint, Pace, Provenance, SourceSpec, Worksh
 pub(crate) use self::error::{Circumstance, one_line, with_causes};
 pub use self::error::{SourceError, SourceErrorKind};
 pub use self::files::Files;
+pub(crate) use self::files::{FileSet, constant_flag};
 pub use self::paged::{Page, Paged, Pagination, Paginator};
 pub use self::polling::{Fdv1Polling, Polling};
 pub(crate) use self::source::DynSource;

@@ -5,6 +5,7 @@
 
 mod dependents;
 mod listeners;
+mod overrides;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -15,10 +16,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 
-use crate::change_set::ChangeSet;
+use crate::change_set::{ChangeSet, ItemKind};
 use crate::model::Key;
 pub(crate) use listeners::{Listeners, Subscription};
+pub(crate) use overrides::Layer;
+use overrides::Overrides;
 use snapshot::{Contents, Retire};
 pub(crate) use snapshot::{Retired, Snapshot};
 
@@ -26,13 +30,15 @@ pub(crate) struct Store {
     current: ArcSwap<Snapshot>,
     listeners: Listeners,
     retire: Retire,
+    /// Also makes a commit and an edit of the overrides take turns.
+    overrides: Mutex<Overrides>,
 }
 
 /// A compiled update, ready to be committed. Dropping it instead changes nothing.
 #[derive(Debug)]
 #[must_use]
 pub(crate) struct Prepared {
-    snapshot: Arc<Snapshot>,
+    snapshot: Snapshot,
     affected: Vec<Key>,
 }
 
@@ -42,12 +48,14 @@ impl Store {
     pub(crate) fn new(retire: impl Fn(Retired) + Send + Sync + 'static) -> Self {
         let empty = Snapshot {
             contents: Contents::default(),
+            overrides: None,
             retire: None,
         };
         Self {
             current: ArcSwap::from_pointee(empty),
             listeners: Listeners::default(),
             retire: Arc::new(retire),
+            overrides: Mutex::default(),
         }
     }
 
@@ -67,17 +75,56 @@ impl Store {
     /// There is one writer: nothing else may be committed between this and its own commit.
     pub(crate) fn prepare(&self, changes: &ChangeSet) -> Prepared {
         let (contents, affected) = update::apply(&self.snapshot().contents, changes);
-        let retire = Some(Arc::clone(&self.retire));
         Prepared {
-            snapshot: Arc::new(Snapshot { contents, retire }),
+            snapshot: self.snapshot_of(contents),
             affected,
         }
     }
 
     /// Shows an update to readers, and then tells listeners.
-    pub(crate) fn commit(&self, Prepared { snapshot, affected }: Prepared) {
+    pub(crate) fn commit(
+        &self,
+        Prepared {
+            mut snapshot,
+            affected,
+        }: Prepared,
+    ) {
+        let turn = self.overrides.lock();
+        snapshot.overrides.clone_from(&self.load().overrides);
+        let snapshot = Arc::new(snapshot);
         self.current.store(Arc::clone(&snapshot));
+        drop(turn);
         self.listeners.notify(affected, &snapshot);
+    }
+
+    /// Changes one layer of overrides. Any thread may, at any time.
+    pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
+        let mut overrides = self.overrides.lock();
+        let keys = overrides.edit(layer, changes);
+        if keys.is_empty() {
+            return;
+        }
+        let mut snapshot = self.snapshot_of(self.load().contents.clone());
+        snapshot.overrides = overrides.table();
+        let snapshot = Arc::new(snapshot);
+        self.current.store(Arc::clone(&snapshot));
+        drop(overrides);
+
+        let flags: Vec<_> = keys.iter().map(Key::as_str).collect();
+        tracing::warn!(?flags, "local overrides have changed");
+        let changed: Vec<_> = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
+        self.listeners.notify(
+            snapshot.contents.dependents.affected_flags(&changed),
+            &snapshot,
+        );
+    }
+
+    fn snapshot_of(&self, contents: Contents) -> Snapshot {
+        Snapshot {
+            contents,
+            overrides: None,
+            retire: Some(Arc::clone(&self.retire)),
+        }
     }
 
     pub(crate) fn listeners(&self) -> &Listeners {

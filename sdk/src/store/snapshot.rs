@@ -14,6 +14,8 @@ pub(super) type Retire = Arc<dyn Fn(Retired) + Send + Sync>;
 /// The flags and segments of one moment. It never changes.
 pub(crate) struct Snapshot {
     pub(super) contents: Contents,
+    /// Flags that take the place of those in `contents`.
+    pub(super) overrides: Option<Arc<Table<Flag>>>,
     /// Takes the contents when the last reader lets go.
     pub(super) retire: Option<Retire>,
 }
@@ -26,6 +28,7 @@ pub(crate) struct Retired {
 #[derive(Clone, Default)]
 pub(super) struct Contents {
     pub(super) has_data: bool,
+    pub(super) revision: u64,
     pub(super) flags: Table<Flag>,
     pub(super) segments: Table<Segment>,
     pub(super) dependents: Dependents,
@@ -53,8 +56,26 @@ impl Snapshot {
         }
         Self {
             contents,
+            overrides: None,
             retire: None,
         }
+    }
+
+    /// The same flags under the overrides of `other`.
+    pub(crate) fn with_overrides_of(self: Arc<Self>, other: &Self) -> Arc<Self> {
+        match other.overrides.clone() {
+            None => self,
+            overrides => Arc::new(Self {
+                contents: self.contents.clone(),
+                overrides,
+                retire: None,
+            }),
+        }
+    }
+
+    /// How many commits led to it. A change of overrides is none.
+    pub(crate) fn revision(&self) -> u64 {
+        self.contents.revision
     }
 
     /// Tells whether a full set has been committed.
@@ -82,19 +103,35 @@ impl Snapshot {
     /// Finds a flag that is not deleted.
     #[inline]
     pub(crate) fn find_flag(&self, key: &str) -> Option<&Arc<Entry<Flag>>> {
-        self.contents
-            .flags
-            .find(key)
+        let overriding = self
+            .overrides
+            .as_ref()
+            .and_then(|overrides| overrides.find(key));
+        overriding
+            .or_else(|| self.contents.flags.find(key))
             .filter(|entry| !entry.is_deleted())
     }
 
     /// Like [`find_flag`](Self::find_flag), for a key that is already hashed.
     pub(crate) fn flag(&self, key: &Key) -> Option<&Arc<Entry<Flag>>> {
-        self.contents
-            .flags
-            .entries
-            .get(key)
+        self.overriding(key)
+            .or_else(|| self.contents.flags.entries.get(key))
             .filter(|entry| !entry.is_deleted())
+    }
+
+    #[inline]
+    pub(crate) fn is_overridden(&self, key: &Key) -> bool {
+        self.overriding(key).is_some()
+    }
+
+    /// The service's flag, whether or not it is overridden.
+    pub(crate) fn original_flag(&self, key: &Key) -> Option<&Flag> {
+        self.contents.flags.entries.get(key)?.live()
+    }
+
+    #[inline]
+    fn overriding(&self, key: &Key) -> Option<&Arc<Entry<Flag>>> {
+        self.overrides.as_ref()?.entries.get(key)
     }
 
     /// Finds a segment that is not deleted.
@@ -108,10 +145,18 @@ impl Snapshot {
 
     /// Every flag that is not deleted, in no set order.
     pub(crate) fn flags(&self) -> impl Iterator<Item = &Arc<Entry<Flag>>> {
-        self.contents
+        let originals = self
+            .contents
             .flags
             .entries
             .iter()
+            .filter(|entry| !self.is_overridden(&entry.key));
+        let overriding = self
+            .overrides
+            .iter()
+            .flat_map(|overrides| overrides.entries.iter());
+        originals
+            .chain(overriding)
             .filter(|entry| !entry.is_deleted())
     }
 }

@@ -15,6 +15,7 @@ pub(super) fn apply(old: &Contents, set: &ChangeSet) -> (Contents, Vec<Key>) {
         old.clone()
     };
     new.has_data |= set.replaces_all;
+    new.revision = old.revision + 1;
     for change in &set.changes {
         match change.kind {
             ItemKind::Flag => edit(&old.flags, &mut new.flags, &mut new.dependents, change),

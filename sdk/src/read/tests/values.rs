@@ -1,11 +1,9 @@
-use std::sync::Arc;
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::read::testing::{Rig, context, flag, matching, serving, user};
-use crate::read::{ContextView, Detail, EvalError, Flag, Reader, ReaderParts, secure_mode_hash};
+use crate::read::{ContextView, Detail, EvalError, Flag, Reader, secure_mode_hash};
 
 /// Reads this value as a `T`, or gives `None` if it is of the wrong type.
 fn read<T: DeserializeOwned + Serialize + Default>(value: Value) -> Option<T> {
@@ -72,16 +70,6 @@ fn a_failed_read_gives_the_default_and_says_why() {
         EvalError::ClientNotReady
     );
     assert_eq!(error(&Rig::new(json!({})).reader), EvalError::FlagNotFound);
-
-    let rig = Rig::new(json!({"flags": {"size": serving(json!(1))}}));
-    let offline = Reader::new(ReaderParts {
-        store: Arc::clone(&rig.store),
-        hooks: Vec::new(),
-        recorder: Some(Arc::clone(&rig.recorder)),
-        offline: true,
-    });
-    assert_eq!(error(&offline), EvalError::ClientNotReady);
-    assert_eq!(rig.features(), json!({}));
 }
 
 #[test]

@@ -13,6 +13,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::parse::Format;
+pub(crate) use self::parse::constant_flag;
 pub(crate) use self::watch::FileSet;
 use super::blueprint::OwnTimers;
 use super::{Attempt, Blueprint, Provenance, Source, SourceError, Workshop};

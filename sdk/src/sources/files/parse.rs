@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::config_error::ConfigError;
 use crate::model::Item;
@@ -174,14 +174,19 @@ impl<'de> DeserializeSeed<'de> for ItemReader<'_, '_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         let (kind, mut item) = match self.reader.section {
-            Section::Flags => (ItemKind::Flag, Map::deserialize(deserializer)?.into()),
-            Section::Segments => (ItemKind::Segment, Map::deserialize(deserializer)?.into()),
+            Section::Flags => (ItemKind::Flag, Value::deserialize(deserializer)?),
+            Section::Segments => (ItemKind::Segment, Value::deserialize(deserializer)?),
             Section::FlagValues => (
                 ItemKind::Flag,
                 constant_flag(&Value::deserialize(deserializer)?),
             ),
         };
         let key = self.key;
+        if !item.is_object() {
+            return Err(de::Error::custom(format_args!(
+                "the {kind} {key:?} is not a map; a flag's plain value goes under `flagValues`"
+            )));
+        }
         item["key"] = key.as_str().into();
         if item["version"].is_null() {
             item["version"] = 1.into();
@@ -189,12 +194,7 @@ impl<'de> DeserializeSeed<'de> for ItemReader<'_, '_> {
         let refuse =
             |problem: &str| de::Error::custom(format_args!("the {kind} {key:?} {problem}"));
         let json = to_raw_value(&item).map_err(de::Error::custom)?;
-        let compiled = Item::compile(kind, &key, json.get());
-        let failure = match &compiled {
-            Item::Flag(flag) => flag.failure(),
-            Item::Segment(segment) => segment.failure(),
-        };
-        if let Some(cause) = failure {
+        if let Some(cause) = Item::compile(kind, &key, json.get()).failure() {
             // The decoder's position is in text that was made here, not in the file.
             let cause = cause
                 .rsplit_once(" at line ")

@@ -1,1 +1,227 @@
+use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
+use super::Files;
+use crate::change_set::Action;
+
+/// Each item as `kind key`, or the error.
+fn load_all(files: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut paths = Vec::new();
+    for (name, bytes) in files {
+        paths.push(folder.path().join(name));
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let loaded = Files { paths }
+        .into_set(1 << 20)
+        .unwrap()
+        .load()
+        .map_err(|error| error.to_string())?;
+    let items = loaded.changes.into_iter().map(|change| {
+        let Action::Put(json) = change.action else {
+            panic!("a file deletes nothing")
+        };
+        (
+            format!("{} {}", change.kind, change.key),
+            serde_json::from_str(json.get()).unwrap(),
+        )
+    });
+    Ok(items.collect())
+}
+
+fn load(name: &str, text: impl AsRef<[u8]>) -> Result<BTreeMap<String, Value>, String> {
+    load_all(&[(name, text.as_ref())])
+}
+
+#[track_caller]
+fn assert_refused(name: &str, text: impl AsRef<[u8]>, parts: &[&str]) {
+    let error = load(name, text).unwrap_err();
+    assert!(
+        error.contains(name) && parts.iter().all(|part| error.contains(part)),
+        "{error}"
+    );
+}
+
+const JSON: &str = r#"{
+  "flagValues": {"greeting": "grüß dich"},
+  "flags": {"cart": {"key": "renamed", "version": 3, "on": false}},
+  "segments": {"beta": {"included": ["u-17"]}}
+}"#;
+
+fn expected() -> BTreeMap<String, Value> {
+    let greeting = json!({
+        "key": "greeting", "version": 1, "on": true, "variations": ["grüß dich"], "fallthrough": {"variation": 0},
+    });
+    BTreeMap::from([
+        (
+            "flag cart".into(),
+            json!({"key": "cart", "version": 3, "on": false}),
+        ),
+        ("flag greeting".into(), greeting),
+        (
+            "segment beta".into(),
+            json!({"key": "beta", "version": 1, "included": ["u-17"]}),
+        ),
+    ])
+}
+
+fn as_people_save(text: &str) -> [Vec<u8>; 4] {
+    let marked = format!("\u{feff}{text}");
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    [
+        text.into(),
+        text.replace('\n', "\r\n").into(),
+        marked.into(),
+        utf16,
+    ]
+}
+
+#[test]
+fn json_reads_the_same_however_it_was_saved() {
+    for bytes in as_people_save(JSON) {
+        assert_eq!(load("FLAGS.JSON", bytes), Ok(expected()));
+    }
+}
+
+#[test]
+fn bad_json_gives_its_line_and_cause() {
+    assert_refused(
+        "a.json",
+        "{\n\"flags\": {},\n}",
+        &["trailing comma", "line 3"],
+    );
+    assert_refused(
+        "a.json",
+        "{\n\"flag\": {}}",
+        &["unknown field `flag`", "`flagValues`", "line 2"],
+    );
+    assert_refused(
+        "a.json",
+        "{\"flags\": {\n\"a\": {\"on\": \"yes\"}}}",
+        &["flag \"a\"", "boolean", "line 2"],
+    );
+    assert_refused(
+        "a.json",
+        "{\"flags\": {\n\"a\": true}}",
+        &["flagValues", "line 2"],
+    );
+    assert_refused(
+        "a.json",
+        "{\"flags\": {\"a\": {}},\n\"flagValues\": {\"a\": 1}}",
+        &["defined twice", "line 2"],
+    );
+    assert_refused("a.json", " \n", &["it is empty"]);
+    assert_refused(
+        "a.json",
+        b"{\"flagValues\": {\"a\": \"gr\xfc\xdf\"}}",
+        &["save it as UTF-8"],
+    );
+    assert_refused("a.json", vec![b' '; 2 << 20], &["`max_transfer_size`"]);
+    assert_refused(
+        "a.json",
+        format!("{{\"flagValues\": {{\"a\": {}", "[".repeat(100_000)),
+        &["recursion limit"],
+    );
+}
+
+#[test]
+fn a_file_can_say_that_it_has_no_flags() {
+    assert_eq!(load("a.json", "{}"), Ok(BTreeMap::new()));
+    assert_eq!(load("a.json", r#"{"flags": null}"#), Ok(BTreeMap::new()));
+}
+
+#[test]
+fn files_are_merged_and_a_key_may_stand_in_only_one() {
+    let (first, second) = (
+        br#"{"flagValues": {"a": 1}}"#,
+        br#"{"segments": {"a": {}}}"#,
+    );
+    assert_eq!(
+        load_all(&[("1.json", first), ("2.json", second)])
+            .unwrap()
+            .len(),
+        2
+    );
+    let error = load_all(&[("1.json", first), ("2.json", first)]).unwrap_err();
+    assert!(
+        error.contains("2.json: the flag \"a\" is also in") && error.ends_with("1.json"),
+        "{error}"
+    );
+}
+
+#[cfg(feature = "yaml")]
+mod yaml {
+    use super::*;
+
+    const YAML: &str = "\
+# Flags for development
+flagValues:
+  greeting: grüß dich
+flags:
+  cart: {key: renamed, version: 3, on: false}
+segments:
+  beta:
+    included: [u-17]
+";
+
+    fn value_of(text: &str) -> Value {
+        load("a.yaml", format!("flagValues:\n  a: {text}\n")).unwrap()["flag a"]["variations"][0]
+            .clone()
+    }
+
+    #[test]
+    fn it_reads_the_same_however_it_was_saved() {
+        for bytes in as_people_save(YAML)
+            .into_iter()
+            .chain([format!("---\n{YAML}").into(), JSON.into()])
+        {
+            assert_eq!(load("Flags.YML", bytes), Ok(expected()));
+        }
+    }
+
+    #[test]
+    fn values_keep_their_types() {
+        let texts = [
+            "true", "False", "\"no\"", "25", "2.5", "\"25\"", "1.2.3", "{a: [1]}", "null",
+        ];
+        let values = json!([true, false, "no", 25, 2.5, "25", "1.2.3", {"a": [1]}, null]);
+        assert_eq!(json!(texts.map(value_of)), values);
+    }
+
+    #[test]
+    fn a_bad_file_gives_its_line_and_cause() {
+        assert_refused(
+            "a.yaml",
+            "flags: {}\nflagvalues:\n  a: 1\n",
+            &["unknown field `flagvalues`", "line 2"],
+        );
+        assert_refused(
+            "a.yaml",
+            "flagValues:\n  a: 1\n  a: 2\n",
+            &["duplicate", "line 3"],
+        );
+        assert_refused("a.yaml", "flagValues:\n  a: 1\n\tb: 2\n", &["tab", "line "]);
+        assert_refused(
+            "a.yaml",
+            "flags:\n  a: {}\n  b: {on: maybe}\n",
+            &["flag \"b\"", "boolean", "line 3"],
+        );
+        assert_refused(
+            "a.yaml",
+            "flagValues:\n  a: 1\n  dark: on\n",
+            &["\"dark\" at line 3", "write true"],
+        );
+        assert_refused("a.yaml", "# nothing yet\n", &["it is empty"]);
+    }
+
+    #[test]
+    fn aliases_that_multiply_are_refused() {
+        let mut text = "flagValues:\n  l0: &l0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+        for level in 1..12 {
+            let below = vec![format!("*l{}", level - 1); 9].join(", ");
+            text += &format!("  l{level}: &l{level} [{below}]\n");
+        }
+        assert_refused("a.yaml", text, &[]);
+    }
+}

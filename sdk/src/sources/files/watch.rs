@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -26,11 +27,24 @@ const TIME_GRAIN: Duration = Duration::from_secs(2);
 pub(crate) struct FileSet {
     files: Arc<[(PathBuf, Format)]>,
     max_bytes: usize,
+    is_optional: bool,
 }
 
 impl FileSet {
     pub(super) fn new(files: Arc<[(PathBuf, Format)]>, max_bytes: usize) -> Self {
-        Self { files, max_bytes }
+        Self {
+            files,
+            max_bytes,
+            is_optional: false,
+        }
+    }
+
+    /// Makes a file that does not exist count as one with no flags.
+    pub(crate) fn optional(self) -> Self {
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 
     /// Reads the files now, blocking.
@@ -46,7 +60,12 @@ impl FileSet {
     }
 
     fn read(&self) -> Result<Vec<Vec<u8>>, SourceError> {
-        let read = |path| read(path, self.max_bytes).map_err(|error| bad_file(path, error));
+        let read = |path| match read(path, self.max_bytes) {
+            Err(error) if self.is_optional && error.kind() == io::ErrorKind::NotFound => {
+                Ok(b"{}".to_vec())
+            }
+            result => result.map_err(|error| bad_file(path, error)),
+        };
         self.files.iter().map(|(path, _)| read(path)).collect()
     }
 
@@ -70,6 +89,11 @@ impl FileSet {
     /// The flags, if the files are settled and say something other than what was `seen`.
     fn look(&self, seen: &mut Seen) -> Option<Result<ChangeSet, SourceError>> {
         let stamps = self.stamps();
+        // Some editors take the old file away before the new one is in place.
+        let was_missing = mem::replace(&mut seen.is_any_missing, stamps.contains(&None));
+        if seen.is_any_missing && !was_missing {
+            return None;
+        }
         let changed_within = |time| {
             stamps
                 .iter()
@@ -120,6 +144,7 @@ pub(crate) struct Watcher {
 
 #[derive(Clone, Debug, Default)]
 struct Seen {
+    is_any_missing: bool,
     /// While the files have these stamps, there is no need to read them.
     conclusive_stamps: Option<Vec<Option<Stamp>>>,
     digests: Option<Vec<[u8; 32]>>,

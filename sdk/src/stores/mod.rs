@@ -1,0 +1,26 @@
+//! Databases that flags, and the members of big segments, are kept in.
+//!
+//! A [`PersistentStore`] serves flags until a source has delivered live ones, or for good if the
+//! client has no sources. [`BigSegments`] looks up segments too large to send to every client.
+//! Both take `Redis`, with the feature of that name, or a store of your own.
+//!
+//! Stores run on a thread of their own. A read that needs a lookup waits for that thread, up to a
+//! timeout, so it is right on any runtime; in async code,
+//! [`for_context_async`](crate::Client::for_context_async) does the lookups without blocking.
+
+mod big_segments;
+mod flags;
+#[cfg(feature = "redis")]
+mod redis;
+mod worker;
+
+pub(crate) use self::big_segments::{BigSegmentReader, Memberships};
+pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
+pub use self::flags::{FlagStore, PersistentStore, StoredItem};
+pub(crate) use self::flags::{Need, StoredFlags};
+#[cfg(feature = "redis")]
+pub use self::redis::Redis;
+pub(crate) use self::worker::{Lookups, StoreSettings, StoreWork};
+
+/// Why a store failed. Its text reaches the status and the log, so it must hold no password.
+pub type StoreError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,0 +1,175 @@
+//! Local overrides, and test flags.
+
+use std::fs;
+
+use flagkeel::testing::TestFlags;
+use flagkeel::{AllFlagsOptions, Context, CustomEvent, EvalError, Events, State};
+use sdk_test_harness::mock::{Data, MockService};
+use serde_json::json;
+
+use crate::support::{builder, number, ready, user, wait_until};
+
+#[test]
+fn an_override_outlasts_updates_and_the_detail_tells_of_it() {
+    let mock = MockService::with_data(Data::new().value("limit", 1).value("other", 1));
+    let client = ready(builder(&mock));
+    let mut watch = client.watch_variation("limit", user(), 0);
+
+    client.set_override("limit", 9);
+    let detail = client.variation_detail("limit", &user(), 0);
+    assert_eq!(
+        (
+            detail.value,
+            detail.is_override,
+            detail.variation_index,
+            detail.flag_version
+        ),
+        (9, true, None, None)
+    );
+    assert_eq!(pollster::block_on(watch.changed()).unwrap().new, 9);
+
+    mock.set_value("limit", 2);
+    mock.set_value("other", 2);
+    wait_until("the updates", || number(&client, "other") == 2);
+    let all = client.all_flags(&user(), AllFlagsOptions::new());
+    assert_eq!(
+        (all.iter().count(), all.get("limit").unwrap().value),
+        (2, &json!(9))
+    );
+
+    client.clear_override("limit");
+    let detail = client.variation_detail("limit", &user(), 0);
+    assert_eq!((detail.value, detail.is_override), (2, false));
+    assert_eq!(pollster::block_on(watch.changed()).unwrap().new, 2);
+}
+
+#[test]
+fn dependants_follow_an_overridden_prerequisite_by_value_and_it_records_no_event() {
+    let gate = json!({"on": true, "variations": [false, true], "fallthrough": {"variation": 1}, "trackEvents": true});
+    let gated = json!({
+        "on": true, "variations": [0, 1], "offVariation": 0, "fallthrough": {"variation": 1},
+        "prerequisites": [{"key": "gate", "variation": 1}],
+    });
+    let mock = MockService::with_data(Data::new().flag("gate", gate).flag("gated", gated));
+    let client = ready(builder(&mock).events(Events::new()));
+    let mut changes = client.flag_changes();
+
+    client.set_override("gate", false);
+    assert_eq!(number(&client, "gated"), 0);
+    client.set_override("gate", true);
+    assert_eq!(number(&client, "gated"), 1);
+    assert!(client.variation("gate", &user(), false));
+
+    client.close_blocking().unwrap();
+    let mut changed: Vec<_> =
+        std::iter::from_fn(|| pollster::block_on(changes.changed())).collect();
+    changed.sort();
+    assert_eq!(changed, ["gate", "gated"]);
+    assert!(mock.events_of_kind("feature").is_empty());
+    let summaries = mock.events_of_kind("summary");
+    assert!(
+        summaries
+            .iter()
+            .all(|summary| summary["features"]["gate"].is_null())
+            && !summaries.is_empty()
+    );
+}
+
+#[test]
+fn an_offline_client_contacts_nobody_and_gives_defaults_or_overrides() {
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let client = ready(builder(&mock).events(Events::new()).offline(true));
+    assert_eq!(
+        client.variation_detail("limit", &user(), 0).reason.error(),
+        Some(EvalError::ClientNotReady)
+    );
+    client.set_override("limit", 9);
+    assert_eq!(number(&client, "limit"), 9);
+    client.close_blocking().unwrap();
+    assert!(mock.all_requests().is_empty());
+}
+
+#[test]
+fn the_file_overrides_while_it_exists_and_code_outranks_it() {
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("overrides.json");
+    let client = ready(builder(&mock).overrides_file(&path));
+    assert_eq!(number(&client, "limit"), 1);
+
+    fs::write(&path, r#"{"flagValues": {"limit": 5}}"#).unwrap();
+    wait_until("the file's override", || number(&client, "limit") == 5);
+    client.set_override("limit", 9);
+    assert_eq!(number(&client, "limit"), 9);
+    client.clear_override("limit");
+
+    fs::write(&path, r#"{"flagValues": {"limit": }}"#).unwrap();
+    wait_until("the error", || {
+        client
+            .status()
+            .last_error()
+            .is_some_and(|last| &*last.source == "overrides")
+    });
+    assert_eq!(
+        (number(&client, "limit"), client.status().state()),
+        (5, State::Valid)
+    );
+    let refusal = builder(&mock)
+        .overrides_file(&path)
+        .start()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("`overrides_file`") && refusal.contains("line 1"),
+        "{refusal}"
+    );
+
+    fs::remove_file(&path).unwrap();
+    wait_until("the service's value", || number(&client, "limit") == 1);
+}
+
+#[test]
+fn test_flags_are_seen_on_the_next_line() {
+    let flags = TestFlags::new();
+    let client = flags.client();
+    let organization = Context::builder("acme").kind("org").build().unwrap();
+    let both = Context::multi([user(), organization.clone()]).unwrap();
+    let read =
+        || [&user(), &organization, &both].map(|context| client.variation("limit", context, -1));
+
+    assert_eq!(read(), [-1, -1, -1]);
+    flags.set_for("limit", &organization, 2);
+    assert_eq!(read(), [-1, 2, 2]);
+    flags.set("limit", 1).set_for("limit", &both, 3);
+    assert_eq!(read(), [1, 2, 3]);
+    flags.remove("limit");
+    assert_eq!(read(), [-1, -1, -1]);
+}
+
+#[test]
+fn test_flags_use_the_real_evaluator_and_a_whole_client() {
+    let flags = TestFlags::new();
+    let client = flags.client();
+    let rule = json!({"variation": 1, "clauses": [{"op": "segmentMatch", "values": ["beta"]}]});
+    flags.set_flag("limit", &json!({"on": true, "variations": [0, 1], "rules": [rule], "fallthrough": {"variation": 0}}));
+    assert_eq!(number(&client, "limit"), 0);
+    flags.set_segment("beta", &json!({"included": ["u-17"]}));
+    assert_eq!(number(&client, "limit"), 1);
+
+    client.track(
+        CustomEvent::new("purchase").data(json!({"sku": "k9"})),
+        &user(),
+    );
+    let [tracked] = &flags.tracked()[..] else {
+        panic!("{:?}", flags.tracked())
+    };
+    assert_eq!(
+        (&*tracked.key, &tracked.context, &tracked.data["sku"]),
+        ("purchase", &user(), &json!("k9"))
+    );
+
+    client.ready_blocking(std::time::Duration::ZERO).unwrap();
+    assert_eq!(client.status().to_string(), "valid");
+    client.close_blocking().unwrap();
+    assert_eq!(client.status().state(), State::Off);
+}

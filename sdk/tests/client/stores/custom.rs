@@ -1,0 +1,311 @@
+//! Stores of the application's own, which can fail in ways that Redis cannot be made to.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, SystemTime};
+
+use flagkeel::sources::ItemKind;
+use flagkeel::stores::{
+    BigSegmentStore, BigSegments, FlagStore, Membership, PersistentStore, StoreError, StoredItem,
+};
+use flagkeel::{BigSegmentsStatus, Client, EvalError, Origin, State};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use sdk_test_harness::mock::{Data, MockService};
+use serde_json::{Value, json};
+
+use super::{big_segment, daemon, for_segment, serving};
+use crate::cache::{cached, take_down};
+use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
+
+#[derive(Clone, Copy, Default)]
+enum Mood {
+    #[default]
+    Answers,
+    Fails,
+    FailsForSegments,
+    Hangs,
+    Panics,
+}
+
+/// A read-only store of both kinds.
+#[derive(Clone, Default)]
+struct Shelf {
+    items: Arc<Mutex<Vec<StoredItem>>>,
+    mood: Arc<Mutex<Mood>>,
+    lookups: Arc<AtomicUsize>,
+}
+
+impl Shelf {
+    fn with(self, kind: ItemKind, key: &str, item: &Value) -> Self {
+        self.items.lock().insert(
+            0,
+            StoredItem {
+                kind,
+                key: key.into(),
+                json: item.to_string(),
+            },
+        );
+        self
+    }
+
+    fn with_limit(value: i64) -> Self {
+        Self::default().with(ItemKind::Flag, "limit", &serving(1, value))
+    }
+
+    fn set_mood(&self, mood: Mood) {
+        *self.mood.lock() = mood;
+    }
+
+    fn lookups(&self) -> usize {
+        self.lookups.load(SeqCst)
+    }
+
+    fn read_only(&self) -> PersistentStore {
+        PersistentStore::read_only(self.clone()).lookup_timeout(PATIENCE)
+    }
+
+    async fn answer<T>(&self, answer: T) -> Result<T, StoreError> {
+        // A real store needs its runtime's reactor, so this one does too.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let mood = *self.mood.lock();
+        match mood {
+            Mood::Answers | Mood::FailsForSegments => Ok(answer),
+            Mood::Fails => Err("the shelf fell".into()),
+            Mood::Hangs => pending().await,
+            Mood::Panics => panic!("the shelf broke"),
+        }
+    }
+}
+
+impl FlagStore for Shelf {
+    async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
+        self.lookups.fetch_add(1, SeqCst);
+        if kind == ItemKind::Segment && matches!(*self.mood.lock(), Mood::FailsForSegments) {
+            return Err("the segments fell".into());
+        }
+        let found = self
+            .items
+            .lock()
+            .iter()
+            .find(|item| (item.kind, &*item.key) == (kind, key))
+            .cloned();
+        self.answer(found.map(|item| item.json)).await
+    }
+
+    async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
+        self.lookups.fetch_add(1, SeqCst);
+        let items = self.items.lock().iter().rev().cloned().collect();
+        self.answer(items).await
+    }
+
+    async fn is_initialized(&self) -> Result<bool, StoreError> {
+        self.answer(true).await
+    }
+
+    async fn replace_all(&self, _: &[StoredItem]) -> Result<(), StoreError> {
+        Err("the shelf is read-only".into())
+    }
+
+    async fn upsert(&self, _: &[StoredItem]) -> Result<(), StoreError> {
+        Err("the shelf is read-only".into())
+    }
+}
+
+impl BigSegmentStore for Shelf {
+    async fn membership(&self, _: &str) -> Result<Membership, StoreError> {
+        self.lookups.fetch_add(1, SeqCst);
+        let both = vec!["big.g7".to_owned()];
+        self.answer(Membership {
+            included: both.clone(),
+            excluded: both,
+        })
+        .await
+    }
+
+    async fn last_synchronized(&self) -> Result<Option<SystemTime>, StoreError> {
+        self.answer(Some(SystemTime::now())).await
+    }
+}
+
+fn error_of(client: &Client, key: &str) -> Option<EvalError> {
+    client.variation_detail(key, &user(), 0).reason.error()
+}
+
+#[tokio::test(flavor = "current_thread")]
+async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runtime() {
+    let shelf = Shelf::with_limit(5)
+        .with(ItemKind::Flag, "gated", &for_segment("outer"))
+        .with(
+            ItemKind::Segment,
+            "outer",
+            &json!({"rules": [{"clauses": [{"op": "segmentMatch", "values": ["big"]}]}]}),
+        )
+        .with(ItemKind::Segment, "big", &big_segment());
+    let big_segments = BigSegments::new(shelf.clone()).lookup_timeout(PATIENCE);
+    let builder = daemon(shelf.read_only()).big_segments(big_segments);
+    let client = builder
+        .runtime(tokio::runtime::Handle::current())
+        .start()
+        .unwrap();
+
+    assert_eq!((number(&client, "limit"), number(&client, "gated")), (5, 1));
+    assert_eq!(error_of(&client, "unknown"), Some(EvalError::FlagNotFound));
+    client.close().await.unwrap();
+    assert_eq!(number(&client, "limit"), 5);
+}
+
+#[tokio::test]
+async fn an_async_view_has_done_every_lookup_in_advance() {
+    let shelf = Shelf::default()
+        .with(ItemKind::Flag, "gated", &for_segment("big"))
+        .with(ItemKind::Segment, "big", &big_segment());
+    let big_segments = BigSegments::new(shelf.clone())
+        .cache_size(0)
+        .lookup_timeout(PATIENCE);
+    let client = daemon(shelf.read_only().cache_time(Duration::ZERO))
+        .big_segments(big_segments)
+        .start()
+        .unwrap();
+
+    let view = client.for_context_async(&user()).await;
+    assert_eq!(shelf.lookups(), 2);
+    shelf.set_mood(Mood::Hangs);
+    let detail = view.variation_detail("gated", -1);
+    assert_eq!(
+        (detail.value, detail.reason.big_segments_status),
+        (1, Some(BigSegmentsStatus::Healthy))
+    );
+    assert_eq!(
+        view.all_flags(Default::default())
+            .get("gated")
+            .unwrap()
+            .value,
+        1
+    );
+    assert_eq!(shelf.lookups(), 2);
+}
+
+#[test]
+fn answers_and_misses_are_cached_and_a_segment_is_fetched_once() {
+    let shelf = Shelf::default()
+        .with(ItemKind::Flag, "a", &for_segment("beta"))
+        .with(ItemKind::Flag, "b", &for_segment("beta"))
+        .with(ItemKind::Segment, "beta", &json!({"included": ["u-17"]}));
+    let client = daemon(shelf.read_only().cache_time(Duration::MAX))
+        .start()
+        .unwrap();
+    for _ in 0..3 {
+        assert_eq!(["a", "b", "c"].map(|key| number(&client, key)), [1, 1, -1]);
+    }
+    assert_eq!(shelf.lookups(), 4);
+}
+
+#[test]
+fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
+    for (mood, cause) in [
+        (Mood::Fails, "the shelf fell"),
+        (Mood::Panics, "the shelf broke"),
+        (Mood::Hangs, "no answer within"),
+    ] {
+        let shelf = Shelf::with_limit(5);
+        let store = shelf
+            .read_only()
+            .cache_time(Duration::ZERO)
+            .lookup_timeout(Duration::from_secs(1));
+        let client = daemon(store).start().unwrap();
+        wait_until("the first answer", || {
+            number(&client, "limit") == 5 && client.status().has_data()
+        });
+
+        shelf.set_mood(mood);
+        assert_eq!(number(&client, "limit"), 5);
+        let lookups = shelf.lookups();
+        assert_eq!(
+            (number(&client, "limit"), error_of(&client, "unread")),
+            (5, Some(EvalError::Exception))
+        );
+        assert_eq!(shelf.lookups(), lookups);
+        let status = client.status();
+        assert_eq!(
+            (status.state(), status.origin()),
+            (State::Interrupted, Some(&Origin::Store))
+        );
+        assert!(
+            status.last_error().unwrap().to_string().contains(cause),
+            "{status}"
+        );
+
+        shelf
+            .with(ItemKind::Flag, "limit", &serving(2, 6))
+            .set_mood(Mood::Answers);
+        wait_until("recovery", || {
+            number(&client, "limit") == 6 && client.status().state() == State::Valid
+        });
+    }
+}
+
+#[test]
+fn a_segment_that_cannot_be_read_is_an_error_and_no_miss() {
+    let shelf = Shelf::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
+    shelf.set_mood(Mood::FailsForSegments);
+    let client = daemon(shelf.read_only()).start().unwrap();
+    assert_eq!(number(&client, "gated"), -1);
+}
+
+#[test]
+fn the_store_outranks_the_cache_file_until_the_service_confirms_that() {
+    let (mock, _folder, path) = cached();
+    take_down(&mock);
+    let client = builder(&mock)
+        .cache_file(path)
+        .store(Shelf::with_limit(5).read_only())
+        .start()
+        .unwrap();
+    assert_eq!(number(&client, "limit"), 5);
+    wait_until("the status to name the store", || {
+        client.status().origin() == Some(&Origin::Store)
+    });
+
+    client.set_override("other", 8);
+    assert_eq!((number(&client, "limit"), number(&client, "other")), (5, 8));
+
+    mock.heal_all();
+    client.retry_now();
+    client.ready_blocking(PATIENCE).unwrap();
+    assert_eq!(number(&client, "limit"), 1);
+    wait_until("the status to name the cache", || {
+        client.status().origin() == Some(&Origin::Cache)
+    });
+}
+
+#[tokio::test]
+async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reason() {
+    let mock = MockService::with_data(
+        Data::new()
+            .flag("gated", for_segment("big"))
+            .segment("big", big_segment()),
+    );
+    let shelf = Shelf::default();
+    let settings = BigSegments::new(shelf.clone()).poll_interval(Duration::from_millis(10));
+    let client =
+        ready(builder(&mock).big_segments(settings.lookup_timeout(Duration::from_millis(50))));
+    let mut changes = client.big_segment_status_changes();
+    assert!(changes.next().await.unwrap().available);
+    shelf.set_mood(Mood::Fails);
+    assert!(!changes.next().await.unwrap().available);
+
+    shelf.set_mood(Mood::Hangs);
+    for _ in 0..20 {
+        let detail = client.variation_detail("gated", &user(), -1);
+        assert_eq!(
+            (detail.value, detail.reason.big_segments_status),
+            (0, Some(BigSegmentsStatus::StoreError))
+        );
+    }
+    assert!(shelf.lookups() <= 1);
+
+    client.close().await.unwrap();
+    assert_eq!(changes.next().await, None);
+}
