@@ -1,6 +1,7 @@
 //! One client, from start to close.
 
 use flagkeel::{Client, NotReady};
+use tokio::task::block_in_place;
 
 use crate::callback::Caller;
 use crate::commands::Listeners;
@@ -18,7 +19,8 @@ impl Instance {
     pub(crate) async fn start(config: Config, caller: Caller) -> Result<Self> {
         let (wait, may_fail) = (config.start_wait(), config.init_can_fail());
         let builder = config.into_builder(&caller)?;
-        let client = builder.start().map_err(Error::bad_request)?;
+        // Starting reads the root certificates, which would hold up other clients' requests.
+        let client = block_in_place(|| builder.start()).map_err(Error::bad_request)?;
         match client.ready(wait).await {
             Err(why) if !may_fail && !is_certificate_failure(&why) => Err(Error::failed(why)),
             _ => Ok(Self {

@@ -45,6 +45,9 @@ impl Command {
             "migrationVariation" => migration::variation(client, self.parameters()?),
             "migrationOperation" => migration::operation(client, caller, self.parameters()?).await,
             "dataSourceStatus" => json!(client.status()),
+            "getBigSegmentStoreStatus" => {
+                json!(client.big_segment_status().await.unwrap_or_default())
+            }
             action => {
                 match action {
                     "identifyEvent" => client.identify(&self.parameters::<Subject>()?.0),

@@ -1,4 +1,4 @@
-//! Sources, their timers and the cache file.
+//! Sources, their timers, the cache file and the store.
 
 use std::path::PathBuf;
 
@@ -6,6 +6,7 @@ use flagkeel::sources::{AnySource, Fdv1Polling, Polling, Streaming};
 use flagkeel::{ClientBuilder, DataSystem, Timers};
 use serde::Deserialize;
 
+use super::store::StoreConfig;
 use super::{Endpoints, Millis, With, base_url};
 use crate::error::{Error, Result};
 
@@ -17,6 +18,8 @@ pub(super) struct DataSystemConfig {
     fdv1_fallback: Option<SourceConfig>,
     timing: Option<Timing>,
     cache_file: Option<PathBuf>,
+    store: Option<StoreConfig>,
+    store_mode: Option<u8>,
 }
 
 #[derive(Deserialize)]
@@ -62,8 +65,10 @@ impl DataSystemConfig {
         if let Some(fallback) = self.fdv1_fallback {
             system = system.fdv1_fallback(fallback.into_fdv1_polling(endpoints)?);
         }
+        let store = self.store.map(|store| store.into_store(self.store_mode));
         Ok(builder
             .data_system(system)
+            .with(store.transpose()?.flatten(), ClientBuilder::store)
             .with(self.cache_file, ClientBuilder::cache_file))
     }
 }

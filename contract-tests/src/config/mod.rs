@@ -2,15 +2,18 @@
 //!
 //! Any optional member may be null, and members that are not known are ignored.
 
+mod big_segments;
 mod data_system;
 mod events;
 mod http;
+mod store;
 
 use std::time::Duration;
 
 use flagkeel::{Client, ClientBuilder, Events};
 use serde::Deserialize;
 
+use self::big_segments::BigSegmentsConfig;
 use self::data_system::DataSystemConfig;
 use self::events::EventsConfig;
 use self::http::HttpConfig;
@@ -30,6 +33,7 @@ pub(crate) struct Config {
     service_endpoints: Option<Endpoints>,
     data_system: Option<DataSystemConfig>,
     events: Option<EventsConfig>,
+    big_segments: Option<BigSegmentsConfig>,
     tags: Option<Tags>,
     wrapper: Option<Wrapper>,
     hooks: Option<Hooks>,
@@ -81,6 +85,9 @@ impl Config {
         let builder = Client::builder(self.credential)
             .events(events)
             .http(self.http.into_settings()?)
+            .with(self.big_segments, |builder, config| {
+                builder.big_segments(config.into_big_segments(caller))
+            })
             .with(self.tags, |builder, tags| {
                 let id = tags.application_id.unwrap_or_default();
                 builder.application(id, tags.application_version.unwrap_or_default())
