@@ -25,7 +25,7 @@ pub(crate) enum Command {
     RetryNow,
     /// The key is read when this is obeyed, so that of two changes at once the last one holds.
     ChangeKey(Arc<ArcSwap<SdkKey>>),
-    /// Answered, when no round is under way, with whether a source succeeded meanwhile.
+    /// Answered, when no round is under way, with whether a source succeeded in the last one.
     Refresh(oneshot::Sender<bool>),
 }
 
@@ -35,7 +35,8 @@ pub(crate) struct Driver {
     running: Option<Running>,
     ledger: Ledger,
     health: Health,
-    refreshes: Vec<(oneshot::Sender<bool>, bool)>,
+    refreshes: Vec<oneshot::Sender<bool>>,
+    round_has_succeeded: bool,
     on_environment: Box<dyn Fn(&str) + Send>,
 }
 
@@ -69,6 +70,7 @@ impl Driver {
             ledger,
             health,
             refreshes: Vec::new(),
+            round_has_succeeded: false,
             on_environment: Box::new(on_environment),
         }
     }
@@ -109,7 +111,8 @@ impl Driver {
             self.running = wanted.map(|attempt| self.start(attempt));
         }
         if !self.schedule.is_in_round() {
-            for (answer, has_succeeded) in self.refreshes.drain(..) {
+            let has_succeeded = std::mem::take(&mut self.round_has_succeeded);
+            for answer in self.refreshes.drain(..) {
                 let _ = answer.send(has_succeeded);
             }
         }
@@ -133,11 +136,15 @@ impl Driver {
             Command::ChangeKey(key) => {
                 self.ledger.change_key(SdkKey::clone(&key.load()));
                 self.schedule.key_changed(now);
-                self.health.note(News::KeyChanged);
+                self.round_has_succeeded = false;
+                // With no source there is nothing to interrupt, and nothing that would end it.
+                if !self.sources.is_empty() {
+                    self.health.note(News::KeyChanged);
+                }
             }
             Command::Refresh(answer) => {
                 self.schedule.refresh(now);
-                self.refreshes.push((answer, false));
+                self.refreshes.push(answer);
             }
         }
     }
@@ -158,12 +165,11 @@ impl Driver {
                 self.schedule.progressed(now, Duration::ZERO);
                 self.health.transfer_progressed(now);
             }
-            Report::NoTransfer => {
-                self.schedule.transfer_dropped();
-                self.health.transfer_dropped();
-            }
+            Report::NoTransfer => self.drop_transfer(),
             Report::Pause(pause) => self.schedule.paused(now, pause),
-            Report::Patch { changes, version } if !self.ledger.is_newer(&changes, version) => {}
+            Report::Patch { changes, version } if !self.ledger.is_newer(&changes, version) => {
+                self.drop_transfer()
+            }
             Report::Data(changes) | Report::Patch { changes, .. } => {
                 self.commit(attempt, changes).await?
             }
@@ -180,6 +186,11 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    fn drop_transfer(&mut self) {
+        self.schedule.transfer_dropped();
+        self.health.transfer_dropped();
     }
 
     async fn commit(&mut self, attempt: AttemptId, changes: ChangeSet) -> Result<(), SourceError> {
@@ -203,9 +214,7 @@ impl Driver {
     fn succeeded(&mut self, success: Success, news: News) {
         self.schedule.succeeded(Instant::now(), success);
         self.health.note(news);
-        self.refreshes
-            .iter_mut()
-            .for_each(|(_, has_succeeded)| *has_succeeded = true);
+        self.round_has_succeeded = true;
     }
 }
 

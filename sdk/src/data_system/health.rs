@@ -8,7 +8,7 @@ use super::schedule::{Incident, Schedule};
 use crate::duration::rounded;
 use crate::sources::{Circumstance, SourceErrorKind};
 use crate::status::{
-    Board, Facts, Freshness, LastError, Origin, Plan, SourceState, State, Undecodable,
+    Board, Facts, Freshness, LastError, Origin, Outlook, Plan, SourceState, State, Undecodable,
 };
 
 /// What happened since the status was last published.
@@ -26,6 +26,8 @@ pub(super) enum News {
 pub(super) struct Health {
     board: Arc<Board>,
     news: Option<News>,
+    /// Something has gone wrong since the last success.
+    is_failing: bool,
     /// If the transfer under way fails, the flags have been out of date since then.
     transfer_began: Option<Instant>,
     /// The failures logged since the last success, so that retries are not logged again.
@@ -37,13 +39,16 @@ impl Health {
         Self {
             board,
             news: None,
+            is_failing: false,
             transfer_began: None,
             logged: Vec::new(),
         }
     }
 
     pub(super) fn note(&mut self, news: News) {
-        self.transfer_began = None;
+        if !matches!(news, News::KeyChanged) {
+            self.transfer_began = None;
+        }
         self.news = Some(news);
     }
 
@@ -56,35 +61,37 @@ impl Health {
     }
 
     pub(super) fn publish(&mut self, schedule: &mut Schedule, now: Instant) {
-        let before = self.board.facts();
         let (news, incidents) = (self.news.take(), schedule.take_incidents());
         let has_succeeded = matches!(news, Some(News::Confirmed | News::Committed { .. }));
-        let state = match (&news, before.state) {
-            _ if !schedule.is_initialised() => State::Initializing,
-            _ if !incidents.is_empty() => State::Interrupted,
-            (Some(News::KeyChanged), _) => State::Interrupted,
-            (Some(_), _) | (None, State::Initializing) => State::Valid,
-            (None, unchanged) => unchanged,
-        };
-        let freshness = match before.freshness {
-            _ if schedule.is_live() => Freshness::Live,
-            _ if has_succeeded => Freshness::as_of(now),
-            Freshness::Live => Freshness::as_of(self.last_known_current(&incidents, now)),
-            unchanged => unchanged,
-        };
+        let is_key_new = matches!(news, Some(News::KeyChanged));
         let plan = schedule.plan(now);
-
         if has_succeeded {
+            self.is_failing = false;
             self.logged.clear();
         }
+        self.is_failing |=
+            is_key_new || !incidents.is_empty() || matches!(plan.outlook, Outlook::HeldUntil(_));
+        let state = match (schedule.is_initialised(), self.is_failing) {
+            (false, _) => State::Initializing,
+            (true, false) => State::Valid,
+            (true, true) => State::Interrupted,
+        };
+
         incidents
             .iter()
             .for_each(|incident| self.log_incident(incident));
-        log_changes(&before, state, &plan, now);
+        log_changes(&self.board.facts(), state, &plan, now);
         self.board.update(|facts| {
             facts.enter(state);
             facts.is_initialised = schedule.is_initialised();
-            (facts.freshness, facts.plan) = (freshness, plan);
+            facts.is_for_old_key = is_key_new || (facts.is_for_old_key && !has_succeeded);
+            facts.plan = plan;
+            facts.freshness = match facts.freshness {
+                _ if schedule.is_live() => Freshness::Live,
+                _ if has_succeeded => Freshness::as_of(now),
+                Freshness::Live => Freshness::as_of(self.last_known_current(&incidents, now)),
+                unchanged => unchanged,
+            };
             if let Some(News::Committed {
                 source,
                 undecodable,

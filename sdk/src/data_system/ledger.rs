@@ -115,6 +115,7 @@ impl Ledger {
     /// The new key may be another environment's, so nothing held can be built on.
     pub(super) fn change_key(&mut self, key: SdkKey) {
         (self.key, self.basis, self.has_base) = (key, Basis::default(), false);
+        self.invalid_transfers = 0;
         self.archive
             .iter()
             .for_each(|archive| archive.stop_following());

@@ -12,6 +12,8 @@ pub(crate) struct Facts {
     pub(crate) state: State,
     pub(super) since: SystemTime,
     pub(crate) is_initialised: bool,
+    /// The SDK key has changed since the last success.
+    pub(crate) is_for_old_key: bool,
     pub(crate) last_error: Option<LastError>,
     pub(crate) origin: Option<Origin>,
     pub(crate) freshness: Freshness,
@@ -25,6 +27,7 @@ impl Facts {
             state: State::Initializing,
             since: SystemTime::now(),
             is_initialised: false,
+            is_for_old_key: false,
             last_error: None,
             origin: None,
             freshness: Freshness::as_of(now),

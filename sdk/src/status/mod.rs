@@ -93,12 +93,15 @@ impl Status {
     }
 
     fn source(&self, plan: &SourcePlan) -> SourceStatus {
+        // On demand, nothing wakes up to publish the end of a wait.
+        let next_attempt = plan.next_attempt.filter(|time| *time > self.now);
         SourceStatus {
             name: Arc::clone(&plan.name),
-            state: plan.state,
-            next_attempt_in: plan
-                .next_attempt
-                .map(|time| time.saturating_duration_since(self.now)),
+            state: match (plan.state, next_attempt) {
+                (SourceState::Waiting | SourceState::Parked, None) => SourceState::Available,
+                (state, _) => state,
+            },
+            next_attempt_in: next_attempt.map(|time| time - self.now),
             park_count: plan.park_count,
         }
     }

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::turn::{Timer, Turn};
 use super::{Phase, Schedule};
 use crate::duration::rounded;
-use crate::sources::SourceError;
+use crate::sources::{Circumstance, SourceError};
 
 impl Schedule {
     /// The earliest time after `now` at which [`advance`](Self::advance) may have work to do.
@@ -54,14 +54,17 @@ impl Schedule {
         let Some(attempt) = &mut turn.attempt else {
             return;
         };
-        if attempt.stall.fires(now) {
-            let stall = rounded(self.timers.stalled_transfer);
-            self.failed(
-                now,
-                SourceError::network(format_args!("a transfer stalled for {stall}")),
-            );
+        let slot = &mut self.slots[turn.slot];
+        if attempt.response.fires(now) {
+            let error = SourceError::slow_response(slot.poll_timeout(&self.timers));
+            self.failed(now, error);
+        } else if attempt.stall.fires(now) {
+            let stall = self.timers.stalled_transfer;
+            let error =
+                SourceError::network(format_args!("a transfer stalled for {}", rounded(stall)));
+            self.failed(now, error.under(Circumstance::SilentFor(stall)));
         } else if attempt.health.fires(now) {
-            self.slots[turn.slot].proved_healthy();
+            slot.proved_healthy();
         }
     }
 
@@ -104,9 +107,8 @@ impl Schedule {
             return;
         }
         let ahead = self
-            .available_from(0, now)
-            .next()
-            .filter(|first| wants_recovery && *first < index);
+            .available_ahead_of(index, now)
+            .filter(|_| wants_recovery);
         let other = self
             .available_from(index + 1, now)
             .find(|next| is_overdue && *next != index);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::turn::{Directive, Timer};
+use super::turn::{Directive, Timer, Turn};
 use super::{Phase, Schedule};
 use crate::duration::rounded;
 use crate::retry::Action;
@@ -32,8 +32,10 @@ impl Schedule {
         let Some(attempt) = &mut turn.attempt else {
             return;
         };
-        let from = now + pause;
+        // One part of a load may go on while another sits out the server's wait.
+        let from = self.slots[turn.slot].after_server_wait(now + pause);
         turn.first_result.restart(from + first_result_time);
+        attempt.response = Timer::Off;
         attempt.stall.set(from + self.timers.stalled_transfer);
     }
 
@@ -68,7 +70,11 @@ impl Schedule {
             attempt.health.set(now + reset_threshold);
         }
         attempt.has_succeeded = true;
-        attempt.stall = Timer::Off;
+        attempt.response = Timer::Off;
+        attempt.stall = match pace {
+            Pace::Poll { .. } => Timer::Running(now + self.timers.stalled_transfer),
+            Pace::Stream { .. } => Timer::Off,
+        };
         turn.has_succeeded = true;
         turn.is_conclusive |= success == Success::Conclusive;
         turn.last_error = None;
@@ -136,7 +142,7 @@ impl Schedule {
         let verdict = if is_directed {
             slot.spec.retrier.uncounted(error, &mut self.jitter)
         } else {
-            slot.failed(now, error, &mut self.jitter)
+            slot.failed(now, error, &self.timers, &mut self.jitter)
         };
         let is_parked = !is_directed && !slot.runs_once && verdict.action == Action::Park;
         let is_fruitless = !turn.has_succeeded;
@@ -146,10 +152,11 @@ impl Schedule {
         }
         turn.last_error = Some(verdict.error.clone());
 
-        if let Some(wait) = verdict.server_wait {
-            self.hold_endpoint(index, now + wait);
+        if let Some(asked) = verdict.server_wait {
+            // With its jitter, or a fleet would be let go all in the same second.
+            self.hold_endpoint(index, now + verdict.wait.min(asked + asked / 2));
         }
-        if verdict.error.circumstance != Circumstance::Goodbye {
+        if is_parked || verdict.error.circumstance != Circumstance::Goodbye {
             self.report(index, verdict.error, is_parked.then_some(verdict.wait));
         }
         if !is_parked {
@@ -241,8 +248,7 @@ impl Schedule {
         match &self.phase {
             Phase::Idle => self.refresh(now),
             Phase::Round(_) => {}
-            Phase::Active(turn) if self.slots[turn.slot].runs_once => {}
-            Phase::Active(turn) if self.available_from(start, now).next() == Some(turn.slot) => {}
+            Phase::Active(turn) if self.is_worth_finishing(turn, now) => {}
             Phase::Active(_) | Phase::Choosing { .. } => {
                 self.phase = Phase::Choosing {
                     from: start,
@@ -250,6 +256,14 @@ impl Schedule {
                 };
             }
         }
+    }
+
+    fn is_worth_finishing(&self, turn: &Turn, now: Instant) -> bool {
+        self.slots[turn.slot].runs_once
+            || turn.directive().is_some()
+            || (turn.attempt.is_some()
+                && !turn.is_overdue()
+                && self.available_ahead_of(turn.slot, now).is_none())
     }
 
     /// Starts afresh: nothing that the service said to the old key holds for the new one, except
@@ -260,7 +274,13 @@ impl Schedule {
             slot.proved_healthy();
         }
         self.directed_until = None;
-        self.finish_round(now);
-        self.refresh(now);
+        let initializers = 0..self.synchronizers.start;
+        match &self.phase {
+            _ if self.is_on_demand() => self.phase = Phase::Round(initializers),
+            Phase::Active(turn) if initializers.contains(&turn.slot) => {
+                self.phase = Phase::Round(turn.slot..initializers.end);
+            }
+            _ => self.finish_round(now),
+        }
     }
 }

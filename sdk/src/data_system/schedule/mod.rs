@@ -18,10 +18,10 @@ use tokio::time::Instant;
 
 pub(super) use self::inputs::Success;
 use self::slot::Slot;
-use self::turn::Turn;
+use self::turn::{Timer, Turn};
 use super::Timers;
 use crate::retry::{Doubling, Jitter};
-use crate::sources::{Provenance, SourceError, SourceSpec};
+use crate::sources::{Pace, Provenance, SourceError, SourceSpec};
 
 /// Where the first-result time and the response timeout stop doubling.
 const MAX_PATIENCE: Duration = Duration::from_secs(120);
@@ -192,7 +192,11 @@ impl Schedule {
         let arrived_in_a_crowd = !turn.has_attempted && turn.slot != self.synchronizers.start;
         slot.begin(now, arrived_in_a_crowd.then_some(&mut self.jitter));
         self.attempts_begun += 1;
-        turn.begin_attempt(self.attempts_begun);
+        let response = match slot.spec.pace {
+            Pace::Poll { .. } => Timer::Running(now + slot.poll_timeout(&self.timers)),
+            Pace::Stream { .. } => Timer::Off,
+        };
+        turn.begin_attempt(self.attempts_begun, response);
     }
 
     /// The slots that may keep the flags current at present.
@@ -216,6 +220,12 @@ impl Schedule {
             .filter(move |&index| self.slots[index].is_available(now))
     }
 
+    fn available_ahead_of(&self, index: usize, now: Instant) -> Option<usize> {
+        self.available_from(0, now)
+            .next()
+            .filter(|first| *first < index)
+    }
+
     fn is_on_demand(&self) -> bool {
         self.synchronizers.is_empty()
     }
@@ -235,7 +245,8 @@ impl Schedule {
 
     /// Notes that a source had its turn and brought nothing.
     fn note_fruitless_turn(&mut self, index: usize, now: Instant) {
-        if !self.synchronizers.contains(&index) {
+        // On demand there are no synchronizers, so each such turn counts as a round.
+        if !self.synchronizers.contains(&index) && !self.is_on_demand() {
             return;
         }
         self.slots[index].had_fruitless_turn = true;

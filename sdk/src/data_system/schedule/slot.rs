@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::MAX_PATIENCE;
+use crate::data_system::Timers;
 use crate::retry::{Action, Doubling, Jitter, Verdict};
 use crate::sources::{Circumstance, Pace, SourceError, SourceSpec};
 
@@ -58,8 +59,13 @@ impl Slot {
         self.is_wait_a_park && !self.is_available(now)
     }
 
-    pub(super) fn response_timeout(&self, first: Duration) -> Duration {
-        Doubling::new(first, MAX_PATIENCE).after(self.timeouts)
+    pub(super) fn response_timeout(&self, timers: &Timers) -> Duration {
+        Doubling::new(timers.response_timeout, MAX_PATIENCE).after(self.timeouts)
+    }
+
+    /// How long a poll may show no sign of life. Its own timeout, if it has one, comes first.
+    pub(super) fn poll_timeout(&self, timers: &Timers) -> Duration {
+        self.response_timeout(timers) + timers.stalled_transfer
     }
 
     /// With `stagger`, a poll's next one comes a random part of an interval late. Clients that
@@ -90,20 +96,32 @@ impl Slot {
         &mut self,
         now: Instant,
         error: SourceError,
+        timers: &Timers,
         jitter: &mut Jitter,
     ) -> Verdict {
+        // A whole fleet that was waiting on one server times out in the same second.
+        let timeout = match error.circumstance {
+            Circumstance::SlowResponse => self.response_timeout(timers),
+            Circumstance::SilentFor(silence) => silence,
+            Circumstance::Ordinary | Circumstance::Goodbye => Duration::ZERO,
+        };
+        let spread = jitter.up_to((timeout / 4).min(timers.max_retry_delay));
         if error.circumstance == Circumstance::SlowResponse {
             self.timeouts = self.timeouts.saturating_add(1);
         }
         let verdict = self.spec.retrier.failed(error, jitter);
         self.polls_in_a_row = 0;
-        self.own_wait = self.own_wait.max(Some(now + verdict.wait));
+        self.own_wait = self.own_wait.max(Some(now + verdict.wait + spread));
         self.is_wait_a_park = verdict.action == Action::Park;
         verdict
     }
 
     pub(super) fn hold_for_server(&mut self, until: Instant) {
         self.server_wait = self.server_wait.max(Some(until));
+    }
+
+    pub(super) fn after_server_wait(&self, time: Instant) -> Instant {
+        self.server_wait.map_or(time, |end| end.max(time))
     }
 
     pub(super) fn end_own_wait(&mut self) {

@@ -29,7 +29,9 @@ pub(super) struct OpenAttempt {
     pub(super) has_succeeded: bool,
     /// A directive, with its TTL, to obey once the data that came with it has been applied.
     pub(super) directive: Option<Directive>,
-    /// Runs while a transfer is under way.
+    /// Runs from the start of a poll to its first sign of life. A custom source may never time out.
+    pub(super) response: Timer,
+    /// Runs while a transfer is under way, which for a poll is until it ends.
     pub(super) stall: Timer,
     /// Runs from a stream's first success to its reset threshold.
     pub(super) health: Timer,
@@ -55,12 +57,13 @@ impl Turn {
         }
     }
 
-    pub(super) fn begin_attempt(&mut self, serial: u64) {
+    pub(super) fn begin_attempt(&mut self, serial: u64, response: Timer) {
         self.has_attempted = true;
         self.attempt = Some(OpenAttempt {
             serial,
             has_succeeded: false,
             directive: None,
+            response,
             stall: Timer::Off,
             health: Timer::Off,
         });
@@ -79,7 +82,7 @@ impl Turn {
         let of_attempt = self
             .attempt
             .iter()
-            .flat_map(|attempt| [attempt.stall, attempt.health]);
+            .flat_map(|attempt| [attempt.response, attempt.stall, attempt.health]);
         let timers = [self.first_result, self.fallback, self.recovery]
             .into_iter()
             .chain(of_attempt);

@@ -26,7 +26,7 @@ impl Schedule {
     }
 
     pub(in crate::data_system) fn response_timeout(&self, attempt: AttemptId) -> Duration {
-        self.slots[attempt.slot].response_timeout(self.timers.response_timeout)
+        self.slots[attempt.slot].response_timeout(&self.timers)
     }
 
     pub(in crate::data_system) fn is_initialised(&self) -> bool {
