@@ -1,0 +1,136 @@
+//! The directed fallback to FDv1.
+
+use super::rig::Cue::*;
+use super::rig::*;
+use crate::status::State;
+
+const FOR_100_S: Cue = Directive(Some(secs(100)));
+
+fn cast() -> Cast {
+    Cast::of(&[STREAM, POLL]).or(FDV1_STREAM)
+}
+
+#[test]
+fn data_that_comes_with_a_directive_is_applied_first() {
+    on_both(cast(), |client| {
+        client.cue(FOR_100_S);
+        assert_eq!(client.running(), Some("stream"));
+        client.cue(Data);
+        assert_eq!(
+            (client.running(), client.state()),
+            (Some("fdv1 stream"), State::Valid)
+        );
+        client.expect("stream", 100. ..=125.);
+        assert_eq!(client.status().directed_for(), None);
+    });
+}
+
+#[test]
+fn the_wait_for_that_data_is_bounded() {
+    on_both(cast(), |client| {
+        client.cue(FOR_100_S);
+        client.expect("fdv1 stream", 10. ..=10.);
+    });
+}
+
+#[test]
+fn a_directive_outranks_the_status_it_comes_with() {
+    on_both(cast(), |client| {
+        client.play(&[FOR_100_S, Fail(Fault::Status(401))]);
+        assert_eq!(client.running(), Some("fdv1 stream"));
+        assert_eq!(client.synchronizer(0).park_count, 0);
+        client.expect("stream", 100. ..=125.);
+    });
+}
+
+#[test]
+fn a_directive_to_an_initializer_skips_the_others_for_good() {
+    on_both(cast().after(&[FIRST_POLL, FILE]), |client| {
+        client.play(&[FOR_100_S, Fail(Fault::Status(500))]);
+        assert_eq!(client.running(), Some("fdv1 stream"));
+        client.expect("stream", 100. ..=125.);
+    });
+}
+
+#[test]
+fn a_ttl_that_is_missing_or_out_of_range_is_an_hour_with_up_to_half_off() {
+    let default = 1800. ..=3600.;
+    let ttls = [
+        (None, default.clone()),
+        (Some(0), default.clone()),
+        (Some(3601), default),
+    ];
+    for (ttl, length) in ttls
+        .into_iter()
+        .chain([(Some(1), 1. ..=1.25), (Some(3600), 3600. ..=4500.)])
+    {
+        on_both(cast(), |client| {
+            client.play(&[Directive(ttl.map(secs)), Data, UnnamedData]);
+            client.expect("stream", length.clone());
+        });
+    }
+}
+
+#[test]
+fn a_directive_during_the_fallback_only_ever_extends_it() {
+    on_both(cast(), |client| {
+        client.play(&[FOR_100_S, Data]);
+        client.pass(secs(90));
+        client.play(&[FOR_100_S, Directive(Some(secs(1))), UnnamedData]);
+        client.expect("stream", 100. ..=125.);
+    });
+}
+
+#[test]
+fn the_fallback_retries_and_parks_with_no_other_source_beside_it() {
+    on_both(cast(), |client| {
+        client.play(&[Directive(Some(secs(1000))), Data, Fail(Fault::Network)]);
+        client.expect("fdv1 stream", 0.5..=1.);
+        client.fail(Fault::Status(401));
+        client.expect("fdv1 stream", 150. ..=300.);
+        client.cue(UnnamedData);
+        client.pass(secs(60));
+        assert_eq!(client.status().fdv1_fallback().unwrap().park_count, 0);
+    });
+}
+
+#[test]
+fn a_directive_to_a_parked_fallback_is_an_interruption() {
+    on_both(cast(), |client| {
+        client.play(&[Directive(Some(secs(4))), Data, Fail(Fault::Status(401))]);
+        client.expect("stream", 4. ..=5.);
+        client.play(&[FOR_100_S, Data]);
+        assert_eq!(
+            (client.running(), client.state()),
+            (None, State::Interrupted)
+        );
+    });
+}
+
+#[test]
+fn with_no_fallback_nothing_is_asked_until_the_ttl_ends() {
+    on_both(Cast::of(&[STREAM, POLL]), |client| {
+        client.play(&[FOR_100_S, Data]);
+        assert_eq!(
+            (client.running(), client.state()),
+            (None, State::Interrupted)
+        );
+        assert!(
+            client
+                .last_error()
+                .contains("no `fdv1_fallback` is configured")
+        );
+        client.expect("stream", 100. ..=125.);
+    });
+}
+
+#[test]
+fn an_fdv1_synchronizer_ignores_directives() {
+    on_both(Cast::of(&[FDV1_STREAM]).or(FDV1), |client| {
+        client.play(&[FOR_100_S, UnnamedData]);
+        assert_eq!(
+            (client.running(), client.status().directed_for()),
+            (Some("fdv1 stream"), None)
+        );
+    });
+}

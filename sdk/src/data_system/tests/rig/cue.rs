@@ -1,0 +1,61 @@
+//! What a scripted source can be told to do.
+
+use std::time::Duration;
+
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, StatusCode};
+
+use crate::sources::{Circumstance, SourceError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cue {
+    Data,
+    /// A full set without a selector, as from a file or over FDv1.
+    UnnamedData,
+    /// Data, many times over without a pause.
+    Flood,
+    Confirm,
+    Progress,
+    NoTransfer,
+    Pause(Duration),
+    Directive(Option<Duration>),
+    /// Returns `Ok`.
+    Done,
+    Fail(Fault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Network,
+    Invalid,
+    Status(u16),
+    /// A status with `Retry-After`.
+    Busy(u16, Duration),
+    SlowResponse,
+    Silence(Duration),
+    Goodbye,
+    Terminal,
+    Panic,
+}
+
+impl Fault {
+    pub(crate) fn error(self) -> SourceError {
+        let response = |status, headers| {
+            SourceError::response(StatusCode::from_u16(status).unwrap(), headers, [])
+        };
+        let network = |circumstance| SourceError::network("broken").under(circumstance);
+        match self {
+            Self::Network => network(Circumstance::Ordinary),
+            Self::Invalid => SourceError::invalid_data("garbled"),
+            Self::Status(status) => response(status, HeaderMap::new()),
+            Self::Busy(status, wait) => response(
+                status,
+                HeaderMap::from_iter([(RETRY_AFTER, wait.as_secs().into())]),
+            ),
+            Self::SlowResponse => network(Circumstance::SlowResponse),
+            Self::Silence(time) => network(Circumstance::SilentFor(time)),
+            Self::Goodbye => network(Circumstance::Goodbye),
+            Self::Terminal | Self::Panic => SourceError::terminal("hopeless"),
+        }
+    }
+}

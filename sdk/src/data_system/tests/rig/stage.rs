@@ -1,0 +1,174 @@
+//! Real sources that do only what a test tells them.
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Notify, mpsc};
+
+use super::{Call, Cue, Fault, Part};
+use crate::sdk_key::SdkKey;
+use crate::sources::{Attempt, ChangeSet, ItemKind, Report, Source, SourceError};
+
+const FLOOD: usize = 100;
+
+#[derive(Clone, Default)]
+pub(crate) struct Stage {
+    state: Arc<Mutex<State>>,
+    /// Told whenever an attempt begins or ends.
+    pub(super) changed: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct State {
+    open: Vec<Open>,
+    has_overlapped: bool,
+    attempts: u64,
+    version: u64,
+}
+
+struct Open {
+    call: Call,
+    selector: Option<String>,
+    key: SdkKey,
+    /// `None` has the source panic.
+    reports: mpsc::UnboundedSender<Option<Report>>,
+}
+
+impl Stage {
+    pub(super) fn puppet(&self, slot: usize, part: Part) -> impl Source {
+        Puppet {
+            slot,
+            part,
+            stage: self.clone(),
+        }
+    }
+
+    pub(crate) fn call(&self) -> Option<Call> {
+        let state = self.state.lock();
+        assert!(!state.has_overlapped, "two sources ran at once");
+        state.open.first().map(|open| open.call)
+    }
+
+    /// What the running attempt was given to resume from.
+    pub(crate) fn selector(&self) -> Option<String> {
+        self.state.lock().open[0].selector.clone()
+    }
+
+    pub(crate) fn key(&self) -> SdkKey {
+        self.state.lock().open[0].key.clone()
+    }
+
+    /// That of the last data made. Flags `a` and `b` always have it, and it is the selector too.
+    pub(crate) fn version(&self) -> u64 {
+        self.state.lock().version
+    }
+
+    pub(crate) fn cue(&self, cue: Cue) {
+        match cue {
+            Cue::Data | Cue::Flood => {
+                let is_delta = self.selector().is_some();
+                let mut data = self.next_data(if is_delta {
+                    ChangeSet::partial()
+                } else {
+                    ChangeSet::full()
+                });
+                data.set_selector(self.version().to_string());
+                let times = if cue == Cue::Flood { FLOOD } else { 1 };
+                (0..times).for_each(|_| self.report(Report::Data(data.clone())));
+            }
+            Cue::UnnamedData => self.report(Report::Data(self.next_data(ChangeSet::full()))),
+            Cue::Confirm => self.report(Report::Current),
+            Cue::Progress => self.report(Report::Progress),
+            Cue::NoTransfer => self.report(Report::NoTransfer),
+            Cue::Pause(pause) => self.report(Report::Pause(pause)),
+            Cue::Directive(ttl) => self.report(Report::Directive(ttl)),
+            Cue::Done => self.report(Report::Ended(Ok(()))),
+            Cue::Fail(Fault::Panic) => self.send(None),
+            Cue::Fail(fault) => self.report(Report::Ended(Err(fault.error()))),
+        }
+    }
+
+    pub(crate) fn report(&self, report: Report) {
+        self.send(Some(report));
+    }
+
+    pub(crate) fn next_data(&self, mut data: ChangeSet) -> ChangeSet {
+        self.state.lock().version += 1;
+        let flag =
+            json!({"version": self.version(), "variations": [self.version()], "offVariation": 0});
+        data.put(ItemKind::Flag, "a", &flag);
+        data.put(ItemKind::Flag, "b", &flag);
+        data
+    }
+
+    fn send(&self, report: Option<Report>) {
+        let state = self.state.lock();
+        let open = state.open.first().expect("no source is running");
+        open.reports.send(report).unwrap();
+    }
+}
+
+struct Puppet {
+    slot: usize,
+    part: Part,
+    stage: Stage,
+}
+
+impl Puppet {
+    fn enter(&self, attempt: &Attempt) -> (Exit<'_>, mpsc::UnboundedReceiver<Option<Report>>) {
+        let (reports, receiver) = mpsc::unbounded_channel();
+        let mut state = self.stage.state.lock();
+        state.attempts += 1;
+        state.has_overlapped |= !state.open.is_empty();
+        let call = Call {
+            slot: self.slot,
+            name: self.part.name,
+            serial: state.attempts,
+            response_timeout: attempt.response_timeout,
+        };
+        let (selector, key) = (attempt.selector().map(str::to_owned), attempt.key.clone());
+        state.open.push(Open {
+            call,
+            selector,
+            key,
+            reports,
+        });
+        self.stage.changed.notify_waiters();
+        (Exit(&self.stage, call), receiver)
+    }
+}
+
+impl Source for Puppet {
+    fn name(&self) -> &str {
+        self.part.name
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        self.part.interval
+    }
+
+    async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+        let (_exit, mut reports) = self.enter(attempt);
+        loop {
+            match reports.recv().await.flatten() {
+                Some(Report::Ended(result)) => return result,
+                Some(report) => attempt.report(report).await,
+                // Unlike `panic!`, this prints nothing.
+                None => resume_unwind(Box::new("on cue")),
+            }
+        }
+    }
+}
+
+/// Stands for the socket that an attempt holds until its future is dropped.
+struct Exit<'a>(&'a Stage, Call);
+
+impl Drop for Exit<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().open.retain(|open| open.call != self.1);
+        self.0.changed.notify_waiters();
+    }
+}
