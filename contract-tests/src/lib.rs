@@ -20,5 +20,6 @@ mod error;
 mod hook;
 mod instance;
 mod routes;
+mod with;
 
 pub use routes::serve;

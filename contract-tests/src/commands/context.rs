@@ -6,8 +6,8 @@ use flagkeel::{AttributeRef, Context, ContextBuilder, ContextError};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::With;
 use crate::error::{Error, Result};
+use crate::with::With;
 
 /// How to build a context: from one part, or from several.
 #[derive(Deserialize)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Subject;
-use crate::config::With;
 use crate::error::Result;
+use crate::with::With;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

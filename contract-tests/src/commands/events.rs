@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Subject;
-use crate::config::With;
+use crate::with::With;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

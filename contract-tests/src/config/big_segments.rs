@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Millis, With};
+use super::Millis;
 use crate::callback::{self, Caller};
+use crate::with::With;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,8 +7,9 @@ use flagkeel::{ClientBuilder, DataSystem, Timers};
 use serde::Deserialize;
 
 use super::store::StoreConfig;
-use super::{Endpoints, Millis, With, base_url};
+use super::{Endpoints, Millis, base_url};
 use crate::error::{Error, Result};
+use crate::with::With;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,8 +3,9 @@
 use flagkeel::Events;
 use serde::Deserialize;
 
-use super::{Endpoints, Millis, With, base_url};
+use super::{Endpoints, Millis, base_url};
 use crate::error::Result;
+use crate::with::With;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -5,8 +5,8 @@ use std::fs;
 use flagkeel::HttpSettings;
 use serde::Deserialize;
 
-use super::With;
 use crate::error::{Error, Result};
+use crate::with::With;
 
 #[derive(Deserialize)]
 pub(super) struct HttpConfig {

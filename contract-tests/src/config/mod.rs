@@ -20,6 +20,7 @@ use self::http::HttpConfig;
 use crate::callback::Caller;
 use crate::error::{Error, Result};
 use crate::hook::{HookConfig, ReportingHook};
+use crate::with::With;
 
 const DEFAULT_START_WAIT: Duration = Duration::from_secs(5);
 
@@ -112,18 +113,6 @@ impl Millis {
         self.0.filter(|&ms| ms > 0).map(Duration::from_millis)
     }
 }
-
-/// Lets a builder take a setting only if the suite gave it.
-pub(crate) trait With: Sized {
-    fn with<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
-    }
-}
-
-impl<Builder> With for Builder {}
 
 /// A component with no URL is refused, since the SDK's default is a live service.
 fn base_url(service: &str, own: Option<String>, shared: Option<&String>) -> Result<String> {

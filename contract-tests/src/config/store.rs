@@ -5,8 +5,8 @@ use std::time::Duration;
 use flagkeel::stores::{PersistentStore, Redis};
 use serde::Deserialize;
 
-use super::With;
 use crate::error::{Error, Result};
+use crate::with::With;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,3 +1,4 @@
+use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
@@ -27,6 +28,8 @@ impl Drop for Service {
 pub(crate) fn command(port: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_contract-tests"));
     command.args(["--port", port]);
+    // Scenarios provoke errors on purpose, so the log is shown only on request.
+    command.env("RUST_LOG", env::var_os("RUST_LOG").unwrap_or("off".into()));
     // The mocks are on loopback, where a developer's proxy cannot reach.
     for variable in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         command.env_remove(variable);

@@ -22,6 +22,7 @@ use crate::mock::{Data, Endpoint, Fault, MockService, Request};
 /// Shortened timers, the status, and behaviour that goes beyond what LaunchDarkly asks of an SDK.
 const EXTENSIONS: &str = "flagkeel-extensions";
 
+const CUSTOM_CA: &str = "tls:custom-ca";
 /// The flag that most scenarios watch. It starts at 1.
 const FLAG: &str = "flag";
 
@@ -65,7 +66,7 @@ pub(super) fn all() -> impl Iterator<Item = Scenario> {
 
 impl Scenario {
     pub(super) fn run(self, service: &Service) -> Outcome {
-        if let Some(missing) = self.needs.iter().find(|need| !service.has(need)) {
+        if let Some(missing) = self.needs.iter().find(|need| !offers(service, need)) {
             return Outcome {
                 name: self.name,
                 verdict: Verdict::Skipped((*missing).to_owned()),
@@ -77,6 +78,12 @@ impl Scenario {
         });
         Outcome::of(self.name, result)
     }
+}
+
+/// A service with the extensions always takes a custom authority. It may not declare that, since
+/// the official suite's certificate, unlike the mock's, is one that rustls refuses.
+fn offers(service: &Service, capability: &str) -> bool {
+    service.has(capability) || (capability == CUSTOM_CA && service.has(EXTENSIONS))
 }
 
 fn one_flag() -> Data {

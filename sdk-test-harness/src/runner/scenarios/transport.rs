@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{EXTENSIONS, FLAG, faulty_mock, healthy_mock, one_flag, scenarios};
+use super::{CUSTOM_CA, EXTENSIONS, FLAG, faulty_mock, healthy_mock, one_flag, scenarios};
 use crate::mock::{Endpoint, Fault, MockService};
 use crate::proxy::Proxy;
 use crate::runner::check::{Check, ensure, equal, eventually, request_count, requests};
@@ -14,7 +14,6 @@ use crate::runner::config::{Config, SDK_KEY};
 use crate::runner::service::Sdk;
 
 const PROXY: &str = "http-proxy";
-const CUSTOM_CA: &str = "tls:custom-ca";
 const PASSWORD: &str = "password-of-the-proxy";
 
 scenarios! {
