@@ -1,11 +1,8 @@
 //! What the status, its stream and the log say.
 
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
-use parking_lot::Mutex;
 use serde_json::json;
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
@@ -158,24 +155,10 @@ fn a_listener_that_falls_behind_misses_the_oldest_changes() {
     assert_eq!((seen.len(), seen[64].state()), (65, State::Valid));
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// Asserts that `story` logs one line, at info level or above, for each of these beginnings.
 #[track_caller]
 fn assert_logs(story: impl FnOnce(), expected: &[&str]) {
-    let log = Log::default();
-    let writer = log.clone();
+    let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt()
         .without_time()
         .with_target(false)
@@ -183,10 +166,10 @@ fn assert_logs(story: impl FnOnce(), expected: &[&str]) {
     // While there is only one, tracing lets other tests' threads switch its call sites off.
     let _second = Dispatch::new(NoSubscriber::new());
     tracing::subscriber::with_default(
-        subscriber.with_writer(move || writer.clone()).finish(),
+        subscriber.with_writer(log.reopen().unwrap()).finish(),
         story,
     );
-    let text = String::from_utf8(log.0.lock().clone()).unwrap();
+    let text = std::fs::read_to_string(&log).unwrap();
     assert_eq!(text.lines().count(), expected.len(), "{text}");
     assert!(
         text.lines()

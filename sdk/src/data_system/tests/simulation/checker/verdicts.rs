@@ -77,10 +77,12 @@ impl Checker {
         let Place::Round(from) = self.place else {
             return;
         };
-        let is_outranked = |slot: usize| {
-            self.holds_remote_data && self.records[slot].part.provenance == Provenance::File
+        let is_skipped = |slot: usize| {
+            let record = &self.records[slot];
+            record.server_wait.opens > self.now
+                || (self.holds_remote_data && record.part.provenance == Provenance::File)
         };
-        match (from..self.synchronizers.start).find(|slot| !is_outranked(*slot)) {
+        match (from..self.synchronizers.start).find(|slot| !is_skipped(*slot)) {
             Some(slot) => self.begin_turn(slot),
             None => self.start_over(),
         }
