@@ -25,7 +25,7 @@ use crate::read::{Reader, secure_mode_hash};
 use crate::runtime::Latch;
 use crate::sdk_key::SdkKey;
 use crate::sources::Files;
-use crate::status::{Board, Outlook, Status, StatusChanges};
+use crate::status::{Board, Origin, Outlook, Status, StatusChanges};
 
 /// A handle to the SDK. Make one per environment and clone it; clones are cheap and share everything.
 ///
@@ -128,6 +128,11 @@ impl Client {
             return Ok(());
         }
         self.expect_attempts();
+        // At once, so that a `refresh` on the next line does not trust the old flags.
+        self.control.board.update(|facts| {
+            facts.is_for_old_key =
+                matches!(facts.origin, Some(Origin::Source { .. } | Origin::Cache));
+        });
         self.command(Command::ChangeKey(Arc::clone(&self.control.key)));
         if let Some(delivery) = &self.control.delivery {
             delivery.recorder.forget_contexts();

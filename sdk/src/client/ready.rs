@@ -56,27 +56,38 @@ impl Client {
     /// If the flags are older and could not be fetched, or the source is sitting out a wait after
     /// a failure. The flags held are still served.
     pub async fn refresh(&self, max_age: Duration, timeout: Duration) -> Result<(), NotReady> {
-        let is_fresh = |status: &Status| {
-            status.facts.is_initialised
-                && status.facts.freshness.age_by_either_clock(status.now) <= max_age
+        let is_fresh = |Status { facts, now, .. }: &Status| {
+            facts.is_initialised
+                && !facts.is_for_old_key
+                && facts.freshness.age_by_either_clock(*now) <= max_age
         };
-        if is_fresh(&self.status()) {
+        let asked = self.status();
+        if is_fresh(&asked) {
             return Ok(());
         }
-        let ask = || async {
-            let (answer, has_fetched) = oneshot::channel();
-            self.command(Command::Refresh(answer));
-            has_fetched.await == Ok(true)
+        let fetch = async {
+            while self.run_round().await {
+                // If not, it joined a round whose data had come before this call.
+                if self.status().facts.freshness.age(asked.now) <= max_age {
+                    return true;
+                }
+            }
+            false
         };
-        // The first may join a round whose data came before this call. After a failure the second
-        // costs nothing, since the sources are then waiting.
-        let has_fetched = within(timeout, async { ask().await || ask().await }).await == Some(true);
+        let has_fetched = within(timeout, fetch).await == Some(true);
         let status = self.status();
         if has_fetched || is_fresh(&status) {
             Ok(())
         } else {
             Err(NotReady(status))
         }
+    }
+
+    /// Whether a source succeeded.
+    async fn run_round(&self) -> bool {
+        let (answer, has_succeeded) = oneshot::channel();
+        self.command(Command::Refresh(answer));
+        has_succeeded.await == Ok(true)
     }
 
     /// Like [`refresh`](Self::refresh), for code that is not async.

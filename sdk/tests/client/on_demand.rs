@@ -36,6 +36,15 @@ fn it_fetches_once_and_again_only_when_the_flags_are_too_old() {
 }
 
 #[test]
+fn the_flags_of_an_old_key_are_too_old_at_any_age() {
+    let (mock, client) = start();
+    mock.set_value("limit", 2);
+    client.set_sdk_key("new-key").unwrap();
+    client.refresh_blocking(AN_HOUR, PATIENCE).unwrap();
+    assert_eq!(number(&client, "limit"), 2);
+}
+
+#[test]
 fn a_failed_refresh_says_why_keeps_the_flags_and_heeds_retry_after() {
     let (mock, client) = start();
     mock.fault(
