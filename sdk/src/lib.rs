@@ -14,6 +14,8 @@ mod events;
 mod http;
 pub mod migration;
 mod model;
+#[cfg(feature = "open-feature")]
+pub mod open_feature;
 mod persistence;
 mod read;
 pub mod retry;
@@ -23,6 +25,7 @@ pub mod sources;
 mod status;
 mod store;
 pub mod stores;
+pub mod telemetry;
 pub mod testing;
 
 pub use client::{Client, ClientBuilder, NotReady};

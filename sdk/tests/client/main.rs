@@ -3,8 +3,14 @@
 mod cache;
 mod cache_crash;
 mod files;
+mod lifecycle;
 mod network;
 mod on_demand;
+#[cfg(feature = "open-feature")]
+mod open_feature;
 mod overrides;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stores;
 mod support;
+mod telemetry;

@@ -1,3 +1,0 @@
-//! The outage tour.
-
-fn main() {}

@@ -1,0 +1,94 @@
+//! From OpenFeature's contexts to ours, by way of our JSON form.
+
+use std::any::Any;
+
+use ::open_feature::{
+    EvaluationContext, EvaluationContextFieldValue as Field, EvaluationErrorCode, EvaluationResult,
+};
+use serde_json::{Map, Value, json};
+
+use super::error;
+use super::value::{struct_to_json, to_json};
+use crate::context::Context;
+
+const TARGETING_KEY: &str = "targetingKey";
+
+pub(super) fn convert(context: &EvaluationContext) -> EvaluationResult<Context> {
+    let mut members = fields(context)?;
+    if members.get("kind").is_some_and(|kind| kind == "multi") {
+        // An application's global context may have put plain fields beside the members.
+        members.retain(|name, member| name == "kind" || member.is_object());
+        members
+            .values_mut()
+            .filter_map(Value::as_object_mut)
+            .try_for_each(settle)?;
+    } else {
+        members.entry("kind").or_insert("user".into());
+        settle(&mut members)?;
+    }
+    serde_json::from_value(members.into())
+        .map_err(|why| error(EvaluationErrorCode::InvalidContext, why))
+}
+
+/// Puts the key and the private attributes of one context where our form has them.
+fn settle(context: &mut Map<String, Value>) -> EvaluationResult<()> {
+    if let Some(key) = context.remove(TARGETING_KEY) {
+        context.insert("key".into(), key);
+    }
+    if let Some(private) = context.remove("privateAttributes") {
+        context.insert("_meta".into(), json!({"privateAttributes": private}));
+    }
+    match context.get("key") {
+        Some(key) if key != "" => Ok(()),
+        _ => Err(error(
+            EvaluationErrorCode::TargetingKeyMissing,
+            "a context has no targeting key",
+        )),
+    }
+}
+
+fn fields(context: &EvaluationContext) -> EvaluationResult<Map<String, Value>> {
+    let custom = context
+        .custom_fields
+        .iter()
+        .map(|(name, value)| Ok((name.clone(), field(name, value)?)));
+    let key = context
+        .targeting_key
+        .iter()
+        .map(|key| Ok((TARGETING_KEY.into(), key.as_str().into())));
+    custom.chain(key).collect()
+}
+
+fn field(name: &str, value: &Field) -> EvaluationResult<Value> {
+    Ok(match value {
+        Field::Bool(value) => (*value).into(),
+        Field::Int(number) => (*number).into(),
+        Field::Float(number) => (*number).into(),
+        Field::String(text) => text.as_str().into(),
+        Field::DateTime(time) => {
+            (time.unix_timestamp() * 1000 + i64::from(time.millisecond())).into()
+        }
+        Field::Struct(value) => return structure(name, &**value),
+    })
+}
+
+/// A field of another type fails the evaluation: leaving it out could change the answer unseen.
+fn structure(name: &str, value: &dyn Any) -> EvaluationResult<Value> {
+    if let Some(context) = value.downcast_ref() {
+        return fields(context).map(Value::Object);
+    }
+    let json = value.downcast_ref::<Value>().cloned();
+    let json = json.or_else(|| value.downcast_ref().map(struct_to_json));
+    let json = json.or_else(|| value.downcast_ref().map(to_json));
+    let json = json.or_else(|| {
+        value
+            .downcast_ref::<Vec<String>>()
+            .map(|texts| json!(texts))
+    });
+    json.ok_or_else(|| {
+        let message = format!(
+            "the field {name:?} is of a type that cannot be read; pass a `serde_json::Value`"
+        );
+        error(EvaluationErrorCode::InvalidContext, message)
+    })
+}
