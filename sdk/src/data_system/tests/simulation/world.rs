@@ -164,7 +164,9 @@ impl<'a> World<'a> {
             let is_home = |world: &Self| {
                 world.subject.synchronizer(0).state == SourceState::Active && is_current(world)
             };
-            let home_by = current_by + secs(300) + secs(3);
+            // Its poll may have been cut short by a failover, and then its interval has to pass.
+            let first = self.parts[self.checker.first_synchronizer()];
+            let home_by = current_by + secs(300).max(first.interval.unwrap_or_default()) + secs(3);
             assert!(
                 self.run_until(home_by, is_home),
                 "the first synchronizer is not back in time"

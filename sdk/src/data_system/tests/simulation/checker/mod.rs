@@ -107,6 +107,10 @@ impl Checker {
         }
     }
 
+    pub(super) fn first_synchronizer(&self) -> usize {
+        self.synchronizers.start
+    }
+
     pub(super) fn holds_data(&self) -> bool {
         self.holds_data
     }
