@@ -176,9 +176,9 @@ impl<'a> World<'a> {
         }
         self.tally.recoveries += 1;
         // A healthy stream has no more cues, so the next storm has to end it.
-        if self.call.is_some() && self.script.is_empty() {
+        if let Some(call) = self.call.filter(|_| self.script.is_empty()) {
             self.last_cue = self.subject.now();
-            self.script = self.dice.stormy(self.parts[self.call.unwrap().slot], 50);
+            self.script = self.dice.stormy(self.parts[call.slot], 50);
         }
     }
 
