@@ -42,6 +42,7 @@ fn the_tour_runs_over_a_flag_file() {
         "streaming is parked",
         "polling is active",
         "= amber",
+        "streaming is unparked",
         "valid: streaming is active",
         "fdv1-polling is active",
         "= white",

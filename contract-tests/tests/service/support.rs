@@ -1,4 +1,3 @@
-use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
@@ -10,7 +9,13 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) fn start() -> Self {
-        let mut process = command("0").stdout(Stdio::piped()).spawn().unwrap();
+        Self::start_with(|_| {})
+    }
+
+    pub(crate) fn start_with(configure: impl FnOnce(&mut Command)) -> Self {
+        let mut command = command("0");
+        configure(&mut command);
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut greeting = BufReader::new(process.stdout.take().unwrap()).lines();
         let greeting = greeting.next().unwrap().unwrap();
         let url = greeting.strip_prefix("Listening on ").unwrap().to_owned();
@@ -28,8 +33,8 @@ impl Drop for Service {
 pub(crate) fn command(port: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_contract-tests"));
     command.args(["--port", port]);
-    // Scenarios provoke errors on purpose, so the log is shown only on request.
-    command.env("RUST_LOG", env::var_os("RUST_LOG").unwrap_or("off".into()));
+    // The tests provoke errors on purpose.
+    command.env("RUST_LOG", "off");
     // The mocks are on loopback, where a developer's proxy cannot reach.
     for variable in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         command.env_remove(variable);

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use super::check::PATIENCE;
 use crate::mock::MockService;
 
-pub(super) const SDK_KEY: &str = "sdk-key-of-the-harness";
+/// The SDK key that the scenarios use.
+pub const SDK_KEY: &str = "sdk-key-of-the-harness";
+/// The password of the proxy in the scenarios that have one.
+pub const PROXY_PASSWORD: &str = "password-of-the-proxy";
 pub(super) const POLL_INTERVAL_MS: u64 = 100;
 /// For a timer that must not fire while a scenario runs.
 pub(super) const NEVER_MS: u64 = 1_800_000;

@@ -32,6 +32,7 @@ use std::{fmt, thread};
 
 use parking_lot::Mutex;
 
+pub use config::{PROXY_PASSWORD, SDK_KEY};
 pub use report::{Outcome, Progress, Report, Verdict};
 use scenarios::Scenario;
 use service::Service;

@@ -119,6 +119,16 @@ impl Timeline {
         {
             self.line("error", error);
         }
+        for (before, now) in self
+            .status
+            .synchronizers()
+            .iter()
+            .zip(status.synchronizers())
+        {
+            if before.state == SourceState::Parked && now.state != SourceState::Parked {
+                self.line("status", format_args!("{} is unparked", now.name));
+            }
+        }
         let summary = summarize(&status);
         if summary != self.last_printed {
             self.line("status", &summary);

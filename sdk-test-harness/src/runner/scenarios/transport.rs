@@ -8,13 +8,13 @@ use tempfile::NamedTempFile;
 use super::{CUSTOM_CA, EXTENSIONS, FLAG, faulty_mock, healthy_mock, one_flag, scenarios};
 use crate::mock::{Endpoint, Fault, MockService};
 use crate::proxy::Proxy;
+use crate::runner::PROXY_PASSWORD;
 use crate::runner::check::{Check, ensure, equal, eventually, request_count, requests};
 use crate::runner::client::DEFAULT;
 use crate::runner::config::{Config, SDK_KEY};
 use crate::runner::service::Sdk;
 
 const PROXY: &str = "http-proxy";
-const PASSWORD: &str = "password-of-the-proxy";
 
 scenarios! {
     "transport":
@@ -76,8 +76,8 @@ fn a_certificate_for_another_host_is_refused(sdk: &Sdk<'_>) -> Check {
 }
 
 fn works_through_a_proxy(sdk: &Sdk<'_>, mock: &MockService, config: Config, method: &str) -> Check {
-    let proxy = Proxy::start_with_password("user", PASSWORD);
-    let client = sdk.start(through(&proxy, PASSWORD, config))?;
+    let proxy = Proxy::start_with_password("user", PROXY_PASSWORD);
+    let client = sdk.start(through(&proxy, PROXY_PASSWORD, config))?;
     mock.set_value(FLAG, 2);
     client.sees(FLAG, 2)?;
     let seen = proxy.requests();
@@ -110,12 +110,12 @@ fn a_wrong_proxy_password_is_reported_and_not_shown(sdk: &Sdk<'_>) -> Check {
         Proxy::start_with_password("user", "another"),
     );
     let client =
-        sdk.start(through(&proxy, PASSWORD, Config::streaming(&mock)).without_waiting())?;
+        sdk.start(through(&proxy, PROXY_PASSWORD, Config::streaming(&mock)).without_waiting())?;
     client.comes_to_report(&json!({"/lastError/statusCode": 407}))?;
     let status = client.status()?.to_string();
     ensure(
         "no secret in the status",
-        !status.contains(PASSWORD) && !status.contains(SDK_KEY),
+        !status.contains(PROXY_PASSWORD) && !status.contains(SDK_KEY),
         status,
     )?;
     request_count(&mock, Endpoint::Stream, 0)

@@ -109,7 +109,7 @@ async fn a_client_with_no_sources_is_ready_and_stays_valid() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn refresh_fetches_only_flags_that_are_too_old() {
+async fn refresh_fetches_only_flags_that_are_too_old_or_for_another_key() {
     let (client, stage) = staged(Cast::default().after(&[POLL])).await;
     let refresh = || client.refresh(secs(600), secs(60));
     play(&stage, &[Data, Done]).await;
@@ -126,7 +126,7 @@ async fn refresh_fetches_only_flags_that_are_too_old() {
     tokio::join!(refresh(), service(&[Confirm, Done]))
         .0
         .unwrap();
-    sleep(secs(601)).await;
+    client.set_sdk_key("new-key").unwrap();
     let error = tokio::join!(refresh(), service(&[REFUSED])).0.unwrap_err();
     assert!(error.to_string().contains("HTTP 401"), "{error}");
 }

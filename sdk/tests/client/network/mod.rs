@@ -8,6 +8,7 @@ mod delivery;
 mod events;
 #[cfg(feature = "expressions")]
 mod expressions;
+mod flag_limits;
 mod http;
 mod limits;
 mod pages;
