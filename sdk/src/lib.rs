@@ -1,4 +1,46 @@
 //! A server-side feature-flag SDK that keeps flags flowing through an outage.
+//!
+//! It gets flags over LaunchDarkly's FDv2 protocol, with FDv1 as fallback, and evaluates them in
+//! memory. Updates end only when the client is closed, the last good flags are always served, and
+//! the [`Status`] says how fresh they are.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use flagkeel::{Client, Context, Flag};
+//!
+//! const NEW_CHECKOUT: Flag<bool> = Flag::new("new-checkout", || false);
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let flags = Client::builder("sdk-key").cache_file("flags.cache").start()?;
+//! if let Err(why) = flags.ready(Duration::from_secs(5)).await {
+//!     eprintln!("starting without fresh flags: {why}");
+//! }
+//!
+//! let user = Context::builder("u-17").set("plan", "pro").build()?;
+//! if flags.get(&NEW_CHECKOUT, &user) {
+//!     // ...
+//! }
+//!
+//! flags.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Read a flag | [`Client::get`], [`Client::variation`], [`Client::for_context`], [`Context`] |
+//! | Learn why it has that value | [`Client::detail`] |
+//! | React to a change | [`Client::watch`], [`Client::flag_changes`] |
+//! | Configure the client | [`ClientBuilder`], [`Events`], [`HttpSettings`] |
+//! | Choose where flags come from | [`DataSystem`], [`sources`], [`retry`] |
+//! | Start while the service is down | [`ClientBuilder::cache_file`], [`stores`] |
+//! | Know how fresh the flags are | [`Client::status`], [`telemetry`] |
+//! | Work without a service | [`Client::from_file`], [`testing`], [`Client::set_override`] |
+//! | Measure an experiment | [`Client::track`] |
+//! | Move data behind a flag | [`migration`] |
+//!
+//! The features `rustls` and `yaml` are on by default. The others are `native-tls`, `expressions`,
+//! `redis`, `open-feature` and `metrics`.
 
 mod callback;
 mod change_set;
@@ -30,11 +72,15 @@ pub mod testing;
 
 pub use client::{Client, ClientBuilder, NotReady};
 pub use config_error::ConfigError;
-pub use context::*;
+pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
 pub use data_system::{DataSystem, Timers};
 pub use delivery::{EventStats, Events, FlushError};
 pub use http::HttpSettings;
-pub use read::*;
+pub use read::{
+    AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
+    EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
+    Watch,
+};
 pub use status::{
     LastError, Origin, SourceState, SourceStatus, State, Status, StatusChanges, Undecodable,
 };

@@ -15,20 +15,8 @@
 //! # }
 //! ```
 //!
-//! # Contexts
-//!
-//! The targeting key, or else a field `key`, is the context's key. The fields `kind`, `name` and
-//! `anonymous` set those, `privateAttributes` lists private ones, and the rest are attributes. With
-//! `kind` set to `multi`, each other field is the context of the kind it is named for.
-//!
-//! A struct field may hold an `EvaluationContext`, a `StructValue`, an `open_feature::Value`, a
-//! `serde_json::Value` or a `Vec<String>`. A date becomes Unix milliseconds.
-//!
-//! # Results
-//!
-//! The variant is the variation's index. The flag metadata has `version`, and where they apply
-//! `ruleIndex`, `ruleId`, `prerequisiteKey` and `stale`. A flag that is off and has no value for that
-//! is a general error, since a provider has no other way to say "use the default".
+//! The targeting key is the context's key, the field `kind` is its kind, and other fields are its
+//! attributes. The manual's page on OpenFeature has the whole mapping.
 
 mod context;
 mod value;

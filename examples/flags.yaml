@@ -1,0 +1,13 @@
+# Flags for local development. Each save reaches running clients.
+flagValues:
+  max-items: 25
+
+flags:
+  new-checkout:
+    on: true
+    variations: [false, true]
+    offVariation: 0
+    fallthrough: {variation: 0}
+    rules:
+      - variation: 1
+        clauses: [{attribute: plan, op: in, values: [pro]}]

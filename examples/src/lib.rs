@@ -1,0 +1,25 @@
+//! The programs are in `src/bin`. This library only has the tests compile the manual's code.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    architecture: "docs/architecture.md",
+    configuration: "docs/configuration.md",
+    data_system: "docs/data-system.md",
+    dependability: "docs/dependability.md",
+    evaluation: "docs/evaluation.md",
+    events: "docs/events.md",
+    moving: "docs/moving.md",
+    open_feature: "docs/open-feature.md",
+    operations: "docs/operations.md",
+    retry: "docs/retry.md",
+    stores: "docs/stores.md",
+    testing: "docs/testing.md",
+}
