@@ -12,6 +12,7 @@
 
 mod document;
 mod watch;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -41,7 +42,8 @@ impl std::error::Error for LoadError {}
 ///
 /// # Errors
 ///
-/// If it cannot be read, is empty or malformed, has an unknown top-level key, or repeats a key.
+/// If it cannot be read, is empty or malformed, has an unknown top-level key, repeats a key, or
+/// has a YAML value that could mean two things, such as a bare `no`.
 pub fn load(path: impl AsRef<Path>) -> Result<Data, LoadError> {
     let path = path.as_ref();
     read(path).map_err(|cause| LoadError {
@@ -55,7 +57,7 @@ fn read(path: &Path) -> Result<Data, String> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let parse = match extension.to_str() {
         Some("json") => parse_json,
-        Some("yaml" | "yml") => parse_yaml,
+        Some("yaml" | "yml") => yaml::parse,
         _ => return Err("the name must end in .json, .yaml or .yml".into()),
     };
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -79,15 +81,4 @@ fn read(path: &Path) -> Result<Data, String> {
 
 fn parse_json(text: &str) -> Result<Option<Document>, String> {
     serde_json::from_str(text).map_err(|error| error.to_string())
-}
-
-fn parse_yaml(text: &str) -> Result<Option<Document>, String> {
-    let options = serde_saphyr::options! {
-        // `on`, `off`, `yes` and `no` are text, as YAML 1.2 has it.
-        strict_booleans: true,
-        with_snippet: false,
-        // Room for as many flags as a JSON file is ever likely to hold.
-        budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 50_000_000 },
-    };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
 }

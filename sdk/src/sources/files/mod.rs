@@ -1,5 +1,6 @@
 //! Flags from files.
 
+mod json;
 mod parse;
 #[cfg(test)]
 mod tests;

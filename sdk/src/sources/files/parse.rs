@@ -46,7 +46,7 @@ impl Format {
         }
         let document = match self {
             _ if text.trim().is_empty() => None,
-            Self::Json => serde_json::from_str(&text).map_err(|error| error.to_string())?,
+            Self::Json => super::json::parse(&text)?,
             #[cfg(feature = "yaml")]
             Self::Yaml => super::yaml::parse(&text)?,
         };

@@ -126,6 +126,17 @@ fn bad_json_gives_its_line_and_cause() {
 }
 
 #[test]
+fn json_that_repeats_a_key_at_any_depth_is_refused() {
+    for text in [
+        "{\"flags\": {},\n\"flags\": {}}",
+        "{\"flags\": {\"a\": {\"on\": true,\n\"on\": false}}}",
+        "{\"flagValues\": {\"a\": [{\"b\": 1,\n\"b\": 2}]}}",
+    ] {
+        assert_refused("a.json", text, &["is repeated", "line 2"]);
+    }
+}
+
+#[test]
 fn a_file_can_say_that_it_has_no_flags() {
     assert_eq!(load("a.json", "{}"), Ok(BTreeMap::new()));
     assert_eq!(load("a.json", r#"{"flags": null}"#), Ok(BTreeMap::new()));
@@ -213,6 +224,22 @@ segments:
             &["\"dark\" at line 3", "write true"],
         );
         assert_refused("a.yaml", "# nothing yet\n", &["it is empty"]);
+    }
+
+    #[test]
+    fn a_value_that_could_mean_two_things_is_refused_wherever_it_is() {
+        for (text, advice) in [
+            ("flagValues:\n  a: {dark: [no]}", "write false"),
+            ("flags:\n  a: {variations: [yes, no]}", "write true"),
+            ("flagValues:\n  a: #fff\n  b: 1", "quotes"),
+            ("flagValues:\n  a:\n", "no value"),
+        ] {
+            assert_refused("a.yaml", text, &["\"a\" at line 2", advice]);
+        }
+        assert_eq!(value_of("{on: ~}"), json!({"on": null}));
+        assert_eq!(value_of("~"), json!(null));
+        let segment = load("a.yaml", "segments: {a: {included: [no]}}").unwrap();
+        assert_eq!(segment["segment a"]["included"], json!(["no"]));
     }
 
     #[test]
