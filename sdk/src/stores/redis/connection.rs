@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ::redis::aio::MultiplexedConnection;
-use ::redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError, RedisResult};
+use ::redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError, RedisResult, cmd};
 use parking_lot::Mutex;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
@@ -60,8 +60,7 @@ impl Redis {
         &self,
         write: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
     ) -> RedisResult<T> {
-        let kept = self.connections.exclusive.lock().take();
-        let mut connection = match kept {
+        let mut connection = match self.take_exclusive().await {
             Some(connection) => connection,
             None => self.connect().await?,
         };
@@ -69,6 +68,14 @@ impl Redis {
         let output = write(&mut connection).await?;
         *self.connections.exclusive.lock() = Some(connection);
         Ok(output)
+    }
+
+    /// Writes can be hours apart, and servers and gateways close connections that sit idle.
+    async fn take_exclusive(&self) -> Option<MultiplexedConnection> {
+        let mut connection = self.connections.exclusive.lock().take()?;
+        connection.set_response_timeout(QUICK);
+        cmd("PING").exec_async(&mut connection).await.ok()?;
+        Some(connection)
     }
 
     async fn connect(&self) -> RedisResult<MultiplexedConnection> {

@@ -8,6 +8,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use ::redis::{Client, ConnectionAddr, TlsCertificates};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use self::connection::Connections;
 use crate::config_error::{ConfigError, ensure};
@@ -72,9 +74,15 @@ impl Redis {
             self.uses_tls(),
             "`root_certificates` needs a Redis URL that starts with rediss://",
         )?;
+        let pem = pem.into();
+        ensure(
+            CertificateDer::pem_slice_iter(&pem).next().is_some(),
+            "Redis's `root_certificates` holds no certificate; pass the contents of a PEM file, \
+             which has a line -----BEGIN CERTIFICATE-----",
+        )?;
         let certificates = TlsCertificates {
             client_tls: None,
-            root_cert: Some(pem.into()),
+            root_cert: Some(pem),
         };
         self.client =
             Client::build_with_tls(self.client.get_connection_info().clone(), certificates)

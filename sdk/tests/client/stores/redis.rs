@@ -32,6 +32,33 @@ fn a_bad_url_is_refused_and_no_password_is_ever_shown() {
 }
 
 #[test]
+fn root_certificates_that_hold_none_are_refused() {
+    for text in ["", "/etc/ssl/redis-ca.pem"] {
+        let store = Redis::new("rediss://127.0.0.1:1").unwrap();
+        let refusal = store.root_certificates(text).unwrap_err().to_string();
+        assert!(refusal.contains("BEGIN CERTIFICATE"), "{refusal}");
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_write_after_redis_has_closed_the_idle_connection_is_no_failure() {
+    let server = Server::start();
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let client = ready(builder(&mock).store(PersistentStore::read_write(server.store())));
+    server.wait_for_value("limit", 1);
+
+    let connections: String = server.run(&["CLIENT", "LIST"]);
+    let writer = connections.lines().find(|line| line.contains("cmd=exec"));
+    let id = writer.unwrap().split(['=', ' ']).nth(1).unwrap();
+    server.run::<()>(&["CLIENT", "KILL", "ID", id]);
+
+    mock.set_value("limit", 2);
+    server.wait_for_value("limit", 2);
+    assert_eq!(client.status().last_error().map(ToString::to_string), None);
+}
+
+#[test]
 #[ignore = "needs redis-server"]
 fn each_commit_is_written_through_in_the_shared_layout() {
     let server = Server::start();
