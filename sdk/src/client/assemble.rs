@@ -74,9 +74,8 @@ impl ClientBuilder {
         let overrides = overrides
             .transpose()
             .map_err(|error| error.within("`overrides_file`"))?;
-        let stores = self
-            .stores
-            .build(&store, archive, &board, !sources.is_empty())?;
+        let has_sources = !sources.is_empty();
+        let stores = self.stores.build(&store, archive, &board, has_sources)?;
 
         let reader = Reader::new(ReaderParts {
             store,
@@ -99,8 +98,7 @@ impl ClientBuilder {
             on_environment,
         );
         let background = Background {
-            driver,
-            commands,
+            sources: has_sources.then_some((driver, commands)),
             events,
             cache,
             stores,

@@ -19,8 +19,8 @@ use crate::store::Retired;
 use crate::stores::StoreWork;
 
 pub(super) struct Background {
-    pub(super) driver: Driver,
-    pub(super) commands: UnboundedReceiver<Command>,
+    /// `None` with no sources. The state is then the store's to tell, and a driver would overwrite it.
+    pub(super) sources: Option<(Driver, UnboundedReceiver<Command>)>,
     pub(super) events: Option<Pipeline>,
     pub(super) cache: Option<CacheFile>,
     pub(super) stores: Option<StoreWork>,
@@ -62,8 +62,7 @@ impl Background {
 
     async fn run(self, shutdown: &Latch, sources_stopped: &Latch, grace: Duration) {
         let Self {
-            driver,
-            commands,
+            sources,
             events,
             cache,
             overrides,
@@ -75,7 +74,10 @@ impl Background {
             .map(|events| (events.courier, events.diagnostics))
             .unzip();
         let sources = async {
-            driver.run(shutdown, commands).await;
+            match sources {
+                Some((driver, commands)) => driver.run(shutdown, commands).await,
+                None => shutdown.released().await,
+            }
             sources_stopped.release();
         };
         let endless = async {

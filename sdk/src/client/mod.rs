@@ -154,7 +154,7 @@ impl Client {
     }
 
     fn command(&self, command: Command) {
-        // It fails only when the client is closed, and then there is nothing to do.
+        // It fails only when the client is closed or has no sources, and then there is nothing to do.
         let _ = self.control.commands.send(command);
     }
 }

@@ -109,6 +109,11 @@ impl Archive {
         self.state.lock().is_following = false;
     }
 
+    /// Whether the contents are what memory holds.
+    pub(crate) fn is_following(&self) -> bool {
+        self.state.lock().is_following
+    }
+
     /// Wakes its holder after each commit or confirmation.
     pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
         self.touched.subscribe()

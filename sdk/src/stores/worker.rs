@@ -46,7 +46,7 @@ impl StoreSettings {
     /// `memory` must already hold whatever the cache file had.
     pub(crate) fn build(
         self,
-        memory: &Store,
+        memory: &Arc<Store>,
         archive: Option<Arc<Archive>>,
         board: &Arc<Board>,
         has_sources: bool,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use parking_lot::RwLock;
+use tokio::time::timeout;
 
 use super::DynFlagStore;
 use super::read_cache::{Cached, ItemId, Need, ReadCache, renewal_age};
@@ -15,6 +16,7 @@ use crate::change_set::ItemKind;
 use crate::model::Item;
 use crate::runtime::blocking;
 use crate::store::Snapshot;
+use crate::stores::worker::{BULK_LIMIT, no_answer};
 
 #[derive(Debug)]
 pub(super) struct Fetcher {
@@ -106,7 +108,10 @@ impl Fetcher {
     }
 
     async fn everything(&self, read_at: Instant) -> Result<Arc<Snapshot>, String> {
-        let _turn = self.whole_load.lock().await;
+        // Bounded, or loads would queue up without end behind a store that hangs.
+        let _turn = timeout(BULK_LIMIT, self.whole_load.lock())
+            .await
+            .map_err(|_| no_answer(BULK_LIMIT))?;
         if let Some(cached) = self
             .cache
             .read()

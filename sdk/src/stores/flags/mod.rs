@@ -3,6 +3,8 @@
 mod fetcher;
 mod read_cache;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::sync::Arc;

@@ -25,6 +25,7 @@ type Memory = Guard<Arc<Snapshot>>;
 #[derive(Debug)]
 pub(crate) struct StoredFlags {
     fetcher: Fetcher,
+    memory: Arc<Store>,
     worker: Worker,
     board: Arc<Board>,
     lookup_timeout: Duration,
@@ -45,13 +46,14 @@ impl StoredFlags {
     pub(in crate::stores) fn new(
         settings: PersistentStore,
         worker: Worker,
-        memory: &Store,
+        memory: &Arc<Store>,
         board: Arc<Board>,
         has_sources: bool,
     ) -> Result<Arc<Self>, ConfigError> {
         Ok(Arc::new(Self {
             lookup_timeout: positive("lookup_timeout", settings.lookup_timeout)?,
             fetcher: Fetcher::new(settings.store, settings.cache_time, has_sources),
+            memory: Arc::clone(memory),
             worker,
             board,
             has_sources,
@@ -62,33 +64,42 @@ impl StoredFlags {
 
     /// The snapshot to evaluate on. It may block for the lookup timeout.
     pub(crate) fn snapshot(self: &Arc<Self>, memory: Memory, need: Need<'_>) -> Memory {
-        let stored = match self.known(&memory, need) {
+        if memory.revision() != self.preloaded_revision {
+            return memory;
+        }
+        let stored = match self.known(need) {
             Known::Answer(stored) => stored,
             Known::Nothing => block_on(self.look_up(need)),
         };
-        stored
-            .map(|stored| stored.with_overrides_of(&memory))
-            .map_or(memory, Guard::from_inner)
+        self.or_memory(stored)
     }
 
     /// A snapshot of everything, without blocking.
     pub(crate) async fn whole_snapshot(self: &Arc<Self>, memory: Arc<Snapshot>) -> Arc<Snapshot> {
-        let stored = match self.known(&memory, Need::Everything) {
+        if memory.revision() != self.preloaded_revision {
+            return memory;
+        }
+        let stored = match self.known(Need::Everything) {
             Known::Answer(stored) => stored,
             Known::Nothing => self.look_up(Need::Everything).await,
         };
+        Guard::into_inner(self.or_memory(stored))
+    }
+
+    /// Memory is loaded afresh, since live flags may have come while the store was asked.
+    fn or_memory(&self, stored: Option<Arc<Snapshot>>) -> Memory {
+        let memory = self.memory.load();
         stored
             .map(|stored| stored.with_overrides_of(&memory))
-            .unwrap_or(memory)
+            .map_or(memory, Guard::from_inner)
     }
 
     pub(crate) fn is_failing(&self) -> bool {
         self.is_failing.load(Relaxed)
     }
 
-    fn known(self: &Arc<Self>, memory: &Snapshot, need: Need<'_>) -> Known {
-        let is_preloaded = memory.revision() == self.preloaded_revision;
-        if !is_preloaded || (self.has_sources && self.board.facts().is_initialised) {
+    fn known(self: &Arc<Self>, need: Need<'_>) -> Known {
+        if self.has_sources && self.board.facts().is_initialised {
             return Known::Answer(None);
         }
         let (now, lifetime) = (Instant::now(), self.fetcher.lifetime);

@@ -14,6 +14,8 @@ use crate::status::{Board, State};
 /// How often an idle writer checks that the store is there and has not been emptied.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
+/// Flags that were fetched longer ago than this do not replace those of a store that is back.
+const CURRENT_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(in crate::stores) struct Writer {
@@ -81,8 +83,8 @@ impl Writer {
     async fn write(&self) -> Result<bool, String> {
         if !self.store.is_initialized().await? {
             self.archive.mark_unstored();
-        } else if self.is_failing && self.board.facts().state == State::Interrupted {
-            // Ours are stale, and another process may have written newer ones meanwhile.
+        } else if self.is_failing && !self.holds_current_flags() {
+            // Another process may have written newer ones meanwhile.
             return Ok(false);
         }
         match self.archive.take_unstored() {
@@ -91,6 +93,13 @@ impl Writer {
             Unstored::Changes(items) => self.store.upsert(&stored(items)).await?,
         }
         Ok(true)
+    }
+
+    fn holds_current_flags(&self) -> bool {
+        let facts = self.board.facts();
+        self.archive.is_following()
+            && facts.state != State::Interrupted
+            && facts.freshness.age_by_either_clock(self.board.now()) <= CURRENT_FOR
     }
 }
 

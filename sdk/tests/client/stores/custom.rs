@@ -25,6 +25,8 @@ enum Mood {
     Answers,
     Fails,
     FailsForSegments,
+    /// Lookups of items wait for another mood.
+    StallsLookups,
     Hangs,
     Panics,
 }
@@ -66,12 +68,19 @@ impl Shelf {
         PersistentStore::read_only(self.clone()).lookup_timeout(PATIENCE)
     }
 
+    async fn begin_lookup(&self) {
+        self.lookups.fetch_add(1, SeqCst);
+        while matches!(*self.mood.lock(), Mood::StallsLookups) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     async fn answer<T>(&self, answer: T) -> Result<T, StoreError> {
         // A real store needs its runtime's reactor, so this one does too.
         tokio::time::sleep(Duration::from_millis(1)).await;
         let mood = *self.mood.lock();
         match mood {
-            Mood::Answers | Mood::FailsForSegments => Ok(answer),
+            Mood::Answers | Mood::FailsForSegments | Mood::StallsLookups => Ok(answer),
             Mood::Fails => Err("the shelf fell".into()),
             Mood::Hangs => pending().await,
             Mood::Panics => panic!("the shelf broke"),
@@ -81,7 +90,7 @@ impl Shelf {
 
 impl FlagStore for Shelf {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
-        self.lookups.fetch_add(1, SeqCst);
+        self.begin_lookup().await;
         if kind == ItemKind::Segment && matches!(*self.mood.lock(), Mood::FailsForSegments) {
             return Err("the segments fell".into());
         }
@@ -95,7 +104,7 @@ impl FlagStore for Shelf {
     }
 
     async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
-        self.lookups.fetch_add(1, SeqCst);
+        self.begin_lookup().await;
         let items = self.items.lock().iter().rev().cloned().collect();
         self.answer(items).await
     }
@@ -115,7 +124,7 @@ impl FlagStore for Shelf {
 
 impl BigSegmentStore for Shelf {
     async fn membership(&self, _: &str) -> Result<Membership, StoreError> {
-        self.lookups.fetch_add(1, SeqCst);
+        self.begin_lookup().await;
         let both = vec!["big.g7".to_owned()];
         self.answer(Membership {
             included: both.clone(),
@@ -244,6 +253,43 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
             number(&client, "limit") == 6 && client.status().state() == State::Valid
         });
     }
+}
+
+#[tokio::test]
+async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
+    let shelf = Shelf::default();
+    shelf.set_mood(Mood::Fails);
+    let client = daemon(shelf.read_only()).start().unwrap();
+    wait_until("the failure", || {
+        client.status().state() == State::Interrupted
+    });
+
+    client.retry_now();
+    client.set_sdk_key("another-key").unwrap();
+    client.refresh(Duration::ZERO, PATIENCE).await.unwrap_err();
+    assert_eq!(client.status().state(), State::Interrupted);
+}
+
+#[test]
+fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    take_down(&mock);
+    let shelf = Shelf::default();
+    let client = builder(&mock).store(shelf.read_only()).start().unwrap();
+    wait_until("the store to be found", || client.status().has_data());
+    shelf.set_mood(Mood::StallsLookups);
+
+    std::thread::scope(|scope| {
+        let read = scope.spawn(|| number(&client, "limit"));
+        let view = scope.spawn(|| pollster::block_on(client.for_context_async(&user())));
+        wait_until("both lookups", || shelf.lookups() == 2);
+        mock.heal_all();
+        client.retry_now();
+        client.ready_blocking(PATIENCE).unwrap();
+        shelf.set_mood(Mood::Fails);
+        assert_eq!(read.join().unwrap(), 1);
+        assert_eq!(view.join().unwrap().variation("limit", -1), 1);
+    });
 }
 
 #[test]
