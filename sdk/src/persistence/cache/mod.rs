@@ -10,6 +10,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::Archive;
@@ -18,7 +19,7 @@ use crate::change_set::ChangeSet;
 use crate::config_error::{ConfigError, ensure};
 use crate::runtime::{Latch, blocking};
 use crate::sdk_key::SdkKey;
-use crate::status::Board;
+use crate::status::{Board, Freshness};
 
 /// The least time between two writes. Updates within it are written together.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -87,15 +88,10 @@ impl CacheFile {
         loop {
             let has_written = self.write_if_behind(RESTAMP, board).await;
             let next = async {
-                if has_written {
-                    sleep(if self.is_failing {
-                        PAUSE_AFTER_FAILURE
-                    } else {
-                        PAUSE
-                    })
-                    .await;
-                } else {
-                    let _ = touched.changed().await;
+                match (has_written, self.is_failing) {
+                    (true, true) => sleep(PAUSE_AFTER_FAILURE).await,
+                    (true, false) => sleep(PAUSE).await,
+                    (false, _) => self.news(&mut touched, board).await,
                 }
             };
             if sources_stopped.unless_released(next).await.is_none() {
@@ -103,6 +99,19 @@ impl CacheFile {
             }
         }
         self.write_if_behind(Duration::from_millis(1), board).await;
+    }
+
+    /// Waits for a commit or a confirmation. A healthy stream that stays quiet is one too.
+    async fn news(&self, touched: &mut watch::Receiver<()>, board: &Board) {
+        let is_live = || board.facts().freshness == Freshness::Live;
+        tokio::select! {
+            _ = touched.changed() => {}
+            () = sleep(RESTAMP), if is_live() => {
+                if is_live() {
+                    self.archive.confirm();
+                }
+            }
+        }
     }
 
     /// Whether it tried to write.

@@ -6,12 +6,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 use serde_json::value::to_raw_value;
+use tokio::time::sleep;
 
-use super::disk;
 use super::format::{Unusable, decode, encode};
-use crate::change_set::ItemKind;
-use crate::persistence::archive::{Contents, Stamp};
+use super::{CacheFile, RESTAMP, disk};
+use crate::change_set::{ChangeSet, ItemKind};
+use crate::persistence::archive::{Archive, Contents, Stamp};
+use crate::runtime::{Clock, Latch};
 use crate::sdk_key::SdkKey;
+use crate::status::{Board, Freshness};
 
 fn key() -> SdkKey {
     SdkKey::parse("sample-key").unwrap()
@@ -90,4 +93,24 @@ fn only_old_temporary_files_are_cleared_away() {
     ];
     disk::replace(&folder.path().join("c"), b"flags").unwrap();
     assert_eq!(files.map(|path| path.exists()), [false, true, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_stream_keeps_the_flags_young_only_while_it_is_live() {
+    let (folder, archive) = (tempfile::tempdir().unwrap(), Arc::<Archive>::default());
+    let board = Arc::new(Board::new(Clock::default()));
+    board.update(|facts| facts.freshness = Freshness::Live);
+    archive.record(ChangeSet::full(), SdkKey::none());
+    let cache = CacheFile::new(&folder.path().join("cache"), Arc::clone(&archive)).unwrap();
+    let shown = Arc::clone(&board);
+    tokio::spawn(async move { cache.run(&shown, &Latch::default()).await });
+    let is_restamped = async || {
+        let before = archive.stamp();
+        sleep(RESTAMP * 3 / 2).await;
+        archive.stamp() != before
+    };
+
+    assert!(is_restamped().await);
+    board.update(|facts| facts.freshness = Freshness::as_of(board.now()));
+    assert!(!is_restamped().await);
 }
