@@ -11,6 +11,7 @@ mod error;
 mod fdv1;
 mod fdv2;
 mod files;
+mod json;
 mod paged;
 mod polling;
 mod service;

@@ -1,13 +1,10 @@
 //! What streams and polls of the flag service have in common.
 
-use std::fmt;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::{Request, Url};
-use serde::Deserialize;
-use serde::de::Error as _;
 
 use super::{Attempt, Provenance, Report, SourceError};
 use crate::http::{Http, Reply};
@@ -105,26 +102,4 @@ pub(super) fn with_query(url: &Url, parameters: &[(impl AsRef<str>, impl AsRef<s
     let mut url = url.clone();
     url.set_query((!query.is_empty()).then_some(&query));
     url
-}
-
-/// Reads a response with `parse`. Bad UTF-8 fails it even in a member that is skipped.
-pub(super) fn parse_body<'a, T>(
-    body: &'a [u8],
-    parse: impl FnOnce(&'a str) -> serde_json::Result<T>,
-) -> Result<T, SourceError> {
-    let malformed = |cause: &dyn fmt::Display| {
-        SourceError::invalid_data(format_args!("the response is malformed: {cause}"))
-    };
-    let text = str::from_utf8(body).map_err(|cause| malformed(&cause))?;
-    // A gateway may serve a file just as an editor saved it.
-    parse(text.trim_start_matches('\u{feff}')).map_err(|cause| malformed(&cause))
-}
-
-/// Reads a struct from a JSON object. Serde alone would also fill it from a list, by position.
-pub(super) fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
-    if json.trim_start().starts_with('{') {
-        serde_json::from_str(json)
-    } else {
-        Err(serde_json::Error::custom("expected a JSON object"))
-    }
 }

@@ -8,6 +8,7 @@ mod tests;
 
 use std::time::Duration;
 
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use self::decoder::Decoder;
@@ -42,6 +43,8 @@ impl EventStream {
             if let Some(item) = self.decoder.next()? {
                 return Ok(item);
             }
+            // A large transfer is always ready to be read, and would keep timers from firing.
+            yield_now().await;
             self.read().await?;
         }
     }

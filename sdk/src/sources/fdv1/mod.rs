@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, from_str, json};
 
-use super::service::{from_object, parse_body};
+use super::json::{IfObject, from_object, parse_body};
 use super::{ChangeSet, ItemKind, Report, SourceError};
 
 /// The events that carry data.
@@ -53,14 +53,13 @@ pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), So
 
 pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, SourceError> {
     #[derive(Deserialize)]
-    struct Put<'a> {
-        #[serde(borrow)]
-        data: &'a RawValue,
+    struct Put {
+        data: IfObject<DataSet>,
     }
     match name {
         "put" => from_object(data)
-            .and_then(|put: Put<'_>| from_object(put.data.get()))
-            .map(|all: DataSet| Some(all.into_report())),
+            .and_then(|put: Put| put.data.get())
+            .map(|all| Some(all.into_report())),
         "patch" | "delete" => {
             from_object(data).and_then(|edit: Edit| edit.into_report(name == "patch"))
         }

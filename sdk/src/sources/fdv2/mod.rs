@@ -83,9 +83,10 @@ impl Session {
             self.transfer_bytes += data.len();
             check_size("the transfer", self.transfer_bytes, self.max_transfer)?;
         }
-        let event = Event::parse(name, data).map_err(|cause| {
-            SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
-        })?;
+        self.take(Event::parse(name, data)?)
+    }
+
+    fn take(&mut self, event: Event) -> Result<Option<Step>, SourceError> {
         Ok(match event {
             Event::Ignored => None,
             Event::Intent(intent) => {
@@ -133,9 +134,9 @@ impl Session {
 /// Reads a poll's body into `reports`, which hold good even if a later event fails the poll.
 pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
     let mut session = Session::new(usize::MAX);
-    for (name, data) in wire::poll_events(body)? {
+    for event in wire::poll_events(body)? {
         let is_unsettled = reports.is_empty() || session.is_mid_transfer();
-        match session.handle(&name, data)? {
+        match session.take(event?)? {
             None => {}
             Some(Step::Report(report)) => reports.push(report),
             Some(Step::ServerError(reason)) if is_unsettled => {

@@ -223,6 +223,15 @@ fn a_poll_commits_in_order_and_fails_if_it_is_unsettled() {
 }
 
 #[test]
+fn data_that_is_no_object_fails_a_poll_only_in_an_event_that_is_known() {
+    for data in ["[1,{}]", "\"text\"", "true", "1", "-1", "1.5"] {
+        let with = |name| poll(body_of(&[FULL, COMMIT, (name, data)]));
+        assert_eq!(with("novel"), "full @s", "{data}");
+        assert_eq!(with(PUT_A.0), "full @s, failed", "{data}");
+    }
+}
+
+#[test]
 fn a_poll_body_must_be_a_sound_object() {
     let sound = body_of(&[NONE]);
     assert_eq!(poll(format!("\u{feff}{sound}\r\n")), "Current");

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::value::RawValue;
@@ -10,7 +11,7 @@ use serde_json::{Error, from_str};
 use super::Goodbye;
 use crate::change_set::{Action, Change, ItemKind};
 use crate::sources::SourceError;
-use crate::sources::service::{from_object, parse_body};
+use crate::sources::json::{IfObject, from_object, parse_body};
 
 pub(super) enum Event {
     Intent(Intent),
@@ -37,65 +38,104 @@ pub(super) enum Intent {
 }
 
 impl Event {
-    pub(super) fn parse(name: &str, data: &str) -> Result<Self, Error> {
-        match name {
-            "server-intent" => intent(data).map(Self::Intent),
-            "put-object" => from_object::<Object<'_>>(data)?
-                .into_event(|object, _| Ok(Action::Put(required(object, "object")?.to_owned()))),
-            "delete-object" => from_object::<Object<'_>>(data)?
-                .into_event(|_, version| Ok(Action::Delete { version })),
-            "payload-transferred" => {
-                #[derive(Deserialize)]
-                struct Transferred {
-                    state: String,
-                }
-                Ok(Self::Transferred {
-                    state: from_object::<Transferred>(data)?.state,
-                })
-            }
-            "error" => Ok(Self::Error {
-                reason: from_object::<Notice<'_>>(data)?.reason(),
-            }),
-            "goodbye" => {
-                let notice: Notice<'_> = from_object(data)?;
-                Ok(Self::Goodbye(Goodbye {
-                    reason: notice.reason(),
-                    fallback_seconds: if_sound(notice.fallback_ttl),
-                }))
-            }
-            _ => Ok(Self::Ignored),
-        }
+    pub(super) fn parse(name: &str, data: &str) -> Result<Self, SourceError> {
+        Self::read(name, || from_object(data))
+    }
+
+    /// `data` is not called for an event that this release does not know.
+    fn read<'a>(
+        name: &str,
+        data: impl FnOnce() -> Result<Data<'a>, Error>,
+    ) -> Result<Self, SourceError> {
+        let read = match name {
+            "server-intent" => Data::into_intent,
+            "put-object" => Data::into_put,
+            "delete-object" => Data::into_delete,
+            "payload-transferred" => Data::into_transferred,
+            "error" => Data::into_error,
+            "goodbye" => Data::into_goodbye,
+            _ => return Ok(Self::Ignored),
+        };
+        data().and_then(read).map_err(|cause| {
+            SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
+        })
     }
 }
 
-fn intent(data: &str) -> Result<Intent, Error> {
-    #[derive(Deserialize)]
-    struct ServerIntent<'a> {
-        #[serde(borrow)]
-        payloads: Vec<&'a RawValue>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Payload {
-        intent_code: Intent,
-    }
-    let payloads = from_object::<ServerIntent<'_>>(data)?.payloads;
-    let first = payloads
-        .first()
-        .ok_or_else(|| Error::custom("`payloads` is empty"))?;
-    Ok(from_object::<Payload>(first.get())?.intent_code)
-}
-
-/// An `error` or a `goodbye`, which counts whatever shape its members have.
-#[derive(Deserialize)]
-struct Notice<'a> {
+/// The members of any event's data. They stay raw until the event and the kind of item are known,
+/// since others may shape them differently. That lets a poll's body be read in one pass.
+#[derive(Default, Deserialize)]
+struct Data<'a> {
     #[serde(borrow)]
+    payloads: Option<&'a RawValue>,
+    kind: Option<&'a RawValue>,
+    key: Option<&'a RawValue>,
+    version: Option<&'a RawValue>,
+    object: Option<&'a RawValue>,
+    state: Option<&'a RawValue>,
     reason: Option<&'a RawValue>,
     #[serde(rename = "protocolFallbackTTL")]
     fallback_ttl: Option<&'a RawValue>,
 }
 
-impl Notice<'_> {
+impl Data<'_> {
+    fn into_intent(self) -> Result<Event, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Payload {
+            intent_code: Intent,
+        }
+        let payloads: Vec<&RawValue> = required(self.payloads, "payloads")?;
+        let first = payloads
+            .first()
+            .ok_or_else(|| Error::custom("`payloads` is empty"))?;
+        let payload: Payload = from_object(first.get())?;
+        Ok(Event::Intent(payload.intent_code))
+    }
+
+    fn into_put(self) -> Result<Event, Error> {
+        let object = self.object.ok_or_else(|| Error::missing_field("object"));
+        self.into_change(|_| Ok(Action::Put(object?.to_owned())))
+    }
+
+    fn into_delete(self) -> Result<Event, Error> {
+        self.into_change(|version| Ok(Action::Delete { version }))
+    }
+
+    fn into_change(
+        self,
+        action: impl FnOnce(u64) -> Result<Action, Error>,
+    ) -> Result<Event, Error> {
+        let kind = match &*required::<CompactString>(self.kind, "kind")? {
+            "flag" => ItemKind::Flag,
+            "segment" => ItemKind::Segment,
+            _ => return Ok(Event::Ignored),
+        };
+        Ok(Event::Change(Change {
+            kind,
+            key: required(self.key, "key")?,
+            action: action(required(self.version, "version")?)?,
+        }))
+    }
+
+    fn into_transferred(self) -> Result<Event, Error> {
+        required(self.state, "state").map(|state| Event::Transferred { state })
+    }
+
+    /// An `error` or a `goodbye` counts whatever shape its members have.
+    fn into_error(self) -> Result<Event, Error> {
+        Ok(Event::Error {
+            reason: self.reason(),
+        })
+    }
+
+    fn into_goodbye(self) -> Result<Event, Error> {
+        Ok(Event::Goodbye(Goodbye {
+            reason: self.reason(),
+            fallback_seconds: if_sound(self.fallback_ttl),
+        }))
+    }
+
     fn reason(&self) -> String {
         if_sound(self.reason).unwrap_or_else(|| "no reason given".into())
     }
@@ -105,44 +145,17 @@ fn if_sound<'a, T: Deserialize<'a>>(member: Option<&'a RawValue>) -> Option<T> {
     from_str(member?.get()).ok()
 }
 
-/// The members stay raw until the kind is known, since other kinds may shape them differently.
-#[derive(Deserialize)]
-struct Object<'a> {
-    #[serde(borrow)]
-    kind: Cow<'a, str>,
-    key: Option<&'a RawValue>,
-    version: Option<&'a RawValue>,
-    object: Option<&'a RawValue>,
+fn required<'a, T: Deserialize<'a>>(
+    member: Option<&'a RawValue>,
+    name: &'static str,
+) -> Result<T, Error> {
+    from_str(member.ok_or_else(|| Error::missing_field(name))?.get())
 }
 
-impl Object<'_> {
-    fn into_event(
-        self,
-        action: impl FnOnce(Option<&RawValue>, u64) -> Result<Action, Error>,
-    ) -> Result<Event, Error> {
-        let kind = match &*self.kind {
-            "flag" => ItemKind::Flag,
-            "segment" => ItemKind::Segment,
-            _ => return Ok(Event::Ignored),
-        };
-        let key = from_str(required(self.key, "key")?.get())?;
-        let version = from_str(required(self.version, "version")?.get())?;
-        Ok(Event::Change(Change {
-            kind,
-            key,
-            action: action(self.object, version)?,
-        }))
-    }
-}
-
-fn required<'a>(member: Option<&'a RawValue>, name: &'static str) -> Result<&'a RawValue, Error> {
-    member.ok_or_else(|| Error::missing_field(name))
-}
-
-/// The name and data of each event in a poll's body.
+/// The events in a poll's body. One that is malformed leaves those before it good.
 pub(super) fn poll_events(
     body: &[u8],
-) -> Result<impl Iterator<Item = (Cow<'_, str>, &str)>, SourceError> {
+) -> Result<impl Iterator<Item = Result<Event, SourceError>>, SourceError> {
     #[derive(Deserialize)]
     struct Body<'a> {
         #[serde(borrow)]
@@ -152,11 +165,10 @@ pub(super) fn poll_events(
     struct Entry<'a> {
         #[serde(borrow)]
         event: Cow<'a, str>,
-        data: Option<&'a RawValue>,
+        data: Option<IfObject<Data<'a>>>,
     }
     let body: Body<'_> = parse_body(body, from_object)?;
-    Ok(body
-        .events
-        .into_iter()
-        .map(|entry| (entry.event, entry.data.map_or("{}", RawValue::get))))
+    Ok(body.events.into_iter().map(|Entry { event, data }| {
+        Event::read(&event, || data.map_or(Ok(Data::default()), IfObject::get))
+    }))
 }

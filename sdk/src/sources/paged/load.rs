@@ -11,7 +11,8 @@ use super::Paged;
 use super::walk::{Layout, Walk, Walked};
 use crate::http::{Http, check_size};
 use crate::retry::{Action, Jitter, RetryPolicy};
-use crate::sources::service::{parse_body, with_query};
+use crate::sources::json::parse_body;
+use crate::sources::service::with_query;
 use crate::sources::{Attempt, ChangeSet, ItemKind, Report, Source, SourceError};
 
 pub(super) struct Loader {
