@@ -60,19 +60,22 @@ impl Ledger {
             self.require_base("the client was sent only changes")?;
         }
         let (store, bytes) = (Arc::clone(&self.store), changes.byte_size());
-        let (prepared, changes) = compute(bytes, move || (store.prepare(&changes), changes)).await;
+        let (selector, is_archived) = (changes.selector.clone(), self.archive.is_some());
+        // Freeing the text of many items takes a while too, so that is part of the work.
+        let work = move || (store.prepare(&changes), is_archived.then_some(changes));
+        let (prepared, changes) = compute(bytes, work).await;
 
         self.store.commit(prepared);
         self.basis = Basis {
-            selector: changes.selector.clone(),
+            selector,
             validator: None,
         };
         self.has_base = true;
         self.invalid_transfers = 0;
 
-        match self.archive.clone() {
-            Some(archive) if from == Provenance::File => archive.stop_following(),
-            Some(archive) => {
+        match self.archive.clone().zip(changes) {
+            Some((archive, _)) if from == Provenance::File => archive.stop_following(),
+            Some((archive, changes)) => {
                 let key = self.key();
                 compute(bytes, move || archive.record(changes, key)).await;
             }

@@ -6,6 +6,7 @@
 mod dependents;
 mod listeners;
 mod overrides;
+mod parallel;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -76,6 +76,20 @@ fn changes_apply_in_order_and_leave_older_snapshots_alone() {
 }
 
 #[test]
+fn a_first_set_that_is_compiled_on_several_threads_still_applies_in_order() {
+    let (store, padding) = (Store::new(drop), " ".repeat(1000));
+    let mut set = ChangeSet::full();
+    for version in 0..2000 {
+        let item = json!({"version": version, "salt": padding});
+        set.put(Flag, (version % 100).to_string(), &item);
+    }
+    set.delete(Flag, "0", 2000);
+    store.commit(store.prepare(&set));
+    let versions = (0..100).map(|key| store.load().version_of(Flag, &key.to_string()));
+    assert!(versions.eq([None].into_iter().chain((1901..2000).map(Some))));
+}
+
+#[test]
 fn unchanged_text_keeps_its_compiled_flag() {
     let data = json!({"flags": {"a": flag(json!({}))}});
     let store = store_of(&data);

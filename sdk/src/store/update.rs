@@ -1,11 +1,17 @@
 //! Working out the contents that a change set leads to, and which flags it affects.
 
 use std::sync::Arc;
+use std::thread;
 
 use super::dependents::Dependents;
+use super::parallel;
 use super::snapshot::{Contents, Table};
 use crate::change_set::{Action, Change, ChangeSet, ItemKind};
-use crate::model::{Definition, Entry, Key};
+use crate::model::{Definition, Entry, Item, Key};
+
+/// Less JSON than this is compiled sooner than another thread could be started on it.
+const BYTES_PER_THREAD: usize = 256 << 10;
+const MAX_THREADS: usize = 4;
 
 /// Returns the new contents, and the flags that may now evaluate differently.
 pub(super) fn apply(old: &Contents, set: &ChangeSet) -> (Contents, Vec<Key>) {
@@ -16,15 +22,16 @@ pub(super) fn apply(old: &Contents, set: &ChangeSet) -> (Contents, Vec<Key>) {
     };
     new.has_data |= set.replaces_all;
     new.revision = old.revision + 1;
-    for change in &set.changes {
-        match change.kind {
-            ItemKind::Flag => edit(&old.flags, &mut new.flags, &mut new.dependents, change),
-            ItemKind::Segment => edit(
-                &old.segments,
-                &mut new.segments,
-                &mut new.dependents,
-                change,
-            ),
+    let items = parallel::map(&set.changes, helpers(old, set), |change| item(old, change));
+    for (change, item) in set.changes.iter().zip(items) {
+        let (key, dependents) = (&*change.key, &mut new.dependents);
+        match (item, change.kind) {
+            (Some(Item::Flag(flag)), _) => edit(&mut new.flags, dependents, key, Some(flag)),
+            (Some(Item::Segment(segment)), _) => {
+                edit(&mut new.segments, dependents, key, Some(segment));
+            }
+            (None, ItemKind::Flag) => edit(&mut new.flags, dependents, key, None),
+            (None, ItemKind::Segment) => edit(&mut new.segments, dependents, key, None),
         }
     }
 
@@ -38,18 +45,37 @@ pub(super) fn apply(old: &Contents, set: &ChangeSet) -> (Contents, Vec<Key>) {
     (new, affected)
 }
 
+/// How many more threads to compile on. An application waits for its first flags, but from then on
+/// has better uses for its cores.
+fn helpers(old: &Contents, set: &ChangeSet) -> usize {
+    let wanted = (set.byte_size() / BYTES_PER_THREAD).min(MAX_THREADS);
+    if old.has_data || wanted <= 1 {
+        return 0;
+    }
+    thread::available_parallelism().map_or(0, |cores| cores.get().min(wanted) - 1)
+}
+
+/// What a change leaves under its key.
+fn item(old: &Contents, change: &Change) -> Option<Item> {
+    let Action::Put(json) = &change.action else {
+        return None;
+    };
+    let (key, json) = (&*change.key, json.get());
+    Some(match change.kind {
+        ItemKind::Flag => Item::Flag(reuse_or_compile(&old.flags, key, json)),
+        ItemKind::Segment => Item::Segment(reuse_or_compile(&old.segments, key, json)),
+    })
+}
+
 fn edit<T: Definition>(
-    old: &Table<T>,
-    new: &mut Table<T>,
+    table: &mut Table<T>,
     dependents: &mut Dependents,
-    change: &Change,
+    key: &str,
+    added: Option<Arc<Entry<T>>>,
 ) {
-    let (removed, added) = match &change.action {
-        Action::Put(json) => {
-            let entry = reuse_or_compile(old, &change.key, json.get());
-            (new.insert(Arc::clone(&entry)), Some(entry))
-        }
-        Action::Delete { .. } => (new.remove(&Key::new(&change.key)), None),
+    let removed = match &added {
+        Some(entry) => table.insert(Arc::clone(entry)),
+        None => table.remove(&Key::new(key)),
     };
     let before = || {
         removed
