@@ -50,6 +50,30 @@ pub(crate) fn evaluate<'a>(
     flag: &'a FlagEntry,
     on_prerequisite: &mut dyn FnMut(Prerequisite<'a>),
 ) -> Outcome {
+    let settled = flag.live().and_then(same_for_everyone);
+    settled.unwrap_or_else(|| walk(scope, flag, on_prerequisite))
+}
+
+/// Most flags are off or give one variation to all, and need nothing of an [`Evaluation`].
+#[inline]
+fn same_for_everyone(flag: &Flag) -> Option<Outcome> {
+    if !flag.on {
+        return Some(Outcome::new(flag, flag.off_variation, Cause::Off));
+    }
+    let Choice::Fixed(variation) = flag.fallthrough else {
+        return None;
+    };
+    (flag.prerequisites.is_empty() && flag.targets.is_empty() && flag.rules.is_empty()).then(|| {
+        Outcome::new(flag, Some(variation), Cause::Fallthrough)
+            .tracked(flag.analytics.track_fallthrough, false)
+    })
+}
+
+fn walk<'a>(
+    scope: Scope<'a>,
+    flag: &'a FlagEntry,
+    on_prerequisite: &mut dyn FnMut(Prerequisite<'a>),
+) -> Outcome {
     let mut evaluation = Evaluation {
         snapshot: scope.snapshot,
         context: scope.context,

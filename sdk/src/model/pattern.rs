@@ -56,6 +56,7 @@ impl Patterns {
         let Some(hir) = parse(pattern)? else {
             return Ok(None);
         };
+        let hir = without_optional_ends(hir);
         let (pattern, bytes) = table(&hir)
             .or_else(|| self.general(&hir))
             .ok_or(TOO_LARGE)?;
@@ -105,6 +106,18 @@ fn repeats_fit(hir: &Hir, limit: u32) -> bool {
             .subs()
             .iter()
             .all(|sub| repeats_fit(sub, limit / count))
+}
+
+/// A pattern is looked for anywhere in the text, so a `.*` at either end changes no answer. It
+/// only multiplies the states of the table.
+fn without_optional_ends(hir: Hir) -> Hir {
+    let HirKind::Concat(parts) = hir.kind() else {
+        return hir;
+    };
+    let is_needed = |part: &Hir| !matches!(part.kind(), HirKind::Repetition(r) if r.min == 0);
+    let first = parts.iter().position(is_needed).unwrap_or(0);
+    let last = parts.iter().rposition(is_needed).unwrap_or(0);
+    Hir::concat(parts.iter().take(last + 1).skip(first).cloned().collect())
 }
 
 fn table(hir: &Hir) -> Option<(Pattern, usize)> {

@@ -194,6 +194,20 @@ fn patterns_mean_what_they_mean_in_re2() {
 }
 
 #[test]
+fn optional_ends_of_a_pattern_change_no_answer() {
+    for (pattern, text, expected) in [
+        (".*@a.*", "x\n@a", true),
+        (".*@a.*", "a@", false),
+        ("a*b?", "c", true),
+        ("^.*b", "a\nb", false),
+        ("a.*$", "a\nb", false),
+        (".+a", "a", false),
+    ] {
+        assert_eq!(finds(pattern, text), Some(expected), "{pattern}");
+    }
+}
+
+#[test]
 fn a_huge_pattern_makes_its_item_undecodable() {
     for (patterns, cause) in [
         (vec!["a".repeat(10 << 20)], "longer than"),

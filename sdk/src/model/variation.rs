@@ -10,10 +10,11 @@ use super::wire::Operand;
 /// Below this size every whole `f64` is exactly an `i64`.
 const I64_RANGE: f64 = -(i64::MIN as f64);
 
-/// One of a flag's values. Clones share a flag's lists and objects.
+/// One of a flag's values. Cloning one allocates nothing, so neither does counting its first read.
 #[derive(Clone, Debug)]
 pub(crate) enum Variation {
     Inline(Value),
+    Text(Arc<Value>),
     Nested(Arc<Nested>),
 }
 
@@ -28,6 +29,9 @@ pub(crate) struct Nested {
 impl Variation {
     pub(super) fn new(json: &RawValue) -> serde_json::Result<Self> {
         let text = json.get();
+        if text.starts_with('"') {
+            return parse(text).map(Arc::new).map(Self::Text);
+        }
         if !text.starts_with(['[', '{']) {
             return parse(text).map(Self::Inline);
         }
@@ -43,6 +47,7 @@ impl Variation {
     pub(crate) fn json(&self) -> &Value {
         match self {
             Self::Inline(value) => value,
+            Self::Text(value) => value,
             Self::Nested(nested) => nested
                 .tree
                 .get_or_init(|| parse(&nested.text).unwrap_or_default()),

@@ -262,6 +262,7 @@ impl Reader {
     }
 
     /// Finds and evaluates the flag, and records its prerequisites.
+    #[inline]
     fn evaluate<'s>(&self, snapshot: &'s Snapshot, request: &Request<'_>) -> Answer<'s> {
         let Some(entry) = snapshot.find_flag(request.key) else {
             return Answer::error(self.why_missing(snapshot));

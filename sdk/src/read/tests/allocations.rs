@@ -22,7 +22,7 @@ fn flags_of_every_class() -> Value {
         "date": rule("since", "before", json!(1e13)),
         "pattern": rule("email", "matches", json!(r"^[a-z0-9._]+@(a|b)\.example$")),
         "segment": matching(in_segments(&["s"])),
-        "prerequisite": needing(&["segment", "in"]),
+        "prerequisite": needing(&["text", "segment", "in"]),
     })
 }
 
@@ -39,6 +39,7 @@ fn a_read_allocates_nothing_even_after_a_flush() {
     let flags = flags_of_every_class();
     let rig = Rig::new(json!({"flags": flags, "segments": {"s": {"included": ["u"]}}}));
     rig.put_flag("number", serving(json!(2.5)));
+    rig.put_flag("text", serving(json!("blue")));
     let who = rich_context();
     let view = rig.view(&who);
     let read_all = || {
