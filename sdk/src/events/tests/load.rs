@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::thread;
 
 use allocation_counter::measure;
@@ -10,13 +11,16 @@ use crate::read::testing::{Rig, flag, needing, user};
 #[test]
 fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {
     const THREADS: u64 = 4;
-    const READS: u64 = 500_000;
+    /// Each thread reads until it has raced with this many updates and flushes.
+    const VERSIONS: usize = 200;
     let version = |version: u64| flag(json!({"version": version, "variations": [version]}));
     let rig = Rig::new(json!({"flags": {"f": version(1)}}));
     let read_many = || {
         let who = user("a");
         let mut served = BTreeMap::new();
-        (0..READS).for_each(|_| *served.entry(rig.read("f", &who, 0_u64)).or_insert(0_u64) += 1);
+        while served.len() < VERSIONS {
+            *served.entry(rig.read("f", &who, 0_u64)).or_insert(0_u64) += 1;
+        }
         served
     };
 
@@ -41,28 +45,30 @@ fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {
     let counters = served.iter().map(
         |(value, count)| json!({"version": value, "variation": 0, "value": value, "count": count}),
     );
-    assert!(served.len() > 1, "no update was seen");
+    let reads: u64 = served.values().sum();
     assert_eq!(
         json!(summary)["features"]["f"]["counters"],
         json!(counters.collect::<Vec<_>>())
     );
-    assert_eq!(summary.evaluations(), THREADS * READS);
+    assert_eq!(summary.evaluations(), reads);
     assert_eq!(
         (rig.recorder.deduplicated(), rig.recorder.dropped()),
-        (THREADS * READS - 1, 0)
+        (reads - 1, 0)
     );
 }
 
 #[test]
-fn a_million_contexts_and_unknown_keys_stay_bounded() {
-    const CALLS: u64 = 1_000_000;
+fn endless_contexts_and_unknown_keys_stay_bounded() {
+    const CALLS: u64 = 50_000;
     let rig = Rig::new(json!({}));
-    let memory = measure(|| {
-        for key in (0..CALLS).map(|n| n.to_string()) {
+    let read_all = |keys: Range<u64>| {
+        for key in keys.map(|n| n.to_string()) {
             rig.read(&key, &user(&key), false);
         }
-    });
-    assert!(memory.bytes_max < 16 << 20, "{memory:?}");
+    };
+    let filling = measure(|| read_all(0..CALLS / 2));
+    assert!(filling.bytes_max < 16 << 20, "{filling:?}");
+    assert_eq!(measure(|| read_all(CALLS / 2..CALLS)).bytes_current, 0);
     let drained = rig.recorder.drain();
     assert_eq!(
         (drained.events.len(), drained.summary.flag_count()),
