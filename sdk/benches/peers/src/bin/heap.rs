@@ -1,0 +1,96 @@
+//! Counts one client's use of the heap, for the `peers` program, and prints it as JSON.
+
+use std::alloc::System;
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use cap::Cap;
+use clap::{Parser, Subcommand};
+use flagkeel_peers::sdk::{Analytics, Feed, Ours, Peer, Sdk};
+use flagkeel_peers::workload::{ValueType, Workload};
+use serde_json::{Value, json};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+/// `Cap` knows the bytes held and their peak, and `StatsAlloc` the number of calls.
+#[global_allocator]
+static HEAP: Cap<&StatsAlloc<System>> = Cap::new(&INSTRUMENTED_SYSTEM, usize::MAX);
+
+/// Background threads are done when the heap has not changed for this long.
+const QUIET: Duration = Duration::from_millis(100);
+
+#[derive(Parser)]
+struct Options {
+    /// The mock service
+    #[arg(long)]
+    url: String,
+    #[arg(long, value_name = "DIR")]
+    workload: Option<PathBuf>,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// The bytes that flagkeel holds
+    Ours { feed: Feed },
+    /// The bytes that the peer holds
+    Peer { feed: Feed },
+    /// flagkeel's allocations for each read of a bool or a number, events off or on
+    Allocations,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let result = match options.task {
+        Task::Ours { feed } => usage::<Ours>(&options, feed)?,
+        Task::Peer { feed } => usage::<Peer>(&options, feed)?,
+        Task::Allocations => {
+            let off = allocations(&options, Analytics::Off)?;
+            off.max(allocations(&options, Analytics::On)?).into()
+        }
+    };
+    println!("{result}");
+    Ok(())
+}
+
+/// All that the client holds counts: flags, connections, root certificates and runtime.
+fn usage<S: Sdk>(options: &Options, feed: Feed) -> Result<Value> {
+    let before = HEAP.allocated();
+    let sdk = S::connect(&options.url, feed, Analytics::Off)?;
+    let held = settled() - before;
+    let peak = HEAP.max_allocated() - before;
+
+    let workload = Workload::open(options.workload.as_deref())?;
+    sdk.read_all(&workload.reads(|_| true)?, &workload.contexts_as()?);
+    drop(workload);
+    Ok(json!({"held": held, "peak": peak, "held_after_reads": settled() - before}))
+}
+
+fn allocations(options: &Options, analytics: Analytics) -> Result<f64> {
+    let workload = Workload::open(options.workload.as_deref())?;
+    let reads =
+        workload.reads(|label| matches!(label.value_type, ValueType::Bool | ValueType::Number))?;
+    let contexts = workload.contexts_as()?;
+    let sdk = Ours::connect(&options.url, Feed::Fdv2Stream, analytics)?;
+    // The first pass makes the contexts known, and room for each flag's counts.
+    sdk.read_all(&reads, &contexts);
+    sdk.flush()?;
+    settled();
+
+    let region = Region::new(&INSTRUMENTED_SYSTEM);
+    let count = sdk.read_all(&reads, &contexts);
+    let calls = region.change();
+    Ok((calls.allocations + calls.reallocations) as f64 / count as f64)
+}
+
+fn settled() -> usize {
+    loop {
+        let before = HEAP.allocated();
+        thread::sleep(QUIET);
+        if HEAP.allocated() == before {
+            return before;
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Runs the comparison.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use flagkeel_peers::measure::{Bench, Group};
+use serde_json::Value;
+
+/// Measures flagkeel beside LaunchDarkly's Rust SDK.
+#[derive(Parser)]
+struct Options {
+    /// A folder with flags.json, contexts.json and classes.json [default: a small built-in workload]
+    #[arg(long, value_name = "DIR")]
+    workload: Option<PathBuf>,
+    /// End with the named figures as one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Run only these groups of measurements
+    #[arg(long, value_delimiter = ',', value_name = "GROUPS")]
+    only: Option<Vec<Group>>,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let bench = Bench::open(options.workload)?;
+    let mut figures = Vec::new();
+    for &group in options.only.as_deref().unwrap_or(Group::value_variants()) {
+        figures.extend(bench.run(group)?);
+    }
+    println!();
+    for (name, figure) in &figures {
+        println!("{name:<20}{figure:8.2}");
+    }
+    if options.json {
+        println!("{}", Value::from_iter(figures));
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! flagkeel.
+
+use std::hint::black_box;
+
+use anyhow::Result;
+use flagkeel::sources::{Fdv1Polling, Fdv1Streaming, Polling, Streaming};
+use flagkeel::{AllFlags, AllFlagsOptions, Client, ClientBuilder, Context, DataSystem, Events};
+use serde_json::Value;
+
+use super::{Analytics, Feed, PATIENCE, SDK_KEY, Sdk, profile};
+
+pub struct Ours(pub Client);
+
+impl Ours {
+    pub fn builder(url: &str, feed: Feed, analytics: Analytics) -> ClientBuilder {
+        let sources = DataSystem::custom();
+        let sources = match feed {
+            Feed::Fdv1Stream => sources.synchronizer(Fdv1Streaming::new()),
+            Feed::Fdv1Poll => sources.synchronizer(Fdv1Polling::new()),
+            Feed::Fdv2Stream => sources.synchronizer(Streaming::new()),
+            Feed::Fdv2Poll => sources.synchronizer(Polling::new()),
+        };
+        let events = match analytics {
+            Analytics::Off => Events::off(),
+            Analytics::On => Events::new(),
+            Analytics::WithCapacity(events) => Events::new().capacity(events),
+        };
+        Client::builder(SDK_KEY)
+            .base_url(url)
+            .data_system(sources)
+            .events(events)
+    }
+}
+
+impl Sdk for Ours {
+    type Context = Context;
+    type AllFlags = AllFlags;
+
+    fn connect(url: &str, feed: Feed, analytics: Analytics) -> Result<Self> {
+        let client = Self::builder(url, feed, analytics).start()?;
+        client.ready_blocking(PATIENCE)?;
+        Ok(Self(client))
+    }
+
+    fn context(key: &str) -> Context {
+        let profile = profile();
+        let mut builder = Context::builder(key).name(profile.name);
+        for (name, text) in profile.texts {
+            builder = builder.set(name, text);
+        }
+        let builder = builder
+            .set("age", profile.age)
+            .set("groups", profile.groups);
+        builder.build().expect("the profile is valid")
+    }
+
+    fn bool(&self, key: &str, context: &Context) -> bool {
+        self.0.variation(key, context, false)
+    }
+
+    fn number(&self, key: &str, context: &Context) -> f64 {
+        self.0.variation(key, context, 0.0)
+    }
+
+    fn string(&self, key: &str, context: &Context) -> String {
+        self.0.variation(key, context, String::new())
+    }
+
+    fn json(&self, key: &str, context: &Context) -> Value {
+        self.0.variation(key, context, Value::Null)
+    }
+
+    fn glance_at_json(&self, key: &str, context: &Context) {
+        black_box(self.0.for_context(context).json(key, &Value::Null));
+    }
+
+    fn all_flags(&self, context: &Context) -> AllFlags {
+        self.0.all_flags(context, AllFlagsOptions::new())
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(self.0.flush_blocking()?)
+    }
+}
+
+impl Drop for Ours {
+    fn drop(&mut self) {
+        // Events are checked where they matter, with `flush`.
+        let _ = self.0.close_blocking();
+    }
+}
