@@ -220,10 +220,12 @@ fn a_dropped_listener_leaves_nothing_behind() {
 #[test]
 fn a_one_flag_update_allocates_about_the_same_in_a_large_store() {
     let bytes_per_update = |flags: usize| {
-        let in_segment = matching(in_segments(&["everyone"]));
+        let clause = json!({"op": "segmentMatch", "values": ["everyone"]});
+        let in_segment = json!({"rules": [{"clauses": [clause]}]});
+        let text = serde_json::value::to_raw_value(&in_segment).unwrap();
         let store = Store::new(drop);
         let mut set = ChangeSet::full();
-        (0..flags).for_each(|n| set.put(Flag, n.to_string(), &in_segment));
+        (0..flags).for_each(|n| set.put_raw(Flag, n.to_string(), text.clone()));
         store.commit(store.prepare(&set));
         let _listener = store.listeners().subscribe(None);
         let mut edited = in_segment;
