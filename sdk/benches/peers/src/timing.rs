@@ -14,7 +14,7 @@ pub type Batch<'a> = &'a mut dyn FnMut() -> usize;
 
 /// Each candidate's median time for one operation, in nanoseconds.
 pub fn compare<const N: usize>(mut candidates: [Batch<'_>; N]) -> [f64; N] {
-    let rounds = [(); ROUNDS].map(|()| candidates.each_mut().map(|batch| sample(batch)));
+    let rounds = [(); ROUNDS].map(|()| candidates.each_mut().map(sample));
     medians(&rounds)
 }
 

@@ -1,6 +1,5 @@
 //! Reads with events on, in each SDK's default settings.
 
-use std::cell::Cell;
 use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
@@ -10,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::agreement::{Counts, summary_counts};
 use super::{Bench, Figures, print_speedup, print_time};
 use crate::sdk::{Analytics, Ours, Peer, Sdk};
-use crate::timing::{SAMPLE_TIME, compare, nanos, repeat};
+use crate::timing::{SAMPLE_TIME, nanos, repeat, sample};
 use crate::workload::{Label, Read};
 
 /// Far more than either SDK remembers.
@@ -30,24 +29,24 @@ fn mix(bench: &Bench, reads: &[Read<'_>]) -> Result<f64> {
     let mut expected = counts_of_one_pass(bench, reads)?;
     let ours = bench.subject::<Ours>(Analytics::On)?;
     let peer = bench.subject::<Peer>(Analytics::On)?;
-    let passes = Cell::new(0);
-    let [lending, copying, peer] = compare([
-        &mut || {
-            passes.update(|passes| passes + 1);
-            ours.sdk.read_all(reads, &ours.contexts)
-        },
-        &mut || {
-            passes.update(|passes| passes + 1);
-            ours.sdk.copy_all(reads, &ours.contexts)
-        },
-        &mut || peer.sdk.read_all(reads, &peer.contexts),
-    ]);
+    let mut made = 0;
+    let mut tally = |count| {
+        made += count as u64;
+        count
+    };
+    let [lending, copying, peer] = repeat(|| {
+        let lending = sample(|| tally(ours.sdk.read_all(reads, &ours.contexts)));
+        let copying = sample(|| tally(ours.sdk.copy_all(reads, &ours.contexts)));
+        // Experiments' events would fill the buffer, and dropping one is cheaper than keeping it.
+        ours.sdk.flush()?;
+        let peer = sample(|| peer.sdk.read_all(reads, &peer.contexts));
+        Ok([lending, copying, peer])
+    })?;
     let speedup = print_speedup("the mix", [lending, peer]);
     print_speedup("the same, copying each JSON value", [copying, peer]);
 
-    expected
-        .values_mut()
-        .for_each(|count| *count *= passes.get());
+    let passes = made / reads.len() as u64;
+    expected.values_mut().for_each(|count| *count *= passes);
     ensure!(summary_counts(&ours)? == expected, "the counts are off");
     let total: u64 = expected.values().sum();
     println!("  all {total} evaluations were counted, by flag and variation");
