@@ -43,8 +43,9 @@ impl EventStream {
             if let Some(item) = self.decoder.next()? {
                 return Ok(item);
             }
-            // A large transfer is always ready to be read, and would keep timers from firing.
-            yield_now().await;
+            // A large transfer is always ready to be read, and would keep timers from firing. A
+            // yield in this task would not help: the report just made has already woken it.
+            let _ = tokio::spawn(yield_now()).await;
             self.read().await?;
         }
     }
