@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use core_affinity::CoreId;
 
 use super::agreement::{Counts, summary_counts};
 use super::{Bench, Figures, print_speedup, print_time};
@@ -67,12 +68,19 @@ fn two_threads(bench: &Bench) -> Result<f64> {
     reads.iter_mut().for_each(|read| read.key = key);
 
     let mut made = 0;
-    let mut time_on = |threads| {
-        let (time, count) = on_threads(threads, || ours.sdk.read_all(&reads, &ours.contexts));
+    let mut time_on = |cores: &[CoreId]| {
+        let (time, count) = on_threads(cores, || ours.sdk.read_all(&reads, &ours.contexts));
         made += count as u64;
         time
     };
-    let [one, two] = repeat(|| Ok([1, 2].map(&mut time_on)))?;
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    ensure!(!cores.is_empty(), "the cores cannot be listed");
+    let (a, b) = (cores[0], cores[cores.len() - 1]);
+    let [one, two] = repeat(|| {
+        // Virtual cores differ in speed, so one thread's throughput is the mean of both.
+        let alone = 2.0 / (time_on(&[a]).recip() + time_on(&[b]).recip());
+        Ok([alone, time_on(&[a, b])])
+    })?;
     print_time("one flag on 1 thread, for each read", one);
     print_time("one flag on 2 threads, for each read of either", two);
 
@@ -81,11 +89,13 @@ fn two_threads(bench: &Bench) -> Result<f64> {
     Ok(one / two)
 }
 
-/// Repeats `batch` on several threads at once. Returns the wall time for each operation, and how
+/// Repeats `batch` on a thread for each of `cores`. Returns the wall time for each operation, and how
 /// many there were.
-fn on_threads(threads: usize, batch: impl Fn() -> usize + Sync) -> (f64, usize) {
-    let barrier = Barrier::new(threads);
-    let work = || {
+fn on_threads(cores: &[CoreId], batch: impl Fn() -> usize + Sync) -> (f64, usize) {
+    let barrier = Barrier::new(cores.len());
+    let work = |core: CoreId| {
+        // The system may leave two new threads on one core for a whole sample.
+        core_affinity::set_for_current(core);
         barrier.wait();
         let (start, mut count) = (Instant::now(), 0);
         while start.elapsed() < 2 * SAMPLE_TIME {
@@ -94,7 +104,10 @@ fn on_threads(threads: usize, batch: impl Fn() -> usize + Sync) -> (f64, usize) 
         (start, Instant::now(), count)
     };
     let (start, end, count) = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = cores
+            .iter()
+            .map(|&core| scope.spawn(move || work(core)))
+            .collect();
         let spans = workers.into_iter().flat_map(|worker| worker.join());
         spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2))
     })
