@@ -2,7 +2,6 @@
 //!
 //! Recording keeps handles to the context and the flag. Text is made at the flush.
 
-use std::cell::LazyCell;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
@@ -13,9 +12,6 @@ use super::redact::{Anonymous, Redacted, Redactor};
 use crate::context::Context;
 use crate::eval::{FlagEntry, Outcome, Reason};
 use crate::model::Variation;
-
-/// The time of one call. The clock is read only if something needs it.
-pub(super) type Now = LazyCell<SystemTime>;
 
 /// One evaluation, of a requested flag or of a prerequisite.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use thread_local::ThreadLocal;
 
 use super::buffer::Buffer;
-use super::event::{Body, Custom, Event, Feature, Now};
+use super::event::{Body, Custom, Event, Feature};
 use super::redact::Redactor;
 use super::seen::Seen;
 use super::{Evaluation, Summary, is_sampled, unix_millis};
@@ -210,7 +210,7 @@ impl Recorder {
             recorder: self,
             shard: self.shards.get_or_default(),
             context,
-            now: Now::new(SystemTime::now),
+            now: SystemTime::now(),
         })
     }
 }
@@ -229,13 +229,13 @@ struct Call<'a> {
     recorder: &'a Recorder,
     shard: &'a Shard,
     context: &'a Context,
-    now: Now,
+    now: SystemTime,
 }
 
 impl Call<'_> {
     #[inline]
     fn count(&self, evaluation: &Evaluation<'_>) {
-        if self.shard.summary.lock().count_again(evaluation, &self.now) {
+        if self.shard.summary.lock().count_again(evaluation, self.now) {
             return;
         }
         // This runs the caller's code, which could read a flag, so the lock must not be held.
@@ -244,7 +244,7 @@ impl Call<'_> {
             .shard
             .summary
             .lock()
-            .count(evaluation, default, *self.now)
+            .count(evaluation, default, self.now)
         {
             self.shard.dropped.add(1);
         }
@@ -290,12 +290,12 @@ impl Call<'_> {
 
     #[inline]
     fn is_before(&self, unix_ms: u64) -> bool {
-        self.recorder.server_time.load(Relaxed) < unix_ms && unix_millis(*self.now) < unix_ms
+        self.recorder.server_time.load(Relaxed) < unix_ms && unix_millis(self.now) < unix_ms
     }
 
     fn push(&self, body: impl FnOnce() -> Body) {
         let event = || Event {
-            created: *self.now,
+            created: self.now,
             context: self.context.clone(),
             body: body(),
         };

@@ -9,7 +9,6 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use super::event::Now;
 use super::{Evaluation, unix_millis};
 use crate::context::{Kind, hash_text};
 use crate::model::{Key, Variation};
@@ -18,9 +17,6 @@ use crate::model::{Key, Variation};
 const MAX_UNKNOWN_KEYS: usize = 10_000;
 /// Nor have context kinds.
 const MAX_KINDS_PER_FLAG: usize = 100;
-/// Reading the clock costs as much as counting. A thread that repeats more evaluations than this
-/// between flushes is taken to be busy until the flush, which then ends the period.
-const MAX_TIMED_REPEATS: u32 = 256;
 
 /// Evaluation counts. It serializes as a `summary` event.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +25,6 @@ pub(crate) struct Summary {
     /// How many keys were first counted while they named no flag.
     unknown_keys: usize,
     period: Option<Period>,
-    timed_repeats: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +39,7 @@ struct FlagCounts {
     /// When the flag was first counted, or `None` if this is only room kept for counting it.
     since: Option<SystemTime>,
     default: Value,
-    kinds: SmallVec<[Kind; 3]>,
+    kinds: SmallVec<[Kind; 1]>,
     /// Sorted by ID.
     counters: SmallVec<[Counter; 2]>,
 }
@@ -114,7 +109,7 @@ impl Summary {
 
     /// Counts an evaluation like one already counted, or else returns false.
     #[inline]
-    pub(super) fn count_again(&mut self, evaluation: &Evaluation<'_>, now: &Now) -> bool {
+    pub(super) fn count_again(&mut self, evaluation: &Evaluation<'_>, now: SystemTime) -> bool {
         let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
         let Some(flag) = self.flags.find_mut(key_hash(evaluation), is_flag) else {
             return false;
@@ -124,10 +119,7 @@ impl Summary {
         };
         counter.count += 1;
         flag.add_kinds_of(evaluation);
-        if self.timed_repeats < MAX_TIMED_REPEATS {
-            self.timed_repeats += 1;
-            self.cover(Period::at(**now));
-        }
+        self.cover(Period::at(now));
         true
     }
 
@@ -181,9 +173,6 @@ impl Summary {
     /// Takes the counts, and keeps room for the flags that had any, so that counting them again
     /// allocates nothing. What stays behind is fit only for more counting.
     pub(super) fn take_counts(&mut self) -> Self {
-        if mem::take(&mut self.timed_repeats) == MAX_TIMED_REPEATS {
-            self.cover(Period::at(SystemTime::now()));
-        }
         self.flags.retain(|flag| flag.since.is_some());
         self.unknown_keys = 0;
         let taken = self.flags.iter_mut().map(|flag| FlagCounts {

@@ -12,7 +12,7 @@ use crate::read::testing::{Rig, flag, needing, user};
 fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {
     const THREADS: u64 = 4;
     /// Each thread reads until it has raced with this many updates and flushes.
-    const VERSIONS: usize = 40;
+    const VERSIONS: usize = 200;
     let version = |version: u64| flag(json!({"version": version, "variations": [version]}));
     let rig = Rig::new(json!({"flags": {"f": version(1)}}));
     let read_many = || {

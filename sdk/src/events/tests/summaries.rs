@@ -52,20 +52,6 @@ fn counters_are_by_version_and_variation_across_threads() {
 }
 
 #[test]
-fn the_period_covers_the_last_evaluation_however_many_came_before() {
-    let (rig, who) = (Rig::new(json!({})), user("a"));
-    let now = || unix_millis(SystemTime::now());
-    for earlier in [1, 1000] {
-        (0..earlier).for_each(|_| assert!(rig.read("f", &who, true)));
-        let then = now();
-        while now() == then {}
-        rig.read("f", &who, true);
-        let end = json!(rig.recorder.drain().summary)["endDate"].as_u64();
-        assert!(end > Some(then), "after {earlier}");
-    }
-}
-
-#[test]
 fn nothing_carries_over_a_drain() {
     let rig = Rig::new(json!({}));
     rig.read("typo", &context(json!({"kind": "org", "key": "o"})), 1);
