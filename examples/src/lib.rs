@@ -19,6 +19,7 @@ pages! {
     moving: "docs/moving.md",
     open_feature: "docs/open-feature.md",
     operations: "docs/operations.md",
+    performance: "docs/performance.md",
     retry: "docs/retry.md",
     stores: "docs/stores.md",
     testing: "docs/testing.md",

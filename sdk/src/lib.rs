@@ -81,6 +81,9 @@ pub use read::{
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
     Watch,
 };
+/// The HTTP library, whose types [`HttpSettings::customize`] and custom sources use.
+#[doc(no_inline)]
+pub use reqwest;
 pub use status::{
     LastError, Origin, SourceState, SourceStatus, State, Status, StatusChanges, Undecodable,
 };

@@ -82,7 +82,7 @@ impl TestFlags {
     }
 
     /// Gives `value` to any context that has the kinds and keys of `context`. If several such
-    /// calls fit, the latest wins.
+    /// calls fit, the latest wins. Others get what [`set`](Self::set) gave, or else their default.
     pub fn set_for(&self, key: &str, context: &Context, value: impl Into<Value>) -> &Self {
         self.edit(key, |values| {
             values
@@ -167,12 +167,12 @@ impl Values {
             let has_key = |kind| json!({"contextKind": kind, "attribute": "key", "op": "in", "values": [context.key(kind)]});
             json!({"variation": variation, "clauses": context.kinds().map(has_key).collect::<Value>()})
         };
-        // With no value for everyone, the others get null, which a typed read turns into its default.
         let values = self
             .for_contexts
             .iter()
-            .map(|(_, value)| Some(value))
-            .chain([self.for_everyone.as_ref()]);
+            .map(|(_, value)| value)
+            .chain(&self.for_everyone);
+        // With no value for everyone, the fallthrough names no variation, and so gives the default.
         json!({
             "version": self.version,
             "on": true,

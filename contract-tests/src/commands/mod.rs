@@ -46,7 +46,7 @@ impl Command {
             "migrationOperation" => migration::operation(client, caller, self.parameters()?).await,
             "dataSourceStatus" => json!(client.status()),
             "getBigSegmentStoreStatus" => {
-                json!(client.big_segment_status().await.unwrap_or_default())
+                json!(client.big_segment_store_status().await.unwrap_or_default())
             }
             action => {
                 match action {

@@ -37,10 +37,7 @@ impl HttpConfig {
             roots.map(read).transpose()?,
             HttpSettings::root_certificates,
         );
-        Ok(match tls.skip_verify_peer {
-            Some(true) => settings.danger_accept_invalid_certificates(),
-            _ => settings,
-        })
+        Ok(settings.danger_accept_invalid_certificates(tls.skip_verify_peer == Some(true)))
     }
 }
 

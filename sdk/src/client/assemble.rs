@@ -21,7 +21,7 @@ use crate::retry::Jitter;
 use crate::runtime::{Clock, Host, Latch};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Files, Workshop};
-use crate::status::{Board, Freshness, Origin, State};
+use crate::status::{Board, Facts, Freshness, Origin};
 use crate::store::Store;
 use crate::stores::{Lookups, StoreSettings};
 
@@ -90,15 +90,20 @@ impl ClientBuilder {
         });
         let hooks = reader.clone();
         let on_environment = move |id: &str| hooks.set_environment_id(id);
-        let driver = Driver::new(
-            sources,
-            ledger,
-            Arc::clone(&board),
-            Jitter::random(),
-            on_environment,
-        );
+        let driver = has_sources.then(|| {
+            Driver::new(
+                sources,
+                ledger,
+                Arc::clone(&board),
+                Jitter::random(),
+                on_environment,
+            )
+        });
+        if !has_sources && reader.lookups().flags.is_none() {
+            board.update(Facts::become_ready);
+        }
         let background = Background {
-            sources: has_sources.then_some((driver, commands)),
+            sources: driver.map(|driver| (driver, commands)),
             events,
             cache,
             stores,
@@ -202,8 +207,8 @@ impl Client {
         let (control, _) = Control::new(SdkKey::none(), Clock::default(), Duration::ZERO);
         control.finished.release();
         control.board.update(|facts| {
-            facts.enter(State::Valid);
-            (facts.is_initialised, facts.freshness) = (true, Freshness::Live);
+            facts.become_ready();
+            facts.freshness = Freshness::Live;
             facts.origin = Some(Origin::Source {
                 name: "test".into(),
             });

@@ -12,7 +12,8 @@ use crate::runtime::{block_on, within};
 use crate::status::{LastError, Outlook, State, Status};
 
 impl Client {
-    /// Waits until a source has delivered flags, or confirmed those in the cache file.
+    /// Waits until a source has delivered flags, or confirmed those in the cache file. With no
+    /// sources, it waits until the store has answered, if there is one.
     ///
     /// # Errors
     ///

@@ -137,10 +137,7 @@ impl Driver {
                 self.ledger.change_key(SdkKey::clone(&key.load()));
                 self.schedule.key_changed(now);
                 self.round_has_succeeded = false;
-                // With no source there is nothing to interrupt, and nothing that would end it.
-                if !self.sources.is_empty() {
-                    self.health.note(News::KeyChanged);
-                }
+                self.health.note(News::KeyChanged);
             }
             Command::Refresh(answer) => {
                 self.schedule.refresh(now);

@@ -145,13 +145,13 @@ impl FlushError {
         self.dropped
     }
 
-    /// Whether events are still waiting. They are kept, and sent when the service takes them.
+    /// Whether events are still waiting. Until the client closes, they are kept and sent again.
     pub fn is_pending(&self) -> bool {
         self.is_pending
     }
 
     /// Why delivery is failing, if it is.
-    pub fn cause(&self) -> Option<&SourceError> {
+    pub fn last_error(&self) -> Option<&SourceError> {
         self.cause.as_ref()
     }
 }

@@ -104,7 +104,8 @@ pub enum EvalError {
     /// The flag's value does not fit the type that was asked for.
     WrongType,
     /// A store could not be read.
-    Exception,
+    #[serde(rename = "EXCEPTION")]
+    StoreError,
 }
 
 impl fmt::Display for EvalError {
@@ -114,7 +115,7 @@ impl fmt::Display for EvalError {
             Self::FlagNotFound => "there is no such flag",
             Self::MalformedFlag => "the flag, or something that it depends on, is malformed",
             Self::WrongType => "the flag's value is not of the type asked for",
-            Self::Exception => "a store could not be read",
+            Self::StoreError => "a store could not be read",
         })
     }
 }

@@ -61,8 +61,8 @@ impl HttpSettings {
 
     /// Accepts any certificate at all. Whoever is on the path can then read the SDK key and
     /// choose your flags; prefer [`root_certificates`](Self::root_certificates).
-    pub fn danger_accept_invalid_certificates(mut self) -> Self {
-        self.trust.anyone = true;
+    pub fn danger_accept_invalid_certificates(mut self, on: bool) -> Self {
+        self.trust.anyone = on;
         self
     }
 

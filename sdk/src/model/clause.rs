@@ -116,6 +116,25 @@ pub(crate) struct Mixed {
     has_false: bool,
 }
 
+/// The name of every operator.
+pub(crate) const OPERATORS: [&str; 15] = [
+    "in",
+    "startsWith",
+    "endsWith",
+    "contains",
+    "matches",
+    "lessThan",
+    "lessThanOrEqual",
+    "greaterThan",
+    "greaterThanOrEqual",
+    "before",
+    "after",
+    "semVerLessThan",
+    "semVerEqual",
+    "semVerGreaterThan",
+    "segmentMatch",
+];
+
 impl Operator {
     fn compile(
         op: &str,

@@ -16,7 +16,7 @@ mod variation;
 mod version;
 mod wire;
 
-pub(crate) use clause::{Clause, Test};
+pub(crate) use clause::{Clause, OPERATORS, Test};
 pub(crate) use flag::Flag;
 pub(crate) use item::{Definition, Entry, Item};
 pub(crate) use key::Key;

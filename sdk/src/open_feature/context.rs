@@ -16,34 +16,45 @@ const TARGETING_KEY: &str = "targetingKey";
 pub(super) fn convert(context: &EvaluationContext) -> EvaluationResult<Context> {
     let mut members = fields(context)?;
     if members.get("kind").is_some_and(|kind| kind == "multi") {
+        let private_to_all = take_private(&mut members);
         // An application's global context may have put plain fields beside the members.
         members.retain(|name, member| name == "kind" || member.is_object());
-        members
-            .values_mut()
-            .filter_map(Value::as_object_mut)
-            .try_for_each(settle)?;
+        for member in members.values_mut().filter_map(Value::as_object_mut) {
+            settle(member, private_to_all.clone())?;
+        }
     } else {
         members.entry("kind").or_insert("user".into());
-        settle(&mut members)?;
+        settle(&mut members, Vec::new())?;
     }
     serde_json::from_value(members.into())
         .map_err(|why| error(EvaluationErrorCode::InvalidContext, why))
 }
 
 /// Puts the key and the private attributes of one context where our form has them.
-fn settle(context: &mut Map<String, Value>) -> EvaluationResult<()> {
+fn settle(context: &mut Map<String, Value>, mut private: Vec<Value>) -> EvaluationResult<()> {
     if let Some(key) = context.remove(TARGETING_KEY) {
         context.insert("key".into(), key);
     }
-    if let Some(private) = context.remove("privateAttributes") {
-        context.insert("_meta".into(), json!({"privateAttributes": private}));
+    private.extend(take_private(context));
+    // A member given as JSON may have them in our own form already.
+    if let Some(Value::Object(meta)) = context.get_mut("_meta") {
+        private.extend(take_private(meta));
     }
+    context.insert("_meta".into(), json!({"privateAttributes": private}));
     match context.get("key") {
         Some(key) if key != "" => Ok(()),
         _ => Err(error(
             EvaluationErrorCode::TargetingKeyMissing,
             "a context has no targeting key",
         )),
+    }
+}
+
+fn take_private(fields: &mut Map<String, Value>) -> Vec<Value> {
+    match fields.remove("privateAttributes") {
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::Array(references)) => references,
+        Some(reference) => vec![reference],
     }
 }
 

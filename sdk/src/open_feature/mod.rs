@@ -135,10 +135,11 @@ impl FeatureProvider for Provider {
     fn status(&self) -> ProviderStatus {
         let status = self.client.status();
         match status.state() {
-            State::Valid => ProviderStatus::Ready,
+            State::Valid if status.has_data() => ProviderStatus::Ready,
             _ if status.has_data() => ProviderStatus::STALE,
-            State::Initializing if status.last_error().is_none() => ProviderStatus::NotReady,
-            _ => ProviderStatus::Error,
+            State::Off => ProviderStatus::Error,
+            _ if status.last_error().is_some() => ProviderStatus::Error,
+            _ => ProviderStatus::NotReady,
         }
     }
 
@@ -205,7 +206,7 @@ fn failure(cause: EvalError) -> EvaluationError {
         EvalError::FlagNotFound => EvaluationErrorCode::FlagNotFound,
         EvalError::MalformedFlag => EvaluationErrorCode::ParseError,
         EvalError::WrongType => EvaluationErrorCode::TypeMismatch,
-        EvalError::Exception => EvaluationErrorCode::General("STORE_ERROR".into()),
+        EvalError::StoreError => EvaluationErrorCode::General("STORE_ERROR".into()),
     };
     error(code, cause)
 }

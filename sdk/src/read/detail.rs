@@ -7,13 +7,13 @@ use super::Reason;
 /// A flag's value, with how it was reached.
 ///
 /// ```
-/// use flagkeel::{Client, Context, EvalError};
+/// use flagkeel::{Context, EvalError};
 ///
-/// fn check(client: &Client, user: &Context) {
-///     let detail = client.variation_detail("no-such-flag", user, 7);
-///     assert_eq!(detail.value, 7);
-///     assert_eq!(detail.reason.error(), Some(EvalError::FlagNotFound));
-/// }
+/// # let client = flagkeel::testing::TestFlags::new().client();
+/// let detail = client.variation_detail("no-such-flag", &Context::user("u-17")?, 7);
+/// assert_eq!(detail.value, 7);
+/// assert_eq!(detail.reason.error(), Some(EvalError::FlagNotFound));
+/// # Ok::<(), flagkeel::ContextError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -63,9 +63,9 @@ impl<T> fmt::Debug for Flag<T> {
 impl Client {
     /// Returns a flag's value for a context.
     ///
-    /// This never waits and never fails. It gives the flag's default if there are no flags yet, or
-    /// the flag is missing or malformed, or its value does not fit `T`. An integer type takes any
-    /// number in its range, cut toward zero.
+    /// This never fails, and waits only if it needs a [store](crate::stores). It gives the flag's
+    /// default if there are no flags yet, or the flag is missing or malformed, or its value does
+    /// not fit `T`. An integer type takes any number in its range, cut toward zero.
     ///
     /// ```
     /// use flagkeel::{Client, Context, Flag};

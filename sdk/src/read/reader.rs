@@ -284,7 +284,7 @@ impl Reader {
     fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
         match &self.0.lookups.flags {
             _ if snapshot.has_data() => EvalError::FlagNotFound,
-            Some(stored) if stored.is_failing() => EvalError::Exception,
+            Some(stored) if stored.is_failing() => EvalError::StoreError,
             _ => EvalError::ClientNotReady,
         }
     }

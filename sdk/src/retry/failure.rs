@@ -92,7 +92,7 @@ impl<'a> Failure<'a> {
         self.response?.headers.get(name)?.to_str().ok()
     }
 
-    /// The first 64 KiB of the body; empty if there was no response.
+    /// The body, of which built-in sources read 64 KiB; empty if there was no response.
     pub fn body_text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.body())
     }

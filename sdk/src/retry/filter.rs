@@ -56,7 +56,7 @@ impl Filter {
         self
     }
 
-    /// The first 64 KiB of the body must contain `text`, in the same letter case.
+    /// The [body](Failure::body_text) must contain `text`, in the same letter case.
     pub fn body_contains(mut self, text: impl Into<String>) -> Self {
         self.body_contains = Some(text.into());
         self

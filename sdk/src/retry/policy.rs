@@ -49,8 +49,8 @@ impl RetryPolicy {
     }
 
     /// Pays no heed to `Retry-After`, for a service that misuses it.
-    pub fn ignore_retry_after(mut self) -> Self {
-        self.ignore_retry_after = true;
+    pub fn ignore_retry_after(mut self, on: bool) -> Self {
+        self.ignore_retry_after = on;
         self
     }
 

@@ -134,7 +134,7 @@ fn jitter_only_adds_to_retry_after() {
         &told_to_wait("1"),
         30.0..=45.0,
     );
-    let deaf = retrier(RetryPolicy::new().ignore_retry_after());
+    let deaf = retrier(RetryPolicy::new().ignore_retry_after(true));
     assert_spread(&deaf, &told_to_wait("100"), 0.5..=1.0);
 }
 

@@ -36,6 +36,12 @@ impl Facts {
         }
     }
 
+    /// For a client with no sources, whose state no schedule keeps.
+    pub(crate) fn become_ready(&mut self) {
+        self.is_initialised = true;
+        self.enter(State::Valid);
+    }
+
     pub(crate) fn enter(&mut self, state: State) {
         if self.state != state {
             (self.state, self.since) = (state, SystemTime::now());

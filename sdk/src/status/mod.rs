@@ -181,7 +181,7 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct LastError {
-    /// The name of the source, or `cache` or `store`.
+    /// The name of the source, or `cache`, `store`, `overrides` or `client`.
     pub source: Arc<str>,
     /// What went wrong.
     pub error: SourceError,
@@ -209,7 +209,7 @@ impl fmt::Display for LastError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceStatus {
-    /// Its name, such as `streaming`. A second of the same kind is `streaming #2`.
+    /// Its name, such as `streaming`. A repeated name gets its place in the list: `streaming #3`.
     pub name: Arc<str>,
     /// Whether it runs, or could.
     pub state: SourceState,
@@ -222,6 +222,7 @@ pub struct SourceStatus {
 /// Whether a synchronizer runs, or could.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum SourceState {
     /// It is the one in use, during an attempt or between two.
     Active,

@@ -88,6 +88,6 @@ fn error_type(error: EvalError) -> &'static str {
         EvalError::FlagNotFound => "flag_not_found",
         EvalError::MalformedFlag => "parse_error",
         EvalError::WrongType => "type_mismatch",
-        EvalError::Exception => "general",
+        EvalError::StoreError => "general",
     }
 }

@@ -15,15 +15,14 @@ use sdk_test_harness::mock::{Changes, Data, MockService};
 use tempfile::TempDir;
 
 use crate::cache::from_cache_alone;
-use crate::support::{KEY, PATIENCE, Process, child_test, number, ready};
+use crate::child::{Process, command_for, current_test, is_child};
+use crate::support::{KEY, PATIENCE, number, ready};
 
 const KILLS: usize = 200;
 /// Processes at a time, all on one file.
 const SHARERS: usize = 4;
 
-#[test]
-#[ignore = "run as a child process by the test beside it"]
-fn victim() {
+fn be_the_victim() {
     let (url, path) = (
         env::var("VICTIM_URL").unwrap(),
         env::var("VICTIM_CACHE").unwrap(),
@@ -42,6 +41,10 @@ fn victim() {
 
 #[test]
 fn a_killed_process_always_leaves_a_whole_cache_that_it_really_held() {
+    if is_child() {
+        return be_the_victim();
+    }
+    let test = &current_test();
     // The padding makes a write last long enough for kills to land in it.
     let padded = (0..300).fold(Data::new(), |data, n| {
         data.value(&format!("pad-{n}"), "x".repeat(1000))
@@ -67,7 +70,7 @@ fn a_killed_process_always_leaves_a_whole_cache_that_it_really_held() {
         });
         let (mock, path, latest) = (&mock, &path, &latest);
         let sharers: Vec<_> = (0..SHARERS)
-            .map(|seed| scope.spawn(move || kill_repeatedly(mock, path, latest, seed)))
+            .map(|seed| scope.spawn(move || kill_repeatedly(test, mock, path, latest, seed)))
             .collect();
         let seen: Vec<_> = sharers.into_iter().map(|sharer| sharer.join()).collect();
         is_over.store(true, SeqCst);
@@ -83,10 +86,16 @@ fn a_killed_process_always_leaves_a_whole_cache_that_it_really_held() {
 }
 
 /// Gives the value in the cache after each kill.
-fn kill_repeatedly(mock: &MockService, path: &Path, latest: &AtomicI64, seed: usize) -> Vec<i64> {
+fn kill_repeatedly(
+    test: &str,
+    mock: &MockService,
+    path: &Path,
+    latest: &AtomicI64,
+    seed: usize,
+) -> Vec<i64> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed as u64);
     let kill_once = |_| {
-        let mut command = child_test("cache_crash::victim");
+        let mut command = command_for(test);
         command
             .env("VICTIM_URL", mock.url())
             .env("VICTIM_CACHE", path)

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cache_crash;
+mod child;
 mod files;
 mod lifecycle;
 mod network;

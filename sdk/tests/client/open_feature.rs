@@ -301,7 +301,22 @@ async fn private_attributes_stay_out_of_events() {
         Ok(true)
     );
 
+    let organization = json!({"key": "acme", "email": "o@example.com", "vat": "9", "_meta": {"privateAttributes": ["vat"]}});
+    let multi = EvaluationContext::default()
+        .with_custom_field("kind", "multi")
+        .with_custom_field("privateAttributes", "email")
+        .with_custom_field("org", Field::new_struct(organization));
+    assert_eq!(
+        client.get_bool_value("on", Some(&multi), None).await,
+        Ok(true)
+    );
+
     flags.close().await.unwrap();
+    let sent = mock.events_of_kind("index")[1]["context"].clone();
+    assert_eq!(
+        (&sent["key"], sent.get("email"), sent.get("vat")),
+        (&json!("acme"), None, None)
+    );
     let expected =
         json!({"kind": "user", "key": "u-17", "_meta": {"redactedAttributes": ["email"]}});
     assert_eq!(mock.events_of_kind("index")[0]["context"], expected);

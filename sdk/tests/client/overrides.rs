@@ -140,6 +140,10 @@ fn test_flags_are_seen_on_the_next_line() {
     assert_eq!(read(), [-1, -1, -1]);
     flags.set_for("limit", &organization, 2);
     assert_eq!(read(), [-1, 2, 2]);
+    assert_eq!(
+        client.variation("limit", &user(), json!("default")),
+        "default"
+    );
     flags.set("limit", 1).set_for("limit", &both, 3);
     assert_eq!(read(), [1, 2, 3]);
     flags.remove("limit");

@@ -153,7 +153,7 @@ fn summarize(status: &Status) -> String {
     let notable = sources.filter_map(|source| match source.state {
         SourceState::Active => Some(format!("{} is active", source.name)),
         SourceState::Parked => Some(format!("{} is parked", source.name)),
-        SourceState::Available | SourceState::Waiting => None,
+        _ => None,
     });
     match notable.collect::<Vec<_>>().join(", ") {
         _ if status.state() == State::Off => "off; the last flags can still be read".into(),

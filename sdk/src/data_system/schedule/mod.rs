@@ -114,7 +114,7 @@ impl Schedule {
             fruitless_rounds: 0,
             attempts_begun: 0,
             has_succeeded: false,
-            is_initialised: range.end == 0,
+            is_initialised: false,
             holds_remote_data: has_cached_data,
             incidents: Vec::new(),
             synchronizers: range,

@@ -1,6 +1,7 @@
 //! Flags from files.
 
 mod json;
+mod operators;
 mod parse;
 #[cfg(test)]
 mod tests;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::operators;
 use crate::config_error::ConfigError;
 use crate::model::Item;
 use crate::sources::{ChangeSet, ItemKind};
@@ -201,6 +202,7 @@ impl<'de> DeserializeSeed<'de> for ItemReader<'_, '_> {
                 .map_or(cause, |(cause, _)| cause);
             return Err(refuse(&format!("cannot be read ({cause})")));
         }
+        operators::check(&key, &item).map_err(|problem| refuse(&problem))?;
         match self.reader.document.0.entry((kind, key.clone())) {
             Entry::Occupied(_) => return Err(refuse("is defined twice")),
             Entry::Vacant(entry) => entry.insert(json),

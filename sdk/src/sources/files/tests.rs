@@ -137,6 +137,20 @@ fn json_that_repeats_a_key_at_any_depth_is_refused() {
 }
 
 #[test]
+fn a_misspelt_operator_is_refused_and_a_newer_one_is_not() {
+    let with = |op| json!({"segments": {"a": {"rules": [{"clauses": [{"op": op}]}]}}}).to_string();
+    assert_refused(
+        "a.json",
+        with("segmentmatch"),
+        &["segment \"a\"", "write \"segmentMatch\"", "line 1"],
+    );
+    assert_refused("a.json", with("starts_with"), &["write \"startsWith\""]);
+    assert!(
+        load("a.json", with("startsWith")).is_ok() && load("a.json", with("soundsLike")).is_ok()
+    );
+}
+
+#[test]
 fn a_file_can_say_that_it_has_no_flags() {
     assert_eq!(load("a.json", "{}"), Ok(BTreeMap::new()));
     assert_eq!(load("a.json", r#"{"flags": null}"#), Ok(BTreeMap::new()));

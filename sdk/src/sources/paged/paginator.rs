@@ -47,6 +47,7 @@ pub struct Page<'a> {
 /// How a [`Paged`](super::Paged) source gets from one page to the next.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
+#[must_use]
 pub struct Pagination(Way);
 
 #[derive(Clone, Debug, Deserialize)]

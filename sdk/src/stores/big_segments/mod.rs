@@ -43,9 +43,11 @@ pub struct Membership {
 #[non_exhaustive]
 pub struct BigSegmentStoreStatus {
     /// The store answered when it was last asked how fresh it is.
-    pub available: bool,
+    #[serde(rename = "available")]
+    pub is_available: bool,
     /// It answered, and has never been synchronized or not for too long.
-    pub stale: bool,
+    #[serde(rename = "stale")]
+    pub is_stale: bool,
 }
 
 /// How a client uses a [`BigSegmentStore`].

@@ -78,15 +78,15 @@ impl BigSegmentReader {
                 })
             };
             let status = BigSegmentStoreStatus {
-                available: synchronized.is_ok(),
-                stale: synchronized.as_ref().is_ok_and(is_stale),
+                is_available: synchronized.is_ok(),
+                is_stale: synchronized.as_ref().is_ok_and(is_stale),
             };
             if publisher.send_if_modified(|known| known.replace(status) != Some(status)) {
                 match synchronized {
                     Err(cause) => {
                         tracing::warn!(cause = %one_line(cause), "the big segment store is failing")
                     }
-                    Ok(_) if status.stale => tracing::warn!("the big segment store is stale"),
+                    Ok(_) if status.is_stale => tracing::warn!("the big segment store is stale"),
                     Ok(_) => tracing::info!("the big segment store is up to date"),
                 }
             }
@@ -175,7 +175,7 @@ impl BigSegmentReader {
     fn membership_of(&self, segments: Option<Segments>) -> Membership {
         let status = match segments {
             None => BigSegmentsStatus::StoreError,
-            Some(_) if self.status.borrow().is_some_and(|status| status.stale) => {
+            Some(_) if self.status.borrow().is_some_and(|status| status.is_stale) => {
                 BigSegmentsStatus::Stale
             }
             Some(_) => BigSegmentsStatus::Healthy,

@@ -199,7 +199,7 @@ impl StoredFlags {
                 facts.origin = Some(Origin::Store);
             }
             if !self.has_sources {
-                facts.enter(State::Valid);
+                facts.become_ready();
                 facts.freshness = Freshness::as_of(now);
             }
         });
@@ -214,7 +214,7 @@ impl StoredFlags {
             .board
             .report_store_error("store", format_args!("it cannot be read: {cause}"));
         tracing::warn!(%error, "the store is failing; flags already read from it are still served");
-        if !self.has_sources {
+        if !self.has_sources && self.board.facts().is_initialised {
             self.board.update(|facts| facts.enter(State::Interrupted));
         }
     }

@@ -58,9 +58,12 @@ impl Redis {
         })
     }
 
-    /// What every key starts with. Each environment needs its own; the default is `launchdarkly`.
+    /// What every key starts with. Each environment needs its own; the default, which an empty
+    /// one leaves in place, is `launchdarkly`.
     pub fn prefix(mut self, prefix: impl AsRef<str>) -> Self {
-        self.prefix = prefix.as_ref().into();
+        if !prefix.as_ref().is_empty() {
+            self.prefix = prefix.as_ref().into();
+        }
         self
     }
 
@@ -69,15 +72,19 @@ impl Redis {
     /// # Errors
     ///
     /// If the URL is not `rediss://`, or the text is not PEM.
-    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, ConfigError> {
+    pub fn trust_only(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, ConfigError> {
         ensure(
             self.uses_tls(),
-            "`root_certificates` needs a Redis URL that starts with rediss://",
+            "`trust_only` needs a Redis URL that starts with rediss://",
         )?;
         let pem = pem.into();
+        let pem = pem
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&pem)
+            .to_vec();
         ensure(
             CertificateDer::pem_slice_iter(&pem).next().is_some(),
-            "Redis's `root_certificates` holds no certificate; pass the contents of a PEM file, \
+            "the text for `trust_only` holds no certificate; pass the contents of a PEM file, \
              which has a line -----BEGIN CERTIFICATE-----",
         )?;
         let certificates = TlsCertificates {
@@ -87,9 +94,7 @@ impl Redis {
         self.client =
             Client::build_with_tls(self.client.get_connection_info().clone(), certificates)
                 .map_err(|error| {
-                    ConfigError::new(format!(
-                        "Redis's `root_certificates` cannot be used: {error}"
-                    ))
+                    ConfigError::new(format!("the text for `trust_only` cannot be used: {error}"))
                 })?;
         Ok(self)
     }

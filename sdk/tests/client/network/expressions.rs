@@ -5,10 +5,10 @@ use std::fs;
 use flagkeel::retry::{Backoff, RetryPolicy};
 use sdk_test_harness::mock::Fault;
 
-use super::child::{is_child, rerun};
 use super::clock::wait_of;
 use super::retry::{DEFAULT, Rig, assert_waits};
 use super::{error_with, secs};
+use crate::child::{is_child, rerun};
 
 const QUOTA: &str = "900 if 'daily quota' in response.error.message | lower";
 

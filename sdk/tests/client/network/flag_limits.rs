@@ -4,7 +4,7 @@ use flagkeel::{Client, Context, EvalError, Events};
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
-use super::child::{is_child, rerun_capped};
+use crate::child::{is_child, rerun_capped};
 use crate::support::{PATIENCE, builder, number, ready, user};
 
 const CAP_MIB: usize = 192;

@@ -8,8 +8,8 @@ use http::{HeaderMap, Method};
 use sdk_test_harness::mock::{Endpoint, Fault};
 use sdk_test_harness::proxy::Proxy;
 
-use super::child::{is_child, rerun};
 use super::{INSTANT, error_with, only, paged, quick, service};
+use crate::child::{is_child, rerun};
 use crate::support::{KEY, builder, number, ready, user};
 
 /// Runs with no `NO_PROXY`, which often lists loopback.

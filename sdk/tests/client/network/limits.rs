@@ -5,8 +5,8 @@ use flagkeel::sources::{AnySource, Fdv1Polling, Fdv1Streaming, Pagination, Polli
 use flagkeel::{DataSystem, Events, HttpSettings, State};
 use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 
-use super::child::{is_child, rerun_capped};
 use super::{INSTANT, error_with, only, paged, quick, service};
+use crate::child::{is_child, rerun_capped};
 use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
 
 const CAP_MIB: usize = 128;

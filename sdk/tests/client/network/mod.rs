@@ -1,7 +1,6 @@
 //! Sources, retry and event delivery, judged by the requests that reach the mock.
 
 mod bad_settings;
-mod child;
 mod clock;
 mod declarative;
 mod delivery;

@@ -114,7 +114,11 @@ fn retry_after_is_read_as_seconds_or_a_date_and_nonsense_is_ignored() {
     for nonsense in ["soon", "-5", "0", "Thu, 01 Jan 1970 00:00:00 GMT"] {
         assert_waits(&policy, told_to_wait(nonsense), DEFAULT);
     }
-    assert_waits(&policy.ignore_retry_after(), told_to_wait("120"), DEFAULT);
+    assert_waits(
+        &policy.ignore_retry_after(true),
+        told_to_wait("120"),
+        DEFAULT,
+    );
 }
 
 #[test]

@@ -5,8 +5,8 @@ use flagkeel::{ClientBuilder, HttpSettings};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 use sdk_test_harness::proxy::Proxy;
 
-use super::child::{is_child, rerun};
 use super::{error_with, only, service};
+use crate::child::{is_child, rerun};
 use crate::support::ready;
 
 fn secure() -> MockService {
@@ -55,7 +55,7 @@ fn an_unknown_authority_and_a_wrong_host_are_refused_unless_anything_goes() {
     assert_refused(&impostor, trusting(&impostor));
     ready(polling(
         &impostor,
-        HttpSettings::new().danger_accept_invalid_certificates(),
+        HttpSettings::new().danger_accept_invalid_certificates(true),
     ));
 }
 

@@ -1,6 +1,6 @@
 //! A run of random faults over real sockets, against clients in a process of their own.
 //!
-//! The long form: `cargo test --release -p flagkeel soak::five_minutes -- --ignored --nocapture`.
+//! The long form: `cargo test --release -p flagkeel --test client soak::five_minutes -- --ignored --nocapture`.
 
 mod subject;
 
@@ -17,7 +17,8 @@ use sdk_test_harness::proxy::Proxy;
 use serde_json::json;
 
 use self::subject::{FORGED_LINE, PROXY_PASSWORD, Usage};
-use crate::support::{KEY, Process, child_test};
+use crate::child::{Process, command_for, current_test, is_child};
+use crate::support::KEY;
 
 #[test]
 fn a_few_seconds() {
@@ -31,6 +32,9 @@ fn five_minutes() {
 }
 
 fn soak(length: Duration) {
+    if is_child() {
+        return subject::run();
+    }
     let mut run = Run::start();
     run.misbehave_for(length / 3);
     let before = run.heal_and_measure();
@@ -76,7 +80,7 @@ impl Run {
         let impostor = MockService::builder().https_for_wrong_host().start();
         let proxy = Proxy::start_with_password("me", PROXY_PASSWORD);
 
-        let mut command = child_test("soak::subject::run");
+        let mut command = command_for(&current_test());
         command
             .env("SOAK_SERVICE", mock.url())
             .env("SOAK_IMPOSTOR", impostor.url());

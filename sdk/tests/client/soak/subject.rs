@@ -26,9 +26,7 @@ pub(super) struct Usage {
     pub(super) sockets: usize,
 }
 
-#[test]
-#[ignore = "run as a child process by the soak"]
-fn run() {
+pub(super) fn run() {
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::TRACE)
         .with_writer(|| Search)

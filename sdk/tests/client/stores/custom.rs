@@ -233,7 +233,7 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
         let lookups = shelf.lookups();
         assert_eq!(
             (number(&client, "limit"), error_of(&client, "unread")),
-            (5, Some(EvalError::Exception))
+            (5, Some(EvalError::StoreError))
         );
         assert_eq!(shelf.lookups(), lookups);
         let status = client.status();
@@ -293,6 +293,20 @@ fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
 }
 
 #[test]
+fn with_no_sources_ready_waits_for_the_store() {
+    let shelf = Shelf::with_limit(5);
+    shelf.set_mood(Mood::Fails);
+    let client = daemon(shelf.read_only()).start().unwrap();
+    wait_until("the error", || client.status().last_error().is_some());
+    let why = client.ready_blocking(Duration::ZERO).unwrap_err();
+    assert!(why.to_string().contains("the shelf fell"), "{why}");
+
+    shelf.set_mood(Mood::Answers);
+    client.ready_blocking(PATIENCE).unwrap();
+    assert!(client.status().has_data());
+}
+
+#[test]
 fn a_segment_that_cannot_be_read_is_an_error_and_no_miss() {
     let shelf = Shelf::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
     shelf.set_mood(Mood::FailsForSegments);
@@ -337,10 +351,10 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
     let settings = BigSegments::new(shelf.clone()).poll_interval(Duration::from_millis(10));
     let client =
         ready(builder(&mock).big_segments(settings.lookup_timeout(Duration::from_millis(50))));
-    let mut changes = client.big_segment_status_changes();
-    assert!(changes.next().await.unwrap().available);
+    let mut changes = client.big_segment_store_status_changes();
+    assert!(changes.next().await.unwrap().is_available);
     shelf.set_mood(Mood::Fails);
-    assert!(!changes.next().await.unwrap().available);
+    assert!(!changes.next().await.unwrap().is_available);
 
     shelf.set_mood(Mood::Hangs);
     for _ in 0..20 {

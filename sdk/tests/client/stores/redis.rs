@@ -13,6 +13,7 @@ use serde_json::json;
 use super::server::{Server, free_port};
 use super::{big_segment, daemon, for_segment, serving};
 use crate::cache::{cached, take_down};
+use crate::child::{is_child, rerun};
 use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
 
 fn uncached(store: Redis) -> PersistentStore {
@@ -32,10 +33,10 @@ fn a_bad_url_is_refused_and_no_password_is_ever_shown() {
 }
 
 #[test]
-fn root_certificates_that_hold_none_are_refused() {
+fn trust_only_that_hold_none_are_refused() {
     for text in ["", "/etc/ssl/redis-ca.pem"] {
         let store = Redis::new("rediss://127.0.0.1:1").unwrap();
-        let refusal = store.root_certificates(text).unwrap_err().to_string();
+        let refusal = store.trust_only(text).unwrap_err().to_string();
         assert!(refusal.contains("BEGIN CERTIFICATE"), "{refusal}");
     }
 }
@@ -296,7 +297,16 @@ fn big_segments_are_looked_up_by_the_hash_of_the_key() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn tls_passwords_and_acl_users_work_through_the_url() {
+fn tls_passwords_and_acl_users_work_through_the_url_and_stay_out_of_the_log() {
+    // The log is the whole process's.
+    if !is_child() {
+        return rerun(&[]);
+    }
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_writer(log.reopen().unwrap())
+        .init();
     let folder = tempfile::tempdir().unwrap();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let file = |name: &str, pem: String| {
@@ -356,7 +366,7 @@ fn tls_passwords_and_acl_users_work_through_the_url() {
         outcome(
             secure
                 .clone()
-                .root_certificates(identity.cert.pem())
+                .trust_only(format!("\u{feff}{}", identity.cert.pem()))
                 .unwrap()
         ),
         (1, String::new())
@@ -369,4 +379,10 @@ fn tls_passwords_and_acl_users_work_through_the_url() {
         value == -1 && error.contains("WRONGPASS") && !error.contains("wrong-secret"),
         "{error}"
     );
+
+    let log = fs::read_to_string(log.path()).unwrap();
+    assert!(log.contains("WRONGPASS"));
+    for password in ["hunter2", "p@ss", "p%40ss", "wrong-secret"] {
+        assert!(!log.contains(password), "{log}");
+    }
 }

@@ -8,7 +8,8 @@ use redis::{Cmd, FromRedisValue};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Process, wait_until};
+use crate::child::Process;
+use crate::support::wait_until;
 
 pub(crate) struct Server {
     process: Option<Process>,
