@@ -76,7 +76,7 @@ impl ChangeSet {
     }
 
     /// Like [`put`](Self::put), for an item that is already JSON text.
-    pub(crate) fn put_raw(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<RawValue>) {
+    pub fn put_raw(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<RawValue>) {
         self.changes.push(Change {
             kind,
             key: key.into(),
