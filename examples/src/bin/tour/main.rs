@@ -46,12 +46,12 @@ async fn tour(arguments: Arguments) -> Result {
             .value("new-checkout", true)
             .value("max-items", 25),
     };
-    // A large file takes a debug build a while to read, and the timers must allow for that.
-    let beat = Duration::from_secs(((began.elapsed() * 3).as_secs()).max(1));
+    // A large file takes a debug build a while to load, and the fallback must outlast two loads.
+    let ttl = (began.elapsed() * 9).as_secs().max(3);
     let service = MockService::with_data(data.value(BANNER.key(), "blue"));
     let flags = Client::builder("tour-key")
         .base_url(service.url())
-        .data_system(hurried(beat))
+        .data_system(hurried())
         .start()?;
     let mut timeline = Timeline::new(&flags)?;
 
@@ -88,7 +88,6 @@ async fn tour(arguments: Arguments) -> Result {
         .await?;
     flip(&service, &mut timeline, "violet").await?;
 
-    let ttl = 3 * beat.as_secs();
     timeline.chapter(&format!(
         "The service directs its clients to the older protocol, FDv1, for {ttl} s"
     ));
@@ -116,16 +115,18 @@ async fn tour(arguments: Arguments) -> Result {
 }
 
 /// The default synchronizers, with seconds for what takes minutes in production.
-fn hurried(beat: Duration) -> DataSystem {
+fn hurried() -> DataSystem {
+    let interval = Duration::from_millis(500);
     let timers = Timers::new()
-        .park_delay(6 * beat)
-        .recover_after(2 * beat)
-        .min_poll_interval(beat / 2);
+        .retry_delay(Duration::from_millis(250))
+        .park_delay(Duration::from_secs(6))
+        .recover_after(Duration::from_secs(2))
+        .min_poll_interval(interval);
     DataSystem::custom()
         .synchronizer(Streaming::new())
-        .synchronizer(Polling::new().interval(beat / 2))
-        .fdv1_fallback(Fdv1Polling::new().interval(beat / 2))
-        .timers(timers.retry_delay(beat / 4).first_result(10 * beat))
+        .synchronizer(Polling::new().interval(interval))
+        .fdv1_fallback(Fdv1Polling::new().interval(interval))
+        .timers(timers)
 }
 
 fn is_serving(status: &Status, name: &str) -> bool {

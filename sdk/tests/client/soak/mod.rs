@@ -1,6 +1,6 @@
 //! A run of random faults over real sockets, against clients in a process of their own.
 //!
-//! The long form: `cargo test --release -p flagkeel --test client soak::five_minutes -- --ignored --nocapture`.
+//! The long form: `cargo test --workspace --test client soak::five_minutes -- --ignored --nocapture`.
 
 mod subject;
 
