@@ -258,8 +258,8 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
 #[tokio::test]
 async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
     let shelf = Shelf::default();
+    let client = ready(daemon(shelf.read_only()));
     shelf.set_mood(Mood::Fails);
-    let client = daemon(shelf.read_only()).start().unwrap();
     wait_until("the failure", || {
         client.status().state() == State::Interrupted
     });
