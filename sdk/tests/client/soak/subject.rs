@@ -50,7 +50,10 @@ pub(super) fn run() {
                 wait_until("every client to be current", || {
                     clients.iter().all(is_current)
                 });
-                println!("\n{}", serde_json::to_string(&usage(&runtime)).unwrap());
+                println!(
+                    "\n{}",
+                    serde_json::to_string(&lasting_usage(&runtime)).unwrap()
+                );
             }
         });
         let outcome = answering.join();
@@ -129,6 +132,18 @@ fn read_pairs(client: &Client, is_over: &AtomicBool) {
         );
         highest = left;
     }
+}
+
+/// The least that is in use over two seconds. A request in flight passes, and a leak does not.
+fn lasting_usage(runtime: &Runtime) -> Usage {
+    let sample = |_| {
+        thread::sleep(Duration::from_millis(20));
+        usage(runtime)
+    };
+    (0..100)
+        .map(sample)
+        .min_by_key(|usage| usage.tasks + usage.sockets)
+        .unwrap()
 }
 
 fn usage(runtime: &Runtime) -> Usage {
