@@ -3,8 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
 /// The two kinds of item that a flag service delivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -46,6 +46,11 @@ pub(crate) enum Action {
     Put(Box<RawValue>),
     /// Removes the item and leaves nothing in memory. The version is for persistent stores.
     Delete { version: u64 },
+}
+
+/// What stands for a deleted item, so that its version is remembered.
+pub(crate) fn tombstone(key: &str, version: u64) -> Value {
+    json!({"key": key, "version": version, "deleted": true})
 }
 
 impl ChangeSet {

@@ -2,7 +2,7 @@
 //!
 //! Recording keeps handles to the context and the flag. Text is made at the flush.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::redact::{Anonymous, Redacted, Redactor};
 use crate::context::Context;
+use crate::duration::unix_millis;
 use crate::eval::{FlagEntry, Outcome, Reason};
 use crate::model::Variation;
 
@@ -143,9 +144,4 @@ impl Feature {
 /// Says yes one time in `ratio`, and never if that is 0.
 pub(crate) fn is_sampled(ratio: u64) -> bool {
     ratio == 1 || (ratio > 1 && rand::random_range(0..ratio) == 0)
-}
-
-pub(crate) fn unix_millis(time: SystemTime) -> u64 {
-    let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    u64::try_from(since_epoch.as_millis()).unwrap_or(u64::MAX)
 }

@@ -9,6 +9,6 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use event::{Evaluation, is_sampled, unix_millis};
+pub(crate) use event::{Evaluation, is_sampled};
 pub(crate) use recorder::{Drained, Recorder, RecorderSettings};
 pub(crate) use summary::Summary;

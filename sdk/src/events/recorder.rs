@@ -15,8 +15,9 @@ use super::buffer::Buffer;
 use super::event::{Body, Custom, Event, Feature};
 use super::redact::Redactor;
 use super::seen::Seen;
-use super::{Evaluation, Summary, is_sampled, unix_millis};
+use super::{Evaluation, Summary, is_sampled};
 use crate::context::{AttributeRef, Context};
+use crate::duration::unix_millis;
 use crate::eval::FlagEntry;
 use crate::model::Flag;
 

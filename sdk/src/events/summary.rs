@@ -9,8 +9,9 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use super::{Evaluation, unix_millis};
+use super::Evaluation;
 use crate::context::{Kind, hash_text};
+use crate::duration::unix_millis;
 use crate::model::{Key, Variation};
 
 /// Keys that name no flag come from outside, and so have no bound of their own.

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
 
-use crate::change_set::{Action, Change, ChangeSet, ItemKind};
+use crate::change_set::{Action, Change, ChangeSet, ItemKind, tombstone};
 use crate::sdk_key::SdkKey;
 
 pub(crate) type Items = BTreeMap<(ItemKind, Arc<str>), Arc<RawValue>>;
@@ -161,8 +160,9 @@ fn apply(Change { kind, key, action }: Change, items: &mut Items, unstored: Opti
         }
         Action::Delete { version } => {
             items.remove(&id);
-            let tombstone = json!({"key": id.1, "version": version, "deleted": true});
-            to_raw_value(&tombstone).unwrap_or_default().into()
+            to_raw_value(&tombstone(&id.1, version))
+                .unwrap_or_default()
+                .into()
         }
     };
     if let Some(changes) = unstored {

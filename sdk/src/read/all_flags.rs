@@ -14,8 +14,8 @@ use super::reader::Answer;
 use super::{Detail, Reason};
 use crate::client::Client;
 use crate::context::Context;
+use crate::duration::unix_millis;
 use crate::eval::{self, FlagEntry, Outcome, Scope};
-use crate::events::unix_millis;
 use crate::store::Snapshot;
 
 const VALID: &str = "$valid";

@@ -2,7 +2,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use crate::events::{RecorderSettings, unix_millis};
+use crate::duration::unix_millis;
+use crate::events::RecorderSettings;
 use crate::read::CustomEvent;
 use crate::read::testing::{Rig, flag, needing, user};
 

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::events::{Summary, unix_millis};
+use crate::duration::unix_millis;
+use crate::events::Summary;
 use crate::read::testing::{Rig, context, flag, needing, user};
 
 #[test]

@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use serde_json::{Error, from_str, json};
+use serde_json::{Error, from_str};
 
 use super::json::{IfObject, from_object, parse_body};
 use super::{ChangeSet, ItemKind, Report, SourceError};
+use crate::change_set::tombstone;
 
 /// The events that carry data.
 pub(super) const DATA_EVENTS: &[&str] = &["put", "patch", "delete"];
@@ -102,11 +103,7 @@ impl Edit {
                 .ok_or_else(|| Error::missing_field("version"))?;
             version = from_str(stated.get())?;
             // A tombstone, or else a late patch would bring the item back.
-            changes.put(
-                kind,
-                key,
-                &json!({"key": key, "version": version, "deleted": true}),
-            );
+            changes.put(kind, key, &tombstone(key, version));
         }
         Ok(Some(Report::Patch { changes, version }))
     }
