@@ -5,19 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::de::{self, Deserializer, Visitor};
 
-use crate::config_error::{ConfigError, ensure};
-
 /// Stands in for "never". Longer settings are cut to it, so that no time arithmetic overflows.
 pub(crate) const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-
-/// Checks a timer setting.
-pub(crate) fn positive(setting: &str, value: Duration) -> Result<Duration, ConfigError> {
-    ensure(
-        value >= Duration::from_millis(1),
-        format_args!("`{setting}` is {value:?}; set it to 1ms or more"),
-    )?;
-    Ok(value.min(FOREVER))
-}
 
 /// Shows a wait to the millisecond if it is short, and to the second if not.
 pub(crate) fn rounded(wait: Duration) -> impl fmt::Display {
@@ -25,6 +14,12 @@ pub(crate) fn rounded(wait: Duration) -> impl fmt::Display {
         0..10 => Duration::new(wait.as_secs(), wait.subsec_millis() * 1_000_000),
         seconds => Duration::from_secs(seconds),
     })
+}
+
+/// A finite, positive number of seconds as a wait.
+pub(crate) fn from_seconds(seconds: f64) -> Option<Duration> {
+    (seconds.is_finite() && seconds > 0.0)
+        .then(|| Duration::from_secs_f64(seconds.min(FOREVER.as_secs_f64())))
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {

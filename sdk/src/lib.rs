@@ -43,47 +43,45 @@
 //! `redis`, `open-feature` and `metrics`.
 
 mod callback;
-mod change_set;
 mod client;
-mod config_error;
 mod contain;
 mod context;
 mod data_system;
-mod delivery;
+mod dataset;
 mod duration;
+mod error;
 mod eval;
 mod events;
 mod http;
+mod logging;
 pub mod migration;
 mod model;
 #[cfg(feature = "open-feature")]
 pub mod open_feature;
-mod persistence;
-mod read;
 pub mod retry;
 mod runtime;
 mod sdk_key;
 pub mod sources;
 mod status;
-mod store;
 pub mod stores;
 pub mod telemetry;
 pub mod testing;
 
-pub use client::{Client, ClientBuilder, NotReady};
-pub use config_error::ConfigError;
-pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
-pub use data_system::{DataSystem, Timers};
-pub use delivery::{EventStats, Events, FlushError};
-pub use http::HttpSettings;
-pub use read::{
+pub use client::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
     Watch,
 };
+pub use client::{Client, ClientBuilder, NotReady};
+pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
+pub use data_system::DataSystem;
+pub use error::ConfigError;
+pub use events::{EventStats, Events, FlushError};
+pub use http::HttpSettings;
 /// The HTTP library, whose types [`HttpSettings::customize`] and custom sources use.
 #[doc(no_inline)]
 pub use reqwest;
+pub use retry::timers::Timers;
 pub use status::{
     LastError, Origin, SourceState, SourceStatus, State, Status, StatusChanges, Undecodable,
 };

@@ -1,13 +1,19 @@
 //! The SDK key, in a form that cannot be printed by accident.
 
 use std::fmt;
+use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use http::HeaderValue;
 
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct SdkKey(HeaderValue);
+/// Clones share what the service has said of the key.
+#[derive(Clone)]
+pub(crate) struct SdkKey {
+    header: HeaderValue,
+    environment_id: Arc<ArcSwapOption<String>>,
+}
 
 impl SdkKey {
     pub(crate) fn parse(text: &str) -> Result<Self, ConfigError> {
@@ -21,7 +27,7 @@ impl SdkKey {
         match HeaderValue::from_str(key) {
             Ok(mut header) if key.is_ascii() => {
                 header.set_sensitive(true);
-                Ok(Self(header))
+                Ok(Self::new(header))
             }
             _ => Err(ConfigError::new(
                 "the SDK key has a line break, a control character or a character outside ASCII; \
@@ -32,15 +38,37 @@ impl SdkKey {
 
     /// The key of a client that talks to no service.
     pub(crate) fn none() -> Self {
-        Self(HeaderValue::from_static(""))
+        Self::new(HeaderValue::from_static(""))
+    }
+
+    fn new(header: HeaderValue) -> Self {
+        Self {
+            header,
+            environment_id: Arc::default(),
+        }
+    }
+
+    /// The environment that the key opens, once the service has said.
+    pub(crate) fn environment_id(&self) -> Option<Arc<String>> {
+        self.environment_id.load_full()
+    }
+
+    pub(crate) fn set_environment_id(&self, id: &str) {
+        self.environment_id.store(Some(Arc::new(id.to_owned())));
     }
 
     pub(crate) fn header(&self) -> HeaderValue {
-        self.0.clone()
+        self.header.clone()
     }
 
     pub(crate) fn expose(&self) -> &str {
-        self.0.to_str().unwrap_or_default()
+        self.header.to_str().unwrap_or_default()
+    }
+}
+
+impl PartialEq for SdkKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.header == other.header
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::change_set::{ChangeSet, ItemKind};
 use crate::client::Client;
+use crate::client::{Hook, TrackInfo};
 use crate::context::Context;
 use crate::model::Item;
-use crate::read::{Hook, TrackInfo};
+use crate::model::{ChangeSet, ItemKind};
 
 /// Flags that a test sets, behind a real [`Client`]. It needs no runtime, key or network, and
 /// starts no thread.

@@ -8,21 +8,21 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 use super::background::{Background, Epilogue};
-use super::overrides::OverridesFile;
+use super::overrides_file::OverridesFile;
 use super::{Client, ClientBuilder, Control};
-use crate::change_set::ChangeSet;
-use crate::config_error::ConfigError;
+use crate::client::{Hook, Reader, ReaderParts};
 use crate::data_system::{Command, DataSystem, Driver, Ledger, Sources};
-use crate::delivery::{Events, Pipeline, Setup};
-use crate::duration::positive;
-use crate::persistence::{Archive, CacheFile};
-use crate::read::{Hook, Reader, ReaderParts};
+use crate::dataset::Store;
+use crate::error::ConfigError;
+use crate::error::positive;
+use crate::events::{Events, Pipeline, Setup};
+use crate::model::ChangeSet;
 use crate::retry::Jitter;
 use crate::runtime::{Clock, Host, Latch};
 use crate::sdk_key::SdkKey;
-use crate::sources::{Files, Workshop};
+use crate::sources::{Files, SharedParts};
 use crate::status::{Board, Facts, Freshness, Origin};
-use crate::store::Store;
+use crate::stores::{Archive, CacheFile};
 use crate::stores::{Lookups, StoreSettings};
 
 impl ClientBuilder {
@@ -47,14 +47,9 @@ impl ClientBuilder {
         let board = Arc::clone(&control.board);
 
         let max_file_size = self.http.max_transfer;
-        let workshop = Workshop::new(self.endpoints, self.http, self.identity);
-        let (sources, events) = connect(
-            workshop,
-            self.data_system,
-            self.events,
-            &self.stores,
-            &control,
-        )?;
+        let parts = SharedParts::new(self.endpoints, self.http, self.identity, Jitter::random());
+        let (sources, events) =
+            connect(parts, self.data_system, self.events, &self.stores, &control)?;
         control.delivery = events.as_ref().map(|events| events.handle.clone());
 
         let (retire, retired) = mpsc::unbounded_channel();
@@ -122,14 +117,14 @@ impl ClientBuilder {
 
 /// Builds all that talks to the service.
 fn connect(
-    mut workshop: Workshop,
+    mut parts: SharedParts,
     data_system: DataSystem,
     events: Events,
     stores: &StoreSettings,
     control: &Control,
 ) -> Result<(Sources, Option<Pipeline>), ConfigError> {
     let is_on_demand = data_system.is_on_demand;
-    let sources = data_system.build(&mut workshop)?;
+    let sources = data_system.build(&mut parts)?;
     let setup = Setup {
         is_on_demand,
         pace: sources.first_synchronizer().map(|first| first.spec.pace),
@@ -137,9 +132,9 @@ fn connect(
         has_store: stores.flags.is_some(),
     };
     let events = events
-        .build(&mut workshop, &control.key, setup)
+        .build(&mut parts, &control.key, setup)
         .map_err(|error| error.within("events"))?;
-    workshop.endpoints.check()?;
+    parts.endpoints.check()?;
     Ok((sources, events))
 }
 

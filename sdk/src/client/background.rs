@@ -7,15 +7,16 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Control;
-use super::overrides::OverridesFile;
-use crate::config_error::ConfigError;
+use super::overrides_file::OverridesFile;
+use crate::client::Reader;
 use crate::data_system::{Command, Driver};
-use crate::delivery::{Diagnostics, Pipeline};
-use crate::persistence::CacheFile;
-use crate::read::Reader;
+use crate::error::ConfigError;
+use crate::events::{Diagnostics, Pipeline};
+use crate::logging;
+use crate::model::Retired;
 use crate::runtime::{Latch, blocking};
 use crate::status::Board;
-use crate::store::Retired;
+use crate::stores::CacheFile;
 use crate::stores::StoreWork;
 
 pub(super) struct Background {
@@ -55,7 +56,7 @@ impl Background {
                 )
             };
             if shutdown.with_grace(grace, work).await.is_none() {
-                tracing::warn!("closing took too long, and was cut short");
+                logging::warn!("closing took too long, and was cut short");
             }
         })
     }
@@ -70,8 +71,8 @@ impl Background {
             board,
             ..
         } = self;
-        let (courier, diagnostics) = events
-            .map(|events| (events.courier, events.diagnostics))
+        let (delivery_loop, diagnostics) = events
+            .map(|events| (events.delivery_loop, events.diagnostics))
             .unzip();
         let sources = async {
             match sources {
@@ -90,7 +91,9 @@ impl Background {
         tokio::join!(
             sources,
             OptionFuture::from(cache.map(|cache| cache.run(&board, sources_stopped))),
-            OptionFuture::from(courier.map(|courier| courier.run(shutdown, grace))),
+            OptionFuture::from(
+                delivery_loop.map(|delivery_loop| delivery_loop.run(shutdown, grace))
+            ),
             shutdown.unless_released(endless),
         );
     }
@@ -131,7 +134,7 @@ impl Drop for Epilogue {
             (false, true) => Some("updates have stopped: the background task panicked"),
             (false, false) => Some("updates have stopped: the runtime that ran them has shut down"),
         };
-        cause.inspect(|cause| tracing::error!("{cause}"));
+        cause.inspect(|cause| logging::error!("{cause}"));
         self.board.turn_off(cause);
         self.reader.close();
         self.finished.release();

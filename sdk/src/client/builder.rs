@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 
 use crate::callback::Callback;
-use crate::change_set::ChangeSet;
-use crate::config_error::ConfigError;
+use crate::client::Hook;
 use crate::data_system::DataSystem;
-use crate::delivery::Events;
+use crate::error::ConfigError;
+use crate::events::Events;
 use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
-use crate::read::Hook;
+use crate::model::ChangeSet;
 use crate::sdk_key::SdkKey;
 use crate::sources::Files;
 use crate::stores::{BigSegments, PersistentStore, StoreSettings};

@@ -1,11 +1,11 @@
 //! Contexts: who or what a flag is evaluated for.
 
-mod builder;
-mod error;
+mod context_builder;
 mod hash;
-mod json;
 mod member;
+mod problem;
 mod reference;
+mod serde_form;
 #[cfg(test)]
 mod tests;
 
@@ -16,13 +16,13 @@ use std::sync::Arc;
 use serde_json::Value;
 use smallvec::{SmallVec, smallvec};
 
-pub use builder::ContextBuilder;
-pub use error::ContextError;
-use error::Problem;
+pub use context_builder::ContextBuilder;
 pub(crate) use hash::{hash_salted, hash_text};
-pub(crate) use json::same_json;
 pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
+pub use problem::ContextError;
+use problem::Problem;
 pub use reference::AttributeRef;
+pub(crate) use serde_form::same_json;
 
 /// Who or what a flag is evaluated for: a user, an organization, a device, or several at once.
 ///

@@ -16,7 +16,7 @@ use crate::callback::Callback;
 use crate::retry::Jitter;
 use crate::runtime::{Latch, until};
 use crate::sdk_key::SdkKey;
-use crate::sources::{Attempt, Blueprint, ChangeSet, DynSource, Report, SourceError};
+use crate::sources::{Attempt, ChangeSet, DynSource, PreparedSource, Report, SourceError};
 use crate::status::{Board, Origin};
 
 /// What the application can ask of a running data system.
@@ -49,7 +49,7 @@ impl Driver {
         on_environment: impl Fn(&str) + Send + 'static,
     ) -> Self {
         let mut runners = Vec::new();
-        let mut enlist = |Blueprint { source, spec }| {
+        let mut enlist = |PreparedSource { source, spec }| {
             runners.push(source);
             spec
         };
@@ -149,7 +149,7 @@ impl Driver {
     async fn take(&mut self, attempt: AttemptId, report: Report) {
         if let Err(error) = self.apply(attempt, report).await {
             self.ledger
-                .note_failure(&error, self.schedule.spec(attempt).provenance);
+                .note_failure(&error, self.schedule.spec(attempt).kind);
             self.schedule.ended(Instant::now(), Err(error));
         }
     }
@@ -175,7 +175,13 @@ impl Driver {
                 self.succeeded(Success::Conclusive, News::Confirmed);
             }
             Report::Validator(validator) => self.ledger.set_validator(validator),
-            Report::Environment(id) => (self.on_environment)(&id),
+            Report::Environment(id) => {
+                let key = self.ledger.key();
+                if key.environment_id().as_deref() != Some(&id) {
+                    key.set_environment_id(&id);
+                    (self.on_environment)(&id);
+                }
+            }
             Report::Directive(ttl) => self.schedule.directed(now, ttl),
             Report::Ended(result) => {
                 result?;
@@ -197,7 +203,7 @@ impl Driver {
         };
         let spec = self.schedule.spec(attempt);
         let source = Arc::clone(&spec.name);
-        self.ledger.commit(changes, spec.provenance).await?;
+        self.ledger.commit(changes, spec.kind).await?;
         self.succeeded(
             success,
             News::Committed {

@@ -6,7 +6,9 @@ use tokio::time::Instant;
 
 use super::schedule::{Incident, Schedule};
 use crate::duration::rounded;
-use crate::sources::{Circumstance, SourceErrorKind};
+use crate::error::Circumstance;
+use crate::logging;
+use crate::sources::SourceErrorKind;
 use crate::status::{
     Board, Facts, Freshness, LastError, Origin, Outlook, Plan, SourceState, State, Undecodable,
 };
@@ -127,11 +129,11 @@ impl Health {
     ) {
         let identity = (Arc::clone(source), error.kind(), error.status_code());
         if let Some(park) = parked_for {
-            tracing::warn!(%source, %error, "the source is parked for {}", rounded(*park));
+            logging::warn!(%source, %error, "the source is parked for {}", rounded(*park));
         } else if self.logged.contains(&identity) {
-            tracing::debug!(%source, %error, "the source failed again");
+            logging::debug!(%source, %error, "the source failed again");
         } else {
-            tracing::warn!(%source, %error, "the source failed; any flags held are still served");
+            logging::warn!(%source, %error, "the source failed; any flags held are still served");
             self.logged.push(identity);
         }
     }
@@ -139,7 +141,7 @@ impl Health {
 
 fn log_changes(before: &Facts, state: State, plan: &Plan, now: Instant) {
     if let (None, Some(end)) = (before.plan.directed_until, plan.directed_until) {
-        tracing::warn!(
+        logging::warn!(
             "the service directs clients to FDv1 for {}",
             rounded(end - now)
         );
@@ -151,12 +153,12 @@ fn log_changes(before: &Facts, state: State, plan: &Plan, now: Instant) {
             .map(|source| Arc::clone(&source.name))
     };
     if let Some(source) = active(plan).filter(|name| active(&before.plan).as_ref() != Some(name)) {
-        tracing::info!(%source, "the source is now active");
+        logging::info!(%source, "the source is now active");
     }
     match (before.state, state) {
-        (State::Initializing, State::Valid) => tracing::info!("the flags are loaded"),
+        (State::Initializing, State::Valid) => logging::info!("the flags are loaded"),
         (State::Interrupted, State::Valid) => {
-            tracing::info!(
+            logging::info!(
                 "the flags are current again after {}",
                 rounded(before.freshness.age(now))
             );

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::change_set::ChangeSet;
-use crate::persistence::Archive;
+use crate::dataset::Store;
+use crate::model::ChangeSet;
 use crate::runtime::compute;
 use crate::sdk_key::SdkKey;
-use crate::sources::{Basis, Provenance, SourceError, SourceErrorKind, Validator};
+use crate::sources::{Basis, SourceError, SourceErrorKind, SourceKind, Validator};
 use crate::status::Undecodable;
-use crate::store::Store;
+use crate::stores::Archive;
 
 /// After this many invalid transfers in a row, the selector itself is the suspect.
 const MAX_INVALID_TRANSFERS: u32 = 3;
@@ -54,7 +54,7 @@ impl Ledger {
     pub(super) async fn commit(
         &mut self,
         changes: ChangeSet,
-        from: Provenance,
+        from: SourceKind,
     ) -> Result<(), SourceError> {
         if !changes.replaces_all {
             self.require_base("the client was sent only changes")?;
@@ -74,7 +74,7 @@ impl Ledger {
         self.invalid_transfers = 0;
 
         match self.archive.clone().zip(changes) {
-            Some((archive, _)) if from == Provenance::File => archive.stop_following(),
+            Some((archive, _)) if from == SourceKind::File => archive.stop_following(),
             Some((archive, changes)) => {
                 let key = self.key();
                 compute(bytes, move || archive.record(changes, key)).await;
@@ -105,8 +105,8 @@ impl Ledger {
         self.basis.validator = Some(validator);
     }
 
-    pub(super) fn note_failure(&mut self, error: &SourceError, from: Provenance) {
-        if error.kind() != SourceErrorKind::InvalidData || from == Provenance::File {
+    pub(super) fn note_failure(&mut self, error: &SourceError, from: SourceKind) {
+        if error.kind() != SourceErrorKind::InvalidData || from == SourceKind::File {
             return;
         }
         self.invalid_transfers += 1;

@@ -8,10 +8,8 @@ mod schedule;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod timers;
 
 pub(crate) use self::driver::{Command, Driver};
 pub(crate) use self::ledger::Ledger;
 pub use self::settings::DataSystem;
 pub(crate) use self::settings::Sources;
-pub use self::timers::Timers;

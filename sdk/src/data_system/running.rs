@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use super::schedule::AttemptId;
 use crate::callback::Callback;
 use crate::contain;
+use crate::logging;
 use crate::sources::{Attempt, DynSource, Report, SourceError};
 
 /// The attempt's future is polled here and not spawned, so dropping this stops the source at
@@ -58,7 +59,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         // Dropping a custom source's future runs the application's code.
         if let Err(cause) = contain::call(|| self.future = Fuse::terminated()) {
-            tracing::error!(?cause, "a source failed while it was being stopped");
+            logging::error!(?cause, "a source failed while it was being stopped");
         }
     }
 }

@@ -3,10 +3,12 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::Timers;
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 use crate::retry::RetryPolicy;
-use crate::sources::{AnySource, Blueprint, Fdv1Polling, Polling, Provenance, Streaming, Workshop};
+use crate::retry::timers::Timers;
+use crate::sources::{
+    AnySource, Fdv1Polling, Polling, PreparedSource, SharedParts, SourceKind, Streaming,
+};
 
 /// Where a client gets its flags, and how it responds when that fails.
 ///
@@ -110,23 +112,23 @@ impl DataSystem {
         self
     }
 
-    pub(crate) fn build(self, workshop: &mut Workshop) -> Result<Sources, ConfigError> {
+    pub(crate) fn build(self, parts: &mut SharedParts) -> Result<Sources, ConfigError> {
         ensure(
             !self.is_on_demand || self.synchronizers.is_empty(),
             "an on-demand data system runs no synchronizer; add the source as an initializer",
         )?;
-        workshop.timers = self.timers.checked()?;
+        parts.timers = self.timers.checked()?;
         self.retry.check()?;
-        workshop.shared_policy = self.retry;
+        parts.shared_policy = self.retry;
         let sources = Sources {
-            initializers: build_all("initializer", self.initializers, workshop)?,
-            synchronizers: build_all("synchronizer", self.synchronizers, workshop)?,
-            fdv1_fallback: build_all("FDv1 fallback", self.fdv1_fallback, workshop)?.pop(),
-            timers: workshop.timers.clone(),
+            initializers: build_all("initializer", self.initializers, parts)?,
+            synchronizers: build_all("synchronizer", self.synchronizers, parts)?,
+            fdv1_fallback: build_all("FDv1 fallback", self.fdv1_fallback, parts)?.pop(),
+            timers: parts.timers.clone(),
         };
         if let Some(fallback) = &sources.fdv1_fallback {
             ensure(
-                fallback.spec.provenance != Provenance::Fdv2,
+                fallback.spec.kind != SourceKind::Fdv2,
                 "`fdv1_fallback` is an FDv2 source; use `Fdv1Polling` or `Fdv1Streaming`",
             )?;
             ensure(
@@ -143,21 +145,19 @@ impl DataSystem {
 fn build_all(
     role: &str,
     sources: impl IntoIterator<Item = AnySource>,
-    workshop: &mut Workshop,
-) -> Result<Vec<Blueprint>, ConfigError> {
-    let mut built: Vec<Blueprint> = Vec::new();
+    parts: &mut SharedParts,
+) -> Result<Vec<PreparedSource>, ConfigError> {
+    let mut built: Vec<PreparedSource> = Vec::new();
     for (place, source) in (1..).zip(sources) {
         let label = format!("{role} {place} ({})", source.name());
-        let mut blueprint = source
-            .build(workshop)
-            .map_err(|error| error.within(label))?;
+        let mut prepared = source.build(parts).map_err(|error| error.within(label))?;
         if built
             .iter()
-            .any(|earlier| earlier.spec.name == blueprint.spec.name)
+            .any(|earlier| earlier.spec.name == prepared.spec.name)
         {
-            blueprint.spec.name = format!("{} #{place}", blueprint.spec.name).into();
+            prepared.spec.name = format!("{} #{place}", prepared.spec.name).into();
         }
-        built.push(blueprint);
+        built.push(prepared);
     }
     Ok(built)
 }
@@ -165,9 +165,9 @@ fn build_all(
 /// A data system whose settings have been checked.
 #[derive(Debug)]
 pub(crate) struct Sources {
-    pub(super) initializers: Vec<Blueprint>,
-    pub(super) synchronizers: Vec<Blueprint>,
-    pub(super) fdv1_fallback: Option<Blueprint>,
+    pub(super) initializers: Vec<PreparedSource>,
+    pub(super) synchronizers: Vec<PreparedSource>,
+    pub(super) fdv1_fallback: Option<PreparedSource>,
     pub(super) timers: Timers,
 }
 
@@ -176,7 +176,7 @@ impl Sources {
         self.initializers.is_empty() && self.synchronizers.is_empty()
     }
 
-    pub(crate) fn first_synchronizer(&self) -> Option<&Blueprint> {
+    pub(crate) fn first_synchronizer(&self) -> Option<&PreparedSource> {
         self.synchronizers.first()
     }
 }
@@ -184,7 +184,7 @@ impl Sources {
 /// A data system as a settings file has it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Declared {
+struct DeclaredSources {
     initializers: Option<Vec<AnySource>>,
     synchronizers: Option<Vec<AnySource>>,
     fdv1_fallback: Option<AnySource>,
@@ -197,7 +197,7 @@ struct Declared {
 impl<'de> Deserialize<'de> for DataSystem {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Not every format's errors say which key they are about.
-        let declared: Declared =
+        let declared: DeclaredSources =
             serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
         let defaults = match (&declared.initializers, &declared.synchronizers) {
             (None, None) if declared.on_demand => Self::on_demand(),

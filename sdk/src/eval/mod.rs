@@ -1,10 +1,10 @@
 //! Evaluation: a pure function from a snapshot, a flag and a context to an outcome.
 
-mod big_segments;
 mod bucket;
+mod matching;
+mod membership;
 mod outcome;
 mod reason;
-mod segments;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +12,10 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::context::{Context, same_json};
-use crate::model::{Choice, Entry, Flag, Key};
-use crate::store::Snapshot;
-use big_segments::BigSegments;
-pub(crate) use big_segments::{BigSegmentLookup, Membership};
+use crate::model::Snapshot;
+use crate::model::{Choice, CompiledFlag, Entry, Key};
+use membership::BigSegmentMemo;
+pub(crate) use membership::{BigSegmentLookup, LookupResult};
 pub(crate) use outcome::{Cause, Outcome};
 pub use reason::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
 
@@ -25,7 +25,7 @@ const MAX_DEPTH: u32 = 100;
 const MAX_VISITS: u32 = 100_000;
 
 /// A flag as the store holds it.
-pub(crate) type FlagEntry = Arc<Entry<Flag>>;
+pub(crate) type FlagEntry = Arc<Entry<CompiledFlag>>;
 
 /// What a flag is evaluated against.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(crate) struct Scope<'a> {
 }
 
 /// A prerequisite whose evaluation has finished.
-pub(crate) struct Prerequisite<'a> {
+pub(crate) struct PrerequisiteResult<'a> {
     pub(crate) flag: &'a FlagEntry,
     pub(crate) outcome: Outcome,
     /// The flag that lists it.
@@ -48,15 +48,15 @@ pub(crate) struct Prerequisite<'a> {
 pub(crate) fn evaluate<'a>(
     scope: Scope<'a>,
     flag: &'a FlagEntry,
-    on_prerequisite: &mut dyn FnMut(Prerequisite<'a>),
+    on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
     let settled = flag.live().and_then(same_for_everyone);
     settled.unwrap_or_else(|| walk(scope, flag, on_prerequisite))
 }
 
-/// Most flags are off or give one variation to all, and need nothing of an [`Evaluation`].
+/// Most flags are off or give one variation to all, and need nothing of an [`Evaluator`].
 #[inline]
-fn same_for_everyone(flag: &Flag) -> Option<Outcome> {
+fn same_for_everyone(flag: &CompiledFlag) -> Option<Outcome> {
     if !flag.on {
         return Some(Outcome::new(flag, flag.off_variation, Cause::Off));
     }
@@ -72,12 +72,12 @@ fn same_for_everyone(flag: &Flag) -> Option<Outcome> {
 fn walk<'a>(
     scope: Scope<'a>,
     flag: &'a FlagEntry,
-    on_prerequisite: &mut dyn FnMut(Prerequisite<'a>),
+    on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let mut evaluation = Evaluation {
+    let mut evaluation = Evaluator {
         snapshot: scope.snapshot,
         context: scope.context,
-        big_segments: BigSegments::new(scope.big_segments),
+        big_segments: BigSegmentMemo::new(scope.big_segments),
         on_prerequisite,
         visits: 1,
     };
@@ -104,15 +104,15 @@ struct Path<'p> {
     depth: u32,
 }
 
-struct Evaluation<'a, 'f> {
+struct Evaluator<'a, 'f> {
     snapshot: &'a Snapshot,
     context: &'a Context,
-    big_segments: BigSegments<'a>,
-    on_prerequisite: &'f mut dyn FnMut(Prerequisite<'a>),
+    big_segments: BigSegmentMemo<'a>,
+    on_prerequisite: &'f mut dyn FnMut(PrerequisiteResult<'a>),
     visits: u32,
 }
 
-impl<'a> Evaluation<'a, '_> {
+impl<'a> Evaluator<'a, '_> {
     fn flag(&mut self, entry: &'a FlagEntry, path: &Path<'_>) -> Result<Outcome, Malformed> {
         let flag = entry.live().ok_or(Malformed)?;
         if !flag.on {
@@ -157,7 +157,7 @@ impl<'a> Evaluation<'a, '_> {
         };
         let path = self.enter(&flag.key, path)?;
         let outcome = self.flag(flag, &path)?;
-        (self.on_prerequisite)(Prerequisite { flag, outcome, of });
+        (self.on_prerequisite)(PrerequisiteResult { flag, outcome, of });
         if self.snapshot.is_overridden(key) {
             // The index is one of the service's flag, so only the values can be compared.
             let original = self.snapshot.original_flag(key);
@@ -169,7 +169,7 @@ impl<'a> Evaluation<'a, '_> {
     }
 
     #[inline]
-    fn choose(&self, flag: &Flag, choice: &Choice, cause: Cause, tracked: bool) -> Outcome {
+    fn choose(&self, flag: &CompiledFlag, choice: &Choice, cause: Cause, tracked: bool) -> Outcome {
         let picked = match choice {
             Choice::Fixed(variation) => Some((*variation, false)),
             Choice::Rollout(rollout) => bucket::pick(rollout, self.context),

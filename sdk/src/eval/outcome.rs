@@ -1,7 +1,7 @@
 //! The result of an evaluation, as a few indexes into its flag.
 
 use super::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
-use crate::model::{Flag, Variation};
+use crate::model::{CompiledFlag, Variation};
 
 /// What an evaluation came to. It owns nothing: the value and reason are read off the flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Outcome {
     pub(super) const MALFORMED: Self = Self::error(EvalError::MalformedFlag);
 
     #[inline]
-    pub(super) fn new(flag: &Flag, variation: Option<u32>, cause: Cause) -> Self {
+    pub(super) fn new(flag: &CompiledFlag, variation: Option<u32>, cause: Cause) -> Self {
         if variation.is_some_and(|index| index as usize >= flag.variations.len()) {
             return Self::MALFORMED;
         }
@@ -73,11 +73,11 @@ impl Outcome {
     }
 
     #[inline]
-    pub(crate) fn value(self, flag: Option<&Flag>) -> Option<&Variation> {
+    pub(crate) fn value(self, flag: Option<&CompiledFlag>) -> Option<&Variation> {
         flag?.variations.get(self.variation? as usize)
     }
 
-    pub(crate) fn reason(self, flag: Option<&Flag>) -> Reason {
+    pub(crate) fn reason(self, flag: Option<&CompiledFlag>) -> Reason {
         let in_experiment = self.in_experiment;
         let kind = match self.cause {
             Cause::Off => ReasonKind::Off,

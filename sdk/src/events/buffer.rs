@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::event::Event;
+use super::recorded::RecordedEvent;
+use crate::logging;
 
 /// Room is set aside for up to this many events at once, so that adding one does not allocate.
 const MAX_RESERVED: usize = 16_384;
 
 /// A bounded list of events in the order recorded. When it is full, threads only read it.
 pub(super) struct Buffer {
-    events: Mutex<Vec<Event>>,
+    events: Mutex<Vec<RecordedEvent>>,
     /// The length of `events`, readable without the lock.
     len: AtomicUsize,
     /// Events that delivery holds.
@@ -35,10 +36,10 @@ impl Buffer {
     }
 
     /// Tells whether there was room. If there plainly is none, the event is not even made.
-    pub(super) fn push(&self, event: impl FnOnce() -> Event) -> bool {
+    pub(super) fn push(&self, event: impl FnOnce() -> RecordedEvent) -> bool {
         let kept = self.has_room() && self.push_locked(event());
         if !kept && !self.warned.load(Relaxed) && !self.warned.swap(true, Relaxed) {
-            tracing::warn!(
+            logging::warn!(
                 capacity = self.capacity,
                 "analytics events are being dropped; raise the capacity or flush more often"
             );
@@ -46,7 +47,7 @@ impl Buffer {
         kept
     }
 
-    pub(super) fn take(&self) -> Vec<Event> {
+    pub(super) fn take(&self) -> Vec<RecordedEvent> {
         if self.has_room() {
             self.warned.store(false, Relaxed);
         }
@@ -63,7 +64,7 @@ impl Buffer {
         self.backlog.store(events, Relaxed);
     }
 
-    fn push_locked(&self, event: Event) -> bool {
+    fn push_locked(&self, event: RecordedEvent) -> bool {
         let mut events = self.events.lock();
         if !self.has_room() {
             return false;

@@ -1,7 +1,8 @@
 //! Analytics: recording what the application did, and delivering it.
 
 mod buffer;
-mod event;
+mod delivery;
+mod recorded;
 mod recorder;
 mod redact;
 mod seen;
@@ -9,6 +10,8 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use event::{Evaluation, is_sampled};
+pub(crate) use delivery::{DeliveryHandle, Diagnostics, Pipeline, Setup};
+pub use delivery::{EventStats, Events, FlushError};
+pub(crate) use recorded::{Evaluation, is_sampled};
 pub(crate) use recorder::{Drained, Recorder, RecorderSettings};
 pub(crate) use summary::Summary;

@@ -12,14 +12,14 @@ use serde_json::value::RawValue;
 use thread_local::ThreadLocal;
 
 use super::buffer::Buffer;
-use super::event::{Body, Custom, Event, Feature};
+use super::recorded::{Custom, EventBody, Feature, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
 use super::{Evaluation, Summary, is_sampled};
 use crate::context::{AttributeRef, Context};
 use crate::duration::unix_millis;
 use crate::eval::FlagEntry;
-use crate::model::Flag;
+use crate::model::CompiledFlag;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecorderSettings {
@@ -70,15 +70,15 @@ pub(crate) struct Recorder {
 #[derive(Default)]
 struct Shard {
     summary: Mutex<Summary>,
-    dropped: Total,
-    deduplicated: Total,
+    dropped: ShardCount,
+    deduplicated: ShardCount,
 }
 
 /// A count that any thread reads and only its shard's thread writes.
 #[derive(Default)]
-struct Total(AtomicU64);
+struct ShardCount(AtomicU64);
 
-impl Total {
+impl ShardCount {
     #[inline]
     fn add(&self, amount: u64) {
         self.0.store(self.get() + amount, Relaxed);
@@ -126,7 +126,7 @@ impl Recorder {
         if let Some(call) = self.call(context)
             && call.mark_seen().is_some()
         {
-            call.push(|| Body::Identify);
+            call.push(|| EventBody::Identify);
         }
     }
 
@@ -134,7 +134,7 @@ impl Recorder {
         if let Some(call) = self.call(context) {
             call.index();
             call.push(|| {
-                Body::Custom(Custom {
+                EventBody::Custom(Custom {
                     key: key.to_owned(),
                     data: data.clone(),
                     metric_value: metric,
@@ -146,7 +146,7 @@ impl Recorder {
     /// `members` gives an object with all of the event but its kind, time and context.
     pub(crate) fn migration_op(&self, context: &Context, members: impl FnOnce() -> Value) {
         if let Some(call) = self.call(context) {
-            call.push(|| Body::MigrationOp(members()));
+            call.push(|| EventBody::MigrationOp(members()));
         }
     }
 
@@ -161,7 +161,7 @@ impl Recorder {
             let mut meanwhile = mem::replace(&mut *shard.summary.lock(), warm);
             dropped += summary.merge(meanwhile.take_counts());
         }
-        let render = |event: Event| {
+        let render = |event: RecordedEvent| {
             event
                 .render(&self.redactor)
                 .inspect_err(|_| dropped += 1)
@@ -254,7 +254,7 @@ impl Call<'_> {
     #[inline]
     fn index(&self) {
         match self.mark_seen() {
-            Some(true) => self.push(|| Body::Index),
+            Some(true) => self.push(|| EventBody::Index),
             Some(false) => self.shard.deduplicated.add(1),
             None => {}
         }
@@ -271,7 +271,7 @@ impl Call<'_> {
     }
 
     #[inline]
-    fn full_events(&self, evaluation: &Evaluation<'_>, entry: &FlagEntry, flag: &Flag) {
+    fn full_events(&self, evaluation: &Evaluation<'_>, entry: &FlagEntry, flag: &CompiledFlag) {
         let (analytics, outcome) = (&flag.analytics, evaluation.outcome);
         let feature = || Feature {
             flag: entry.clone(),
@@ -282,10 +282,10 @@ impl Call<'_> {
         };
         if (analytics.track_events || outcome.tracks_reason) && is_sampled(analytics.sampling_ratio)
         {
-            self.push(|| Body::Feature(feature()));
+            self.push(|| EventBody::Feature(feature()));
         }
         if self.is_before(analytics.debug_until) && is_sampled(analytics.sampling_ratio) {
-            self.push(|| Body::Debug(feature()));
+            self.push(|| EventBody::Debug(feature()));
         }
     }
 
@@ -294,8 +294,8 @@ impl Call<'_> {
         self.recorder.server_time.load(Relaxed) < unix_ms && unix_millis(self.now) < unix_ms
     }
 
-    fn push(&self, body: impl FnOnce() -> Body) {
-        let event = || Event {
+    fn push(&self, body: impl FnOnce() -> EventBody) {
+        let event = || RecordedEvent {
             created: self.now,
             context: self.context.clone(),
             body: body(),

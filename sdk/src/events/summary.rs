@@ -311,14 +311,14 @@ impl Serialize for Summary {
         event.serialize_field("kind", "summary")?;
         event.serialize_field("startDate", &unix_millis(period.start))?;
         event.serialize_field("endDate", &unix_millis(period.end))?;
-        event.serialize_field("features", &Features(&self.flags))?;
+        event.serialize_field("features", &FlagTable(&self.flags))?;
         event.end()
     }
 }
 
-struct Features<'a>(&'a HashTable<FlagCounts>);
+struct FlagTable<'a>(&'a HashTable<FlagCounts>);
 
-impl Serialize for Features<'_> {
+impl Serialize for FlagTable<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|flag| (flag.key.as_str(), flag)))
     }

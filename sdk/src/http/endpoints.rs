@@ -5,7 +5,7 @@ use std::fmt;
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 
 /// A URL as the application gave it. It is never shown, since it may hold a password or token.
 #[derive(Clone, Deserialize)]

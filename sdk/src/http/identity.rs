@@ -4,7 +4,8 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue};
 use uuid::Uuid;
 
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
+use crate::logging;
 
 const MAX_TAG_LENGTH: usize = 64;
 
@@ -67,7 +68,7 @@ fn is_sound_tag(tag: &str, value: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let is_sound = value.len() <= MAX_TAG_LENGTH && value.bytes().all(allowed);
     if !is_sound {
-        tracing::warn!(
+        logging::warn!(
             tag,
             ?value,
             "the tag is not sent: it takes up to 64 of A-Z a-z 0-9 . _ -"

@@ -1,10 +1,11 @@
 //! The one HTTP client: headers, timeouts, redirects and size limits.
 
 mod endpoints;
+mod http_settings;
 mod identity;
-mod settings;
 mod sse;
 mod tls;
+mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,18 +17,20 @@ use reqwest::{Request, Response};
 use tokio::time::timeout;
 
 pub(crate) use self::endpoints::{Endpoints, Service, UrlSetting};
+pub use self::http_settings::HttpSettings;
 pub(crate) use self::identity::Identity;
-pub use self::settings::HttpSettings;
 pub(crate) use self::sse::{EventStream, StreamItem};
+pub(crate) use self::transport::Transport;
+use crate::callback::Callback;
+use crate::error::{SourceError, with_causes};
 use crate::sdk_key::SdkKey;
-use crate::sources::{SourceError, with_causes};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_ERROR_BODY: usize = 64 * 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Http {
-    client: reqwest::Client,
+    transport: Callback<dyn Transport>,
     identity: Arc<HeaderMap>,
     max_transfer: usize,
 }
@@ -60,7 +63,7 @@ impl Http {
     async fn follow(&self, mut request: Request) -> Result<Response, SourceError> {
         for _ in 0..=MAX_REDIRECTS {
             let again = request.try_clone();
-            let response = self.client.execute(request).await.map_err(network_error)?;
+            let response = self.transport.execute(request).await?;
             match again.and_then(|again| redirected(again, &response)) {
                 Some(next) => request = next,
                 None => return Ok(response),
@@ -147,8 +150,11 @@ impl Reply {
         body
     }
 
-    /// Reads the whole body, calling `progress` as each piece arrives.
-    pub(crate) async fn body<F>(mut self, progress: impl Fn() -> F) -> Result<Vec<u8>, SourceError>
+    /// Reads the whole body, calling `progress` with the size of each piece as it arrives.
+    pub(crate) async fn body<F>(
+        mut self,
+        progress: impl Fn(usize) -> F,
+    ) -> Result<Vec<u8>, SourceError>
     where
         F: Future<Output = ()>,
     {
@@ -160,7 +166,7 @@ impl Reply {
         {
             check_size("the response", body.len() + chunk.len(), self.max_transfer)?;
             body.extend_from_slice(&chunk);
-            progress().await;
+            progress(chunk.len()).await;
         }
         Ok(body)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use reqwest::{Client, ClientBuilder};
 
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
 
 #[derive(Clone, Default)]
 pub(super) struct Trust {

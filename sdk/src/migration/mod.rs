@@ -6,12 +6,10 @@
 
 mod migrator;
 mod runner;
-mod stage;
 #[cfg(test)]
 mod tests;
-mod tracker;
 
 pub use migrator::Migrator;
 pub use runner::{ReadOrder, Written};
-pub use stage::{Operation, Origin, Stage};
-pub use tracker::Tracker;
+
+pub use crate::client::read::{Operation, Origin, Stage, Tracker};

@@ -7,9 +7,9 @@ use compact_str::CompactString;
 use super::Key;
 use super::date::Date;
 use super::key_set::KeySet;
-use super::pattern::{Pattern, Patterns};
+use super::pattern::{Pattern, PatternCompiler};
 use super::version::Version;
-use super::wire::{self, Operand, list, text};
+use super::wire::{Operand, WireClause, list, text};
 use crate::context::{Attribute, AttributeRef, AttributeValue, Kind, hash_text};
 
 #[derive(Debug)]
@@ -35,15 +35,18 @@ pub(crate) enum Test {
 
 impl Clause {
     pub(super) fn compile_all(
-        clauses: Option<Vec<wire::Clause<'_>>>,
-        patterns: &mut Patterns,
+        clauses: Option<Vec<WireClause<'_>>>,
+        patterns: &mut PatternCompiler,
     ) -> Result<Box<[Self]>, &'static str> {
         list(clauses)
             .map(|clause| Self::compile(&clause, patterns))
             .collect()
     }
 
-    fn compile(clause: &wire::Clause<'_>, patterns: &mut Patterns) -> Result<Self, &'static str> {
+    fn compile(
+        clause: &WireClause<'_>,
+        patterns: &mut PatternCompiler,
+    ) -> Result<Self, &'static str> {
         let (op, kind, name) = (
             text(&clause.op),
             text(&clause.context_kind),
@@ -139,7 +142,7 @@ impl Operator {
     fn compile(
         op: &str,
         values: &[Operand<'_>],
-        patterns: &mut Patterns,
+        patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
         let texts = || values.iter().filter_map(Operand::as_text);
         let owned = || texts().map(CompactString::from).collect();

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::item::{Decoded, Definition, Failure};
-use super::pattern::Patterns;
+use super::item::{DecodeError, Decoded, Definition};
+use super::pattern::PatternCompiler;
 use super::rollout::Salt;
-use super::wire::{self, Int, list, text};
+use super::wire::{Int, WireChoice, WireFlag, WirePrerequisite, WireRule, WireTarget, list, text};
 use super::{Choice, Clause, Key, KeyList, Variation};
-use crate::change_set::ItemKind;
 use crate::context::Kind;
+use crate::model::ItemKind;
 
 #[derive(Debug)]
-pub(crate) struct Flag {
+pub(crate) struct CompiledFlag {
     pub(crate) on: bool,
     pub(crate) variations: Box<[Variation]>,
     pub(crate) off_variation: Option<u32>,
@@ -61,11 +61,11 @@ pub(crate) struct Rule {
     pub(crate) track_events: bool,
 }
 
-impl Definition for Flag {
+impl Definition for CompiledFlag {
     const KIND: ItemKind = ItemKind::Flag;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, Failure> {
-        let flag: wire::Flag<'_> = serde_json::from_str(json)?;
+    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError> {
+        let flag: WireFlag<'_> = serde_json::from_str(json)?;
         Decoded::new(flag.version, flag.deleted, || Self::compile(key, flag))
     }
 
@@ -83,13 +83,13 @@ impl Definition for Flag {
     }
 }
 
-impl Flag {
-    fn compile(key: &str, flag: wire::Flag<'_>) -> Result<Self, Failure> {
+impl CompiledFlag {
+    fn compile(key: &str, flag: WireFlag<'_>) -> Result<Self, DecodeError> {
         let salt = Salt {
             key: flag.key.as_deref().unwrap_or(key),
             salt: text(&flag.salt),
         };
-        let mut patterns = Patterns::new();
+        let mut patterns = PatternCompiler::new();
         let client_side = match &flag.client_side_availability {
             Some(availability) => availability.using_environment_id,
             None => flag.client_side,
@@ -116,7 +116,7 @@ impl Flag {
 }
 
 impl Analytics {
-    fn compile(flag: &wire::Flag<'_>) -> Self {
+    fn compile(flag: &WireFlag<'_>) -> Self {
         let check_ratio = flag
             .migration
             .as_ref()
@@ -133,7 +133,7 @@ impl Analytics {
 }
 
 impl Prerequisite {
-    fn compile(prerequisite: wire::Prerequisite<'_>) -> Self {
+    fn compile(prerequisite: WirePrerequisite<'_>) -> Self {
         let key = text(&prerequisite.key);
         Self {
             key: Key::new(key),
@@ -144,7 +144,7 @@ impl Prerequisite {
 }
 
 impl Target {
-    fn compile(target: wire::Target<'_>) -> Self {
+    fn compile(target: WireTarget<'_>) -> Self {
         Self {
             variation: target.variation.unwrap_or_default().index(),
             keys: KeyList::compile(target),
@@ -154,8 +154,8 @@ impl Target {
     /// Context targets, if there are any, set the order. A user entry among them that has no keys
     /// stands for the first user target with its variation.
     fn merge(
-        users: Option<Vec<wire::Target<'_>>>,
-        contexts: Option<Vec<wire::Target<'_>>>,
+        users: Option<Vec<WireTarget<'_>>>,
+        contexts: Option<Vec<WireTarget<'_>>>,
     ) -> Box<[Self]> {
         let users = list(users).map(Self::compile);
         if contexts.as_ref().is_none_or(Vec::is_empty) {
@@ -182,11 +182,11 @@ impl Target {
 
 impl Rule {
     fn compile(
-        rule: wire::Rule<'_>,
+        rule: WireRule<'_>,
         salt: Salt<'_>,
-        patterns: &mut Patterns,
+        patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
-        let choice = wire::Choice {
+        let choice = WireChoice {
             variation: rule.variation,
             rollout: rule.rollout,
         };

@@ -3,21 +3,21 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use super::wire::{Header, Int};
-use super::{Flag, Key, Segment};
-use crate::change_set::ItemKind;
+use super::wire::{Int, WireHeader};
+use super::{CompiledFlag, Key, Segment};
 use crate::context::hash_salted;
+use crate::model::ItemKind;
 
 /// A decoding error can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 200;
 
-pub(crate) type Failure = Box<dyn Error>;
+pub(crate) type DecodeError = Box<dyn Error>;
 
 /// A flag or a segment.
 pub(crate) trait Definition: Sized {
     const KIND: ItemKind;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, Failure>;
+    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError>;
 
     /// The flags and segments that evaluating this one may look up, with repeats.
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)>;
@@ -25,30 +25,30 @@ pub(crate) trait Definition: Sized {
 
 pub(crate) struct Decoded<T> {
     version: Option<Int>,
-    body: Body<T>,
+    body: Compiled<T>,
 }
 
 impl<T> Decoded<T> {
     pub(super) fn new(
         version: Option<Int>,
         deleted: Option<bool>,
-        compile: impl FnOnce() -> Result<T, Failure>,
-    ) -> Result<Self, Failure> {
+        compile: impl FnOnce() -> Result<T, DecodeError>,
+    ) -> Result<Self, DecodeError> {
         let body = if deleted == Some(true) {
-            Body::Deleted
+            Compiled::Deleted
         } else {
-            Body::Live(compile()?)
+            Compiled::Live(compile()?)
         };
         Ok(Self { version, body })
     }
 
     /// A tombstone is a tombstone whatever else it holds.
-    fn salvage(json: &str, failure: &Failure) -> Self {
-        let Header { version, deleted } = serde_json::from_str(json).unwrap_or_default();
+    fn salvage(json: &str, failure: &DecodeError) -> Self {
+        let WireHeader { version, deleted } = serde_json::from_str(json).unwrap_or_default();
         let body = if deleted == Some(true) {
-            Body::Deleted
+            Compiled::Deleted
         } else {
-            Body::Undecodable(failure.to_string().chars().take(MAX_CAUSE_CHARS).collect())
+            Compiled::Undecodable(failure.to_string().chars().take(MAX_CAUSE_CHARS).collect())
         };
         Self { version, body }
     }
@@ -59,13 +59,13 @@ impl<T> Decoded<T> {
 pub(crate) struct Entry<T> {
     pub(crate) key: Key,
     pub(crate) version: u64,
-    pub(crate) body: Body<T>,
+    pub(crate) body: Compiled<T>,
     /// A hash of the JSON text, which is not kept.
     digest: u64,
 }
 
 #[derive(Debug)]
-pub(crate) enum Body<T> {
+pub(crate) enum Compiled<T> {
     Live(T),
     Deleted,
     /// Why the item could not be decoded.
@@ -102,21 +102,21 @@ impl<T> Entry<T> {
     #[inline]
     pub(crate) fn live(&self) -> Option<&T> {
         match &self.body {
-            Body::Live(definition) => Some(definition),
-            Body::Deleted | Body::Undecodable(_) => None,
+            Compiled::Live(definition) => Some(definition),
+            Compiled::Deleted | Compiled::Undecodable(_) => None,
         }
     }
 
     #[inline]
     pub(crate) fn is_deleted(&self) -> bool {
-        matches!(self.body, Body::Deleted)
+        matches!(self.body, Compiled::Deleted)
     }
 
     /// Why the item could not be decoded, if it could not.
     pub(crate) fn failure(&self) -> Option<&str> {
         match &self.body {
-            Body::Undecodable(cause) => Some(cause),
-            Body::Live(_) | Body::Deleted => None,
+            Compiled::Undecodable(cause) => Some(cause),
+            Compiled::Live(_) | Compiled::Deleted => None,
         }
     }
 }
@@ -134,7 +134,7 @@ fn digest(json: &str) -> u64 {
 /// A compiled entry of either kind. Clones share it.
 #[derive(Clone, Debug)]
 pub(crate) enum Item {
-    Flag(Arc<Entry<Flag>>),
+    Flag(Arc<Entry<CompiledFlag>>),
     Segment(Arc<Entry<Segment>>),
 }
 

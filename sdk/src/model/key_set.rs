@@ -23,7 +23,7 @@ pub(crate) struct KeySet {
 
 impl KeySet {
     pub(super) fn new<'a>(keys: impl Iterator<Item = &'a str>) -> Result<Self, &'static str> {
-        let mut builder = Builder::default();
+        let mut builder = KeySetBuilder::default();
         for key in keys {
             builder.push(key)?;
         }
@@ -49,13 +49,13 @@ impl KeySet {
 }
 
 #[derive(Default)]
-struct Builder {
+struct KeySetBuilder {
     bytes: Vec<u8>,
     /// Each key's hash and start.
     keys: Vec<(u64, u32)>,
 }
 
-impl Builder {
+impl KeySetBuilder {
     fn push(&mut self, key: &str) -> Result<(), &'static str> {
         let start = u32::try_from(self.bytes.len()).map_err(|_| "a list of keys is over 4 GiB")?;
         self.keys.push((hash_text(key), start));
@@ -90,11 +90,11 @@ impl Builder {
 
 impl<'de> Deserialize<'de> for KeySet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Builder::default())
+        deserializer.deserialize_seq(KeySetBuilder::default())
     }
 }
 
-impl<'de> Visitor<'de> for Builder {
+impl<'de> Visitor<'de> for KeySetBuilder {
     type Value = KeySet;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! Flags and segments, decoded leniently and compiled once so that evaluation parses nothing.
 
+mod change_set;
 mod clause;
 mod date;
 mod flag;
@@ -10,16 +11,20 @@ mod pattern;
 mod re2;
 mod rollout;
 mod segment;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod variation;
 mod version;
 mod wire;
 
+pub(crate) use change_set::{Change, Effect, tombstone};
+pub use change_set::{ChangeSet, ItemKind};
 pub(crate) use clause::{Clause, OPERATORS, Test};
-pub(crate) use flag::Flag;
+pub(crate) use flag::CompiledFlag;
 pub(crate) use item::{Definition, Entry, Item};
 pub(crate) use key::Key;
 pub(crate) use rollout::{Bucketing, Choice, Rollout};
-pub(crate) use segment::{BigSegment, KeyList, Membership, Segment, SegmentRule};
+pub(crate) use segment::{ExternalList, KeyList, Segment, SegmentMembers, SegmentRule};
+pub(crate) use snapshot::{Contents, Retire, Retired, Snapshot, Table, apply};
 pub(crate) use variation::Variation;

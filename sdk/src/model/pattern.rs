@@ -39,11 +39,11 @@ impl Pattern {
 }
 
 /// Compiles the patterns of one flag or segment, within one memory budget.
-pub(super) struct Patterns {
+pub(super) struct PatternCompiler {
     bytes_left: usize,
 }
 
-impl Patterns {
+impl PatternCompiler {
     pub(super) fn new() -> Self {
         Self {
             bytes_left: MAX_COMPILED_BYTES,

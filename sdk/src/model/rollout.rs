@@ -1,7 +1,7 @@
 //! How a rule picks its variation: outright, or by the context's bucket.
 
 use super::clause::attribute_of;
-use super::wire::{self, Int, list, text};
+use super::wire::{Int, WireChoice, WireRollout, list, text};
 use crate::context::{Attribute, Kind};
 
 const TOTAL_WEIGHT: f32 = 100_000.0;
@@ -44,7 +44,7 @@ pub(crate) struct Bucketing {
 }
 
 impl Choice {
-    pub(super) fn compile(choice: wire::Choice<'_>, salt: Salt<'_>) -> Self {
+    pub(super) fn compile(choice: WireChoice<'_>, salt: Salt<'_>) -> Self {
         if let Some(variation) = choice.variation {
             return Self::Fixed(variation.index());
         }
@@ -56,7 +56,7 @@ impl Choice {
 }
 
 impl Rollout {
-    fn compile(rollout: wire::Rollout<'_>, salt: Salt<'_>) -> Option<Self> {
+    fn compile(rollout: WireRollout<'_>, salt: Salt<'_>) -> Option<Self> {
         let experiment = text(&rollout.kind) == "experiment";
         let bucket_by = if experiment {
             ""

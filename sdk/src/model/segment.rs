@@ -1,32 +1,32 @@
 //! A compiled segment.
 
-use super::item::{Decoded, Definition, Failure};
+use super::item::{DecodeError, Decoded, Definition};
 use super::key_set::KeySet;
-use super::pattern::Patterns;
+use super::pattern::PatternCompiler;
 use super::rollout::{Salt, fraction};
-use super::wire::{self, Int, list, text};
+use super::wire::{Int, WireSegment, WireSegmentRule, WireTarget, list, text};
 use super::{Bucketing, Clause, Key};
-use crate::change_set::ItemKind;
 use crate::context::{Context, Kind};
+use crate::model::ItemKind;
 
 #[derive(Debug)]
 pub(crate) struct Segment {
-    pub(crate) membership: Membership,
+    pub(crate) membership: SegmentMembers,
     pub(crate) rules: Box<[SegmentRule]>,
 }
 
 /// Where the contexts that a segment names one by one are kept.
 #[derive(Debug)]
-pub(crate) enum Membership {
+pub(crate) enum SegmentMembers {
     Listed {
         included: Box<[KeyList]>,
         excluded: Box<[KeyList]>,
     },
-    Big(BigSegment),
+    Big(ExternalList),
 }
 
 #[derive(Debug)]
-pub(crate) struct BigSegment {
+pub(crate) struct ExternalList {
     pub(crate) kind: Kind,
     /// The segment's name in the big segment store, if it has a generation.
     pub(crate) reference: Option<Box<str>>,
@@ -56,8 +56,8 @@ pub(crate) struct Weight {
 impl Definition for Segment {
     const KIND: ItemKind = ItemKind::Segment;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, Failure> {
-        let segment: wire::Segment<'_> = serde_json::from_str(json)?;
+    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError> {
+        let segment: WireSegment<'_> = serde_json::from_str(json)?;
         Decoded::new(segment.version, segment.deleted, || {
             Self::compile(key, segment)
         })
@@ -72,26 +72,26 @@ impl Definition for Segment {
 }
 
 impl Segment {
-    fn compile(key: &str, segment: wire::Segment<'_>) -> Result<Self, Failure> {
+    fn compile(key: &str, segment: WireSegment<'_>) -> Result<Self, DecodeError> {
         let key = segment.key.as_deref().unwrap_or(key);
         let salt = Salt {
             key,
             salt: text(&segment.salt),
         };
         let membership = if segment.unbounded.unwrap_or_default() {
-            Membership::Big(BigSegment {
+            SegmentMembers::Big(ExternalList {
                 kind: Kind::new(text(&segment.unbounded_context_kind)),
                 reference: segment
                     .generation
                     .map(|Int(number)| format!("{key}.g{number}").into()),
             })
         } else {
-            Membership::Listed {
+            SegmentMembers::Listed {
                 included: KeyList::join(segment.included, segment.included_contexts),
                 excluded: KeyList::join(segment.excluded, segment.excluded_contexts),
             }
         };
-        let mut patterns = Patterns::new();
+        let mut patterns = PatternCompiler::new();
         let rules = list(segment.rules)
             .map(|rule| SegmentRule::compile(rule, salt, &mut patterns))
             .collect::<Result<_, _>>()?;
@@ -101,9 +101,9 @@ impl Segment {
 
 impl SegmentRule {
     fn compile(
-        rule: wire::SegmentRule<'_>,
+        rule: WireSegmentRule<'_>,
         salt: Salt<'_>,
-        patterns: &mut Patterns,
+        patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
         let (kind, bucket_by) = (text(&rule.rollout_context_kind), text(&rule.bucket_by));
         let weight = rule.weight.map(|weight| Weight {
@@ -116,14 +116,14 @@ impl SegmentRule {
 }
 
 impl KeyList {
-    pub(super) fn compile(target: wire::Target<'_>) -> Self {
+    pub(super) fn compile(target: WireTarget<'_>) -> Self {
         Self {
             kind: Kind::new(text(&target.context_kind)),
             keys: target.values.unwrap_or_default(),
         }
     }
 
-    fn join(users: Option<KeySet>, others: Option<Vec<wire::Target<'_>>>) -> Box<[Self]> {
+    fn join(users: Option<KeySet>, others: Option<Vec<WireTarget<'_>>>) -> Box<[Self]> {
         let users = users.map(|keys| Self {
             kind: Kind::User,
             keys,

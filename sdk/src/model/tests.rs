@@ -6,20 +6,25 @@ use serde_json::{Value, json};
 
 use super::date::Date;
 use super::key_set::KeySet;
-use super::pattern::Patterns;
+use super::pattern::PatternCompiler;
 use super::version::Version;
 use super::*;
-use crate::change_set::ItemKind;
+use crate::client::read::fixtures::{flag, in_segments, matching, seeded};
 use crate::context::hash_text;
-use crate::read::testing::{flag, in_segments, matching, seeded};
+use crate::model::ItemKind;
 
-fn compile(json: &str) -> Entry<Flag> {
+fn compile(json: &str) -> Entry<CompiledFlag> {
     Entry::compile("f", json)
 }
 
 /// `None` if the pattern is invalid.
 fn finds(pattern: &str, text: &str) -> Option<bool> {
-    Some(Patterns::new().compile(pattern).unwrap()?.is_match(text))
+    Some(
+        PatternCompiler::new()
+            .compile(pattern)
+            .unwrap()?
+            .is_match(text),
+    )
 }
 
 #[test]
@@ -261,7 +266,7 @@ proptest! {
 
     #[test]
     fn any_text_is_a_pattern_or_not_and_matches_itself_when_quoted(text in r"[\\\[\](){}^$.*+?|:,&~pxdbQ01aé-]{0,10}") {
-        prop_assert!(Patterns::new().compile(&text).is_ok());
+        prop_assert!(PatternCompiler::new().compile(&text).is_ok());
         let quoted = format!(r"^\Q{text}\E$");
         prop_assert_eq!(finds(&quoted, &text), Some(true));
         prop_assert_eq!(finds(&quoted, &format!("{text}!")), Some(false));

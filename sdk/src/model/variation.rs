@@ -15,13 +15,13 @@ const I64_RANGE: f64 = -(i64::MIN as f64);
 pub(crate) enum Variation {
     Inline(Value),
     Text(Arc<Value>),
-    Nested(Arc<Nested>),
+    Nested(Arc<LazyJson>),
 }
 
 /// A list or an object. Its tree is ten times the size of its text, and a process reads only some
 /// of an environment's flags, so the tree is built at the first read.
 #[derive(Debug)]
-pub(crate) struct Nested {
+pub(crate) struct LazyJson {
     text: Box<str>,
     tree: OnceLock<Value>,
 }
@@ -37,7 +37,7 @@ impl Variation {
         }
         // Whatever would stop the tree from being built, such as its depth, is found now.
         serde_json::from_str::<Operand<'_>>(text)?;
-        Ok(Self::Nested(Arc::new(Nested {
+        Ok(Self::Nested(Arc::new(LazyJson {
             text: text.into(),
             tree: OnceLock::new(),
         })))

@@ -15,14 +15,14 @@ use super::key_set::KeySet;
 
 /// What can still be learned from an item whose other members make no sense.
 #[derive(Default, Deserialize)]
-pub(super) struct Header {
+pub(super) struct WireHeader {
     pub(super) version: Option<Int>,
     pub(super) deleted: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a flag")]
-pub(super) struct Flag<'a> {
+pub(super) struct WireFlag<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
     pub(super) version: Option<Int>,
@@ -30,25 +30,25 @@ pub(super) struct Flag<'a> {
     pub(super) on: Option<bool>,
     pub(super) variations: Option<Vec<&'a RawValue>>,
     pub(super) off_variation: Option<Int>,
-    pub(super) prerequisites: Option<Vec<Prerequisite<'a>>>,
-    pub(super) targets: Option<Vec<Target<'a>>>,
-    pub(super) context_targets: Option<Vec<Target<'a>>>,
-    pub(super) rules: Option<Vec<Rule<'a>>>,
-    pub(super) fallthrough: Option<Choice<'a>>,
+    pub(super) prerequisites: Option<Vec<WirePrerequisite<'a>>>,
+    pub(super) targets: Option<Vec<WireTarget<'a>>>,
+    pub(super) context_targets: Option<Vec<WireTarget<'a>>>,
+    pub(super) rules: Option<Vec<WireRule<'a>>>,
+    pub(super) fallthrough: Option<WireChoice<'a>>,
     pub(super) salt: Option<Text<'a>>,
     pub(super) track_events: Option<bool>,
     pub(super) track_events_fallthrough: Option<bool>,
     pub(super) exclude_from_summaries: Option<bool>,
     pub(super) debug_events_until_date: Option<Int>,
     pub(super) sampling_ratio: Option<Int>,
-    pub(super) migration: Option<Migration>,
+    pub(super) migration: Option<WireMigration>,
     pub(super) client_side_availability: Option<Availability>,
     pub(super) client_side: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "migration settings")]
-pub(super) struct Migration {
+pub(super) struct WireMigration {
     pub(super) check_ratio: Option<Int>,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Availability {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a prerequisite")]
-pub(super) struct Prerequisite<'a> {
+pub(super) struct WirePrerequisite<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
     pub(super) variation: Option<Int>,
@@ -69,7 +69,7 @@ pub(super) struct Prerequisite<'a> {
 /// A flag's target or, with no variation, a segment's list of keys.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a target")]
-pub(super) struct Target<'a> {
+pub(super) struct WireTarget<'a> {
     #[serde(borrow)]
     pub(super) context_kind: Option<Text<'a>>,
     pub(super) values: Option<KeySet>,
@@ -78,37 +78,37 @@ pub(super) struct Target<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a rule")]
-pub(super) struct Rule<'a> {
+pub(super) struct WireRule<'a> {
     #[serde(borrow)]
     pub(super) id: Option<Text<'a>>,
-    pub(super) clauses: Option<Vec<Clause<'a>>>,
+    pub(super) clauses: Option<Vec<WireClause<'a>>>,
     pub(super) track_events: Option<bool>,
     pub(super) variation: Option<Int>,
-    pub(super) rollout: Option<Rollout<'a>>,
+    pub(super) rollout: Option<WireRollout<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object with a variation or a rollout")]
-pub(super) struct Choice<'a> {
+pub(super) struct WireChoice<'a> {
     pub(super) variation: Option<Int>,
     #[serde(borrow)]
-    pub(super) rollout: Option<Rollout<'a>>,
+    pub(super) rollout: Option<WireRollout<'a>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a rollout")]
-pub(super) struct Rollout<'a> {
+pub(super) struct WireRollout<'a> {
     #[serde(borrow)]
     pub(super) kind: Option<Text<'a>>,
     pub(super) context_kind: Option<Text<'a>>,
     pub(super) bucket_by: Option<Text<'a>>,
     pub(super) seed: Option<Int>,
-    pub(super) variations: Option<Vec<Share>>,
+    pub(super) variations: Option<Vec<WireShare>>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a weighted variation")]
-pub(super) struct Share {
+pub(super) struct WireShare {
     pub(super) variation: Option<Int>,
     pub(super) weight: Option<Int>,
     pub(super) untracked: Option<bool>,
@@ -116,7 +116,7 @@ pub(super) struct Share {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a clause")]
-pub(super) struct Clause<'a> {
+pub(super) struct WireClause<'a> {
     #[serde(borrow)]
     pub(super) context_kind: Option<Text<'a>>,
     pub(super) attribute: Option<Text<'a>>,
@@ -127,7 +127,7 @@ pub(super) struct Clause<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a segment")]
-pub(super) struct Segment<'a> {
+pub(super) struct WireSegment<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
     pub(super) version: Option<Int>,
@@ -135,9 +135,9 @@ pub(super) struct Segment<'a> {
     pub(super) salt: Option<Text<'a>>,
     pub(super) included: Option<KeySet>,
     pub(super) excluded: Option<KeySet>,
-    pub(super) included_contexts: Option<Vec<Target<'a>>>,
-    pub(super) excluded_contexts: Option<Vec<Target<'a>>>,
-    pub(super) rules: Option<Vec<SegmentRule<'a>>>,
+    pub(super) included_contexts: Option<Vec<WireTarget<'a>>>,
+    pub(super) excluded_contexts: Option<Vec<WireTarget<'a>>>,
+    pub(super) rules: Option<Vec<WireSegmentRule<'a>>>,
     pub(super) unbounded: Option<bool>,
     pub(super) unbounded_context_kind: Option<Text<'a>>,
     pub(super) generation: Option<Int>,
@@ -145,9 +145,9 @@ pub(super) struct Segment<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a rule")]
-pub(super) struct SegmentRule<'a> {
+pub(super) struct WireSegmentRule<'a> {
     #[serde(borrow)]
-    pub(super) clauses: Option<Vec<Clause<'a>>>,
+    pub(super) clauses: Option<Vec<WireClause<'a>>>,
     pub(super) weight: Option<Int>,
     pub(super) bucket_by: Option<Text<'a>>,
     pub(super) rollout_context_kind: Option<Text<'a>>,

@@ -18,7 +18,7 @@
 //! The targeting key is the context's key, the field `kind` is its kind, and other fields are its
 //! attributes. The manual's page on OpenFeature has the whole mapping.
 
-mod context;
+mod evaluation_context;
 mod value;
 
 use std::convert::identity;
@@ -36,7 +36,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::client::Client;
-use crate::read::{Detail, EvalError, ReasonKind};
+use crate::client::{Detail, EvalError, ReasonKind};
+use crate::logging;
 use crate::status::State;
 
 /// Serves a [`Client`]'s flags to OpenFeature. Close the client yourself when the program ends.
@@ -72,7 +73,7 @@ impl Provider {
     ) -> EvaluationResult<ResolutionDetails<U>> {
         let view = self
             .client
-            .for_context_async(&context::convert(context)?)
+            .for_context_async(&evaluation_context::convert(context)?)
             .await;
         // OpenFeature keeps the caller's default to itself.
         let detail = view.variation_detail(key, None::<T>);
@@ -128,7 +129,7 @@ impl Provider {
 impl FeatureProvider for Provider {
     async fn initialize(&mut self, _: &EvaluationContext) {
         if let Err(why) = self.client.ready(self.ready_timeout).await {
-            tracing::warn!(%why, "the OpenFeature provider starts without fresh flags");
+            logging::warn!(%why, "the OpenFeature provider starts without fresh flags");
         }
     }
 

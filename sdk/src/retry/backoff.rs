@@ -9,7 +9,7 @@ use super::Failure;
 #[cfg(feature = "expressions")]
 use super::expression::Expression;
 use crate::callback::Callback;
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
 use crate::{contain, duration};
 
 type Compute = dyn Fn(&Failure<'_>) -> Option<Duration> + Send + Sync;
@@ -18,7 +18,7 @@ type Compute = dyn Fn(&Failure<'_>) -> Option<Duration> + Send + Sync;
 ///
 /// A wait of zero steps aside too, before any jitter is added.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Declared")]
+#[serde(try_from = "DeclaredBackoff")]
 #[must_use]
 pub struct Backoff {
     strategy: Strategy,
@@ -97,7 +97,7 @@ impl Backoff {
 /// A strategy as a settings file has it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Declared {
+struct DeclaredBackoff {
     #[serde(default, with = "duration")]
     constant: Option<Duration>,
     expression: Option<String>,
@@ -105,10 +105,10 @@ struct Declared {
     jitter: Duration,
 }
 
-impl TryFrom<Declared> for Backoff {
+impl TryFrom<DeclaredBackoff> for Backoff {
     type Error = &'static str;
 
-    fn try_from(declared: Declared) -> Result<Self, Self::Error> {
+    fn try_from(declared: DeclaredBackoff) -> Result<Self, Self::Error> {
         let backoff = match (declared.constant, declared.expression) {
             (Some(wait), None) => Self::constant(wait),
             #[cfg(feature = "expressions")]

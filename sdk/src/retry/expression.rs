@@ -10,9 +10,10 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context
 use regex::Regex;
 
 use super::Failure;
-use super::failure::from_seconds;
-use crate::config_error::{ConfigError, ensure};
 use crate::contain;
+use crate::duration::from_seconds;
+use crate::error::{ConfigError, ensure};
+use crate::logging;
 
 const VARIABLES: [&str; 6] = [
     "config",
@@ -103,7 +104,7 @@ impl Expression {
         let is_surprise = wait.is_none() && !is_blank && seconds != Some(0.0);
         // The result may quote the response, so it stays out of the log.
         if is_surprise && !self.warned.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
+            logging::warn!(
                 expression = ?self.template,
                 "a backoff expression gave something other than a positive, finite number, \
                  and steps aside"
@@ -122,7 +123,7 @@ fn variables(failure: &Failure<'_>) -> Value {
         config => Value::from(Serde(failure.config())),
         response => Value::from(Serde(failure.json())),
         body_text => &*failure.body_text(),
-        headers => Value::from_object(Headers(headers)),
+        headers => Value::from_object(HeaderLookup(headers)),
         status_code => failure.status_code().map_or(Value::UNDEFINED, Value::from),
         // As an integer it would make `2 ** attempt_count` overflow some hours into an outage.
         attempt_count => f64::from(failure.attempt_count()),
@@ -172,9 +173,9 @@ fn numbers(values: &[Value]) -> Result<impl Iterator<Item = Value> + use<>, Erro
 
 /// Response headers, found by a name in any letter case.
 #[derive(Debug)]
-struct Headers(HeaderMap);
+struct HeaderLookup(HeaderMap);
 
-impl Object for Headers {
+impl Object for HeaderLookup {
     fn get_value(self: &Arc<Self>, name: &Value) -> Option<Value> {
         self.0.get(name.as_str()?)?.to_str().ok().map(Value::from)
     }

@@ -1,63 +1,11 @@
 //! What filters and strategies get to see.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
 
-use http::HeaderMap;
-use http::header::{DATE, RETRY_AFTER};
 use serde_json::{Map, Value};
 
-use crate::duration::FOREVER;
-
-/// A response with a failing status.
-pub(crate) struct FailedResponse {
-    pub(crate) status: u16,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Vec<u8>,
-    /// What `Retry-After` asked for, counted from the arrival of the response.
-    pub(crate) retry_after: Option<Duration>,
-}
-
-impl FailedResponse {
-    pub(crate) fn new(status: u16, headers: HeaderMap, body: Vec<u8>, now: SystemTime) -> Self {
-        Self {
-            status,
-            retry_after: retry_after(&headers, now),
-            headers,
-            body,
-        }
-    }
-}
-
-// A server may echo the request's credentials, so headers and body are never shown.
-impl fmt::Debug for FailedResponse {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FailedResponse")
-            .field("status", &self.status)
-            .finish_non_exhaustive()
-    }
-}
-
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let wait = match text(RETRY_AFTER)?.parse() {
-        Ok(seconds) => from_seconds(seconds)?,
-        // Both dates are by the server's clock, which ours need not agree with.
-        Err(_) => date(RETRY_AFTER)?
-            .duration_since(date(DATE).unwrap_or(now))
-            .ok()?,
-    };
-    (!wait.is_zero()).then_some(wait.min(FOREVER))
-}
-
-/// A finite, positive number of seconds as a wait.
-pub(super) fn from_seconds(seconds: f64) -> Option<Duration> {
-    (seconds.is_finite() && seconds > 0.0)
-        .then(|| Duration::from_secs_f64(seconds.min(FOREVER.as_secs_f64())))
-}
+use crate::error::FailedResponse;
 
 /// A failed attempt, as a [`Filter`](super::Filter) or a [`Backoff`](super::Backoff) sees it.
 #[derive(Debug)]

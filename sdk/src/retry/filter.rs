@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::Failure;
 use crate::callback::Callback;
-use crate::config_error::{ConfigError, ensure};
 use crate::contain;
+use crate::error::{ConfigError, ensure};
+use crate::logging;
 
 type Predicate = dyn Fn(&Failure<'_>) -> bool + Send + Sync;
 
@@ -94,7 +95,7 @@ impl Filter {
         let listed = |code| self.status.contains(&code);
         let holds = |predicate: &Callback<Predicate>| {
             contain::call(|| predicate(failure))
-                .inspect_err(|cause| tracing::error!(?cause, "a retry filter failed"))
+                .inspect_err(|cause| logging::error!(?cause, "a retry filter failed"))
                 .unwrap_or(false)
         };
         (self.status.is_empty() || failure.status_code().is_some_and(listed))

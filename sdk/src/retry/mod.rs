@@ -23,19 +23,19 @@ mod backoff;
 mod expression;
 mod failure;
 mod filter;
+mod jitter;
 mod policy;
 mod reduction;
 mod retrier;
 #[cfg(test)]
 mod tests;
-mod wait;
+pub(crate) mod timers;
 
 pub use self::backoff::Backoff;
-pub(crate) use self::failure::FailedResponse;
 pub use self::failure::Failure;
 pub use self::filter::{Action, Filter};
+pub(crate) use self::jitter::{Doubling, Jitter};
 pub use self::policy::RetryPolicy;
 pub(crate) use self::reduction::PageSizer;
 pub use self::reduction::{PageReduction, PageReset};
 pub(crate) use self::retrier::{Retrier, Verdict};
-pub(crate) use self::wait::{Doubling, Jitter};

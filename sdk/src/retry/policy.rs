@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Action, Backoff, Failure, Filter};
-use crate::config_error::ConfigError;
-use crate::sources::SourceError;
+use crate::error::ConfigError;
+use crate::error::{Severity, SourceError};
 
 /// How a source, or event delivery, responds to failure.
 ///
@@ -77,8 +77,10 @@ impl RetryPolicy {
 
     /// The action for `error`, and the message of the filter that chose it.
     pub(crate) fn action(&self, error: &SourceError, attempt_count: u32) -> (Action, Option<&str>) {
-        if let Some(action) = error.action {
-            return (action, None);
+        match error.severity {
+            Some(Severity::Normal) => return (Action::Retry, None),
+            Some(Severity::Unexpected) => return (Action::Park, None),
+            None => {}
         }
         let failure = self.failure(error, attempt_count);
         match self.filters.iter().find(|filter| filter.matches(&failure)) {

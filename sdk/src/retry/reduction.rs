@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 
 /// How the page size shrinks when a filter gives [`ReducePageSize`](super::Action::ReducePageSize).
 #[derive(Clone, Debug, Deserialize)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Action, Doubling, Jitter, RetryPolicy};
-use crate::sources::SourceError;
+use crate::error::SourceError;
+use crate::logging;
 
 /// How far jitter may carry a server's wait past the ceiling. Without it, a `Retry-After` of
 /// exactly the ceiling would bring a whole fleet back in one second.
@@ -170,7 +171,7 @@ impl Retrier {
             .policy
             .chosen_wait(error, self.failures_in_a_row)
             .unwrap_or_else(|cause| {
-                tracing::error!(
+                logging::error!(
                     ?cause,
                     "a backoff strategy failed; the default wait is used"
                 );

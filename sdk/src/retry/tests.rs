@@ -3,8 +3,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use http::{HeaderMap, StatusCode};
 
-use super::{Action, Backoff, Doubling, FailedResponse, Filter, Jitter, Retrier, RetryPolicy};
-use crate::sources::SourceError;
+use super::{Action, Backoff, Doubling, Filter, Jitter, Retrier, RetryPolicy};
+use crate::error::FailedResponse;
+use crate::error::SourceError;
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::latch::Latch;
 pub(crate) use self::wait::{block_on, until, within};
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
 
 /// Work on more bytes than this leaves the async threads.
 const HEAVY_BYTES: usize = 128 * 1024;

@@ -8,22 +8,22 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::blueprint::OwnTimers;
+use super::prepare::OwnTimers;
 use super::{
-    Attempt, Blueprint, DynSource, Fdv1Polling, Fdv1Streaming, Files, Paged, Polling, Source,
-    SourceError, Streaming, Workshop,
+    Attempt, DynSource, Fdv1Polling, Fdv1Streaming, Files, Paged, Polling, PreparedSource,
+    SharedParts, Source, SourceError, Streaming,
 };
 use crate::callback::Callback;
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
 use crate::retry::RetryPolicy;
 
 /// Any source. Each built-in one, and each type that implements [`Source`], converts into it.
 #[derive(Clone, Debug)]
-pub struct AnySource(Kind);
+pub struct AnySource(Settings);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+enum Settings {
     #[serde(deserialize_with = "or_default")]
     Streaming(Streaming),
     #[serde(deserialize_with = "or_default")]
@@ -35,7 +35,7 @@ enum Kind {
     Paged(Box<Paged>),
     Files(Files),
     #[serde(skip)]
-    Custom(Custom),
+    Custom(CustomSource),
 }
 
 /// In YAML, a name with nothing under it has null for its settings.
@@ -48,27 +48,27 @@ where
 }
 
 impl AnySource {
-    pub(crate) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
+    pub(crate) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         match self.0 {
-            Kind::Streaming(source) => source.build(workshop),
-            Kind::Polling(source) => source.build(workshop),
-            Kind::Fdv1Streaming(source) => source.build(workshop),
-            Kind::Fdv1Polling(source) => source.build(workshop),
-            Kind::Paged(source) => source.build(workshop),
-            Kind::Files(source) => source.build(workshop),
-            Kind::Custom(source) => workshop.blueprint(source, OwnTimers::default()),
+            Settings::Streaming(source) => source.build(parts),
+            Settings::Polling(source) => source.build(parts),
+            Settings::Fdv1Streaming(source) => source.build(parts),
+            Settings::Fdv1Polling(source) => source.build(parts),
+            Settings::Paged(source) => source.build(parts),
+            Settings::Files(source) => source.build(parts),
+            Settings::Custom(source) => parts.prepare(source, OwnTimers::default()),
         }
     }
 
     pub(crate) fn name(&self) -> &str {
         match &self.0 {
-            Kind::Streaming(_) => Streaming::NAME,
-            Kind::Polling(_) => Polling::NAME,
-            Kind::Fdv1Streaming(_) => Fdv1Streaming::NAME,
-            Kind::Fdv1Polling(_) => Fdv1Polling::NAME,
-            Kind::Paged(_) => Paged::NAME,
-            Kind::Files(_) => Files::NAME,
-            Kind::Custom(source) => &source.name,
+            Settings::Streaming(_) => Streaming::NAME,
+            Settings::Polling(_) => Polling::NAME,
+            Settings::Fdv1Streaming(_) => Fdv1Streaming::NAME,
+            Settings::Fdv1Polling(_) => Fdv1Polling::NAME,
+            Settings::Paged(_) => Paged::NAME,
+            Settings::Files(_) => Files::NAME,
+            Settings::Custom(source) => &source.name,
         }
     }
 }
@@ -77,7 +77,7 @@ macro_rules! convert {
     ($($source:ident),*) => {$(
         impl From<$source> for AnySource {
             fn from(source: $source) -> Self {
-                Self(Kind::$source(source.into()))
+                Self(Settings::$source(source.into()))
             }
         }
     )*};
@@ -87,7 +87,7 @@ convert!(Streaming, Polling, Fdv1Streaming, Fdv1Polling, Paged, Files);
 
 impl<S: Source> From<S> for AnySource {
     fn from(source: S) -> Self {
-        Self(Kind::Custom(Custom {
+        Self(Settings::Custom(CustomSource {
             name: source.name().to_owned(),
             poll_interval: source.poll_interval(),
             retry_policy: source.retry_policy(),
@@ -98,14 +98,14 @@ impl<S: Source> From<S> for AnySource {
 
 /// The application's own source, with its type erased.
 #[derive(Clone, Debug)]
-struct Custom {
+struct CustomSource {
     name: String,
     poll_interval: Option<Duration>,
     retry_policy: RetryPolicy,
     source: Callback<dyn DynSource>,
 }
 
-impl Source for Custom {
+impl Source for CustomSource {
     fn name(&self) -> &str {
         &self.name
     }
@@ -133,20 +133,20 @@ impl<'de> Deserialize<'de> for AnySource {
 struct NameOrSettings;
 
 impl<'de> Visitor<'de> for NameOrSettings {
-    type Value = Kind;
+    type Value = Settings;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#"a source's name, such as "streaming", or a map from it to its settings"#)
     }
 
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<Kind, E> {
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Settings, E> {
         let no_settings = serde_json::json!({});
         self.visit_map(MapDeserializer::new([(name, no_settings)].into_iter()))
             .map_err(E::custom)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Kind, A::Error> {
-        let kind = Kind::deserialize(MapAccessDeserializer::new(&mut map))?;
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Settings, A::Error> {
+        let kind = Settings::deserialize(MapAccessDeserializer::new(&mut map))?;
         match map.next_key::<String>()? {
             None => Ok(kind),
             Some(extra) => Err(de::Error::custom(format_args!(

@@ -82,6 +82,10 @@ impl Attempt {
         self.report(Report::Progress).await;
     }
 
+    pub(crate) async fn received(&self, _bytes: usize) {
+        self.report(Report::Progress).await;
+    }
+
     pub(crate) async fn report(&self, report: Report) {
         // The receiver is dropped together with the attempt's future, so nobody is left to tell.
         let _ = self.reports.send(report).await;

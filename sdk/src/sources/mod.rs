@@ -6,33 +6,32 @@
 
 mod any_source;
 mod attempt;
-mod blueprint;
-mod error;
 mod fdv1;
 mod fdv2;
 mod files;
 mod json;
 mod paged;
 mod polling;
+mod prepare;
+#[cfg(test)]
+mod protocol_fixtures;
 mod service;
-mod source;
+mod source_trait;
 mod stream_log;
 mod streaming;
-#[cfg(test)]
-mod testing;
 
 pub use self::any_source::AnySource;
 pub use self::attempt::Attempt;
 pub(crate) use self::attempt::{Basis, Report, Validator};
-pub(crate) use self::blueprint::{Blueprint, Pace, Provenance, SourceSpec, Workshop};
-pub(crate) use self::error::{Circumstance, one_line, with_causes};
-pub use self::error::{SourceError, SourceErrorKind};
 pub use self::files::Files;
 pub(crate) use self::files::{FileSet, constant_flag};
 pub use self::paged::{Page, Paged, Pagination, Paginator};
 pub use self::polling::{Fdv1Polling, Polling};
-pub(crate) use self::source::DynSource;
-pub use self::source::Source;
+pub(crate) use self::prepare::{Pace, PreparedSource, SharedParts, SourceKind, SourceSpec};
+pub(crate) use self::source_trait::DynSource;
+pub use self::source_trait::Source;
 pub(crate) use self::stream_log::StreamLog;
 pub use self::streaming::{Fdv1Streaming, Streaming};
-pub use crate::change_set::{ChangeSet, ItemKind};
+use crate::error::{Circumstance, one_line};
+pub use crate::error::{SourceError, SourceErrorKind};
+pub use crate::model::{ChangeSet, ItemKind};

@@ -6,11 +6,13 @@ use http::header::{ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 
-use super::blueprint::OwnTimers;
-use super::service::{Endpoint, Protocol};
-use super::{Attempt, Blueprint, Report, Source, SourceError, Validator, Workshop, fdv1, fdv2};
-use crate::config_error::ConfigError;
+use super::prepare::OwnTimers;
+use super::service::{DataRoute, Protocol};
+use super::{
+    Attempt, PreparedSource, Report, SharedParts, Source, SourceError, Validator, fdv1, fdv2,
+};
 use crate::duration;
+use crate::error::ConfigError;
 use crate::http::{Service, UrlSetting};
 use crate::retry::RetryPolicy;
 use crate::runtime::compute;
@@ -69,18 +71,18 @@ macro_rules! polling_source {
                 self,
                 protocol: Protocol,
                 path: &str,
-                workshop: &mut Workshop,
-            ) -> Result<Blueprint, ConfigError> {
-                let url = workshop.endpoints.url($name, Service::Poll, self.base_url.as_ref(), path)?;
-                let provenance = protocol.provenance();
+                parts: &mut SharedParts,
+            ) -> Result<PreparedSource, ConfigError> {
+                let url = parts.endpoints.url($name, Service::Poll, self.base_url.as_ref(), path)?;
+                let kind = protocol.kind();
                 let poller = Poller {
                     name: $name,
-                    endpoint: Endpoint { http: workshop.http()?, url: url.clone(), protocol },
-                    interval: workshop.poll_interval(self.interval),
+                    endpoint: DataRoute { http: parts.http()?, url: url.clone(), protocol },
+                    interval: parts.poll_interval(self.interval),
                     policy: self.retry,
                 };
                 let timers = OwnTimers { park_delay: self.park_delay, ..OwnTimers::default() };
-                Ok(workshop.blueprint(poller, timers)?.of(provenance, Some(url)))
+                Ok(parts.prepare(poller, timers)?.of(kind, Some(url)))
             }
         }
     };
@@ -97,8 +99,8 @@ polling_source! {
 }
 
 impl Polling {
-    pub(super) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
-        self.build_for(Protocol::Fdv2, "/sdk/poll", workshop)
+    pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
+        self.build_for(Protocol::Fdv2, "/sdk/poll", parts)
     }
 }
 
@@ -109,17 +111,17 @@ impl Fdv1Polling {
         self
     }
 
-    pub(super) fn build(mut self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
+    pub(super) fn build(mut self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         let protocol = Protocol::Fdv1 {
             filter: self.payload_filter.take(),
         };
-        self.build_for(protocol, "/sdk/latest-all", workshop)
+        self.build_for(protocol, "/sdk/latest-all", parts)
     }
 }
 
 struct Poller {
     name: &'static str,
-    endpoint: Endpoint,
+    endpoint: DataRoute,
     interval: Duration,
     policy: RetryPolicy,
 }
@@ -159,7 +161,7 @@ impl Source for Poller {
         }
 
         let etag = reply.headers().get(ETAG).cloned();
-        let body = reply.body(|| attempt.progress()).await?;
+        let body = reply.body(|bytes| attempt.received(bytes)).await?;
         let read = match self.endpoint.protocol {
             Protocol::Fdv2 => fdv2::read_poll,
             Protocol::Fdv1 { .. } => fdv1::read_poll,

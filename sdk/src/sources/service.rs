@@ -6,7 +6,7 @@ use http::{HeaderMap, Method, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::{Request, Url};
 
-use super::{Attempt, Provenance, Report, SourceError};
+use super::{Attempt, Report, SourceError, SourceKind};
 use crate::http::{Http, Reply};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -22,23 +22,23 @@ pub(super) enum Protocol {
 }
 
 impl Protocol {
-    pub(super) fn provenance(&self) -> Provenance {
+    pub(super) fn kind(&self) -> SourceKind {
         match self {
-            Self::Fdv2 => Provenance::Fdv2,
-            Self::Fdv1 { .. } => Provenance::Fdv1,
+            Self::Fdv2 => SourceKind::Fdv2,
+            Self::Fdv1 { .. } => SourceKind::Fdv1,
         }
     }
 }
 
 /// One of the service's four data endpoints.
 #[derive(Debug)]
-pub(super) struct Endpoint {
+pub(super) struct DataRoute {
     pub(super) http: Http,
     pub(super) url: Url,
     pub(super) protocol: Protocol,
 }
 
-impl Endpoint {
+impl DataRoute {
     pub(super) fn url_for(&self, attempt: &Attempt) -> Url {
         let parameter = match &self.protocol {
             Protocol::Fdv2 => attempt.selector().map(|selector| ("basis", selector)),

@@ -6,15 +6,17 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL};
 use http::{HeaderMap, HeaderValue};
 use serde::Deserialize;
 
-use super::blueprint::OwnTimers;
 use super::fdv2::{Session, Step};
-use super::service::{Endpoint, Protocol};
+use super::prepare::OwnTimers;
+use super::service::{DataRoute, Protocol};
 use super::{
-    Attempt, Blueprint, Report, Source, SourceError, StreamLog, Workshop, fdv1, fdv2, one_line,
+    Attempt, PreparedSource, Report, SharedParts, Source, SourceError, StreamLog, fdv1, fdv2,
+    one_line,
 };
-use crate::config_error::ConfigError;
 use crate::duration;
+use crate::error::ConfigError;
 use crate::http::{EventStream, Service, StreamItem, UrlSetting};
+use crate::logging;
 use crate::retry::RetryPolicy;
 use crate::runtime::compute;
 
@@ -79,17 +81,17 @@ macro_rules! streaming_source {
                 self,
                 protocol: Protocol,
                 path: &str,
-                workshop: &mut Workshop,
-            ) -> Result<Blueprint, ConfigError> {
-                let url = workshop.endpoints.url($name, Service::Stream, self.base_url.as_ref(), path)?;
-                let provenance = protocol.provenance();
+                parts: &mut SharedParts,
+            ) -> Result<PreparedSource, ConfigError> {
+                let url = parts.endpoints.url($name, Service::Stream, self.base_url.as_ref(), path)?;
+                let kind = protocol.kind();
                 let streamer = Streamer {
                     name: $name,
-                    endpoint: Endpoint { http: workshop.http()?, url: url.clone(), protocol },
-                    read_timeout: workshop.timers.read_timeout,
-                    max_transfer: workshop.http_settings.max_transfer,
+                    endpoint: DataRoute { http: parts.http()?, url: url.clone(), protocol },
+                    read_timeout: parts.timers.read_timeout,
+                    max_transfer: parts.http_settings.max_transfer,
                     policy: self.retry,
-                    log: workshop.stream_log.clone(),
+                    log: parts.stream_log.clone(),
                 };
                 let timers = OwnTimers {
                     retry_delay: self.retry_delay,
@@ -97,7 +99,7 @@ macro_rules! streaming_source {
                     reset_threshold: self.reset_threshold,
                     max_retry_delay: None,
                 };
-                Ok(workshop.blueprint(streamer, timers)?.of(provenance, Some(url)))
+                Ok(parts.prepare(streamer, timers)?.of(kind, Some(url)))
             }
         }
     };
@@ -114,8 +116,8 @@ streaming_source! {
 }
 
 impl Streaming {
-    pub(super) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
-        self.build_for(Protocol::Fdv2, "/sdk/stream", workshop)
+    pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
+        self.build_for(Protocol::Fdv2, "/sdk/stream", parts)
     }
 }
 
@@ -126,17 +128,17 @@ impl Fdv1Streaming {
         self
     }
 
-    pub(super) fn build(mut self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
+    pub(super) fn build(mut self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         let protocol = Protocol::Fdv1 {
             filter: self.payload_filter.take(),
         };
-        self.build_for(protocol, "/all", workshop)
+        self.build_for(protocol, "/all", parts)
     }
 }
 
 struct Streamer {
     name: &'static str,
-    endpoint: Endpoint,
+    endpoint: DataRoute,
     read_timeout: Duration,
     max_transfer: usize,
     policy: RetryPolicy,
@@ -194,7 +196,7 @@ async fn follow_fdv2(
             None => {}
             Some(Step::Report(report)) => attempt.report(report).await,
             Some(Step::ServerError(reason)) => {
-                tracing::warn!(reason = %one_line(reason), "the flag stream reported an error");
+                logging::warn!(reason = %one_line(reason), "the flag stream reported an error");
             }
             Some(Step::Goodbye(goodbye)) => {
                 if let Some(directive) = goodbye.directive() {

@@ -13,8 +13,8 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
 use super::{Facts, Freshness, LastError, Outlook, Plan, SourceState, State, Status};
+use crate::error::{SourceError, SourceErrorKind};
 use crate::runtime::Clock;
-use crate::sources::{SourceError, SourceErrorKind};
 
 /// How many changes a listener may fall behind before it misses the oldest.
 const BACKLOG: usize = 64;

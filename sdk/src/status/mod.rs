@@ -2,7 +2,7 @@
 
 mod board;
 mod facts;
-mod json;
+mod health_json;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use tokio::time::Instant;
 pub(crate) use self::board::Board;
 pub use self::board::StatusChanges;
 pub(crate) use self::facts::{Facts, Freshness, Outlook, Plan, SourcePlan};
-use crate::change_set::ItemKind;
-use crate::sources::SourceError;
+use crate::error::SourceError;
+use crate::model::ItemKind;
 
 /// The data system at one moment. It serializes to JSON that suits a health endpoint.
 #[derive(Clone)]

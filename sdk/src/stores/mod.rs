@@ -8,16 +8,20 @@
 //! timeout, so it is right on any runtime; in async code,
 //! [`for_context_async`](crate::Client::for_context_async) does the lookups without blocking.
 
+mod archive;
 mod big_segments;
-mod flags;
+mod cache_file;
+mod database;
 #[cfg(feature = "redis")]
 mod redis;
 mod worker;
 
-pub(crate) use self::big_segments::{BigSegmentReader, Memberships};
+pub(crate) use self::archive::{Archive, Items, Unstored};
+pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};
 pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
-pub use self::flags::{FlagStore, PersistentStore, StoredItem};
-pub(crate) use self::flags::{Need, StoredFlags};
+pub(crate) use self::cache_file::CacheFile;
+pub use self::database::{FlagStore, PersistentStore, StoredItem};
+pub(crate) use self::database::{Need, StoredFlags};
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
 pub(crate) use self::worker::{Lookups, StoreSettings, StoreWork};

@@ -7,16 +7,16 @@ use futures_util::future::OptionFuture;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::flags::Writer;
+use super::database::Writer;
 use super::{BigSegmentReader, BigSegments, PersistentStore, StoreError, StoredFlags};
-use crate::config_error::ConfigError;
 use crate::contain;
+use crate::dataset::Store;
 use crate::duration::rounded;
-use crate::persistence::Archive;
+use crate::error::ConfigError;
+use crate::error::with_causes;
 use crate::runtime::{Host, Latch, within};
-use crate::sources::with_causes;
 use crate::status::Board;
-use crate::store::Store;
+use crate::stores::Archive;
 
 /// How long a read waits for a lookup, unless the application says otherwise.
 pub(super) const DEFAULT_LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tracing::Level;
 
-use crate::read::{Detail, EvalError, EvaluationInfo, Hook, HookData, ReasonKind};
+use crate::client::{Detail, EvalError, EvaluationInfo, Hook, HookData, ReasonKind};
 
 /// Records each read as a `feature_flag.evaluation` event, under OpenTelemetry's conventions.
 ///

@@ -5,7 +5,8 @@ use tokio::time::Instant;
 use super::turn::{Timer, Turn};
 use super::{Phase, Schedule};
 use crate::duration::rounded;
-use crate::sources::{Circumstance, SourceError};
+use crate::error::Circumstance;
+use crate::sources::SourceError;
 
 impl Schedule {
     /// The earliest time after `now` at which [`advance`](Self::advance) may have work to do.

@@ -7,8 +7,9 @@ use tokio::time::Instant;
 use super::turn::{Directive, Timer, Turn};
 use super::{Phase, Schedule};
 use crate::duration::rounded;
+use crate::error::Circumstance;
 use crate::retry::Action;
-use crate::sources::{Circumstance, Pace, Provenance, SourceError, SourceErrorKind};
+use crate::sources::{Pace, SourceError, SourceErrorKind, SourceKind};
 
 /// A TTL from the service is used only within these bounds.
 const SERVER_TTLS: std::ops::RangeInclusive<Duration> =
@@ -81,7 +82,7 @@ impl Schedule {
         (turn.first_result, turn.fallback) = (Timer::Off, Timer::Off);
         slot.spec.retrier.succeeded();
 
-        self.holds_remote_data = slot.spec.provenance != Provenance::File;
+        self.holds_remote_data = slot.spec.kind != SourceKind::File;
         self.has_succeeded = true;
         self.is_initialised |= turn.is_conclusive || !runs_once;
         self.fruitless_rounds = 0;
@@ -103,7 +104,7 @@ impl Schedule {
         if self.fallback().contains(&index) {
             let end = now + self.directive_length(ttl);
             self.directed_until = self.directed_until.max(Some(end));
-        } else if self.slots[index].spec.provenance != Provenance::Fdv1
+        } else if self.slots[index].spec.kind != SourceKind::Fdv1
             && let Phase::Active(turn) = &mut self.phase
             && let Some(attempt) = &mut turn.attempt
         {

@@ -19,9 +19,9 @@ use tokio::time::Instant;
 pub(super) use self::inputs::Success;
 use self::slot::Slot;
 use self::turn::{Timer, Turn};
-use super::Timers;
+use crate::retry::timers::Timers;
 use crate::retry::{Doubling, Jitter};
-use crate::sources::{Pace, Provenance, SourceError, SourceSpec};
+use crate::sources::{Pace, SourceError, SourceKind, SourceSpec};
 
 /// Where the first-result time and the response timeout stop doubling.
 const MAX_PATIENCE: Duration = Duration::from_secs(120);
@@ -140,7 +140,7 @@ impl Schedule {
         };
         let next = remaining.clone().find(|&index| {
             let slot = &self.slots[index];
-            let is_outranked = slot.spec.provenance == Provenance::File && self.holds_remote_data;
+            let is_outranked = slot.spec.kind == SourceKind::File && self.holds_remote_data;
             slot.is_available(now) && !is_outranked
         });
         match next {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::MAX_PATIENCE;
-use crate::data_system::Timers;
+use crate::error::Circumstance;
+use crate::retry::timers::Timers;
 use crate::retry::{Action, Doubling, Jitter, Verdict};
-use crate::sources::{Circumstance, Pace, SourceError, SourceSpec};
+use crate::sources::{Pace, SourceError, SourceSpec};
 
 /// Polls in a row that must succeed before a source counts as healthy again.
 const HEALTHY_POLLS: u32 = 2;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{malformed, run};
-use crate::change_set::ItemKind;
+use crate::client::read::fixtures::{context, in_segments, matching, needing, user};
 use crate::context::Context;
-use crate::eval::big_segments::Membership;
+use crate::eval::membership::LookupResult;
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, Scope, evaluate};
 use crate::model::Item;
-use crate::read::testing::{context, in_segments, matching, needing, user};
-use crate::store::Snapshot;
+use crate::model::ItemKind;
+use crate::model::Snapshot;
 
 fn run_segment(segment: Value, who: &Context) -> (Option<usize>, Value) {
     run(
@@ -102,10 +102,10 @@ fn without_a_store_a_big_segment_has_only_its_rules() {
 struct Lookup(RefCell<Vec<String>>);
 
 impl BigSegmentLookup for Lookup {
-    fn membership(&self, key: &str) -> Membership {
+    fn membership(&self, key: &str) -> LookupResult {
         self.0.borrow_mut().push(key.to_owned());
         let listed = ["users.g7", "orgs.g7"].map(|name| (name.to_owned(), key == "in"));
-        Membership {
+        LookupResult {
             status: if key == "broken" {
                 BigSegmentsStatus::StoreError
             } else {

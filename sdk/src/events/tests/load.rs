@@ -5,8 +5,8 @@ use std::thread;
 use allocation_counter::measure;
 use serde_json::json;
 
+use crate::client::read::fixtures::{Rig, flag, needing, user};
 use crate::events::Summary;
-use crate::read::testing::{Rig, flag, needing, user};
 
 #[test]
 fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {

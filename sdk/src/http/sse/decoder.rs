@@ -7,8 +7,8 @@ use eventsource_client::Event;
 
 use super::meter::{Meter, Reading};
 use super::parser::Parser;
+use crate::error::SourceError;
 use crate::http::check_size;
-use crate::sources::SourceError;
 
 #[derive(Debug)]
 pub(crate) enum StreamItem {

@@ -15,7 +15,7 @@ use self::decoder::Decoder;
 pub(crate) use self::decoder::StreamItem;
 use super::Reply;
 use crate::duration::rounded;
-use crate::sources::{Circumstance, SourceError};
+use crate::error::{Circumstance, SourceError};
 
 pub(crate) struct EventStream {
     decoder: Decoder,

@@ -14,16 +14,16 @@ use futures_util::{FutureExt, StreamExt, stream};
 use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture};
 use parking_lot::Mutex;
 
-use crate::sources::SourceError;
+use crate::error::SourceError;
 
 pub(super) struct Parser {
-    input: Slot,
+    input: ChunkQueue,
     output: BoxStream<eventsource_client::Result<SSE>>,
 }
 
 impl Parser {
     pub(super) fn new() -> Result<Self, SourceError> {
-        let input = Slot::default();
+        let input = ChunkQueue::default();
         let client = ClientBuilder::for_url("/")
             .map_err(SourceError::terminal)?
             .reconnect(ReconnectOptions::reconnect(false).build())
@@ -65,9 +65,9 @@ impl Parser {
 }
 
 #[derive(Clone, Default)]
-struct Slot(Arc<Mutex<VecDeque<Bytes>>>);
+struct ChunkQueue(Arc<Mutex<VecDeque<Bytes>>>);
 
-impl HttpTransport for Slot {
+impl HttpTransport for ChunkQueue {
     fn request(&self, _request: http::Request<Option<Bytes>>) -> ResponseFuture {
         let slot = self.clone();
         // No waker is kept: the parser is polled again whenever it is fed.

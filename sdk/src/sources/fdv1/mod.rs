@@ -12,27 +12,27 @@ use serde_json::{Error, from_str};
 
 use super::json::{IfObject, from_object, parse_body};
 use super::{ChangeSet, ItemKind, Report, SourceError};
-use crate::change_set::tombstone;
+use crate::model::tombstone;
 
 /// The events that carry data.
 pub(super) const DATA_EVENTS: &[&str] = &["put", "patch", "delete"];
 
-type Items = BTreeMap<String, Box<RawValue>>;
+type ItemMap = BTreeMap<String, Box<RawValue>>;
 
 /// `flags` must be there, if only as null: any other JSON object, such as a gateway's error sent
 /// with a 200, would otherwise wipe out every flag.
 #[derive(Deserialize)]
-struct DataSet {
+struct AllItems {
     #[serde(deserialize_with = "present")]
-    flags: Option<Items>,
-    segments: Option<Items>,
+    flags: Option<ItemMap>,
+    segments: Option<ItemMap>,
 }
 
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Items>, D::Error> {
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ItemMap>, D::Error> {
     Option::deserialize(deserializer)
 }
 
-impl DataSet {
+impl AllItems {
     fn into_report(self) -> Report {
         let mut changes = ChangeSet::full();
         for (kind, items) in [
@@ -48,14 +48,14 @@ impl DataSet {
 }
 
 pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
-    reports.push(parse_body(body, from_object::<DataSet>)?.into_report());
+    reports.push(parse_body(body, from_object::<AllItems>)?.into_report());
     Ok(())
 }
 
 pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, SourceError> {
     #[derive(Deserialize)]
     struct Put {
-        data: IfObject<DataSet>,
+        data: IfObject<AllItems>,
     }
     match name {
         "put" => from_object(data)
@@ -82,7 +82,7 @@ struct Edit {
 impl Edit {
     fn into_report(self, is_patch: bool) -> Result<Option<Report>, Error> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct PatchVersion {
             version: u64,
         }
         let under = |kind, prefix| Some((kind, self.path.strip_prefix(prefix)?));
@@ -95,7 +95,7 @@ impl Edit {
         let version;
         if is_patch {
             let item = self.data.ok_or_else(|| Error::missing_field("data"))?;
-            version = from_object::<Versioned>(item.get())?.version;
+            version = from_object::<PatchVersion>(item.get())?.version;
             changes.put_raw(kind, key, item);
         } else {
             let stated = self

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{DATA_EVENTS, read_event, read_poll};
-use crate::sources::testing::{describe, json_of, seeded};
+use crate::sources::protocol_fixtures::{describe, json_of, seeded};
 
 fn event(name: &str, data: &str) -> String {
     match read_event(name, data) {

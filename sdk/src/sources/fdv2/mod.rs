@@ -1,14 +1,15 @@
 //! The FDv2 protocol: a state machine from events to reports, with no I/O.
 
+mod messages;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 use std::time::Duration;
 
-use self::wire::{Event, Intent};
+use self::messages::{Intent, Message};
 use super::{ChangeSet, Circumstance, Report, SourceError, one_line};
 use crate::http::check_size;
+use crate::logging;
 
 /// The events whose bytes belong to a transfer.
 pub(super) const DATA_EVENTS: &[&str] = &[
@@ -46,7 +47,7 @@ impl Goodbye {
 
     /// On a stream, a goodbye is an ordinary end.
     pub(super) fn end_of_stream(&self) -> SourceError {
-        tracing::debug!(reason = %one_line(&self.reason), "the server ended the stream");
+        logging::debug!(reason = %one_line(&self.reason), "the server ended the stream");
         self.error().under(Circumstance::Goodbye)
     }
 }
@@ -83,13 +84,13 @@ impl Session {
             self.transfer_bytes += data.len();
             check_size("the transfer", self.transfer_bytes, self.max_transfer)?;
         }
-        self.take(Event::parse(name, data)?)
+        self.take(Message::parse(name, data)?)
     }
 
-    fn take(&mut self, event: Event) -> Result<Option<Step>, SourceError> {
+    fn take(&mut self, event: Message) -> Result<Option<Step>, SourceError> {
         Ok(match event {
-            Event::Ignored => None,
-            Event::Intent(intent) => {
+            Message::Ignored => None,
+            Message::Intent(intent) => {
                 self.buffer = Some(match intent {
                     Intent::Full => ChangeSet::full(),
                     Intent::Changes | Intent::None => ChangeSet::partial(),
@@ -97,14 +98,14 @@ impl Session {
                 self.is_mid_transfer = true;
                 (intent == Intent::None).then(|| self.settle(Report::Current))
             }
-            Event::Change(change) => {
+            Message::Change(change) => {
                 if let Some(buffer) = &mut self.buffer {
                     buffer.changes.push(change);
                     self.is_mid_transfer = true;
                 }
                 None
             }
-            Event::Transferred { state } => {
+            Message::Transferred { state } => {
                 let mut changes = self.buffer.replace(ChangeSet::partial()).ok_or_else(|| {
                     SourceError::invalid_data(
                         "`payload-transferred` came before any `server-intent`",
@@ -115,13 +116,13 @@ impl Session {
             }
             // The transfer stays open. If the server never sends it again it stalls, and the
             // next connection asks for what was lost.
-            Event::Error { reason } => {
+            Message::Error { reason } => {
                 self.buffer
                     .iter_mut()
                     .for_each(|buffer| buffer.changes.clear());
                 Some(Step::ServerError(reason))
             }
-            Event::Goodbye(goodbye) => Some(Step::Goodbye(goodbye)),
+            Message::Goodbye(goodbye) => Some(Step::Goodbye(goodbye)),
         })
     }
 
@@ -134,7 +135,7 @@ impl Session {
 /// Reads a poll's body into `reports`, which hold good even if a later event fails the poll.
 pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
     let mut session = Session::new(usize::MAX);
-    for event in wire::poll_events(body)? {
+    for event in messages::poll_events(body)? {
         let is_unsettled = reports.is_empty() || session.is_mid_transfer();
         match session.take(event?)? {
             None => {}

@@ -4,37 +4,37 @@ use proptest::sample::select;
 
 use super::{Session, Step, read_poll};
 use crate::sources::SourceErrorKind;
-use crate::sources::testing::{describe, json_of, seeded};
+use crate::sources::protocol_fixtures::{describe, json_of, seeded};
 
-type Event<'a> = (&'a str, &'a str);
+type Message<'a> = (&'a str, &'a str);
 
-const FULL: Event = (
+const FULL: Message = (
     "server-intent",
     r#"{"payloads":[{"intentCode":"xfer-full"}]}"#,
 );
-const CHANGES: Event = (
+const CHANGES: Message = (
     "server-intent",
     r#"{"payloads":[{"intentCode":"xfer-changes"}]}"#,
 );
-const NONE: Event = ("server-intent", r#"{"payloads":[{"intentCode":"none"}]}"#);
-const PUT_A: Event = (
+const NONE: Message = ("server-intent", r#"{"payloads":[{"intentCode":"none"}]}"#);
+const PUT_A: Message = (
     "put-object",
     r#"{"kind":"flag","key":"a","version":1,"object":{}}"#,
 );
-const PUT_B: Event = (
+const PUT_B: Message = (
     "put-object",
     r#"{"kind":"segment","key":"b","version":1,"object":{}}"#,
 );
-const DELETE_A: Event = ("delete-object", r#"{"kind":"flag","key":"a","version":2}"#);
-const COMMIT: Event = ("payload-transferred", r#"{"state":"s"}"#);
-const ERROR: Event = ("error", r#"{"reason":"oops"}"#);
-const GOODBYE: Event = ("goodbye", "{}");
-const DIRECTED: Event = ("goodbye", r#"{"protocolFallbackTTL":60}"#);
-const HEARTBEAT: Event = ("heartbeat", "null");
-const NOVEL_KIND: Event = ("put-object", r#"{"kind":"novel","key":7}"#);
+const DELETE_A: Message = ("delete-object", r#"{"kind":"flag","key":"a","version":2}"#);
+const COMMIT: Message = ("payload-transferred", r#"{"state":"s"}"#);
+const ERROR: Message = ("error", r#"{"reason":"oops"}"#);
+const GOODBYE: Message = ("goodbye", "{}");
+const DIRECTED: Message = ("goodbye", r#"{"protocolFallbackTTL":60}"#);
+const HEARTBEAT: Message = ("heartbeat", "null");
+const NOVEL_KIND: Message = ("put-object", r#"{"kind":"novel","key":7}"#);
 
 /// What a stream of these events leads to, up to the end of its connection.
-fn stream_within(limit: usize, events: &[Event]) -> String {
+fn stream_within(limit: usize, events: &[Message]) -> String {
     let mut session = Session::new(limit);
     let mut seen = Vec::new();
     for (name, data) in events {
@@ -57,12 +57,12 @@ fn stream_within(limit: usize, events: &[Event]) -> String {
     seen.join(", ")
 }
 
-fn stream(events: &[Event]) -> String {
+fn stream(events: &[Message]) -> String {
     stream_within(usize::MAX, events)
 }
 
-fn body_of(events: &[Event]) -> String {
-    let entry = |(name, data): &Event| format!(r#"{{"event":"{name}","data":{data}}}"#);
+fn body_of(events: &[Message]) -> String {
+    let entry = |(name, data): &Message| format!(r#"{{"event":"{name}","data":{data}}}"#);
     let entries: Vec<_> = events.iter().map(entry).collect();
     format!(r#"{{"events":[{}]}}"#, entries.join(","))
 }
@@ -77,7 +77,7 @@ fn poll(body: impl AsRef<[u8]>) -> String {
 
 /// What `event` leads to in Idle, and in Full and Changes with one item in the buffer. A commit
 /// follows, which shows the new state and what is left in the buffer.
-fn row(event: Event) -> [String; 3] {
+fn row(event: Message) -> [String; 3] {
     [&[][..], &[FULL, PUT_A], &[CHANGES, PUT_A]]
         .map(|state| stream(&[state, &[event, COMMIT]].concat()))
 }
@@ -254,7 +254,7 @@ fn a_poll_body_must_be_a_sound_object() {
     );
 }
 
-const SOUND: &[Event] = &[
+const SOUND: &[Message] = &[
     FULL, CHANGES, NONE, PUT_A, PUT_B, DELETE_A, COMMIT, HEARTBEAT, NOVEL_KIND,
 ];
 const NAMES: &[&str] = &[FULL.0, PUT_A.0, DELETE_A.0, COMMIT.0, ERROR.0, GOODBYE.0];

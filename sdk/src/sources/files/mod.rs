@@ -1,25 +1,25 @@
 //! Flags from files.
 
-mod json;
+mod follow;
+mod json_file;
 mod operators;
 mod parse;
 #[cfg(test)]
 mod tests;
-mod watch;
 #[cfg(feature = "yaml")]
-mod yaml;
+mod yaml_file;
 
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
+pub(crate) use self::follow::FileSet;
 use self::parse::Format;
 pub(crate) use self::parse::constant_flag;
-pub(crate) use self::watch::FileSet;
-use super::blueprint::OwnTimers;
-use super::{Attempt, Blueprint, Provenance, Source, SourceError, Workshop};
-use crate::config_error::{ConfigError, ensure};
+use super::prepare::OwnTimers;
+use super::{Attempt, PreparedSource, SharedParts, Source, SourceError, SourceKind};
+use crate::error::{ConfigError, ensure};
 
 /// Reads flags from JSON or YAML files. As a synchronizer it reloads them whenever one is saved.
 ///
@@ -73,8 +73,8 @@ impl Files {
         ))
     }
 
-    pub(super) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
-        let files = self.into_set(workshop.http_settings.max_transfer)?;
+    pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
+        let files = self.into_set(parts.http_settings.max_transfer)?;
         // Someone who has just mended a file should not wait out a network's backoff.
         let delay = Some(Duration::from_secs(1));
         let timers = OwnTimers {
@@ -82,9 +82,7 @@ impl Files {
             max_retry_delay: delay,
             ..OwnTimers::default()
         };
-        Ok(workshop
-            .blueprint(files, timers)?
-            .of(Provenance::File, None))
+        Ok(parts.prepare(files, timers)?.of(SourceKind::File, None))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::logging;
 use crate::model::OPERATORS;
 
 /// Refuses a known operator that is spelt another way. Any other may be newer than this release,
@@ -17,7 +18,7 @@ pub(super) fn check(key: &str, item: &Value) -> Result<(), String> {
         {
             Some(known) => return Err(format!("has the operator {operator:?}; write {known:?}")),
             None => {
-                tracing::warn!(?key, ?operator, known = ?OPERATORS, "an unknown operator matches nothing")
+                logging::warn!(?key, ?operator, known = ?OPERATORS, "an unknown operator matches nothing")
             }
         }
     }

@@ -12,7 +12,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::operators;
-use crate::config_error::ConfigError;
+use crate::error::ConfigError;
 use crate::model::Item;
 use crate::sources::{ChangeSet, ItemKind};
 
@@ -47,9 +47,9 @@ impl Format {
         }
         let document = match self {
             _ if text.trim().is_empty() => None,
-            Self::Json => super::json::parse(&text)?,
+            Self::Json => super::json_file::parse(&text)?,
             #[cfg(feature = "yaml")]
-            Self::Yaml => super::yaml::parse(&text)?,
+            Self::Yaml => super::yaml_file::parse(&text)?,
         };
         // Taken for a save that is not over, since a file that is meant to be empty can say so.
         document.ok_or_else(|| "it is empty; to have no flags, write {}".into())

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Files;
-use crate::change_set::Action;
+use crate::model::Effect;
 
 /// Each item as `kind key`, or the error.
 fn load_all(files: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> {
@@ -19,7 +19,7 @@ fn load_all(files: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> 
         .load()
         .map_err(|error| error.to_string())?;
     let items = loaded.changes.into_iter().map(|change| {
-        let Action::Put(json) = change.action else {
+        let Effect::Put(json) = change.effect else {
             panic!("a file deletes nothing")
         };
         (

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::Paged;
 use super::walk::{Layout, Walk, Walked};
+use crate::error::Severity;
 use crate::http::{Http, check_size};
 use crate::retry::{Action, Jitter, RetryPolicy};
 use crate::sources::json::parse_body;
@@ -40,7 +41,7 @@ impl Source for Loader {
     }
 
     async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
-        let load = Load {
+        let load = Transfer {
             loader: self,
             attempt,
             bytes: AtomicUsize::new(0),
@@ -55,14 +56,14 @@ impl Source for Loader {
     }
 }
 
-struct Load<'a> {
+struct Transfer<'a> {
     loader: &'a Loader,
     attempt: &'a Attempt,
     /// Of all collections, since they make one transfer.
     bytes: AtomicUsize,
 }
 
-impl Load<'_> {
+impl Transfer<'_> {
     async fn collection(
         &self,
         kind: ItemKind,
@@ -117,10 +118,10 @@ impl Load<'_> {
             .await?;
         let reply = reply.success().await?;
         let headers = reply.headers().clone();
-        let body = reply.body(|| attempt.progress()).await?;
+        let body = reply.body(|bytes| attempt.received(bytes)).await?;
         let total = bytes.fetch_add(body.len(), Ordering::Relaxed) + body.len();
         check_size("the transfer", total, loader.max_transfer)
-            .map_err(|error| error.with_action(Action::Retry))?;
+            .map_err(|error| error.judged(Severity::Normal))?;
         Ok((body, headers))
     }
 }

@@ -18,11 +18,11 @@ use serde_json::Value;
 use self::load::Loader;
 pub use self::paginator::{Page, Pagination, Paginator};
 use self::walk::Layout;
-use super::blueprint::OwnTimers;
-use super::{Blueprint, ItemKind, Provenance, Workshop};
+use super::prepare::OwnTimers;
+use super::{ItemKind, PreparedSource, SharedParts, SourceKind};
 use crate::callback::Callback;
-use crate::config_error::{ConfigError, ensure};
 use crate::duration;
+use crate::error::{ConfigError, ensure};
 use crate::http::UrlSetting;
 use crate::retry::{PageReduction, RetryPolicy};
 
@@ -52,7 +52,7 @@ pub struct Paged {
     segments_url: Option<UrlSetting>,
     pagination: Pagination,
     #[serde(default)]
-    headers: Headers,
+    headers: HeaderSettings,
     #[serde(default)]
     records: String,
     total: Option<String>,
@@ -77,7 +77,7 @@ impl Paged {
             flags_url: UrlSetting::new(flags_url),
             segments_url: None,
             pagination,
-            headers: Headers::default(),
+            headers: HeaderSettings::default(),
             records: String::new(),
             total: None,
             mapper: None,
@@ -154,26 +154,26 @@ impl Paged {
         self
     }
 
-    pub(super) fn build(self, workshop: &mut Workshop) -> Result<Blueprint, ConfigError> {
-        self.check(self.retry.reduces_pages() || workshop.shared_policy.reduces_pages())?;
+    pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
+        self.check(self.retry.reduces_pages() || parts.shared_policy.reduces_pages())?;
         let flags_url = self.flags_url.parse_target("flags_url")?;
         let segments_url = self
             .segments_url
             .as_ref()
             .map(|url| url.parse_target("segments_url"));
-        workshop.endpoints.note_own_url();
+        parts.endpoints.note_own_url();
         let loader = Loader {
-            http: workshop.http()?,
+            http: parts.http()?,
             flags_url: flags_url.clone(),
             segments_url: segments_url.transpose()?,
             headers: self.headers.parse()?,
-            interval: workshop.poll_interval(self.interval),
-            max_transfer: workshop.http_settings.max_transfer,
+            interval: parts.poll_interval(self.interval),
+            max_transfer: parts.http_settings.max_transfer,
             policy: self.retry.clone(),
             layout: self.into_layout(),
         };
-        let blueprint = workshop.paged_blueprint(loader, OwnTimers::default())?;
-        Ok(blueprint.of(Provenance::Other, Some(flags_url)))
+        let prepared = parts.prepare_paged(loader, OwnTimers::default())?;
+        Ok(prepared.of(SourceKind::Other, Some(flags_url)))
     }
 
     fn into_layout(self) -> Layout {
@@ -235,9 +235,9 @@ fn check_pointer(setting: &str, pointer: &str) -> Result<(), ConfigError> {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(transparent)]
-struct Headers(BTreeMap<String, String>);
+struct HeaderSettings(BTreeMap<String, String>);
 
-impl Headers {
+impl HeaderSettings {
     fn parse(&self) -> Result<HeaderMap, ConfigError> {
         let parse = |name: &str, value: &str| {
             let mut value = HeaderValue::from_str(value.trim()).ok()?;
@@ -257,7 +257,7 @@ impl Headers {
     }
 }
 
-impl fmt::Debug for Headers {
+impl fmt::Debug for HeaderSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::check_pointer;
 use crate::callback::Callback;
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 use crate::sources::SourceError;
 
 /// A way of paging that [`Pagination`] does not have built in.

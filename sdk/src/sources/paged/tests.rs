@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::walk::{Walk, Walked};
 use super::{Paged, Pagination};
 use crate::retry::{PageReduction, PageReset};
-use crate::sources::testing::seeded;
+use crate::sources::protocol_fixtures::seeded;
 use crate::sources::{ChangeSet, ItemKind, SourceError};
 
 fn paged(pagination: Pagination) -> Paged {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{Mapper, Page, Paginator};
 use crate::callback::Callback;
-use crate::retry::{Action, PageReduction, PageSizer};
+use crate::error::Severity;
+use crate::retry::{PageReduction, PageSizer};
 use crate::sources::{ChangeSet, ItemKind, SourceError};
 
 const MAX_PAGES: usize = 100_000;
@@ -69,7 +70,7 @@ impl<'a> Walk<'a> {
 
     /// Shrinks the page that failed with `error`. If it cannot, the load ends in a normal failure.
     pub(super) fn reduce(&mut self, error: SourceError) -> Result<(), SourceError> {
-        let exhausted = |why| error.noting(why).with_action(Action::Retry);
+        let exhausted = |why| error.noting(why).judged(Severity::Normal);
         self.sizer.reduce().map(drop).map_err(exhausted)
     }
 

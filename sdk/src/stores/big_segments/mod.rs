@@ -1,6 +1,6 @@
 //! Big segments, whose members a separate store keeps.
 
-mod reader;
+mod lookup;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-pub(crate) use self::reader::{BigSegmentReader, Memberships};
+pub(crate) use self::lookup::{BigSegmentReader, Prefetched};
 use super::StoreError;
 use super::worker::{DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
 use crate::callback::Callback;

@@ -1,8 +1,8 @@
 //! Redis, in the layout that LaunchDarkly's Relay Proxy and other SDKs share.
 
-mod big_segments;
 mod connection;
-mod flags;
+mod hashes;
+mod segment_sets;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use self::connection::Connections;
-use crate::config_error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure};
 
 /// A Redis server, as a [`FlagStore`](super::FlagStore) and a
 /// [`BigSegmentStore`](super::BigSegmentStore). It connects when it is first used.

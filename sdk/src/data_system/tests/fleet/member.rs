@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::Outcome;
 use super::service::{Reply, STREAM_SLOT};
-use crate::data_system::Timers;
 use crate::data_system::schedule::{Roster, Schedule, Success};
 use crate::data_system::tests::rig::{Fault, secs};
 use crate::retry::Jitter;
+use crate::retry::timers::Timers;
 
 pub(super) fn live(roster: Roster, seed: u64, outcome: &mut Outcome) {
     let scenario = outcome.scenario;

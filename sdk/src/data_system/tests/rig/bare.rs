@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Call, Cast, Cue, Order, Part, Subject};
-use crate::data_system::Timers;
 use crate::data_system::health::{Health, News};
 use crate::data_system::schedule::{AttemptId, Schedule, Success};
 use crate::retry::Jitter;
+use crate::retry::timers::Timers;
 use crate::runtime::Clock;
 use crate::status::{Board, Freshness, Status};
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::{Stage, secs};
 use crate::data_system::schedule::Roster;
 use crate::data_system::{DataSystem, Sources};
-use crate::sources::{Blueprint, Provenance, Workshop};
+use crate::sources::{PreparedSource, SharedParts, SourceKind};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Part {
     pub(crate) name: &'static str,
     pub(crate) interval: Option<Duration>,
-    pub(crate) provenance: Provenance,
+    pub(crate) kind: SourceKind,
     /// It has the same endpoint as the others that say so.
     pub(crate) shares_endpoint: bool,
 }
@@ -19,7 +19,7 @@ pub(crate) struct Part {
 pub(crate) const STREAM: Part = Part {
     name: "stream",
     interval: None,
-    provenance: Provenance::Fdv2,
+    kind: SourceKind::Fdv2,
     shares_endpoint: false,
 };
 pub(crate) const RELAY: Part = Part {
@@ -38,7 +38,7 @@ pub(crate) const FIRST_POLL: Part = Part {
 };
 pub(crate) const FDV1: Part = Part {
     name: "fdv1",
-    provenance: Provenance::Fdv1,
+    kind: SourceKind::Fdv1,
     shares_endpoint: false,
     ..POLL
 };
@@ -49,7 +49,7 @@ pub(crate) const FDV1_STREAM: Part = Part {
 };
 pub(crate) const FILE: Part = Part {
     name: "file",
-    provenance: Provenance::File,
+    kind: SourceKind::File,
     ..STREAM
 };
 
@@ -105,17 +105,21 @@ impl Cast {
 
     /// Built as a client builds them, so with the default timers.
     pub(in crate::data_system) fn sources(&self, stage: &Stage) -> Sources {
-        let mut workshop =
-            Workshop::new(Default::default(), Default::default(), Default::default());
-        let mut sources = self.data_system(stage).build(&mut workshop).unwrap();
+        let mut parts = SharedParts::new(
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            crate::retry::Jitter::seeded(0),
+        );
+        let mut sources = self.data_system(stage).build(&mut parts).unwrap();
         let lists = sources
             .initializers
             .iter_mut()
             .chain(&mut sources.synchronizers);
-        for (Blueprint { spec, .. }, part) in
+        for (PreparedSource { spec, .. }, part) in
             lists.chain(&mut sources.fdv1_fallback).zip(self.parts())
         {
-            spec.provenance = part.provenance;
+            spec.kind = part.kind;
             spec.endpoint = part
                 .shares_endpoint
                 .then(|| "http://127.0.0.1/poll".parse().unwrap());
@@ -125,7 +129,7 @@ impl Cast {
 
     pub(in crate::data_system) fn roster(&self) -> Roster {
         let sources = self.sources(&Stage::default());
-        let spec = |blueprint: Blueprint| blueprint.spec;
+        let spec = |prepared: PreparedSource| prepared.spec;
         Roster {
             initializers: sources.initializers.into_iter().map(spec).collect(),
             synchronizers: sources.synchronizers.into_iter().map(spec).collect(),

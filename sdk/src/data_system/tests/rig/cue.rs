@@ -5,7 +5,8 @@ use std::time::Duration;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
-use crate::sources::{Circumstance, SourceError};
+use crate::error::Circumstance;
+use crate::sources::SourceError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cue {

@@ -12,12 +12,12 @@ use tokio::time::{Instant, advance, sleep_until};
 
 use super::{Call, Cast, Cue, Order, Stage, Subject, secs};
 use crate::data_system::{Command, Driver, Ledger};
+use crate::dataset::Store;
 use crate::retry::Jitter;
 use crate::runtime::{Host, Latch};
 use crate::sdk_key::SdkKey;
 use crate::sources::{ChangeSet, ItemKind, Report};
 use crate::status::{Board, Origin, Status};
-use crate::store::Store;
 
 pub(crate) struct Looped {
     pub(crate) stage: Stage,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Checker, Open, Place, passed};
 use crate::data_system::tests::rig::{Call, Cue, Fault, Order, secs};
 use crate::data_system::tests::simulation::record::{Window, parks};
-use crate::sources::Provenance;
+use crate::sources::SourceKind;
 
 const STALL: Duration = secs(60);
 
@@ -28,7 +28,7 @@ impl Checker {
             Cue::Directive(ttl) if slot == self.synchronizers.end => {
                 self.directed = self.directed.map(|end| end.or_later(self.ttl(ttl)));
             }
-            Cue::Directive(_) if self.records[slot].part.provenance == Provenance::Fdv1 => {}
+            Cue::Directive(_) if self.records[slot].part.kind == SourceKind::Fdv1 => {}
             Cue::Directive(ttl) => {
                 self.open().directive = Some(ttl);
                 self.turn().first_result = Some(self.first_result(now));
@@ -128,7 +128,7 @@ impl Checker {
         turn.is_conclusive |= is_conclusive;
         (self.has_succeeded, self.holds_data, self.current_at) = (true, true, now);
         (self.is_troubled, self.is_patient) = (false, false);
-        self.holds_remote_data = self.records[slot].part.provenance != Provenance::File;
+        self.holds_remote_data = self.records[slot].part.kind != SourceKind::File;
         self.is_initialised |= is_conclusive || !self.is_initializer(slot);
         if is_stream && (is_directed || self.is_initializer(slot)) {
             self.end_attempt();

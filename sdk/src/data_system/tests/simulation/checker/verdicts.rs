@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Checker, Open, Place, Turn, passed};
 use crate::data_system::tests::rig::{Call, Fault, secs};
 use crate::data_system::tests::simulation::record::Window;
-use crate::sources::Provenance;
+use crate::sources::SourceKind;
 use crate::status::{Outlook, SourceState, SourceStatus, State, Status};
 
 /// What can be seen from outside. Slots count from the first initializer.
@@ -80,7 +80,7 @@ impl Checker {
         let is_skipped = |slot: usize| {
             let record = &self.records[slot];
             record.server_wait.opens > self.now
-                || (self.holds_remote_data && record.part.provenance == Provenance::File)
+                || (self.holds_remote_data && record.part.kind == SourceKind::File)
         };
         match (from..self.synchronizers.start).find(|slot| !is_skipped(*slot)) {
             Some(slot) => self.begin_turn(slot),

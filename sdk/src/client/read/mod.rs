@@ -1,0 +1,31 @@
+//! Reading flags, and telling the SDK what the application did.
+
+mod all_flags;
+mod convert;
+mod detail;
+#[cfg(test)]
+pub(crate) mod fixtures;
+mod hooks;
+mod reader;
+mod secure_mode;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod track;
+mod tracker;
+mod typed_flag;
+mod view;
+mod watch;
+
+pub use crate::eval::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
+pub use all_flags::{AllFlags, AllFlagsOptions};
+pub use detail::Detail;
+pub use hooks::{EvaluationInfo, Hook, HookData, TrackInfo};
+pub(crate) use reader::{Reader, ReaderParts, Request};
+pub(crate) use secure_mode::secure_mode_hash;
+pub use stage::{Operation, Origin, Stage};
+pub use track::CustomEvent;
+pub use tracker::Tracker;
+pub use typed_flag::Flag;
+pub use view::ContextView;
+pub use watch::{FlagChanges, ValueChange, Watch};

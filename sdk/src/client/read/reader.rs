@@ -1,0 +1,320 @@
+//! The one path that every read takes: hooks, evaluation, the type check, events.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::convert::{from_json, to_json};
+use super::hooks::HookChain;
+use super::{Detail, Hook};
+use crate::context::Context;
+use crate::dataset::Store;
+use crate::eval::{
+    self, BigSegmentLookup, Cause, EvalError, FlagEntry, Outcome, PrerequisiteResult, Scope,
+};
+use crate::events::{Evaluation, Recorder};
+use crate::logging;
+use crate::model::Snapshot;
+use crate::model::{CompiledFlag, Variation};
+use crate::stores::{Lookups, Need, Prefetched};
+
+/// What a [`Reader`] is made from.
+pub(crate) struct ReaderParts {
+    pub(crate) store: Arc<Store>,
+    /// In the order of registration.
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    /// `None` if events are off.
+    pub(crate) recorder: Option<Arc<Recorder>>,
+    pub(crate) lookups: Lookups,
+}
+
+/// Everything that a flag read needs. Clones share it, and do not keep the client running.
+#[derive(Clone, Debug)]
+pub(crate) struct Reader(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    store: Arc<Store>,
+    hooks: HookChain,
+    recorder: Option<Arc<Recorder>>,
+    lookups: Lookups,
+}
+
+/// One call to read one flag.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(super) method: &'static str,
+    pub(in crate::client) key: &'a str,
+    pub(super) context: &'a Context,
+    /// Whether events carry the reason.
+    with_reason: bool,
+    /// Big segment memberships that were looked up in advance.
+    pub(super) memberships: Option<&'a Prefetched>,
+}
+
+impl<'a> Request<'a> {
+    /// `method` is the public method's name, for hooks.
+    #[inline]
+    pub(crate) fn new(method: &'static str, key: &'a str, context: &'a Context) -> Self {
+        Self {
+            method,
+            key,
+            context,
+            with_reason: false,
+            memberships: None,
+        }
+    }
+
+    #[inline]
+    pub(in crate::client) fn with_reason(self) -> Self {
+        Self {
+            with_reason: true,
+            ..self
+        }
+    }
+}
+
+/// An outcome, with the flag that gives it meaning.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer<'s> {
+    /// `None` if no flag was found.
+    pub(crate) entry: Option<&'s FlagEntry>,
+    pub(super) outcome: Outcome,
+    pub(super) is_override: bool,
+}
+
+impl<'s> Answer<'s> {
+    #[inline]
+    pub(crate) fn flag(self) -> Option<&'s CompiledFlag> {
+        self.entry?.live()
+    }
+
+    #[inline]
+    pub(super) fn json(self) -> Option<&'s Value> {
+        self.outcome.value(self.flag()).map(Variation::json)
+    }
+
+    pub(crate) fn detail<T>(self, value: T) -> Detail<T> {
+        Detail {
+            value,
+            variation_index: self
+                .outcome
+                .variation
+                .filter(|_| !self.is_override)
+                .map(|index| index as usize),
+            reason: self.outcome.reason(self.flag()),
+            flag_version: self
+                .entry
+                .filter(|_| !self.is_override)
+                .map(|entry| entry.version),
+            is_override: self.is_override,
+        }
+    }
+
+    fn error(error: EvalError) -> Self {
+        Self {
+            entry: None,
+            outcome: Outcome::error(error),
+            is_override: false,
+        }
+    }
+}
+
+impl Reader {
+    pub(crate) fn new(parts: ReaderParts) -> Self {
+        Self(Arc::new(Shared {
+            store: parts.store,
+            hooks: HookChain::new(parts.hooks),
+            recorder: parts.recorder,
+            lookups: parts.lookups,
+        }))
+    }
+
+    /// Tells hooks which environment the flags come from.
+    pub(crate) fn set_environment_id(&self, id: &str) {
+        self.0.hooks.set_environment_id(id);
+    }
+
+    /// Ends the streams of changes. Flags can still be read.
+    pub(crate) fn close(&self) {
+        self.0.store.listeners().close();
+    }
+
+    #[inline]
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// The snapshot to evaluate on: memory's or, until that has live flags, a persistent store's.
+    #[inline]
+    pub(crate) fn snapshot(&self, need: Need<'_>) -> Guard<Arc<Snapshot>> {
+        let memory = self.0.store.load();
+        match &self.0.lookups.flags {
+            None => memory,
+            Some(stored) => stored.snapshot(memory, need),
+        }
+    }
+
+    pub(crate) fn lookups(&self) -> &Lookups {
+        &self.0.lookups
+    }
+
+    pub(crate) fn recorder(&self) -> Option<&Arc<Recorder>> {
+        self.0.recorder.as_ref()
+    }
+
+    pub(super) fn hooks(&self) -> &HookChain {
+        &self.0.hooks
+    }
+
+    /// Reads a flag as a `T`, or gives `default`.
+    #[inline]
+    pub(in crate::client) fn read_or<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: T,
+    ) -> (T, Answer<'s>) {
+        let (value, answer) = self.read(snapshot, request, &|| to_json(&default), from_json);
+        (value.unwrap_or(default), answer)
+    }
+
+    /// Like [`read_or`](Self::read_or), with a default that is made only if it is needed.
+    #[inline]
+    pub(in crate::client) fn read_or_else<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: fn() -> T,
+    ) -> (T, Answer<'s>) {
+        let (value, answer) = self.read(snapshot, request, &|| to_json(&default()), from_json);
+        (value.unwrap_or_else(default), answer)
+    }
+
+    /// Reads a flag. The value is `None` if the caller is to use its default.
+    ///
+    /// `default` is called only when a hook or an event needs it, and `convert` returns `None` for
+    /// a value of the wrong type.
+    #[inline]
+    pub(crate) fn read<'s, T>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: &dyn Fn() -> Value,
+        convert: impl FnOnce(&'s Value) -> Option<T>,
+    ) -> (Option<T>, Answer<'s>) {
+        if self.0.hooks.is_empty() {
+            return self.answer(snapshot, request, default, convert);
+        }
+        let series = self.0.hooks.before_evaluation(request, default);
+        let (value, answer) = self.answer(snapshot, request, default, convert);
+        series.after_evaluation(answer);
+        (value, answer)
+    }
+
+    /// All of a read but its hooks.
+    #[inline]
+    fn answer<'s, T>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: &dyn Fn() -> Value,
+        convert: impl FnOnce(&'s Value) -> Option<T>,
+    ) -> (Option<T>, Answer<'s>) {
+        let mut answer = self.evaluate(snapshot, &request);
+        let value = answer.json().and_then(convert);
+        if value.is_none() {
+            answer = without_value(answer, request.key);
+        }
+        if let Some(recorder) = &self.0.recorder
+            && !answer.is_override
+        {
+            recorder.evaluation(&Evaluation {
+                key: request.key,
+                flag: answer.entry,
+                context: request.context,
+                outcome: answer.outcome,
+                default,
+                with_reason: request.with_reason,
+                prerequisite_of: None,
+            });
+        }
+        (value, answer)
+    }
+
+    /// What flags are evaluated against.
+    #[inline]
+    pub(super) fn scope<'s>(
+        &'s self,
+        snapshot: &'s Snapshot,
+        context: &'s Context,
+        memberships: Option<&'s Prefetched>,
+    ) -> Scope<'s> {
+        let big_segments = match (memberships, &self.0.lookups.big_segments) {
+            (Some(memberships), _) => Some(memberships as &dyn BigSegmentLookup),
+            (None, store) => store.as_ref().map(|store| store as &dyn BigSegmentLookup),
+        };
+        Scope {
+            snapshot,
+            context,
+            big_segments,
+        }
+    }
+
+    /// Finds and evaluates the flag, and records its prerequisites.
+    #[inline]
+    fn evaluate<'s>(&self, snapshot: &'s Snapshot, request: &Request<'_>) -> Answer<'s> {
+        let Some(entry) = snapshot.find_flag(request.key) else {
+            return Answer::error(self.why_missing(snapshot));
+        };
+        let mut record = |prerequisite: PrerequisiteResult<'_>| {
+            if !snapshot.is_overridden(&prerequisite.flag.key) {
+                self.record_prerequisite(request, &prerequisite);
+            }
+        };
+        let scope = self.scope(snapshot, request.context, request.memberships);
+        Answer {
+            entry: Some(entry),
+            outcome: eval::evaluate(scope, entry, &mut record),
+            is_override: snapshot.is_overridden(&entry.key),
+        }
+    }
+
+    #[cold]
+    fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
+        match &self.0.lookups.flags {
+            _ if snapshot.has_data() => EvalError::FlagNotFound,
+            Some(stored) if stored.is_failing() => EvalError::StoreError,
+            _ => EvalError::ClientNotReady,
+        }
+    }
+
+    fn record_prerequisite(&self, request: &Request<'_>, prerequisite: &PrerequisiteResult<'_>) {
+        if let Some(recorder) = &self.0.recorder {
+            recorder.evaluation(&Evaluation {
+                key: prerequisite.flag.key.as_str(),
+                flag: Some(prerequisite.flag),
+                context: request.context,
+                outcome: prerequisite.outcome,
+                default: &|| Value::Null,
+                with_reason: request.with_reason,
+                prerequisite_of: Some(prerequisite.of),
+            });
+        }
+    }
+}
+
+/// Settles an answer that gave the caller no value.
+#[cold]
+fn without_value<'s>(mut answer: Answer<'s>, key: &str) -> Answer<'s> {
+    if answer.outcome.variation.is_some() {
+        answer.outcome = answer.outcome.wrong_type();
+    }
+    // This can happen on every request, so it is no warning. The detail tells the caller.
+    if let Cause::Error(error) = answer.outcome.cause {
+        logging::debug!(?key, %error, "a flag gave its default");
+    }
+    answer
+}

@@ -1,0 +1,73 @@
+//! Telling analytics about contexts, and about what they did.
+
+use serde_json::Value;
+
+use super::Reader;
+use crate::context::Context;
+use crate::logging;
+
+/// Something that a context did, for [`Client::track`](crate::Client::track). A key alone converts into one.
+///
+/// ```
+/// use flagkeel::{Client, Context, CustomEvent};
+/// use serde_json::json;
+///
+/// fn record_sale(client: &Client, user: &Context) {
+///     client.track("checkout-opened", user);
+///     client.track(CustomEvent::new("purchase").data(json!({"sku": "k9"})).metric(19.5), user);
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct CustomEvent {
+    pub(super) key: String,
+    pub(super) data: Value,
+    pub(super) metric: Option<f64>,
+}
+
+impl CustomEvent {
+    /// Starts an event with the key that a metric or experiment listens for.
+    pub fn new(key: impl Into<String>) -> Self {
+        Self {
+            key: key.into(),
+            data: Value::Null,
+            metric: None,
+        }
+    }
+
+    /// Attaches any JSON. It is sent as it is: nothing in it is treated as private.
+    pub fn data(mut self, data: impl Into<Value>) -> Self {
+        self.data = data.into();
+        self
+    }
+
+    /// Attaches the value for a numeric metric. One that is not finite is left out, with a warning.
+    pub fn metric(mut self, value: f64) -> Self {
+        self.metric = Some(value);
+        self
+    }
+}
+
+impl From<&str> for CustomEvent {
+    fn from(key: &str) -> Self {
+        Self::new(key)
+    }
+}
+
+impl From<String> for CustomEvent {
+    fn from(key: String) -> Self {
+        Self::new(key)
+    }
+}
+
+impl Reader {
+    pub(crate) fn track(&self, mut event: CustomEvent, context: &Context) {
+        if let Some(metric) = event.metric.take_if(|metric| !metric.is_finite()) {
+            logging::warn!(key = ?event.key, metric, "an event's metric is not finite, and is left out");
+        }
+        if let Some(recorder) = self.recorder() {
+            recorder.custom(context, &event.key, &event.data, event.metric);
+        }
+        self.hooks().after_track(&event, context);
+    }
+}

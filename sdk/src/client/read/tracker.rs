@@ -1,0 +1,171 @@
+//! Measuring one migrated operation, for its analytics event.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Detail, Operation, Origin, Reader, Request, Stage};
+use crate::context::Context;
+use crate::events::{Recorder, is_sampled};
+use crate::logging;
+use crate::stores::Need;
+
+/// Gathers the measurements of one migrated read or write. Threads can share it by reference.
+///
+/// Nothing is sent until [`finish`](Self::finish).
+#[derive(Debug)]
+#[must_use = "call `finish` to report the operation"]
+pub struct Tracker {
+    recorder: Option<Arc<Recorder>>,
+    key: String,
+    context: Context,
+    default: Stage,
+    detail: Detail<Stage>,
+    sampling_ratio: u64,
+    check_ratio: u64,
+    measurements: Mutex<Measurements>,
+}
+
+#[derive(Debug, Default)]
+struct Measurements {
+    invoked: BTreeMap<Origin, bool>,
+    errors: BTreeMap<Origin, bool>,
+    latency_ms: BTreeMap<Origin, f64>,
+    consistent: Option<bool>,
+}
+
+impl Tracker {
+    pub(crate) fn start(
+        reader: &Reader,
+        key: &str,
+        context: &Context,
+        default: Stage,
+    ) -> (Stage, Self) {
+        let snapshot = reader.snapshot(Need::Flag(key));
+        let request = Request::new("migration_variation", key, context);
+        // Serde would also take an object with one member for an enum.
+        let to_stage = |json: &Value| Stage::deserialize(json).ok().filter(|_| json.is_string());
+        let (stage, answer) = reader.read(&snapshot, request, &|| json!(default), to_stage);
+        let stage = stage.unwrap_or(default);
+        let analytics = answer.flag().map(|flag| &flag.analytics);
+        let tracker = Self {
+            recorder: reader.recorder().cloned(),
+            key: key.to_owned(),
+            context: context.clone(),
+            default,
+            detail: answer.detail(stage),
+            sampling_ratio: analytics.map_or(1, |analytics| analytics.sampling_ratio),
+            check_ratio: analytics.map_or(1, |analytics| analytics.check_ratio),
+            measurements: Mutex::default(),
+        };
+        (stage, tracker)
+    }
+
+    /// Notes that a system was called.
+    pub fn invoked(&self, origin: Origin) {
+        self.measurements.lock().invoked.insert(origin, true);
+    }
+
+    /// Notes how long a system took.
+    pub fn latency(&self, origin: Origin, elapsed: Duration) {
+        let millis = elapsed.as_micros() as f64 / 1000.0;
+        self.measurements.lock().latency_ms.insert(origin, millis);
+    }
+
+    /// Notes that a system failed.
+    pub fn error(&self, origin: Origin) {
+        self.measurements.lock().errors.insert(origin, true);
+    }
+
+    /// Notes whether the two systems agreed. The flag's check ratio says how often `agree` is
+    /// really called.
+    pub fn consistency(&self, agree: impl FnOnce() -> bool) {
+        if is_sampled(self.check_ratio) {
+            let consistent = agree();
+            self.measurements.lock().consistent = Some(consistent);
+        }
+    }
+
+    /// Records the operation's event.
+    ///
+    /// Measurements that contradict each other are logged instead: nothing invoked, a latency or an
+    /// error for a system that was not invoked, or consistency without both.
+    pub fn finish(self, operation: Operation) {
+        let measurements = std::mem::take(&mut *self.measurements.lock());
+        let fault = if self.key.is_empty() {
+            Some("the flag key is empty")
+        } else {
+            measurements.fault()
+        };
+        if let Some(fault) = fault {
+            logging::error!(key = ?self.key, fault, "a migration operation cannot be reported");
+        } else if let Some(recorder) = &self.recorder
+            && is_sampled(self.sampling_ratio)
+        {
+            recorder.migration_op(&self.context, || self.event(operation, &measurements));
+        }
+    }
+
+    fn event(&self, operation: Operation, measurements: &Measurements) -> Value {
+        without_nulls(json!({
+            "operation": operation,
+            "samplingRatio": unless_one(self.sampling_ratio),
+            "evaluation": without_nulls(json!({
+                "key": self.key,
+                "value": self.detail.value,
+                "default": self.default,
+                "variation": self.detail.variation_index,
+                "version": self.detail.flag_version,
+                "reason": self.detail.reason,
+            })),
+            "measurements": measurements.list(self.check_ratio),
+        }))
+    }
+}
+
+impl Measurements {
+    fn fault(&self) -> Option<&'static str> {
+        let mut measured = self.latency_ms.keys().chain(self.errors.keys());
+        if self.invoked.is_empty() {
+            Some("neither system was invoked")
+        } else if !measured.all(|origin| self.invoked.contains_key(origin)) {
+            Some("a system has a latency or an error but was not invoked")
+        } else if self.consistent.is_some() && self.invoked.len() < 2 {
+            Some("consistency was checked but only one system was invoked")
+        } else {
+            None
+        }
+    }
+
+    fn list(&self, check_ratio: u64) -> Vec<Value> {
+        let mut list = vec![json!({"key": "invoked", "values": self.invoked})];
+        if let Some(value) = self.consistent {
+            let ratio = unless_one(check_ratio);
+            list.push(without_nulls(
+                json!({"key": "consistent", "value": value, "samplingRatio": ratio}),
+            ));
+        }
+        if !self.latency_ms.is_empty() {
+            list.push(json!({"key": "latency_ms", "values": self.latency_ms}));
+        }
+        if !self.errors.is_empty() {
+            list.push(json!({"key": "error", "values": self.errors}));
+        }
+        list
+    }
+}
+
+fn unless_one(ratio: u64) -> Option<u64> {
+    (ratio != 1).then_some(ratio)
+}
+
+fn without_nulls(mut json: Value) -> Value {
+    if let Some(object) = json.as_object_mut() {
+        object.retain(|_, member| !member.is_null());
+    }
+    json
+}

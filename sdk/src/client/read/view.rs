@@ -1,0 +1,135 @@
+//! Reading many flags for one context, all as of one moment.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use futures_util::future::{OptionFuture, join};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{AllFlags, AllFlagsOptions, Detail, Flag, Reader, Request};
+use crate::context::Context;
+use crate::model::Snapshot;
+use crate::stores::{Need, Prefetched};
+
+/// The flags of one moment, for one context.
+///
+/// Updates that arrive later do not show, so a request that reads through one view never sees half
+/// of a change. Reads run hooks and record events as the client's do, and can borrow from the flag
+/// instead of copying. A view keeps its flags in memory, so make one for each request.
+///
+/// ```
+/// use flagkeel::{Client, Context};
+///
+/// fn greeting(client: &Client, user: &Context) -> String {
+///     let flags = client.for_context(user);
+///     let word: &str = flags.variation("greeting", "Hello");
+///     let mark = if flags.variation("excited", false) { '!' } else { '.' };
+///     format!("{word}{mark}")
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct ContextView {
+    reader: Reader,
+    snapshot: Arc<Snapshot>,
+    context: Context,
+    memberships: Option<Prefetched>,
+}
+
+impl ContextView {
+    pub(crate) fn new(reader: &Reader, context: &Context) -> Self {
+        Self {
+            reader: reader.clone(),
+            snapshot: Guard::into_inner(reader.snapshot(Need::Everything)),
+            context: context.clone(),
+            memberships: None,
+        }
+    }
+
+    /// Does every lookup in a store now, so that no read of the view blocks.
+    pub(crate) async fn looked_up(reader: &Reader, context: &Context) -> Self {
+        let lookups = reader.lookups();
+        let memory = reader.store().snapshot();
+        let stored = lookups
+            .flags
+            .as_ref()
+            .map(|stored| stored.whole_snapshot(Arc::clone(&memory)));
+        let memberships = lookups
+            .big_segments
+            .as_ref()
+            .map(|store| store.memberships(context));
+        let (stored, memberships) =
+            join(OptionFuture::from(stored), OptionFuture::from(memberships)).await;
+        Self {
+            reader: reader.clone(),
+            snapshot: stored.unwrap_or(memory),
+            context: context.clone(),
+            memberships,
+        }
+    }
+
+    #[inline]
+    fn request<'a>(&'a self, method: &'static str, key: &'a str) -> Request<'a> {
+        let mut request = Request::new(method, key, &self.context);
+        request.memberships = self.memberships.as_ref();
+        request
+    }
+
+    /// Returns the context that flags are evaluated for.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Like [`Client::get`](crate::Client::get).
+    #[inline]
+    pub fn get<'a, T: Deserialize<'a> + Serialize>(&'a self, flag: &Flag<T>) -> T {
+        let request = self.request("get", flag.key);
+        self.reader
+            .read_or_else(&self.snapshot, request, flag.default)
+            .0
+    }
+
+    /// Like [`Client::variation`](crate::Client::variation). `T` may borrow from the flag, as `&str` does.
+    #[inline]
+    pub fn variation<'a, T: Deserialize<'a> + Serialize>(&'a self, key: &str, default: T) -> T {
+        let request = self.request("variation", key);
+        self.reader.read_or(&self.snapshot, request, default).0
+    }
+
+    /// Like [`Client::detail`](crate::Client::detail).
+    pub fn detail<'a, T: Deserialize<'a> + Serialize>(&'a self, flag: &Flag<T>) -> Detail<T> {
+        let request = self.request("detail", flag.key).with_reason();
+        let (value, answer) = self
+            .reader
+            .read_or_else(&self.snapshot, request, flag.default);
+        answer.detail(value)
+    }
+
+    /// Like [`Client::variation_detail`](crate::Client::variation_detail).
+    pub fn variation_detail<'a, T: Deserialize<'a> + Serialize>(
+        &'a self,
+        key: &str,
+        default: T,
+    ) -> Detail<T> {
+        let request = self.request("variation_detail", key).with_reason();
+        let (value, answer) = self.reader.read_or(&self.snapshot, request, default);
+        answer.detail(value)
+    }
+
+    /// Borrows a flag's value as JSON, whatever its type and size.
+    pub fn json<'a>(&'a self, key: &str, default: &'a Value) -> &'a Value {
+        let request = self.request("json", key);
+        let (value, _) = self
+            .reader
+            .read(&self.snapshot, request, &|| default.clone(), Some);
+        value.unwrap_or(default)
+    }
+
+    /// Like [`Client::all_flags`](crate::Client::all_flags).
+    pub fn all_flags(&self, options: AllFlagsOptions) -> AllFlags {
+        let scope = self
+            .reader
+            .scope(&self.snapshot, &self.context, self.memberships.as_ref());
+        AllFlags::evaluate(Arc::clone(&self.snapshot), scope, options)
+    }
+}

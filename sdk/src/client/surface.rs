@@ -1,0 +1,458 @@
+//! Every method of [`Client`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, stream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::read::{Request, Stage, Tracker, secure_mode_hash};
+use super::{
+    AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail, Flag,
+    FlagChanges, NotReady, Watch,
+};
+use crate::context::Context;
+use crate::data_system::Command;
+use crate::dataset::Layer;
+use crate::duration::FOREVER;
+use crate::error::ConfigError;
+use crate::events::{DeliveryHandle, EventStats, FlushError};
+use crate::model::{ChangeSet, ItemKind};
+use crate::runtime::{block_on, within};
+use crate::sdk_key::SdkKey;
+use crate::sources::{Files, constant_flag};
+use crate::status::{Origin, Outlook, Status, StatusChanges};
+use crate::stores::{BigSegmentStoreStatus, Need};
+
+/// # Starting
+impl Client {
+    /// Starts to configure a client for the environment with this SDK key.
+    pub fn builder(sdk_key: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder::new(SdkKey::parse(sdk_key.as_ref()))
+    }
+
+    /// Serves the flags of a JSON or YAML file, and reloads it on each save. It needs no key, uses
+    /// no network and sends no events. [`Files`] shows the format.
+    ///
+    /// The flags can be read as soon as this returns.
+    ///
+    /// # Errors
+    ///
+    /// If the file is missing or bad. The message gives its name, the line and the cause.
+    pub fn from_file(path: impl Into<PathBuf>) -> Result<Self, ConfigError> {
+        ClientBuilder::for_files(Files::new(path))?.start()
+    }
+
+    /// Waits until a source has delivered flags, or confirmed those in the cache file. With no
+    /// sources, it waits until the store has answered, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// When `timeout` has passed, or at once if every source is parked beyond it. The client keeps
+    /// trying either way, and meanwhile serves cached or stored flags, or else the defaults.
+    pub async fn ready(&self, timeout: Duration) -> Result<(), NotReady> {
+        let deadline = self.control.board.now() + timeout.min(FOREVER);
+        let mut changes = self.status_changes();
+        let decided = async {
+            while let Some(status) = changes.changed().await {
+                match status.facts.plan.outlook {
+                    _ if status.facts.is_initialised => break,
+                    Outlook::HeldUntil(time) if time > deadline => break,
+                    Outlook::Idle => break,
+                    Outlook::HeldUntil(_) | Outlook::Trying => {}
+                }
+            }
+        };
+        within(timeout, decided).await;
+        let status = self.status();
+        if status.facts.is_initialised {
+            Ok(())
+        } else {
+            Err(NotReady(status))
+        }
+    }
+
+    /// Like [`ready`](Self::ready), for code that is not async.
+    pub fn ready_blocking(&self, timeout: Duration) -> Result<(), NotReady> {
+        block_on(self.ready(timeout))
+    }
+
+    /// Makes sure that the flags are no older than `max_age`, waiting up to `timeout` for that.
+    ///
+    /// With [`DataSystem::on_demand`](crate::DataSystem::on_demand) this is what fetches flags.
+    /// Fresh flags cost no request, and callers at the same time share one. With synchronizers,
+    /// which fetch by themselves, it only checks.
+    ///
+    /// # Errors
+    ///
+    /// If the flags are older and could not be fetched, or the source is sitting out a wait after
+    /// a failure. The flags held are still served.
+    pub async fn refresh(&self, max_age: Duration, timeout: Duration) -> Result<(), NotReady> {
+        let is_fresh = |Status { facts, now, .. }: &Status| {
+            facts.is_initialised
+                && !facts.is_for_old_key
+                && facts.freshness.age_by_either_clock(*now) <= max_age
+        };
+        let asked = self.status();
+        if is_fresh(&asked) {
+            return Ok(());
+        }
+        let fetch = async {
+            while self.run_round().await {
+                // If not, it joined a round whose data had come before this call.
+                if self.status().facts.freshness.age(asked.now) <= max_age {
+                    return true;
+                }
+            }
+            false
+        };
+        let has_fetched = within(timeout, fetch).await == Some(true);
+        let status = self.status();
+        if has_fetched || is_fresh(&status) {
+            Ok(())
+        } else {
+            Err(NotReady(status))
+        }
+    }
+
+    /// Whether a source succeeded.
+    async fn run_round(&self) -> bool {
+        let (answer, has_succeeded) = oneshot::channel();
+        self.command(Command::Refresh(answer));
+        has_succeeded.await == Ok(true)
+    }
+
+    /// Like [`refresh`](Self::refresh), for code that is not async.
+    pub fn refresh_blocking(&self, max_age: Duration, timeout: Duration) -> Result<(), NotReady> {
+        block_on(self.refresh(max_age, timeout))
+    }
+}
+
+/// # Reading flags
+impl Client {
+    /// Returns a flag's value for a context.
+    ///
+    /// This never fails, and waits only if it needs a [store](crate::stores). It gives the flag's
+    /// default if there are no flags yet, or the flag is missing or malformed, or its value does
+    /// not fit `T`. An integer type takes any number in its range, cut toward zero.
+    ///
+    /// ```
+    /// use flagkeel::{Client, Context, Flag};
+    ///
+    /// const PAGE_SIZE: Flag<u32> = Flag::new("page-size", || 20);
+    ///
+    /// fn page_size(client: &Client, user: &Context) -> u32 {
+    ///     client.get(&PAGE_SIZE, user)
+    /// }
+    /// ```
+    #[inline]
+    pub fn get<T: DeserializeOwned + Serialize>(&self, flag: &Flag<T>, context: &Context) -> T {
+        let (reader, request) = (&self.reader, Request::new("get", flag.key, context));
+        reader
+            .read_or_else(
+                &reader.snapshot(Need::Flag(request.key)),
+                request,
+                flag.default,
+            )
+            .0
+    }
+
+    /// Like [`get`](Self::get), for a key that is known only at run time.
+    #[inline]
+    pub fn variation<T: DeserializeOwned + Serialize>(
+        &self,
+        key: &str,
+        context: &Context,
+        default: T,
+    ) -> T {
+        let (reader, request) = (&self.reader, Request::new("variation", key, context));
+        reader
+            .read_or(&reader.snapshot(Need::Flag(request.key)), request, default)
+            .0
+    }
+
+    /// Like [`get`](Self::get), and also says how the value was reached.
+    pub fn detail<T: DeserializeOwned + Serialize>(
+        &self,
+        flag: &Flag<T>,
+        context: &Context,
+    ) -> Detail<T> {
+        let request = Request::new("detail", flag.key, context).with_reason();
+        let snapshot = self.reader.snapshot(Need::Flag(request.key));
+        let (value, answer) = self.reader.read_or_else(&snapshot, request, flag.default);
+        answer.detail(value)
+    }
+
+    /// Like [`variation`](Self::variation), and also says how the value was reached.
+    pub fn variation_detail<T: DeserializeOwned + Serialize>(
+        &self,
+        key: &str,
+        context: &Context,
+        default: T,
+    ) -> Detail<T> {
+        let request = Request::new("variation_detail", key, context).with_reason();
+        let snapshot = self.reader.snapshot(Need::Flag(request.key));
+        let (value, answer) = self.reader.read_or(&snapshot, request, default);
+        answer.detail(value)
+    }
+
+    /// Takes the flags as they are now, for reading with one context.
+    pub fn for_context(&self, context: &Context) -> ContextView {
+        ContextView::new(&self.reader, context)
+    }
+
+    /// Like [`for_context`](Self::for_context), for async code whose client has a
+    /// [store](crate::stores). It does the lookups here, so no read of the view ever blocks.
+    ///
+    /// Without a store it is ready at once.
+    pub async fn for_context_async(&self, context: &Context) -> ContextView {
+        ContextView::looked_up(&self.reader, context).await
+    }
+
+    /// Evaluates every flag for a context. This runs no hooks and records no events.
+    pub fn all_flags(&self, context: &Context, options: AllFlagsOptions) -> AllFlags {
+        self.for_context(context).all_flags(options)
+    }
+
+    /// Reads a migration flag. Returns the stage, and a tracker for one operation at that stage.
+    ///
+    /// A value that is not a stage's name gives `default`.
+    ///
+    /// ```
+    /// use flagkeel::migration::{Operation, Stage};
+    /// use flagkeel::{Client, Context};
+    ///
+    /// fn read(client: &Client, user: &Context) {
+    ///     let (stage, tracker) = client.migration_variation("orders-db", user, Stage::Off);
+    ///     let origin = stage.authoritative();
+    ///     // Read from `origin` here.
+    ///     tracker.invoked(origin);
+    ///     tracker.finish(Operation::Read);
+    /// }
+    /// ```
+    pub fn migration_variation(
+        &self,
+        key: &str,
+        context: &Context,
+        default: Stage,
+    ) -> (Stage, Tracker) {
+        Tracker::start(&self.reader, key, context, default)
+    }
+}
+
+/// # Following changes
+impl Client {
+    /// Streams the key of each flag whose definition changes, or that depends on a flag or segment
+    /// that does. Its value may well be the same.
+    pub fn flag_changes(&self) -> FlagChanges {
+        FlagChanges::new(&self.reader)
+    }
+
+    /// Follows a flag's value for one context.
+    ///
+    /// ```
+    /// use flagkeel::{Client, Context, Flag};
+    ///
+    /// const WORKERS: Flag<usize> = Flag::new("workers", || 4);
+    ///
+    /// async fn follow(client: &Client, service: Context) {
+    ///     let mut workers = client.watch(&WORKERS, service);
+    ///     println!("starting {} workers", workers.current());
+    ///     while let Some(change) = workers.changed().await {
+    ///         println!("going from {} workers to {}", change.old, change.new);
+    ///     }
+    /// }
+    /// ```
+    pub fn watch<T>(&self, flag: &Flag<T>, context: Context) -> Watch<T>
+    where
+        T: DeserializeOwned + Serialize + Clone,
+    {
+        self.watch_variation(flag.key, context, flag.default_value())
+    }
+
+    /// Like [`watch`](Self::watch), for a key that is known only at run time.
+    pub fn watch_variation<T>(&self, key: &str, context: Context, default: T) -> Watch<T>
+    where
+        T: DeserializeOwned + Serialize + Clone,
+    {
+        Watch::new(&self.reader, key, context, default)
+    }
+}
+
+/// # Analytics
+impl Client {
+    /// Sends a context's attributes to analytics. Reading a flag does this too, for a context that
+    /// has not been seen lately.
+    pub fn identify(&self, context: &Context) {
+        if let Some(recorder) = self.reader.recorder() {
+            recorder.identify(context);
+        }
+    }
+
+    /// Records that a context did something, for metrics and experiments. This never waits.
+    pub fn track(&self, event: impl Into<CustomEvent>, context: &Context) {
+        self.reader.track(event.into(), context);
+    }
+}
+
+/// # Operating
+impl Client {
+    /// How the data system is doing now, and how fresh the flags are. It never blocks.
+    pub fn status(&self) -> Status {
+        self.control.board.status()
+    }
+
+    /// The status now, and then after each change.
+    pub fn status_changes(&self) -> StatusChanges {
+        self.control.board.changes()
+    }
+
+    /// What has become of analytics events. All is zero if events are off.
+    pub fn event_stats(&self) -> EventStats {
+        self.control
+            .delivery
+            .as_ref()
+            .map(DeliveryHandle::stats)
+            .unwrap_or_default()
+    }
+
+    /// The hash that lets a browser SDK in secure mode evaluate flags for `context`.
+    pub fn secure_mode_hash(&self, context: &Context) -> String {
+        secure_mode_hash(self.control.key.load().expose(), context)
+    }
+
+    /// Ends every park and retry wait, of sources and of event delivery, and goes back to the
+    /// first synchronizer. Call it when the cause of a failure has been fixed.
+    ///
+    /// A wait that a server asked for, with `Retry-After` or a directive, still holds.
+    pub fn retry_now(&self) {
+        self.expect_attempts();
+        self.command(Command::RetryNow);
+        self.control
+            .delivery
+            .iter()
+            .for_each(DeliveryHandle::retry_now);
+    }
+
+    /// Changes the SDK key, and tries every source again with it at once.
+    ///
+    /// The key may be another environment's, so the flags held are served, but count as stale,
+    /// until a full set arrives. Events not yet delivered are sent with the new key.
+    ///
+    /// # Errors
+    ///
+    /// If the key is empty or cannot be sent in a header. The old one then stays.
+    pub fn set_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
+        let key = SdkKey::parse(sdk_key.as_ref())?;
+        // A secret store that is polled hands over the same key again and again.
+        if **self.control.key.load() == key {
+            return Ok(());
+        }
+        match &self.control.delivery {
+            Some(delivery) => delivery.change_key(&self.control.key, key),
+            None => self.control.key.store(Arc::new(key)),
+        }
+        self.expect_attempts();
+        // At once, so that a `refresh` on the next line does not trust the old flags.
+        self.control.board.update(|facts| {
+            facts.is_for_old_key =
+                matches!(facts.origin, Some(Origin::Source { .. } | Origin::Cache));
+        });
+        self.command(Command::ChangeKey(Arc::clone(&self.control.key)));
+        Ok(())
+    }
+
+    /// Makes a flag give `value` to everyone, in this process, whatever the service says.
+    ///
+    /// It holds from the next read, even if the client has no flags yet. Flags that have this one
+    /// as a prerequisite follow it. [`Detail::is_override`](crate::Detail::is_override) tells of
+    /// it, and overridden reads record no events.
+    pub fn set_override(&self, key: &str, value: impl Into<Value>) {
+        let mut changes = ChangeSet::partial();
+        changes.put(ItemKind::Flag, key, &constant_flag(&value.into()));
+        self.reader.store().edit_overrides(Layer::Code, &changes);
+    }
+
+    /// Takes back a [`set_override`](Self::set_override).
+    pub fn clear_override(&self, key: &str) {
+        let mut changes = ChangeSet::partial();
+        changes.delete(ItemKind::Flag, key, 0);
+        self.reader.store().edit_overrides(Layer::Code, &changes);
+    }
+
+    /// How the big segment store was doing when it was last polled, or `None` if there is none.
+    ///
+    /// It waits only if the first poll is still under way.
+    pub async fn big_segment_store_status(&self) -> Option<BigSegmentStoreStatus> {
+        Some(self.reader.lookups().big_segments.as_ref()?.status().await)
+    }
+
+    /// The first such status, and then each change. A slow listener gets the latest.
+    pub fn big_segment_store_status_changes(
+        &self,
+    ) -> impl Stream<Item = BigSegmentStoreStatus> + Send + Unpin + use<> {
+        let changes = self
+            .reader
+            .lookups()
+            .big_segments
+            .as_ref()
+            .map(|store| store.status_changes());
+        stream::iter(changes).flatten().boxed()
+    }
+}
+
+/// # Closing
+impl Client {
+    /// Sends the events recorded so far, and waits for the service to take them.
+    ///
+    /// # Errors
+    ///
+    /// If they are not all delivered within the [close timeout](crate::ClientBuilder::close_timeout),
+    /// in which case they are kept and retried, or if events were lost since the last flush.
+    pub async fn flush(&self) -> Result<(), FlushError> {
+        let control = &self.control;
+        match &control.delivery {
+            Some(delivery) => {
+                delivery
+                    .flush(control.board.now(), control.close_timeout)
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Like [`flush`](Self::flush), for code that is not async.
+    pub fn flush_blocking(&self) -> Result<(), FlushError> {
+        block_on(self.flush())
+    }
+
+    /// Stops the sources, delivers the last events and writes the cache file, all within the
+    /// [close timeout](crate::ClientBuilder::close_timeout). It closes every clone of this handle.
+    ///
+    /// The flags held can still be read afterwards. Closing twice is fine.
+    ///
+    /// # Errors
+    ///
+    /// If events were lost since the last flush. The client is closed all the same.
+    pub async fn close(&self) -> Result<(), FlushError> {
+        let control = &self.control;
+        control.shutdown.release();
+        within(control.close_timeout, control.finished.released()).await;
+        // The background work does this as it ends, unless the application's code has it stuck.
+        control.board.turn_off(None);
+        self.reader.close();
+        control
+            .delivery
+            .as_ref()
+            .map_or(Ok(()), DeliveryHandle::final_outcome)
+    }
+
+    /// Like [`close`](Self::close), for code that is not async.
+    pub fn close_blocking(&self) -> Result<(), FlushError> {
+        block_on(self.close())
+    }
+}

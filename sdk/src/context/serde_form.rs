@@ -1,0 +1,174 @@
+//! The JSON forms of a context.
+
+use serde::de::Error as _;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::{AttributeRef, Context, ContextBuilder, ContextError, Member, Problem};
+
+type Object = Map<String, Value>;
+
+/// The attributes that the older user form has at its top level.
+const LEGACY_STRINGS: [&str; 7] = [
+    "name",
+    "firstName",
+    "lastName",
+    "email",
+    "country",
+    "avatar",
+    "ip",
+];
+/// Names that the older user form's `custom` object cannot set.
+const NOT_CUSTOM: [&str; 6] = ["kind", "key", "name", "anonymous", "_meta", ""];
+
+/// Compares JSON values the way flags do, where `1` and `1.0` are one number.
+pub(crate) fn same_json(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_json(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            let in_b = |(name, a)| b.get::<String>(name).is_some_and(|b| same_json(a, b));
+            a.len() == b.len() && a.iter().all(in_b)
+        }
+        _ => a == b,
+    }
+}
+
+/// Writes the whole context, private values included, so that it can be read back.
+impl Serialize for Context {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        if let [member] = self.members() {
+            map.serialize_entry("kind", member.kind.as_str())?;
+            write_member(member, &mut map)?;
+        } else {
+            map.serialize_entry("kind", "multi")?;
+            for member in self.members() {
+                map.serialize_entry(member.kind.as_str(), &MemberJson(member))?;
+            }
+        }
+        map.end()
+    }
+}
+
+struct MemberJson<'a>(&'a Member);
+
+impl Serialize for MemberJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        write_member(self.0, &mut map)?;
+        map.end()
+    }
+}
+
+fn write_member<M: SerializeMap>(member: &Member, map: &mut M) -> Result<(), M::Error> {
+    map.serialize_entry("key", member.key())?;
+    if member.anonymous {
+        map.serialize_entry("anonymous", &true)?;
+    }
+    for (name, value) in &member.attributes {
+        map.serialize_entry(name, value)?;
+    }
+    if !member.private.is_empty() {
+        let private: Vec<_> = member.private.iter().map(AttributeRef::as_str).collect();
+        map.serialize_entry("_meta", &json!({ "privateAttributes": private }))?;
+    }
+    Ok(())
+}
+
+impl<'de> Deserialize<'de> for Context {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read_context(Object::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+fn read_context(mut object: Object) -> Result<Context, ContextError> {
+    match object.remove("kind") {
+        None => read_legacy_user(object).map(Context::single),
+        Some(Value::String(kind)) if kind == "multi" => {
+            let members = object.into_iter().map(|(kind, member)| match member {
+                Value::Object(member) => read_member(&kind, member),
+                _ => Err(ContextError::wrong_type(&kind, "an object")),
+            });
+            Context::from_members(members.collect::<Result<_, _>>()?)
+        }
+        Some(Value::String(kind)) => read_member(&kind, object).map(Context::single),
+        Some(_) => Err(ContextError::wrong_type("kind", "a string")),
+    }
+}
+
+fn read_member(kind: &str, mut object: Object) -> Result<Member, ContextError> {
+    if kind.is_empty() {
+        return Err(Problem::BadKind(String::new()).into());
+    }
+    let mut builder = ContextBuilder::new("").kind(kind);
+    let mut meta = take_object(&mut object, "_meta")?;
+    builder.member.private = take_references(&mut meta, "privateAttributes", AttributeRef::new)?;
+    for (name, value) in object {
+        // A member's kind is the name it is filed under, and no rule can refer to an empty name.
+        if name != "kind" && !name.is_empty() {
+            builder.try_set(&name, value)?;
+        }
+    }
+    builder.into_member()
+}
+
+fn read_legacy_user(mut object: Object) -> Result<Member, ContextError> {
+    let mut builder = ContextBuilder::new("");
+    builder.try_set("key", object.remove("key").ok_or(Problem::NoKey)?)?;
+    if let Some(anonymous) = take(&mut object, "anonymous") {
+        builder.try_set("anonymous", anonymous)?;
+    }
+    for (name, value) in take_object(&mut object, "custom")? {
+        if !NOT_CUSTOM.contains(&name.as_str()) {
+            builder.try_set(&name, value)?;
+        }
+    }
+    for name in LEGACY_STRINGS {
+        if let Some(text) = take_string(&mut object, name)? {
+            builder.try_set(name, text)?;
+        }
+    }
+    take_string(&mut object, "secondary")?;
+    builder.member.private =
+        take_references(&mut object, "privateAttributeNames", AttributeRef::literal)?;
+    // This form alone allows an empty key.
+    Ok(builder.into_unchecked_member())
+}
+
+fn take(object: &mut Object, name: &str) -> Option<Value> {
+    object.remove(name).filter(|value| !value.is_null())
+}
+
+fn take_string(object: &mut Object, name: &str) -> Result<Option<Value>, ContextError> {
+    match take(object, name) {
+        Some(value) if !value.is_string() => Err(ContextError::wrong_type(name, "a string")),
+        text => Ok(text),
+    }
+}
+
+fn take_object(object: &mut Object, name: &str) -> Result<Object, ContextError> {
+    match take(object, name) {
+        None => Ok(Object::new()),
+        Some(Value::Object(inner)) => Ok(inner),
+        Some(_) => Err(ContextError::wrong_type(name, "an object")),
+    }
+}
+
+fn take_references(
+    object: &mut Object,
+    name: &str,
+    read: fn(&str) -> AttributeRef,
+) -> Result<Vec<AttributeRef>, ContextError> {
+    let Some(list) = take(object, name) else {
+        return Ok(Vec::new());
+    };
+    list.as_array()
+        .and_then(|list| list.iter().map(|text| text.as_str().map(read)).collect())
+        .ok_or_else(|| ContextError::wrong_type(name, "a list of strings"))
+}

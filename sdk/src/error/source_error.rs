@@ -1,0 +1,196 @@
+//! Why an attempt failed.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, StatusCode};
+use serde::Serialize;
+
+use super::FailedResponse;
+use crate::duration::rounded;
+
+/// Messages may quote a server, so they are cut short.
+const MAX_MESSAGE_CHARS: usize = 1000;
+
+/// The broad cause of a [`SourceError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
+pub enum SourceErrorKind {
+    /// The service answered with a failing HTTP status.
+    ErrorResponse,
+    /// The service could not be reached, or the connection broke or timed out.
+    NetworkError,
+    /// What arrived could not be used.
+    InvalidData,
+    /// The cache file or a persistent store failed.
+    StoreError,
+    /// Anything else, such as a panic in a source.
+    Unknown,
+}
+
+/// Why an attempt to get flags, or to deliver events, failed.
+///
+/// Its message is one line with control characters escaped, so it is safe to log.
+#[derive(Clone, Debug)]
+pub struct SourceError {
+    kind: SourceErrorKind,
+    message: Arc<str>,
+    pub(crate) response: Option<Arc<FailedResponse>>,
+    /// Set where it is not the retry policy's to judge.
+    pub(crate) severity: Option<Severity>,
+    pub(crate) circumstance: Circumstance,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Severity {
+    /// Worth another try soon.
+    Normal,
+    /// The source is parked.
+    Unexpected,
+}
+
+/// What the schedule and the status need to know beyond the kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Circumstance {
+    Ordinary,
+    /// The response timeout passed.
+    SlowResponse,
+    /// A stream had been dead for this long when it was given up.
+    SilentFor(Duration),
+    /// The server ended a stream in good order, which is not worth reporting.
+    Goodbye,
+}
+
+impl SourceError {
+    /// The service could not be reached, or the connection broke.
+    pub fn network(message: impl fmt::Display) -> Self {
+        Self::new(SourceErrorKind::NetworkError, message)
+    }
+
+    /// What arrived could not be used.
+    pub fn invalid_data(message: impl fmt::Display) -> Self {
+        Self::new(SourceErrorKind::InvalidData, message)
+    }
+
+    /// The service answered with a failing status. The retry policy reads all three parts.
+    pub fn response(status: StatusCode, headers: HeaderMap, body: impl Into<Vec<u8>>) -> Self {
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => " (check the SDK key)",
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED => " (check the proxy's user and password)",
+            _ => "",
+        };
+        let response =
+            FailedResponse::new(status.as_u16(), headers, body.into(), SystemTime::now());
+        let error = Self::new(
+            SourceErrorKind::ErrorResponse,
+            format_args!("HTTP {status}{hint}"),
+        );
+        Self {
+            response: Some(Arc::new(response)),
+            ..error
+        }
+    }
+
+    /// A failure that trying again soon will not mend. The source is parked.
+    pub fn terminal(message: impl fmt::Display) -> Self {
+        Self::new(SourceErrorKind::Unknown, message).judged(Severity::Unexpected)
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> SourceErrorKind {
+        self.kind
+    }
+
+    /// The HTTP status, if there was a response.
+    pub fn status_code(&self) -> Option<u16> {
+        self.response.as_ref().map(|response| response.status)
+    }
+
+    pub(crate) fn new(kind: SourceErrorKind, message: impl fmt::Display) -> Self {
+        let message = one_line(message);
+        Self {
+            kind,
+            message,
+            response: None,
+            severity: None,
+            circumstance: Circumstance::Ordinary,
+        }
+    }
+
+    pub(crate) fn slow_response(timeout: Duration) -> Self {
+        Self::network(format_args!("no answer within {}", rounded(timeout)))
+            .under(Circumstance::SlowResponse)
+    }
+
+    pub(crate) fn under(self, circumstance: Circumstance) -> Self {
+        Self {
+            circumstance,
+            ..self
+        }
+    }
+
+    pub(crate) fn judged(self, severity: Severity) -> Self {
+        Self {
+            severity: Some(severity),
+            ..self
+        }
+    }
+
+    /// Puts `context` in front of the message.
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        Self {
+            message: one_line(format_args!("{context}: {}", self.message)),
+            ..self
+        }
+    }
+
+    /// Puts `note` behind the message.
+    pub(crate) fn noting(self, note: impl fmt::Display) -> Self {
+        Self {
+            message: one_line(format_args!("{}; {note}", self.message)),
+            ..self
+        }
+    }
+}
+
+impl fmt::Display for SourceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for SourceError {}
+
+impl PartialEq for SourceError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.message) == (other.kind, &other.message)
+    }
+}
+
+/// An error followed by its causes, since the outermost rarely says what went wrong.
+pub(crate) fn with_causes(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// Text from outside, made fit for a log line.
+pub(crate) fn one_line(text: impl fmt::Display) -> Arc<str> {
+    let mut line = String::new();
+    for character in text.to_string().chars().take(MAX_MESSAGE_CHARS) {
+        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line.into()
+}

@@ -1,0 +1,273 @@
+//! The settings of analytics events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+use super::run::Timing;
+use super::sender::Sender;
+use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
+use crate::context::AttributeRef;
+use crate::duration::FOREVER;
+use crate::error::positive;
+use crate::error::{ConfigError, ensure};
+use crate::events::{Recorder, RecorderSettings};
+use crate::http::{Service, UrlSetting};
+use crate::logging;
+use crate::retry::{Action, Doubling, Filter, Retrier, RetryPolicy};
+use crate::sdk_key::SdkKey;
+use crate::sources::SharedParts;
+
+const MIN_DIAGNOSTIC_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What analytics events are sent, and how.
+///
+/// ```
+/// use flagkeel::Events;
+///
+/// let events = Events::new().private_attributes(["email", "/address/street"]).gzip(true);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Events {
+    is_on: bool,
+    base_url: Option<UrlSetting>,
+    recorder: RecorderSettings,
+    flush_interval: Duration,
+    context_keys_flush_interval: Duration,
+    gzip: bool,
+    diagnostics: bool,
+    diagnostic_interval: Duration,
+    retry_delay: Option<Duration>,
+    park_delay: Option<Duration>,
+    retry: RetryPolicy,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self {
+            is_on: true,
+            base_url: None,
+            recorder: RecorderSettings::default(),
+            flush_interval: Duration::from_secs(5),
+            context_keys_flush_interval: Duration::from_secs(300),
+            gzip: false,
+            diagnostics: true,
+            diagnostic_interval: Duration::from_secs(900),
+            retry_delay: None,
+            park_delay: None,
+            retry: RetryPolicy::new(),
+        }
+    }
+}
+
+impl Events {
+    /// The default settings: events are on.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Records and sends nothing, diagnostics included.
+    pub fn off() -> Self {
+        Self {
+            is_on: false,
+            ..Self::default()
+        }
+    }
+
+    /// Sends events to this service in place of the client's.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(UrlSetting::new(url));
+        self
+    }
+
+    /// How many events may wait to be sent. Later ones are dropped and counted; the counts in the
+    /// summary never are. The default is 10,000.
+    pub fn capacity(mut self, events: usize) -> Self {
+        self.recorder.capacity = events;
+        self
+    }
+
+    /// How often events are sent. The default is 5 seconds.
+    pub fn flush_interval(mut self, interval: Duration) -> Self {
+        self.flush_interval = interval;
+        self
+    }
+
+    /// How many contexts are remembered, so that each is described once. 0 describes a context on
+    /// every call. The default is 1,000.
+    pub fn context_keys_capacity(mut self, contexts: usize) -> Self {
+        self.recorder.context_keys_capacity = contexts;
+        self
+    }
+
+    /// How often those contexts are forgotten. The default is 5 minutes.
+    pub fn context_keys_flush_interval(mut self, interval: Duration) -> Self {
+        self.context_keys_flush_interval = interval;
+        self
+    }
+
+    /// Sends no attribute of any context but its kind, its key and whether it is anonymous.
+    pub fn all_attributes_private(mut self, on: bool) -> Self {
+        self.recorder.all_attributes_private = on;
+        self
+    }
+
+    /// Never sends these attributes, of any context. Each is a name, or a path such as
+    /// `/address/street`.
+    pub fn private_attributes(
+        mut self,
+        references: impl IntoIterator<Item = impl Into<AttributeRef>>,
+    ) -> Self {
+        self.recorder
+            .private_attributes
+            .extend(references.into_iter().map(Into::into));
+        self
+    }
+
+    /// Leaves anonymous contexts out of `index` and `identify` events.
+    pub fn omit_anonymous_contexts(mut self, on: bool) -> Self {
+        self.recorder.omit_anonymous_contexts = on;
+        self
+    }
+
+    /// Compresses requests. It is off by default, since not every relay reads them.
+    pub fn gzip(mut self, on: bool) -> Self {
+        self.gzip = on;
+        self
+    }
+
+    /// Whether to send diagnostic events, which describe the SDK's settings and health. They are
+    /// on by default.
+    pub fn diagnostics(mut self, on: bool) -> Self {
+        self.diagnostics = on;
+        self
+    }
+
+    /// How often to send them. It is raised to 1 minute; the default is 15.
+    pub fn diagnostic_interval(mut self, interval: Duration) -> Self {
+        self.diagnostic_interval = interval;
+        self
+    }
+
+    /// Delivery's own [`Timers::retry_delay`](crate::Timers::retry_delay).
+    pub fn retry_delay(mut self, delay: Duration) -> Self {
+        self.retry_delay = Some(delay);
+        self
+    }
+
+    /// Delivery's own [`Timers::park_delay`](crate::Timers::park_delay).
+    pub fn park_delay(mut self, delay: Duration) -> Self {
+        self.park_delay = Some(delay);
+        self
+    }
+
+    /// How to respond when a delivery fails. Unless a filter here says otherwise, 413 makes the
+    /// batch smaller.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.retry = policy;
+        self
+    }
+
+    pub(crate) fn build(
+        self,
+        parts: &mut SharedParts,
+        key: &Arc<ArcSwap<SdkKey>>,
+        setup: Setup,
+    ) -> Result<Option<Pipeline>, ConfigError> {
+        if !self.is_on {
+            return Ok(None);
+        }
+        self.check()?;
+        let mut url = |path| {
+            parts
+                .endpoints
+                .url("events", Service::Events, self.base_url.as_ref(), path)
+        };
+        let sender = Sender {
+            bulk_url: url("/bulk")?,
+            diagnostic_url: url("/diagnostic")?,
+            http: parts.http()?,
+            key: Arc::clone(key),
+            gzip: self.gzip,
+            timeout: parts.timers.response_timeout,
+        };
+        let timing = Timing {
+            flush: positive("flush_interval", self.flush_interval)?,
+            forget_contexts: positive(
+                "context_keys_flush_interval",
+                self.context_keys_flush_interval,
+            )?,
+            has_timers: !setup.is_on_demand,
+        };
+        let recorder = Arc::new(Recorder::new(self.recorder.clone()));
+        let (delivery_loop, handle) = DeliveryLoop::new(
+            recorder,
+            sender.clone(),
+            self.retrier(parts)?,
+            parts.jitter.fork(),
+            timing,
+        );
+        let diagnostics = (self.diagnostics && timing.has_timers).then(|| {
+            let interval = self.checked_diagnostic_interval();
+            let configuration = setup.describe(parts, &self.recorder, timing, interval);
+            Diagnostics::new(sender, handle.clone(), parts, configuration, interval)
+        });
+        Ok(Some(Pipeline {
+            handle,
+            delivery_loop,
+            diagnostics,
+        }))
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        ensure(
+            self.recorder.capacity > 0,
+            "`capacity` is 0; set it to 1 or more, or use `Events::off`",
+        )?;
+        self.retry.check()?;
+        // A reference that names nothing would let the attribute out.
+        self.recorder.private_attributes.iter().try_for_each(|reference| {
+            ensure(
+                reference.is_valid(),
+                format_args!(
+                    "the private attribute {reference:?} is neither a name nor a path; in a path, \
+                     leave no part empty, and write `~` as `~0` and `/` as `~1`"
+                ),
+            )
+        })
+    }
+
+    fn retrier(&self, parts: &SharedParts) -> Result<Retrier, ConfigError> {
+        let timers = &parts.timers;
+        let retry = positive(
+            "retry_delay",
+            self.retry_delay.unwrap_or(timers.retry_delay),
+        )?;
+        let park = positive("park_delay", self.park_delay.unwrap_or(timers.park_delay))?;
+        Ok(Retrier::new(
+            self.retry
+                .clone()
+                .filter(Filter::new(Action::ReducePageSize).status([413])),
+            Doubling::new(retry, timers.max_retry_delay),
+            Doubling::new(park, timers.max_park_delay),
+        ))
+    }
+
+    fn checked_diagnostic_interval(&self) -> Duration {
+        if self.diagnostic_interval < MIN_DIAGNOSTIC_INTERVAL {
+            logging::warn!("`diagnostic_interval` is raised to 1 minute");
+        }
+        self.diagnostic_interval
+            .clamp(MIN_DIAGNOSTIC_INTERVAL, FOREVER)
+    }
+}
+
+/// Event delivery, ready to run.
+#[derive(Debug)]
+pub(crate) struct Pipeline {
+    pub(crate) handle: DeliveryHandle,
+    pub(crate) delivery_loop: DeliveryLoop,
+    pub(crate) diagnostics: Option<Diagnostics>,
+}

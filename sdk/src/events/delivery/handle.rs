@@ -1,0 +1,182 @@
+//! The application's side of delivery: flushing, and the counters.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::outbox::Totals;
+use crate::error::SourceError;
+use crate::events::Recorder;
+use crate::runtime::within;
+use crate::sdk_key::SdkKey;
+
+/// Counts of what has been asked for, so that any number of requests takes no room.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Asked {
+    pub(super) flushes: u64,
+    pub(super) retries: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Progress {
+    pub(super) totals: Totals,
+    pub(super) waiting_events: usize,
+    /// The last flush that delivery has heard of.
+    pub(super) seen_flush: u64,
+    pub(super) settled_flush: u64,
+    pub(super) held_until: Option<Instant>,
+    pub(super) is_parked: bool,
+    pub(super) last_error: Option<SourceError>,
+    pub(super) last_batch_size: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DeliveryHandle {
+    pub(crate) recorder: Arc<Recorder>,
+    requests: watch::Sender<Asked>,
+    pub(super) progress: watch::Receiver<Progress>,
+    /// How many drops a flush or close has told of already.
+    reported_drops: Arc<AtomicU64>,
+}
+
+impl DeliveryHandle {
+    pub(super) fn new(
+        recorder: Arc<Recorder>,
+        requests: watch::Sender<Asked>,
+        progress: watch::Receiver<Progress>,
+    ) -> Self {
+        Self {
+            recorder,
+            requests,
+            progress,
+            reported_drops: Arc::default(),
+        }
+    }
+
+    pub(crate) fn stats(&self) -> EventStats {
+        let progress = self.progress.borrow();
+        EventStats {
+            sent: progress.totals.events_sent,
+            evaluations_sent: progress.totals.evaluations_sent,
+            dropped: progress.totals.dropped + self.recorder.dropped(),
+            awaiting_delivery: progress.waiting_events as u64,
+            is_parked: progress.is_parked,
+        }
+    }
+
+    pub(crate) fn retry_now(&self) {
+        self.requests.send_modify(|requests| requests.retries += 1);
+    }
+
+    /// Makes `key` the `current` one.
+    pub(crate) fn change_key(&self, current: &ArcSwap<SdkKey>, key: SdkKey) {
+        current.store(Arc::new(key));
+        self.recorder.forget_contexts();
+        self.retry_now();
+    }
+
+    pub(crate) async fn flush(&self, now: Instant, limit: Duration) -> Result<(), FlushError> {
+        let known_drops = self.reported_drops.load(Ordering::Relaxed);
+        let mut flush = 0;
+        self.requests.send_modify(|requests| {
+            requests.flushes += 1;
+            flush = requests.flushes;
+        });
+        let is_decided = |progress: &Progress| {
+            // A wait that was published before this flush may since have been ended.
+            let is_held = progress.held_until.is_some_and(|end| end > now + limit);
+            progress.settled_flush >= flush || (is_held && progress.seen_flush >= flush)
+        };
+        let mut progress = self.progress.clone();
+        within(limit, async { drop(progress.wait_for(is_decided).await) }).await;
+        self.outcome(flush, known_drops)
+    }
+
+    /// How things stand once the client has closed.
+    pub(crate) fn final_outcome(&self) -> Result<(), FlushError> {
+        self.outcome(u64::MAX, self.reported_drops.load(Ordering::Relaxed))
+    }
+
+    fn outcome(&self, flush: u64, known_drops: u64) -> Result<(), FlushError> {
+        let Progress {
+            settled_flush,
+            last_error,
+            ..
+        } = self.progress.borrow().clone();
+        let all_drops = self.stats().dropped;
+        self.reported_drops.fetch_max(all_drops, Ordering::Relaxed);
+        let (dropped, is_pending) = (all_drops.saturating_sub(known_drops), settled_flush < flush);
+        if dropped == 0 && !is_pending {
+            return Ok(());
+        }
+        Err(FlushError {
+            dropped,
+            is_pending,
+            cause: last_error,
+        })
+    }
+}
+
+/// What has become of analytics events since the client started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EventStats {
+    /// Events that the service has taken, summaries aside.
+    pub sent: u64,
+    /// Evaluations counted in the summaries that the service has taken.
+    pub evaluations_sent: u64,
+    /// Events, and evaluations of summaries, that are lost.
+    pub dropped: u64,
+    /// Events that have been collected for sending and not yet taken.
+    pub awaiting_delivery: u64,
+    /// Whether delivery is sitting out a park.
+    pub is_parked: bool,
+}
+
+/// Not every event was delivered.
+#[derive(Clone, Debug)]
+pub struct FlushError {
+    dropped: u64,
+    is_pending: bool,
+    cause: Option<SourceError>,
+}
+
+impl FlushError {
+    /// How many events have been lost since the last `flush` or `close` returned.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    /// Whether events are still waiting. Until the client closes, they are kept and sent again.
+    pub fn is_pending(&self) -> bool {
+        self.is_pending
+    }
+
+    /// Why delivery is failing, if it is.
+    pub fn last_error(&self) -> Option<&SourceError> {
+        self.cause.as_ref()
+    }
+}
+
+impl fmt::Display for FlushError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.dropped, self.is_pending) {
+            (0, _) => f.write_str("events were not delivered in time")?,
+            (1, false) => f.write_str("1 event was lost")?,
+            (dropped, false) => write!(f, "{dropped} events were lost")?,
+            (dropped, true) => write!(f, "events were not delivered in time, and {dropped} lost")?,
+        }
+        self.cause
+            .iter()
+            .try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+impl std::error::Error for FlushError {}

@@ -1,0 +1,15 @@
+//! Getting recorded events to the service, and losing none that could be kept.
+
+mod diagnostics;
+mod event_settings;
+mod handle;
+mod outbox;
+mod run;
+mod sender;
+
+pub(crate) use self::diagnostics::{Diagnostics, Setup};
+pub use self::event_settings::Events;
+pub(crate) use self::event_settings::Pipeline;
+pub(crate) use self::handle::DeliveryHandle;
+pub use self::handle::{EventStats, FlushError};
+pub(crate) use self::run::DeliveryLoop;

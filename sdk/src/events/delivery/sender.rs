@@ -1,0 +1,87 @@
+//! Posting to the events service.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use arc_swap::ArcSwap;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method};
+use reqwest::{Request, Url};
+use uuid::Uuid;
+
+use crate::error::SourceError;
+use crate::http::Http;
+use crate::runtime::compute;
+use crate::sdk_key::SdkKey;
+
+/// The slowest upload that is waited for, on top of the response timeout.
+const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
+
+#[derive(Clone, Debug)]
+pub(super) struct Sender {
+    pub(super) http: Http,
+    pub(super) bulk_url: Url,
+    pub(super) diagnostic_url: Url,
+    pub(super) key: Arc<ArcSwap<SdkKey>>,
+    pub(super) gzip: bool,
+    pub(super) timeout: Duration,
+}
+
+impl Sender {
+    /// Gives the time by the service's clock, if it says.
+    pub(super) async fn post_events(
+        &self,
+        id: Uuid,
+        json: Vec<u8>,
+    ) -> Result<Option<SystemTime>, SourceError> {
+        let id = HeaderValue::try_from(id.to_string()).map_err(SourceError::terminal)?;
+        let mut headers = HeaderMap::new();
+        headers.insert("x-launchdarkly-event-schema", HeaderValue::from_static("4"));
+        headers.insert("x-launchdarkly-payload-id", id);
+        self.post(&self.bulk_url, headers, json).await
+    }
+
+    pub(super) async fn post_diagnostic(&self, json: Vec<u8>) -> Result<(), SourceError> {
+        self.post(&self.diagnostic_url, HeaderMap::new(), json)
+            .await
+            .map(drop)
+    }
+
+    async fn post(
+        &self,
+        url: &Url,
+        mut headers: HeaderMap,
+        mut body: Vec<u8>,
+    ) -> Result<Option<SystemTime>, SourceError> {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.gzip {
+            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            body = compute(body.len(), move || gzip(&body))
+                .await
+                .map_err(SourceError::terminal)?;
+        }
+        let patience =
+            self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        let mut request = Request::new(Method::POST, url.clone());
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(body.into());
+        let reply = self
+            .http
+            .send(request, &self.key.load_full(), patience)
+            .await?
+            .success()
+            .await?;
+        Ok(reply
+            .header("date")
+            .and_then(|date| httpdate::parse_http_date(date).ok()))
+    }
+}
+
+fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}

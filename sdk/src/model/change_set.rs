@@ -1,0 +1,116 @@
+//! What a source hands to the store: flags and segments, still as JSON.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+/// The two kinds of item that a flag service delivers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ItemKind {
+    /// A feature flag.
+    Flag,
+    /// A set of contexts that flags can target.
+    Segment,
+}
+
+impl fmt::Display for ItemKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Flag => "flag",
+            Self::Segment => "segment",
+        })
+    }
+}
+
+/// Changes that are applied in order, and that readers see all at once or not at all.
+#[derive(Clone, Debug)]
+pub struct ChangeSet {
+    pub(crate) replaces_all: bool,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) selector: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) kind: ItemKind,
+    pub(crate) key: String,
+    pub(crate) effect: Effect,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Effect {
+    /// Stores the item. One with `"deleted": true` stays as a tombstone that keeps its version.
+    Put(Box<RawValue>),
+    /// Removes the item and leaves nothing in memory. The version is for persistent stores.
+    Delete { version: u64 },
+}
+
+/// What stands for a deleted item, so that its version is remembered.
+pub(crate) fn tombstone(key: &str, version: u64) -> Value {
+    json!({"key": key, "version": version, "deleted": true})
+}
+
+impl ChangeSet {
+    /// Starts a set that replaces everything the client holds.
+    #[must_use]
+    pub fn full() -> Self {
+        Self {
+            replaces_all: true,
+            changes: Vec::new(),
+            selector: None,
+        }
+    }
+
+    /// Starts a set that edits what the client holds.
+    #[must_use]
+    pub fn partial() -> Self {
+        Self {
+            replaces_all: false,
+            ..Self::full()
+        }
+    }
+
+    /// Adds or replaces a flag or segment, given in its wire format.
+    pub fn put(&mut self, kind: ItemKind, key: impl Into<String>, item: &Value) {
+        // Writing a `Value` cannot fail; were it to, the null would show as an undecodable item.
+        let json = to_raw_value(item).unwrap_or_default();
+        self.put_raw(kind, key, json);
+    }
+
+    /// Like [`put`](Self::put), for an item that is already JSON text.
+    pub fn put_raw(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<RawValue>) {
+        self.changes.push(Change {
+            kind,
+            key: key.into(),
+            effect: Effect::Put(item),
+        });
+    }
+
+    /// Removes a flag or segment. `version` is that of the deletion.
+    pub fn delete(&mut self, kind: ItemKind, key: impl Into<String>, version: u64) {
+        self.changes.push(Change {
+            kind,
+            key: key.into(),
+            effect: Effect::Delete { version },
+        });
+    }
+
+    /// Names the data that this set leaves the client holding, so that a source can resume from it.
+    ///
+    /// A set without a selector clears the one held.
+    pub fn set_selector(&mut self, selector: impl Into<String>) {
+        self.selector = Some(selector.into()).filter(|selector| !selector.is_empty());
+    }
+
+    /// How much JSON there is to compile.
+    pub(crate) fn byte_size(&self) -> usize {
+        let size = |change: &Change| match &change.effect {
+            Effect::Put(json) => json.get().len(),
+            Effect::Delete { .. } => change.key.len(),
+        };
+        self.changes.iter().map(size).sum()
+    }
+}

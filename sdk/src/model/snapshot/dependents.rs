@@ -1,0 +1,109 @@
+//! Who refers to each flag and segment, so that a change can be followed without a scan.
+
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+
+use super::trie::Trie;
+use crate::model::ItemKind;
+use crate::model::Key;
+
+/// References between items, looked up from the item referred to, which need not exist.
+#[derive(Clone, Default)]
+pub(crate) struct Dependents(ByKind<Referrers>);
+
+/// The items that refer to one item.
+#[derive(Clone)]
+struct Referrers {
+    of: Key,
+    keys: ByKind<Key>,
+}
+
+impl AsRef<Key> for Referrers {
+    fn as_ref(&self) -> &Key {
+        &self.of
+    }
+}
+
+impl Dependents {
+    pub(super) fn link(&mut self, (kind, key): (ItemKind, &Key), to: (ItemKind, &Key)) {
+        self.edit(to, |users| {
+            users.of_mut(kind).insert(Arc::new(key.clone()));
+        });
+    }
+
+    pub(super) fn unlink(&mut self, (kind, key): (ItemKind, &Key), from: (ItemKind, &Key)) {
+        self.edit(from, |users| {
+            users.of_mut(kind).remove(key);
+        });
+    }
+
+    fn edit(&mut self, (kind, key): (ItemKind, &Key), edit: impl FnOnce(&mut ByKind<Key>)) {
+        let table = self.0.of_mut(kind);
+        let mut users = table.remove(key).unwrap_or_else(|| {
+            Arc::new(Referrers {
+                of: key.clone(),
+                keys: ByKind::default(),
+            })
+        });
+        edit(&mut Arc::make_mut(&mut users).keys);
+        if !(users.keys.flags.is_empty() && users.keys.segments.is_empty()) {
+            table.insert(users);
+        }
+    }
+
+    /// The flags among `changed`, and then those that depend on any of it, each once.
+    pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+        let mut seen = HashSet::with_capacity(changed.len());
+        let changed = changed.iter().map(|(kind, key)| (*kind, key));
+        let mut reached: Vec<_> = changed.filter(|item| seen.insert(*item)).collect();
+        let mut next = 0;
+        while let Some(&(kind, key)) = reached.get(next) {
+            if let Some(users) = self.0.of(kind).get(key) {
+                let flags = users.keys.flags.iter().map(|key| (ItemKind::Flag, &**key));
+                let segments = users
+                    .keys
+                    .segments
+                    .iter()
+                    .map(|key| (ItemKind::Segment, &**key));
+                reached.extend(flags.chain(segments).filter(|item| seen.insert(*item)));
+            }
+            next += 1;
+        }
+        let flags = reached
+            .into_iter()
+            .filter(|(kind, _)| *kind == ItemKind::Flag);
+        flags.map(|(_, key)| key.clone()).collect()
+    }
+}
+
+#[derive(Clone)]
+struct ByKind<V> {
+    flags: Trie<V>,
+    segments: Trie<V>,
+}
+
+impl<V> ByKind<V> {
+    fn of(&self, kind: ItemKind) -> &Trie<V> {
+        match kind {
+            ItemKind::Flag => &self.flags,
+            ItemKind::Segment => &self.segments,
+        }
+    }
+
+    fn of_mut(&mut self, kind: ItemKind) -> &mut Trie<V> {
+        match kind {
+            ItemKind::Flag => &mut self.flags,
+            ItemKind::Segment => &mut self.segments,
+        }
+    }
+}
+
+impl<V> Default for ByKind<V> {
+    fn default() -> Self {
+        Self {
+            flags: Trie::Empty,
+            segments: Trie::Empty,
+        }
+    }
+}

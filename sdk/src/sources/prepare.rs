@@ -1,0 +1,176 @@
+//! A source made ready to run, and what making one takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Url;
+
+use super::{DynSource, Source, StreamLog};
+use crate::callback::Callback;
+use crate::duration::rounded;
+use crate::error::positive;
+use crate::error::{ConfigError, ensure};
+use crate::http::{Endpoints, Http, HttpSettings, Identity};
+use crate::logging;
+use crate::retry::timers::Timers;
+use crate::retry::{Doubling, Jitter, Retrier, RetryPolicy};
+
+#[derive(Debug)]
+pub(crate) struct PreparedSource {
+    pub(crate) source: Callback<dyn DynSource>,
+    pub(crate) spec: SourceSpec,
+}
+
+/// All that the schedule knows of a source.
+#[derive(Clone, Debug)]
+pub(crate) struct SourceSpec {
+    pub(crate) name: Arc<str>,
+    pub(crate) pace: Pace,
+    pub(crate) kind: SourceKind,
+    /// Sources with the same endpoint share the waits that its server asks for.
+    pub(crate) endpoint: Option<Url>,
+    pub(crate) retrier: Retrier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Stream { reset_threshold: Duration },
+    Poll { interval: Duration },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SourceKind {
+    Fdv2,
+    Fdv1,
+    File,
+    Other,
+}
+
+/// A source's own timers, where they differ from the data system's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct OwnTimers {
+    pub(super) retry_delay: Option<Duration>,
+    pub(super) max_retry_delay: Option<Duration>,
+    pub(super) park_delay: Option<Duration>,
+    pub(super) reset_threshold: Option<Duration>,
+}
+
+/// The client's shared parts, from which its components are built.
+#[derive(Debug)]
+pub(crate) struct SharedParts {
+    pub(crate) endpoints: Endpoints,
+    pub(crate) http_settings: HttpSettings,
+    pub(crate) identity: Identity,
+    pub(crate) timers: Timers,
+    /// Comes after each source's own policy.
+    pub(crate) shared_policy: RetryPolicy,
+    pub(crate) stream_log: StreamLog,
+    /// Each component takes a fork of it.
+    pub(crate) jitter: Jitter,
+    http: Option<Http>,
+}
+
+impl SharedParts {
+    pub(crate) fn new(
+        endpoints: Endpoints,
+        http_settings: HttpSettings,
+        identity: Identity,
+        jitter: Jitter,
+    ) -> Self {
+        Self {
+            endpoints,
+            http_settings,
+            identity,
+            timers: Timers::default(),
+            shared_policy: RetryPolicy::new(),
+            stream_log: StreamLog::default(),
+            jitter,
+            http: None,
+        }
+    }
+
+    /// Built on first use, so that a client without a network does not load certificates.
+    pub(crate) fn http(&mut self) -> Result<Http, ConfigError> {
+        let http = match self.http.take() {
+            Some(http) => http,
+            None => self.http_settings.build(&self.identity)?,
+        };
+        Ok(self.http.insert(http).clone())
+    }
+
+    /// The interval for a source that polls a service.
+    pub(super) fn poll_interval(&self, wanted: Option<Duration>) -> Duration {
+        const DEFAULT: Duration = Duration::from_secs(30);
+        let least = self.timers.min_poll_interval;
+        if let Some(wanted) = wanted.filter(|wanted| *wanted < least) {
+            logging::warn!(
+                "the poll interval {} is raised to {}; for a service of your own, lower \
+                 `min_poll_interval`",
+                rounded(wanted),
+                rounded(least),
+            );
+        }
+        wanted.unwrap_or(DEFAULT).max(least)
+    }
+
+    /// The prepared of a source that has no pages.
+    pub(super) fn prepare(
+        &self,
+        source: impl Source,
+        own: OwnTimers,
+    ) -> Result<PreparedSource, ConfigError> {
+        ensure(
+            !source.retry_policy().reduces_pages() && !self.shared_policy.reduces_pages(),
+            "a filter gives `ReducePageSize`, but this source has no pages; \
+             move the filter to the policy of a `Paged` source",
+        )?;
+        self.prepare_paged(source, own)
+    }
+
+    pub(super) fn prepare_paged(
+        &self,
+        source: impl Source,
+        own: OwnTimers,
+    ) -> Result<PreparedSource, ConfigError> {
+        let timers = &self.timers;
+        let or = |setting, own: Option<Duration>, shared| positive(setting, own.unwrap_or(shared));
+        let policy = source.retry_policy().include(self.shared_policy.clone());
+        policy.check()?;
+        let retry = Doubling::new(
+            or("retry_delay", own.retry_delay, timers.retry_delay)?,
+            own.max_retry_delay.unwrap_or(timers.max_retry_delay),
+        );
+        let park = or("park_delay", own.park_delay, timers.park_delay)?;
+        let pace = match source.poll_interval() {
+            Some(interval) => Pace::Poll {
+                interval: positive("interval", interval)?,
+            },
+            None => Pace::Stream {
+                reset_threshold: or(
+                    "reset_threshold",
+                    own.reset_threshold,
+                    timers.reset_threshold,
+                )?,
+            },
+        };
+        let spec = SourceSpec {
+            name: super::one_line(source.name()),
+            pace,
+            kind: SourceKind::Other,
+            endpoint: None,
+            retrier: Retrier::new(policy, retry, Doubling::new(park, timers.max_park_delay)),
+        };
+        Ok(PreparedSource {
+            source: Callback(Arc::new(source)),
+            spec,
+        })
+    }
+}
+
+impl PreparedSource {
+    pub(super) fn of(mut self, kind: SourceKind, endpoint: Option<Url>) -> Self {
+        self.spec.kind = kind;
+        self.spec.endpoint = endpoint;
+        self
+    }
+}

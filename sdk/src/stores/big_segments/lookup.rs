@@ -1,0 +1,209 @@
+//! Looking memberships up, and watching how fresh the store is.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::join_all;
+use futures_util::{Stream, stream};
+use lru::LruCache;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::{BigSegmentStoreStatus, BigSegments};
+use crate::context::Context;
+use crate::error::ConfigError;
+use crate::error::one_line;
+use crate::error::positive;
+use crate::eval::{BigSegmentLookup, BigSegmentsStatus, LookupResult};
+use crate::logging;
+use crate::runtime::{block_on, within};
+use crate::stores::worker::Worker;
+
+/// After a lookup has timed out, reads go without the store for this long, so that a store that
+/// hangs does not hold up every request.
+const REST_AFTER_TIMEOUT: Duration = Duration::from_secs(2);
+
+type InclusionBySegment = Arc<HashMap<String, bool>>;
+
+#[derive(Debug)]
+pub(crate) struct BigSegmentReader {
+    settings: BigSegments,
+    worker: Worker,
+    cache: Option<Mutex<LruCache<String, (InclusionBySegment, Instant)>>>,
+    timed_out_at: Mutex<Option<Instant>>,
+    /// `None` until the first poll has ended.
+    status: watch::Receiver<Option<BigSegmentStoreStatus>>,
+    /// Taken by the task that polls, so that listeners end with it.
+    publisher: Mutex<Option<watch::Sender<Option<BigSegmentStoreStatus>>>>,
+}
+
+impl BigSegmentReader {
+    pub(in crate::stores) fn new(
+        mut settings: BigSegments,
+        worker: Worker,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let checked =
+            |setting, value| positive(setting, value).map_err(|error| error.within("big segments"));
+        settings.poll_interval = checked("poll_interval", settings.poll_interval)?;
+        settings.lookup_timeout = checked("lookup_timeout", settings.lookup_timeout)?;
+        let cache =
+            NonZeroUsize::new(settings.cache_size).map(|size| Mutex::new(LruCache::sparse(size)));
+        let (publisher, status) = watch::channel(None);
+        let publisher = Mutex::new(Some(publisher));
+        Ok(Arc::new(Self {
+            settings,
+            worker,
+            cache,
+            timed_out_at: Mutex::default(),
+            status,
+            publisher,
+        }))
+    }
+
+    /// Polls the store's freshness. Never ends.
+    pub(in crate::stores) async fn watch(&self) {
+        let Some(publisher) = self.publisher.lock().take() else {
+            return;
+        };
+        loop {
+            let synchronized = self.settings.store.last_synchronized().await;
+            let is_stale = |time: &Option<SystemTime>| {
+                time.is_none_or(|time| {
+                    time.elapsed()
+                        .is_ok_and(|age| age >= self.settings.stale_after)
+                })
+            };
+            let status = BigSegmentStoreStatus {
+                is_available: synchronized.is_ok(),
+                is_stale: synchronized.as_ref().is_ok_and(is_stale),
+            };
+            if publisher.send_if_modified(|known| known.replace(status) != Some(status)) {
+                match synchronized {
+                    Err(cause) => {
+                        logging::warn!(cause = %one_line(cause), "the big segment store is failing")
+                    }
+                    Ok(_) if status.is_stale => logging::warn!("the big segment store is stale"),
+                    Ok(_) => logging::info!("the big segment store is up to date"),
+                }
+            }
+            sleep(self.settings.poll_interval).await;
+        }
+    }
+
+    /// The latest status. It waits for the first poll, up to the lookup timeout.
+    pub(crate) async fn status(&self) -> BigSegmentStoreStatus {
+        within(self.settings.lookup_timeout, self.first_poll()).await;
+        self.status.borrow().unwrap_or_default()
+    }
+
+    pub(crate) fn status_changes(&self) -> impl Stream<Item = BigSegmentStoreStatus> + use<> {
+        // The receiver that is cloned has seen nothing, so a status already known is news to it.
+        stream::unfold(self.status.clone(), |mut changes| async {
+            changes.changed().await.ok()?;
+            let status = (*changes.borrow_and_update())?;
+            Some((status, changes))
+        })
+    }
+
+    /// Looks up every key of `context`, without blocking.
+    pub(crate) async fn memberships(self: &Arc<Self>, context: &Context) -> Prefetched {
+        let lookups = context.members().iter().map(|member| async {
+            let key = member.key();
+            let segments = match self.cached(key) {
+                Some(segments) => Some(segments),
+                None => self.look_up(key).await,
+            };
+            (key.to_owned(), self.membership_of(segments))
+        });
+        Prefetched(join_all(lookups).await.into())
+    }
+
+    async fn first_poll(&self) {
+        let _ = self.status.clone().wait_for(Option::is_some).await;
+    }
+
+    fn cached(&self, key: &str) -> Option<InclusionBySegment> {
+        let mut cache = self.cache.as_ref()?.lock();
+        let (segments, asked_at) = cache.get(key)?;
+        (asked_at.elapsed() < self.settings.cache_time).then(|| Arc::clone(segments))
+    }
+
+    async fn look_up(self: &Arc<Self>, key: &str) -> Option<InclusionBySegment> {
+        if self
+            .timed_out_at
+            .lock()
+            .is_some_and(|time| time.elapsed() < REST_AFTER_TIMEOUT)
+        {
+            return None;
+        }
+        let (this, key) = (Arc::clone(self), key.to_owned());
+        let answer = self
+            .worker
+            .ask(self.settings.lookup_timeout, async move {
+                this.fetch(key).await
+            })
+            .await;
+        if answer.is_none() {
+            *self.timed_out_at.lock() = Some(Instant::now());
+        }
+        answer?
+    }
+
+    async fn fetch(&self, key: String) -> Option<InclusionBySegment> {
+        let (asked_at, hash) = (Instant::now(), BASE64_STANDARD.encode(Sha256::digest(&key)));
+        let (found, ()) = tokio::join!(self.settings.store.membership(&hash), self.first_poll());
+        // This can happen on every request, so it is no warning. The reason tells the caller.
+        let found = found
+            .inspect_err(|cause| logging::debug!(?cause, "a big segment lookup failed"))
+            .ok()?;
+        let excluded = found.excluded.into_iter().map(|segment| (segment, false));
+        let segments = Arc::new(
+            excluded
+                .chain(found.included.into_iter().map(|segment| (segment, true)))
+                .collect(),
+        );
+        if let Some(cache) = &self.cache {
+            cache.lock().put(key, (Arc::clone(&segments), asked_at));
+        }
+        Some(segments)
+    }
+
+    fn membership_of(&self, segments: Option<InclusionBySegment>) -> LookupResult {
+        let status = match segments {
+            None => BigSegmentsStatus::StoreError,
+            Some(_) if self.status.borrow().is_some_and(|status| status.is_stale) => {
+                BigSegmentsStatus::Stale
+            }
+            Some(_) => BigSegmentsStatus::Healthy,
+        };
+        LookupResult { status, segments }
+    }
+}
+
+impl BigSegmentLookup for Arc<BigSegmentReader> {
+    fn membership(&self, key: &str) -> LookupResult {
+        self.membership_of(self.cached(key).or_else(|| block_on(self.look_up(key))))
+    }
+}
+
+/// The memberships of one context, looked up in advance.
+#[derive(Clone, Debug)]
+pub(crate) struct Prefetched(Arc<[(String, LookupResult)]>);
+
+impl BigSegmentLookup for Prefetched {
+    fn membership(&self, key: &str) -> LookupResult {
+        let found = self.0.iter().find(|(known, _)| known == key);
+        found.map_or(
+            LookupResult {
+                status: BigSegmentsStatus::StoreError,
+                segments: None,
+            },
+            |(_, found)| found.clone(),
+        )
+    }
+}

@@ -1,0 +1,165 @@
+//! Persistent stores of flags and segments.
+
+mod fetcher;
+mod read_cache;
+mod read_through;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+
+pub(crate) use self::read_cache::Need;
+pub(crate) use self::read_through::StoredFlags;
+pub(super) use self::writer::Writer;
+use super::StoreError;
+use super::worker::{BULK_LIMIT, DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
+use crate::callback::Callback;
+use crate::duration::FOREVER;
+use crate::model::ItemKind;
+
+/// A database that keeps flags and segments as JSON text.
+///
+/// A deleted item stays as a tombstone, `{"key":"k","version":9,"deleted":true}`, which a store
+/// treats like any other item. The futures run on a tokio runtime and must not block.
+pub trait FlagStore: Send + Sync + 'static {
+    /// The JSON under a key.
+    fn get(
+        &self,
+        kind: ItemKind,
+        key: &str,
+    ) -> impl Future<Output = Result<Option<String>, StoreError>> + Send;
+
+    /// Every item, as of one moment if the database can do that.
+    fn get_all(&self) -> impl Future<Output = Result<Vec<StoredItem>, StoreError>> + Send;
+
+    /// Whether a full set has been written, by this process or another.
+    fn is_initialized(&self) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// Replaces everything with `items`, and marks the store as initialized.
+    fn replace_all(
+        &self,
+        items: &[StoredItem],
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
+
+    /// Writes each of `items` whose [version](StoredItem::version) is above that of the one
+    /// stored. Other processes may be writing too.
+    fn upsert(&self, items: &[StoredItem]) -> impl Future<Output = Result<(), StoreError>> + Send;
+}
+
+/// A flag, a segment or a tombstone, as a store keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredItem {
+    /// Flag or segment.
+    pub kind: ItemKind,
+    /// Its key.
+    pub key: String,
+    /// Its wire format, as it was received.
+    pub json: String,
+}
+
+impl StoredItem {
+    /// The version that its JSON has, or 0.
+    pub fn version(&self) -> u64 {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        serde_json::from_str(&self.json).map_or(0, |item: Versioned| item.version)
+    }
+}
+
+/// How a client uses a [`FlagStore`].
+///
+/// With sources, stored flags are served until live ones arrive, provided that the store has been
+/// initialized. With [no sources](crate::DataSystem::custom), every read is from the store.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PersistentStore {
+    store: Callback<dyn DynFlagStore>,
+    pub(super) is_writable: bool,
+    cache_time: Duration,
+    lookup_timeout: Duration,
+}
+
+impl PersistentStore {
+    /// Reads a store that something else, such as a relay, keeps current.
+    pub fn read_only(store: impl FlagStore) -> Self {
+        Self {
+            store: Callback(Arc::new(store)),
+            is_writable: false,
+            cache_time: Duration::from_secs(15),
+            lookup_timeout: DEFAULT_LOOKUP_TIMEOUT,
+        }
+    }
+
+    /// Also writes what the sources deliver, flag files aside, and refills the store if it is emptied.
+    pub fn read_write(store: impl FlagStore) -> Self {
+        Self {
+            is_writable: true,
+            ..Self::read_only(store)
+        }
+    }
+
+    /// How long an answer from the store is used. `Duration::ZERO` asks on every read, and
+    /// `Duration::MAX` only once. The default is 15 seconds.
+    ///
+    /// While the store is failing, its last answers are used however old they are.
+    pub fn cache_time(mut self, time: Duration) -> Self {
+        self.cache_time = time.min(FOREVER);
+        self
+    }
+
+    /// The longest that a read waits for the store. The default is half a second.
+    pub fn lookup_timeout(mut self, timeout: Duration) -> Self {
+        self.lookup_timeout = timeout;
+        self
+    }
+}
+
+type StoreCall<'a, T> = BoxFuture<'a, Result<T, String>>;
+
+/// [`FlagStore`] as a trait object, with each call bounded in time and its panics contained.
+trait DynFlagStore: Send + Sync {
+    fn get<'a>(&'a self, kind: ItemKind, key: &'a str) -> StoreCall<'a, Option<String>>;
+    fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>>;
+    fn is_initialized(&self) -> StoreCall<'_, bool>;
+    fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
+    fn upsert<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
+}
+
+impl<S: FlagStore> DynFlagStore for S {
+    fn get<'a>(&'a self, kind: ItemKind, key: &'a str) -> StoreCall<'a, Option<String>> {
+        Box::pin(guarded(ITEM_LIMIT, async move {
+            FlagStore::get(self, kind, key).await
+        }))
+    }
+
+    fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>> {
+        Box::pin(guarded(BULK_LIMIT, async {
+            FlagStore::get_all(self).await
+        }))
+    }
+
+    fn is_initialized(&self) -> StoreCall<'_, bool> {
+        Box::pin(guarded(ITEM_LIMIT, async {
+            FlagStore::is_initialized(self).await
+        }))
+    }
+
+    fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()> {
+        Box::pin(guarded(BULK_LIMIT, async {
+            FlagStore::replace_all(self, items).await
+        }))
+    }
+
+    fn upsert<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()> {
+        Box::pin(guarded(BULK_LIMIT, async {
+            FlagStore::upsert(self, items).await
+        }))
+    }
+}

@@ -1,0 +1,135 @@
+//! What has been read from a store, and for how long it holds. No I/O.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::model::Item;
+use crate::model::ItemKind;
+use crate::model::Snapshot;
+
+/// Keys can come from requests, so what is remembered of unknown ones is bounded.
+const MAX_MISSES: usize = 10_000;
+
+pub(super) type ItemId = (ItemKind, String);
+
+/// What a read needs from the store.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Need<'a> {
+    /// One flag, and all that it refers to.
+    Flag(&'a str),
+    Everything,
+}
+
+#[derive(Debug)]
+pub(super) struct Cached<T> {
+    pub(super) value: T,
+    /// When the store was asked. For a snapshot, that is for its oldest item.
+    pub(super) asked_at: Instant,
+    is_being_renewed: AtomicBool,
+}
+
+impl<T> Cached<T> {
+    pub(super) fn new(value: T, asked_at: Instant) -> Self {
+        Self {
+            value,
+            asked_at,
+            is_being_renewed: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether it answers a read made at `time`.
+    pub(super) fn holds_at(&self, time: Instant, lifetime: Duration) -> bool {
+        time < self.asked_at + lifetime
+    }
+
+    /// True for one caller, near the end of its life. Renewing it then spares readers the wait.
+    pub(super) fn claim_renewal(&self, now: Instant, lifetime: Duration) -> bool {
+        !self.holds_at(now, renewal_age(lifetime))
+            && !self.is_being_renewed.swap(true, Ordering::Relaxed)
+    }
+}
+
+pub(super) fn renewal_age(lifetime: Duration) -> Duration {
+    lifetime * 4 / 5
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ReadCache {
+    /// Whether the store has been initialized, which a client with sources insists on.
+    pub(super) is_initialized: Option<Cached<bool>>,
+    /// Shared by the snapshots, so that a segment is fetched and compiled once for all its flags.
+    items: HashMap<ItemId, Cached<Option<Item>>>,
+    by_flag: HashMap<String, Cached<Arc<Snapshot>>>,
+    everything: Option<Cached<Arc<Snapshot>>>,
+    misses: usize,
+}
+
+impl ReadCache {
+    /// The newest snapshot that meets the need, however old.
+    pub(super) fn snapshot(&self, need: Need<'_>) -> Option<&Cached<Arc<Snapshot>>> {
+        let of_flag = match need {
+            Need::Flag(key) => self.by_flag.get(key),
+            Need::Everything => None,
+        };
+        self.everything
+            .iter()
+            .chain(of_flag)
+            .max_by_key(|cached| cached.asked_at)
+    }
+
+    pub(super) fn keep_snapshot(&mut self, need: Need<'_>, snapshot: Cached<Arc<Snapshot>>) {
+        match need {
+            Need::Flag(key) => self.by_flag.insert(key.to_owned(), snapshot),
+            Need::Everything => self.everything.replace(snapshot),
+        };
+    }
+
+    pub(super) fn item(&self, id: &ItemId) -> Option<&Cached<Option<Item>>> {
+        self.items.get(id)
+    }
+
+    pub(super) fn keep_item(&mut self, id: ItemId, item: Cached<Option<Item>>) {
+        let is_miss = item.value.is_none();
+        let is_new = self.items.insert(id, item).is_none();
+        self.misses += usize::from(is_miss && is_new);
+        if self.misses > MAX_MISSES {
+            self.misses = 0;
+            self.items.retain(|_, item| item.value.is_some());
+            self.by_flag
+                .retain(|key, snapshot| snapshot.value.find_flag(key).is_some());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_keys_are_forgotten_and_known_ones_kept() {
+        let (mut cache, now) = (ReadCache::default(), Instant::now());
+        let mut keep = |key: &str, item: Option<Item>| {
+            let snapshot = Arc::new(Snapshot::from_items(item.clone()));
+            cache.keep_item((ItemKind::Flag, key.to_owned()), Cached::new(item, now));
+            cache.keep_snapshot(Need::Flag(key), Cached::new(snapshot, now));
+        };
+        keep("known", Some(Item::compile(ItemKind::Flag, "known", "{}")));
+        (0..3 * MAX_MISSES).for_each(|n| keep(&format!("unknown-{n}"), None));
+
+        assert!(cache.items.len() <= MAX_MISSES + 2 && cache.by_flag.len() <= MAX_MISSES + 2);
+        assert!(cache.snapshot(Need::Flag("known")).is_some());
+    }
+
+    #[test]
+    fn one_reader_renews_an_answer_near_its_end() {
+        let (start, seconds) = (Instant::now(), Duration::from_secs);
+        let cached = Cached::new((), start);
+        assert!(!cached.claim_renewal(start + seconds(7), seconds(10)));
+        assert!(cached.claim_renewal(start + seconds(8), seconds(10)));
+        assert!(!cached.claim_renewal(start + seconds(9), seconds(10)));
+        assert!(cached.holds_at(start + seconds(9), seconds(10)));
+        assert!(!cached.holds_at(start + seconds(10), seconds(10)));
+    }
+}

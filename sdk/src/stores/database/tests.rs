@@ -1,0 +1,88 @@
+//! What takes minutes of a store's trouble to show, on a virtual clock.
+
+use std::future::pending;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::fetcher::Fetcher;
+use super::*;
+use crate::model::ChangeSet;
+use crate::runtime::{Clock, Latch};
+use crate::sdk_key::SdkKey;
+use crate::status::{Board, Freshness, State};
+use crate::stores::Archive;
+
+/// It has been initialized, counts full writes, and never answers a read of everything.
+#[derive(Clone, Default)]
+struct Tally {
+    is_down: Arc<AtomicBool>,
+    full_writes: Arc<AtomicUsize>,
+}
+
+impl FlagStore for Tally {
+    async fn get(&self, _: ItemKind, _: &str) -> Result<Option<String>, StoreError> {
+        Ok(None)
+    }
+
+    async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
+        pending().await
+    }
+
+    async fn is_initialized(&self) -> Result<bool, StoreError> {
+        match self.is_down.load(SeqCst) {
+            true => Err("it is down".into()),
+            false => Ok(true),
+        }
+    }
+
+    async fn replace_all(&self, _: &[StoredItem]) -> Result<(), StoreError> {
+        self.full_writes.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    async fn upsert(&self, _: &[StoredItem]) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn loads_do_not_pile_up_behind_a_store_that_hangs() {
+    let fetcher = Fetcher::new(Callback(Arc::new(Tally::default())), Duration::ZERO, false);
+    let began = Instant::now();
+    let loads = (0..10).map(|_| fetcher.fetch(Need::Everything, began.into_std()));
+    assert!(join_all(loads).await.iter().all(Result::is_err));
+    assert!(began.elapsed() < BULK_LIMIT * 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_flags_do_not_replace_those_of_a_store_that_is_back() {
+    let (store, archive) = (Tally::default(), Arc::<Archive>::default());
+    let board = Arc::new(Board::new(Clock::default()));
+    let fetch = || {
+        archive.record(ChangeSet::full(), SdkKey::none());
+        board.update(|facts| {
+            facts.enter(State::Valid);
+            facts.freshness = Freshness::as_of(Instant::now());
+        });
+    };
+    let writes_after_outage = async |seconds| {
+        store.is_down.store(true, SeqCst);
+        sleep(Duration::from_secs(seconds)).await;
+        store.is_down.store(false, SeqCst);
+        sleep(Duration::from_secs(2)).await;
+        store.full_writes.load(SeqCst)
+    };
+    let settings = PersistentStore::read_write(store.clone());
+    let writer = Writer::new(&settings, Arc::clone(&archive), Arc::clone(&board));
+    tokio::spawn(async { writer.run(&Latch::default(), Duration::ZERO).await });
+
+    fetch();
+    assert_eq!(writes_after_outage(2).await, 1);
+    assert_eq!(writes_after_outage(600).await, 1);
+    fetch();
+    assert_eq!(writes_after_outage(2).await, 2);
+    archive.stop_following();
+    assert_eq!(writes_after_outage(2).await, 2);
+}
