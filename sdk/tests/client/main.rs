@@ -15,3 +15,4 @@ mod soak;
 mod stores;
 mod support;
 mod telemetry;
+mod vectors;
