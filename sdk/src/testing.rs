@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::client::{Hook, TrackInfo};
-use crate::context::Context;
+use crate::context::{Context, cut_short};
 use crate::model::Item;
 use crate::model::{ChangeSet, ItemKind};
 
@@ -78,7 +78,9 @@ impl TestFlags {
 
     /// Gives `value` to everyone who has none of their own.
     pub fn set(&self, key: &str, value: impl Into<Value>) -> &Self {
-        self.edit(key, |values| values.for_everyone = Some(value.into()))
+        self.edit(key, |values| {
+            values.for_everyone = Some(cut_short(value.into()))
+        })
     }
 
     /// Gives `value` to any context that has the kinds and keys of `context`. If several such
@@ -87,7 +89,7 @@ impl TestFlags {
         self.edit(key, |values| {
             values
                 .for_contexts
-                .insert(0, (context.clone(), value.into()))
+                .insert(0, (context.clone(), cut_short(value.into())))
         })
     }
 

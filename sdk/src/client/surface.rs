@@ -15,7 +15,7 @@ use super::{
     AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail, Flag,
     FlagChanges, NotReady, Watch,
 };
-use crate::context::Context;
+use crate::context::{Context, cut_short};
 use crate::data_system::Command;
 use crate::dataset::Layer;
 use crate::duration::FOREVER;
@@ -373,7 +373,11 @@ impl Client {
     /// it, and overridden reads record no events.
     pub fn set_override(&self, key: &str, value: impl Into<Value>) {
         let mut changes = ChangeSet::partial();
-        changes.put(ItemKind::Flag, key, &constant_flag(&value.into()));
+        changes.put(
+            ItemKind::Flag,
+            key,
+            &constant_flag(&cut_short(value.into())),
+        );
         self.reader.store().edit_overrides(Layer::Code, &changes);
     }
 

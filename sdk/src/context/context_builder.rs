@@ -4,7 +4,9 @@ use std::mem;
 
 use serde_json::Value;
 
-use super::{AttributeRef, Context, ContextError, Kind, Member, Problem, hash_salted, hash_text};
+use super::{
+    AttributeRef, Context, ContextError, Kind, Member, Problem, hash_salted, hash_text, if_shallow,
+};
 
 /// Room for a typical context's attributes, so that their list is allocated once.
 const USUAL_ATTRIBUTES: usize = 8;
@@ -96,12 +98,14 @@ impl ContextBuilder {
     /// # Errors
     ///
     /// If the key is empty, the kind or a private reference is invalid, an attribute is named
-    /// `_meta` or nothing, or a built-in attribute was given a value of the wrong type.
+    /// `_meta` or nothing or is nested more than 127 levels deep, or a built-in attribute was given
+    /// a value of the wrong type.
     pub fn build(self) -> Result<Context, ContextError> {
         self.into_member().map(Context::single)
     }
 
     pub(super) fn try_set(&mut self, name: &str, value: Value) -> Result<(), ContextError> {
+        let value = if_shallow(value).ok_or_else(|| Problem::TooDeep(name.to_owned()))?;
         let member = &mut self.member;
         match (name, value) {
             ("kind", Value::String(kind)) => member.kind = Kind::new(&kind),

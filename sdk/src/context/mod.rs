@@ -3,6 +3,7 @@
 mod context_builder;
 mod hash;
 mod member;
+mod nesting;
 mod problem;
 mod reference;
 mod serde_form;
@@ -19,6 +20,9 @@ use smallvec::{SmallVec, smallvec};
 pub use context_builder::ContextBuilder;
 pub(crate) use hash::{hash_salted, hash_text};
 pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
+#[cfg(feature = "open-feature")]
+pub(crate) use nesting::nests_within;
+pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, shallow_json};
 pub use problem::ContextError;
 use problem::Problem;
 pub use reference::AttributeRef;

@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::fmt;
 
+use super::MAX_NESTING;
+
 /// Why a context could not be built or read. The message never holds an attribute's value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContextError(Box<Problem>);
@@ -15,6 +17,7 @@ pub(super) enum Problem {
     RepeatedKind(String),
     ReservedName(String),
     BadReference(String),
+    TooDeep(String),
     WrongType { name: String, wanted: &'static str },
 }
 
@@ -52,6 +55,10 @@ impl fmt::Display for ContextError {
                 f,
                 "{text:?} is not an attribute reference: write a name, or a path such as \
                  \"/address/street\" with '~' as \"~0\" and '/' as \"~1\""
+            ),
+            Problem::TooDeep(name) => write!(
+                f,
+                "the attribute {name:?} is nested more than {MAX_NESTING} levels deep"
             ),
             Problem::WrongType { name, wanted } => {
                 write!(f, "a context's {name:?} must be {wanted}")

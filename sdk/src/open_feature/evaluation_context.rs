@@ -9,12 +9,15 @@ use serde_json::{Map, Value, json};
 
 use super::error;
 use super::value::{struct_to_json, to_json};
-use crate::context::Context;
+use crate::context::{Context, MAX_NESTING, nests_within};
 
 const TARGETING_KEY: &str = "targetingKey";
+/// A member of a multi-context is one level, and its attributes have the rest. The context applies
+/// the exact limit; this one keeps the conversion from overflowing the stack.
+const MAX_LEVELS: usize = 1 + MAX_NESTING;
 
 pub(super) fn convert(context: &EvaluationContext) -> EvaluationResult<Context> {
-    let mut members = fields(context)?;
+    let mut members = fields(context, MAX_LEVELS)?;
     if members.get("kind").is_some_and(|kind| kind == "multi") {
         let private_to_all = take_private(&mut members);
         // An application's global context may have put plain fields beside the members.
@@ -58,11 +61,12 @@ fn take_private(fields: &mut Map<String, Value>) -> Vec<Value> {
     }
 }
 
-fn fields(context: &EvaluationContext) -> EvaluationResult<Map<String, Value>> {
+/// Each field may nest `levels` deep.
+fn fields(context: &EvaluationContext, levels: usize) -> EvaluationResult<Map<String, Value>> {
     let custom = context
         .custom_fields
         .iter()
-        .map(|(name, value)| Ok((name.clone(), field(name, value)?)));
+        .map(|(name, value)| Ok((name.clone(), field(name, value, levels)?)));
     let key = context
         .targeting_key
         .iter()
@@ -70,7 +74,7 @@ fn fields(context: &EvaluationContext) -> EvaluationResult<Map<String, Value>> {
     custom.chain(key).collect()
 }
 
-fn field(name: &str, value: &Field) -> EvaluationResult<Value> {
+fn field(name: &str, value: &Field, levels: usize) -> EvaluationResult<Value> {
     Ok(match value {
         Field::Bool(value) => (*value).into(),
         Field::Int(number) => (*number).into(),
@@ -79,27 +83,33 @@ fn field(name: &str, value: &Field) -> EvaluationResult<Value> {
         Field::DateTime(time) => {
             (time.unix_timestamp() * 1000 + i64::from(time.millisecond())).into()
         }
-        Field::Struct(value) => return structure(name, &**value),
+        Field::Struct(value) => return structure(name, &**value, levels),
     })
 }
 
 /// A field of another type fails the evaluation: leaving it out could change the answer unseen.
-fn structure(name: &str, value: &dyn Any) -> EvaluationResult<Value> {
-    if let Some(context) = value.downcast_ref() {
-        return fields(context).map(Value::Object);
-    }
-    let json = value.downcast_ref::<Value>().cloned();
-    let json = json.or_else(|| value.downcast_ref().map(struct_to_json));
-    let json = json.or_else(|| value.downcast_ref().map(to_json));
-    let json = json.or_else(|| {
-        value
-            .downcast_ref::<Vec<String>>()
-            .map(|texts| json!(texts))
-    });
-    json.ok_or_else(|| {
-        let message = format!(
-            "the field {name:?} is of a type that cannot be read; pass a `serde_json::Value`"
-        );
-        error(EvaluationErrorCode::InvalidContext, message)
-    })
+fn structure(name: &str, value: &dyn Any, levels: usize) -> EvaluationResult<Value> {
+    let refusal = |why: &str| {
+        error(
+            EvaluationErrorCode::InvalidContext,
+            format!("the field {name:?} {why}"),
+        )
+    };
+    let json = if let Some(context) = value.downcast_ref() {
+        let inside = levels.checked_sub(1).map(|levels| fields(context, levels));
+        inside.transpose()?.map(Value::Object)
+    } else if let Some(json) = value.downcast_ref() {
+        nests_within(json, levels).then(|| json.clone())
+    } else if let Some(value) = value.downcast_ref() {
+        struct_to_json(value, levels)
+    } else if let Some(value) = value.downcast_ref() {
+        to_json(value, levels)
+    } else if let Some(texts) = value.downcast_ref::<Vec<String>>() {
+        Some(json!(texts))
+    } else {
+        return Err(refusal(
+            "is of a type that cannot be read; pass a `serde_json::Value`",
+        ));
+    };
+    json.ok_or_else(|| refusal(&format!("is nested more than {MAX_NESTING} levels deep")))
 }

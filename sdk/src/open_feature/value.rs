@@ -27,21 +27,29 @@ fn from_json(json: Json) -> Option<Value> {
     })
 }
 
-pub(super) fn struct_to_json(value: &StructValue) -> Json {
-    value
-        .fields
-        .iter()
-        .map(|(name, value)| (name.clone(), to_json(value)))
+/// Returns `None` if the value nests deeper than `levels`.
+pub(super) fn struct_to_json(value: &StructValue, levels: usize) -> Option<Json> {
+    let inside = levels.checked_sub(1)?;
+    let fields = value.fields.iter();
+    fields
+        .map(|(name, value)| Some((name.clone(), to_json(value, inside)?)))
         .collect()
 }
 
-pub(super) fn to_json(value: &Value) -> Json {
+/// Returns `None` if the value nests deeper than `levels`.
+pub(super) fn to_json(value: &Value, levels: usize) -> Option<Json> {
     match value {
-        Value::Bool(value) => (*value).into(),
-        Value::Int(number) => (*number).into(),
-        Value::Float(number) => (*number).into(),
-        Value::String(text) => text.as_str().into(),
-        Value::Array(elements) => elements.iter().map(to_json).collect(),
-        Value::Struct(value) => struct_to_json(value),
+        Value::Bool(value) => Some((*value).into()),
+        Value::Int(number) => Some((*number).into()),
+        Value::Float(number) => Some((*number).into()),
+        Value::String(text) => Some(text.as_str().into()),
+        Value::Array(elements) => {
+            let inside = levels.checked_sub(1)?;
+            elements
+                .iter()
+                .map(|element| to_json(element, inside))
+                .collect()
+        }
+        Value::Struct(value) => struct_to_json(value, levels),
     }
 }

@@ -5,11 +5,13 @@ mod cache_crash;
 mod child;
 mod files;
 mod lifecycle;
+mod nesting;
 mod network;
 mod on_demand;
 #[cfg(feature = "open-feature")]
 mod open_feature;
 mod overrides;
+mod repeated_warnings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stores;

@@ -5,6 +5,8 @@ use serde::de::value::Error;
 use serde::{Deserialize, Deserializer, Serialize, forward_to_deserialize_any};
 use serde_json::Value;
 
+use crate::context::shallow_json;
+
 /// Returns `None` if the value does not fit the type. An integer takes any number, cut toward zero.
 #[inline]
 pub(super) fn from_json<'a, T: Deserialize<'a>>(json: &'a Value) -> Option<T> {
@@ -14,9 +16,9 @@ pub(super) fn from_json<'a, T: Deserialize<'a>>(json: &'a Value) -> Option<T> {
     }
 }
 
-/// A default that JSON cannot express is reported as null.
+/// A default that JSON cannot express, or that is nested too deeply, is reported as null.
 pub(super) fn to_json(default: &impl Serialize) -> Value {
-    serde_json::to_value(default).unwrap_or_default()
+    shallow_json(default).unwrap_or_default()
 }
 
 /// A float that gives its whole part to a type that asks for an integer.

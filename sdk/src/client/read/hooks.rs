@@ -9,16 +9,15 @@ use arc_swap::{ArcSwapOption, Guard};
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use super::guarded_hook::{GuardedHook, HookStage};
 use super::reader::Answer;
 use super::{CustomEvent, Detail, Request};
-use crate::contain;
 use crate::context::Context;
-use crate::logging;
 
 /// Code that runs around each read of one flag, and after each tracked event.
 ///
-/// Stages run on the caller's thread, so keep them quick. A stage that panics is logged, and
-/// changes neither the result nor what other stages see. Prerequisites and
+/// Stages run on the caller's thread, so keep them quick. A stage that panics is logged, at most
+/// once a minute, and changes neither the result nor what other stages see. Prerequisites and
 /// [`all_flags`](crate::Client::all_flags) run no hooks.
 ///
 /// ```
@@ -166,13 +165,13 @@ impl TrackInfo<'_> {
 
 /// A client's hooks.
 pub(super) struct HookChain {
-    hooks: Box<[Arc<dyn Hook>]>,
+    hooks: Box<[GuardedHook]>,
     environment_id: ArcSwapOption<String>,
 }
 
 /// A read whose hooks have had their first stage.
 pub(super) struct Series<'a> {
-    hooks: &'a [Arc<dyn Hook>],
+    hooks: &'a [GuardedHook],
     info: EvaluationInfo<'a>,
     data: SmallVec<[HookData; 4]>,
 }
@@ -180,7 +179,7 @@ pub(super) struct Series<'a> {
 impl HookChain {
     pub(super) fn new(hooks: Vec<Arc<dyn Hook>>) -> Self {
         Self {
-            hooks: hooks.into(),
+            hooks: hooks.into_iter().map(GuardedHook::new).collect(),
             environment_id: ArcSwapOption::empty(),
         }
     }
@@ -205,8 +204,8 @@ impl HookChain {
             default: OnceCell::new(),
             environment_id: self.environment_id.load(),
         };
-        let before = |hook| {
-            run_stage(hook, "before_evaluation", request.key, |hook| {
+        let before = |hook: &GuardedHook| {
+            hook.run(HookStage::BeforeEvaluation, request.key, |hook| {
                 hook.before_evaluation(&info)
             })
         };
@@ -225,7 +224,7 @@ impl HookChain {
             environment_id: environment_id.as_deref().map(String::as_str),
         };
         for hook in &self.hooks {
-            run_stage(hook, "after_track", &event.key, |hook| {
+            hook.run(HookStage::AfterTrack, &event.key, |hook| {
                 hook.after_track(&info);
             });
         }
@@ -237,7 +236,7 @@ impl Series<'_> {
         let info = &self.info;
         let detail = answer.detail(answer.json().unwrap_or_else(|| info.default_value()));
         for (hook, data) in self.hooks.iter().zip(self.data).rev() {
-            run_stage(hook, "after_evaluation", info.flag_key(), |hook| {
+            hook.run(HookStage::AfterEvaluation, info.flag_key(), |hook| {
                 hook.after_evaluation(info, data, &detail);
             });
         }
@@ -247,23 +246,7 @@ impl Series<'_> {
 impl fmt::Debug for HookChain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list()
-            .entries(self.hooks.iter().map(name_of))
+            .entries(self.hooks.iter().map(GuardedHook::name))
             .finish()
     }
-}
-
-fn run_stage<T: Default>(
-    hook: &Arc<dyn Hook>,
-    stage: &str,
-    key: &str,
-    run: impl FnOnce(&dyn Hook) -> T,
-) -> T {
-    contain::call(|| run(&**hook)).unwrap_or_else(|cause| {
-        logging::error!(hook = ?name_of(hook), stage, ?key, ?cause, "a hook failed");
-        T::default()
-    })
-}
-
-fn name_of(hook: &Arc<dyn Hook>) -> &str {
-    contain::call(|| hook.name()).unwrap_or("unnamed")
 }

@@ -5,12 +5,14 @@ mod convert;
 mod detail;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod guarded_hook;
 mod hooks;
 mod reader;
 mod secure_mode;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod track;
 mod tracker;
 mod typed_flag;

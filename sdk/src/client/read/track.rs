@@ -1,9 +1,12 @@
 //! Telling analytics about contexts, and about what they did.
 
+use std::time::Instant;
+
 use serde_json::Value;
 
 use super::Reader;
-use crate::context::Context;
+use super::throttle::LogThrottle;
+use crate::context::{Context, MAX_NESTING, if_shallow};
 use crate::logging;
 
 /// Something that a context did, for [`Client::track`](crate::Client::track). A key alone converts into one.
@@ -36,8 +39,17 @@ impl CustomEvent {
     }
 
     /// Attaches any JSON. It is sent as it is: nothing in it is treated as private.
+    ///
+    /// Data that is nested more than 127 levels deep is left out, with a warning.
     pub fn data(mut self, data: impl Into<Value>) -> Self {
-        self.data = data.into();
+        static TOO_DEEP: LogThrottle = LogThrottle::new();
+        let data = if_shallow(data.into());
+        if data.is_none()
+            && let Some(times) = TOO_DEEP.count(Instant::now())
+        {
+            logging::warn!(key = ?self.key, limit = MAX_NESTING, times, "an event's data is nested too deeply, and is left out");
+        }
+        self.data = data.unwrap_or_default();
         self
     }
 
@@ -62,8 +74,11 @@ impl From<String> for CustomEvent {
 
 impl Reader {
     pub(crate) fn track(&self, mut event: CustomEvent, context: &Context) {
-        if let Some(metric) = event.metric.take_if(|metric| !metric.is_finite()) {
-            logging::warn!(key = ?event.key, metric, "an event's metric is not finite, and is left out");
+        static NOT_FINITE: LogThrottle = LogThrottle::new();
+        if let Some(metric) = event.metric.take_if(|metric| !metric.is_finite())
+            && let Some(times) = NOT_FINITE.count(Instant::now())
+        {
+            logging::warn!(key = ?event.key, metric, times, "an event's metric is not finite, and is left out");
         }
         if let Some(recorder) = self.recorder() {
             recorder.custom(context, &event.key, &event.data, event.metric);

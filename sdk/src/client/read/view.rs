@@ -7,6 +7,7 @@ use futures_util::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::convert::to_json;
 use super::{AllFlags, AllFlagsOptions, Detail, Flag, Reader, Request};
 use crate::context::Context;
 use crate::model::Snapshot;
@@ -121,7 +122,7 @@ impl ContextView {
         let request = self.request("json", key);
         let (value, _) = self
             .reader
-            .read(&self.snapshot, request, &|| default.clone(), Some);
+            .read(&self.snapshot, request, &|| to_json(default), Some);
         value.unwrap_or(default)
     }
 
