@@ -8,7 +8,6 @@ mod item;
 mod key;
 mod key_set;
 mod pattern;
-mod re2;
 mod rollout;
 mod segment;
 mod snapshot;

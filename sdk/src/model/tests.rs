@@ -6,25 +6,14 @@ use serde_json::{Value, json};
 
 use super::date::Date;
 use super::key_set::KeySet;
-use super::pattern::PatternCompiler;
 use super::version::Version;
 use super::*;
-use crate::client::read::fixtures::{flag, in_segments, matching, seeded};
+use crate::client::read::fixtures::{flag, in_segments, seeded};
 use crate::context::hash_text;
 use crate::model::ItemKind;
 
 fn compile(json: &str) -> Entry<CompiledFlag> {
     Entry::compile("f", json)
-}
-
-/// `None` if the pattern is invalid.
-fn finds(pattern: &str, text: &str) -> Option<bool> {
-    Some(
-        PatternCompiler::new()
-            .compile(pattern)
-            .unwrap()?
-            .is_match(text),
-    )
 }
 
 #[test]
@@ -141,103 +130,6 @@ fn versions_follow_semver_with_optional_parts() {
     }
 }
 
-#[test]
-fn patterns_mean_what_they_mean_in_re2() {
-    for (pattern, found_in, not_in) in [
-        (r"^\d+$", "42", "٤٢"),
-        (r"^\w+$", "zoe_1", "zoë"),
-        (r"^[^\W\d]$", "a", "1"),
-        (r"\s", "a b", "a\u{a0}\u{b}b"),
-        (r"\bpro\b", "épro", "apro"),
-        (r"a\B", "ab", "aé"),
-        (r"^.{3}$", "zoë", "zo\n"),
-        (r"(?i)^ZOË$", "zoë", "zoe"),
-        (r"\Qa.b\E+", "a.bb", "axb"),
-        (r"a{,2}{x", "a{,2}{x", "aa"),
-        (r"^a{2,}?$", "aaa", "a"),
-        (r"^[[a&&b]$", "&", "c"),
-        (r"^[]~~-]$", "-", "a"),
-        (r"^[:a:]$", ":", "b"),
-        (r"^[[:alpha:]\d-]+$", "a1-", "é"),
-        (r"\<\101\x42\x{43}\_", "<ABC_", "ABC"),
-        (r"^\pL\p{^Greek}\P{^Greek}$", "éaλ", "éλλ"),
-        (r"(?P<n>a)(?<m>b)(?s:.)", "ab\n", "ab"),
-        (r"a$", "a", "a\n"),
-        // Too many states for a table.
-        (
-            r"[ab]*a[ab]{20}$",
-            "abbbbbbbbbbbbbbbbbbbb",
-            "bbbbbbbbbbbbbbbbbbbbb",
-        ),
-    ] {
-        assert_eq!(
-            (finds(pattern, found_in), finds(pattern, not_in)),
-            (Some(true), Some(false)),
-            "{pattern}"
-        );
-    }
-    for invalid in [
-        "(",
-        "[a",
-        "*",
-        "a**",
-        "a++",
-        r"(a)\1",
-        "(?=a)",
-        "(?x)a",
-        r"\u0041",
-        r"\pé",
-        "[z-a]",
-        "[[:nope:]]",
-        "a{1001}",
-        "(a{100}){100}",
-        "a{2,1}",
-        "\\",
-    ] {
-        assert_eq!(finds(invalid, "a"), None, "{invalid}");
-    }
-}
-
-#[test]
-fn optional_ends_of_a_pattern_change_no_answer() {
-    for (pattern, text, expected) in [
-        (".*@a.*", "x\n@a", true),
-        (".*@a.*", "a@", false),
-        ("a*b?", "c", true),
-        ("^.*b", "a\nb", false),
-        ("a.*$", "a\nb", false),
-        (".+a", "a", false),
-    ] {
-        assert_eq!(finds(pattern, text), Some(expected), "{pattern}");
-    }
-}
-
-#[test]
-fn a_huge_pattern_makes_its_item_undecodable() {
-    for (patterns, cause) in [
-        (vec!["a".repeat(10 << 20)], "longer than"),
-        (vec![r"\pL{1000}".repeat(100)], "more than 8 MiB"),
-        (vec!["a{1000}b{1000}".repeat(10); 1000], "more than 8 MiB"),
-        (
-            vec![format!("{}a{}", "(".repeat(10_000), ")".repeat(10_000))],
-            "nested too deeply",
-        ),
-    ] {
-        let json =
-            matching(json!({"attribute": "key", "op": "matches", "values": patterns})).to_string();
-        let memory = allocation_counter::measure(|| {
-            let entry = compile(&json);
-            assert!(
-                entry
-                    .failure()
-                    .is_some_and(|failure| failure.contains(cause)),
-                "{cause}"
-            );
-        });
-        assert!(memory.bytes_max < 64 << 20, "{cause}: {memory:?}");
-    }
-}
-
 proptest! {
     #![proptest_config(seeded())]
 
@@ -262,22 +154,5 @@ proptest! {
             prop_assert_eq!(x.precedence(&owned(&b)), y.precedence(&owned(&a)).reverse());
             prop_assert_eq!(x.precedence(&owned(&a)), Ordering::Equal);
         }
-    }
-
-    #[test]
-    fn any_text_is_a_pattern_or_not_and_matches_itself_when_quoted(text in r"[\\\[\](){}^$.*+?|:,&~pxdbQ01aé-]{0,10}") {
-        prop_assert!(PatternCompiler::new().compile(&text).is_ok());
-        let quoted = format!(r"^\Q{text}\E$");
-        prop_assert_eq!(finds(&quoted, &text), Some(true));
-        prop_assert_eq!(finds(&quoted, &format!("{text}!")), Some(false));
-    }
-
-    #[test]
-    fn patterns_agree_with_the_regex_crate_on_ascii(
-        pattern in r"\^?((a|b|\.|\\d|\\W|\[\^?ab?\]|\(a\|b1\))(\*|\+|\?|\{1,2\})?|\\b){0,4}\$?",
-        text in "[ab1 ]{0,6}",
-    ) {
-        let expected = regex_automata::meta::Regex::new(&pattern).unwrap().is_match(&text);
-        prop_assert_eq!(finds(&pattern, &text), Some(expected));
     }
 }

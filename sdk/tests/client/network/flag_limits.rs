@@ -1,11 +1,11 @@
 //! Flags and reads without bound, each met in a process with a cap on memory and time.
 
-use flagkeel::{Client, Context, EvalError, Events};
-use sdk_test_harness::mock::{Data, MockService};
+use flagkeel::{AllFlagsOptions, Client, Context, EvalError, Events};
+use sdk_test_harness::mock::{Changes, Data, MockService};
 use serde_json::{Value, json};
 
 use crate::child::{is_child, rerun_capped};
-use crate::support::{PATIENCE, builder, number, ready, user};
+use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
 
 const CAP_MIB: usize = 192;
 const MILLION: u64 = 1_000_000;
@@ -56,6 +56,99 @@ fn prerequisites_and_segments_that_are_deep_or_multiply() {
     }
     assert_malformed(ladder(5000, 1), &["n0", "by-segment"]);
     assert_malformed(ladder(60, 2), &["n0", "by-segment"]);
+}
+
+/// One flag at a time, this is 5,000 times 65,535 visits, which is past the cap on time.
+#[test]
+fn all_flags_over_prerequisites_and_segments_that_fork() {
+    if !is_child() {
+        return rerun_capped(CAP_MIB);
+    }
+    let needing = |key| flag_with("prerequisites", json!([{"key": key, "variation": 0}]));
+    let within = |key| flag_with("rules", rule("segmentMatch", json!([key])));
+    let data = (0..5000).fold(ladder(60, 2), |data, n| {
+        data.flag(&format!("fits-{n}"), needing("n45"))
+            .flag(&format!("fits-by-segment-{n}"), within("n44"))
+            .flag(&format!("past-{n}"), needing("n0"))
+    });
+    let mock = MockService::with_data(data);
+    let client = ready(builder(&mock));
+    let all = client.all_flags(&user(), AllFlagsOptions::new());
+    for (key, value) in [
+        ("fits-7", json!(1)),
+        ("fits-by-segment-7", json!(1)),
+        ("past-7", Value::Null),
+    ] {
+        assert_eq!(*all.get(key).unwrap().value, value);
+        assert_eq!(client.variation(key, &user(), Value::Null), value);
+    }
+}
+
+/// A flag that is 1 for a key that matches one of the patterns, and otherwise 0.
+fn matching_any(patterns: impl IntoIterator<Item = String>) -> Value {
+    let rules = rule("matches", patterns.into_iter().collect());
+    json!({"on": true, "variations": [1, 0], "rules": rules, "fallthrough": {"variation": 1}})
+}
+
+fn read_for(client: &Client, flag: &str, key: &str) -> i64 {
+    client.variation(flag, &Context::user(key).unwrap(), -1)
+}
+
+#[test]
+fn a_delta_of_patterns_that_repeat_unicode_classes() {
+    if !is_child() {
+        return rerun_capped(CAP_MIB);
+    }
+    let mock = MockService::with_data(Data::new());
+    let client = ready(builder(&mock));
+    mock.apply((0..300).fold(Changes::new(), |delta, n| {
+        let pattern = format!(r"^[\pL\pN ]{{1,100}}-{n}$");
+        delta.flag(&n.to_string(), matching_any([pattern]))
+    }));
+    wait_until("the delta", || number(&client, "299") == 0);
+    for n in 0..300 {
+        let read = |name| read_for(&client, &n.to_string(), &format!("{name}-{n}"));
+        assert_eq!((read("Zoë 北京 ٤"), read("Zoë — 4")), (1, 0));
+    }
+}
+
+#[test]
+fn a_thousand_email_patterns_in_one_flag() {
+    if !is_child() {
+        return rerun_capped(CAP_MIB);
+    }
+    let patterns = (0..1000).map(|n| format!(r"(?i)^[a-z0-9._%+-]+@customer-{n}\.example\.com$"));
+    let mock = MockService::with_data(Data::new().flag("f", matching_any(patterns)));
+    let client = ready(builder(&mock));
+    assert_eq!(read_for(&client, "f", "ada@Customer-999.example.com"), 1);
+    let stranger = Context::user("ada@customer-1000.example.com").unwrap();
+    let read = || assert_eq!(client.variation("f", &stranger, -1), 0);
+    read();
+    assert_eq!(allocation_counter::measure(read).count_total, 0);
+}
+
+/// Compiled, these patterns come to more than the process may have.
+#[test]
+fn patterns_past_the_memory_for_them_give_right_answers_and_leave_room_for_ordinary_ones() {
+    if !is_child() {
+        return rerun_capped(CAP_MIB);
+    }
+    let data = (0..150).fold(Data::new(), |data, n| {
+        let pattern = format!("^(?:{}|key-{n})$", ".{1000}".repeat(3));
+        data.flag(&n.to_string(), matching_any([pattern]))
+    });
+    let mock = MockService::with_data(data);
+    let client = ready(builder(&mock));
+    for n in 0..150 {
+        assert_eq!(read_for(&client, &n.to_string(), &format!("key-{n}")), 1);
+    }
+    assert_eq!(read_for(&client, "149", "key-148"), 0);
+
+    mock.apply(Changes::new().flag("ordinary", matching_any([r"^u-\d+$".into()])));
+    wait_until("the delta", || number(&client, "ordinary") == 1);
+    let user = user();
+    let read = || assert_eq!(client.variation("ordinary", &user, -1), 1);
+    assert_eq!(allocation_counter::measure(read).count_total, 0);
 }
 
 #[test]
