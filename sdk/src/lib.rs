@@ -29,7 +29,7 @@
 //! | To | See |
 //! |---|---|
 //! | Read a flag | [`Client::get`], [`Client::variation`], [`Client::for_context`], [`Context`] |
-//! | Learn why it has that value | [`Client::detail`] |
+//! | Learn why it has that value | [`Client::detail`], [`Client::explain`] |
 //! | React to a change | [`Client::watch`], [`Client::flag_changes`] |
 //! | Configure the client | [`ClientBuilder`], [`Events`], [`HttpSettings`] |
 //! | Choose where flags come from | [`DataSystem`], [`sources`], [`retry`] |
@@ -72,7 +72,7 @@ pub use client::{
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
     Watch,
 };
-pub use client::{Client, ClientBuilder, NotReady};
+pub use client::{Client, ClientBuilder, Explanation, NotReady};
 pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
 pub use data_system::DataSystem;
 pub use error::ConfigError;

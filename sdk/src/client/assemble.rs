@@ -11,6 +11,7 @@ use super::background::{Background, Epilogue};
 use super::overrides_file::OverridesFile;
 use super::{Client, ClientBuilder, Control};
 use crate::client::{Hook, Reader, ReaderParts};
+use crate::context::Privacy;
 use crate::data_system::{Command, DataSystem, Driver, Ledger, Sources};
 use crate::dataset::Store;
 use crate::error::ConfigError;
@@ -34,6 +35,7 @@ impl ClientBuilder {
     ///
     /// If a setting cannot work. The message names it and the fix.
     pub fn start(mut self) -> Result<Client, ConfigError> {
+        let privacy = self.events.privacy();
         if self.is_offline {
             (self.data_system, self.events) = (DataSystem::custom(), Events::off());
             (self.cache_file, self.stores) = (None, StoreSettings::default());
@@ -44,6 +46,7 @@ impl ClientBuilder {
             .map_or_else(Host::own_thread, |handle| Ok(Host::borrowed(handle)))?;
         let close_timeout = positive("close_timeout", self.close_timeout)?;
         let (mut control, commands) = Control::new(self.key?, host.clock(), close_timeout);
+        control.privacy = privacy;
         let board = Arc::clone(&control.board);
 
         let max_file_size = self.http.max_transfer;
@@ -186,6 +189,7 @@ impl Control {
             key: Arc::new(ArcSwap::from_pointee(key)),
             commands,
             delivery: None,
+            privacy: Privacy::default(),
             shutdown: Latch::default(),
             finished: Latch::default(),
             close_timeout,

@@ -15,6 +15,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 pub use self::builder::ClientBuilder;
+pub use self::read::Explanation;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
@@ -22,6 +23,7 @@ pub use self::read::{
 };
 use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
+use crate::context::Privacy;
 use crate::data_system::Command;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
@@ -48,6 +50,7 @@ struct Control {
     key: Arc<ArcSwap<SdkKey>>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
+    privacy: Privacy,
     shutdown: Latch,
     finished: Latch,
     close_timeout: Duration,

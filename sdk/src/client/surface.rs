@@ -12,8 +12,8 @@ use tokio::sync::oneshot;
 
 use super::read::{Request, Stage, Tracker, secure_mode_hash};
 use super::{
-    AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail, Flag,
-    FlagChanges, NotReady, Watch,
+    AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail,
+    Explanation, Flag, FlagChanges, NotReady, Watch,
 };
 use crate::context::{Context, cut_short};
 use crate::data_system::Command;
@@ -198,6 +198,15 @@ impl Client {
         let snapshot = self.reader.snapshot(Need::Flag(request.key));
         let (value, answer) = self.reader.read_or(&snapshot, request, default);
         answer.detail(value)
+    }
+
+    /// Evaluates a flag as a read does, and tells of each prerequisite, target, rule, clause and
+    /// segment that was tried. This runs no hooks and records no events.
+    ///
+    /// The values of private attributes are hidden: the context's own, and those that the client's
+    /// [`Events`](crate::Events) name.
+    pub fn explain(&self, key: &str, context: &Context) -> Explanation {
+        self.reader.explain(key, context, &self.control.privacy)
     }
 
     /// Takes the flags as they are now, for reading with one context.

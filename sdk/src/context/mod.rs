@@ -4,6 +4,8 @@ mod context_builder;
 mod hash;
 mod member;
 mod nesting;
+mod number;
+mod privacy;
 mod problem;
 mod reference;
 mod serde_form;
@@ -23,6 +25,8 @@ pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
 #[cfg(feature = "open-feature")]
 pub(crate) use nesting::nests_within;
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, shallow_json};
+pub(crate) use number::plain_number;
+pub(crate) use privacy::Privacy;
 pub use problem::ContextError;
 use problem::Problem;
 pub use reference::AttributeRef;

@@ -5,6 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
+use super::number::same_number;
 use super::{AttributeRef, Context, ContextBuilder, ContextError, Member, Problem};
 
 type Object = Map<String, Value>;
@@ -25,9 +26,7 @@ const NOT_CUSTOM: [&str; 6] = ["kind", "key", "name", "anonymous", "_meta", ""];
 /// Compares JSON values the way flags do, where `1` and `1.0` are one number.
 pub(crate) fn same_json(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
+        (Value::Number(a), Value::Number(b)) => same_number(a, b),
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_json(a, b))
         }

@@ -3,20 +3,17 @@
 use sha1::{Digest, Sha1};
 
 use crate::context::{AttributeValue, Context};
-use crate::model::{Bucketing, Rollout};
+use crate::model::{Bucketing, Share};
 
 /// The largest number that 15 hex digits can hold.
 const SCALE: f32 = 0xFFF_FFFF_FFFF_FFFF_u64 as f32;
 
-/// Returns the variation, and whether the context is thereby in an experiment.
-pub(super) fn pick(rollout: &Rollout, context: &Context) -> Option<(u32, bool)> {
-    let bucket = of(&rollout.bucketing, context);
-    let found = rollout
-        .shares
-        .iter()
-        .find(|share| bucket.unwrap_or(0.0) < share.below);
-    let share = found.or(rollout.shares.last())?;
-    Some((share.variation, share.in_experiment && bucket.is_some()))
+/// Returns the share that takes the bucket, with its position. The last takes whatever is left.
+pub(super) fn pick(shares: &[Share], bucket: f32) -> Option<(usize, &Share)> {
+    let all = || shares.iter().enumerate();
+    all()
+        .find(|(_, share)| bucket < share.below)
+        .or_else(|| all().next_back())
 }
 
 /// Returns `None` if the context lacks the kind, and 0 if it lacks a usable attribute.

@@ -1,25 +1,32 @@
 //! Clauses and segments, each of which can contain the other.
 
-use super::{Evaluator, Malformed, Path, bucket};
+use super::bucket;
+use super::evaluator::{Evaluator, Malformed, Path};
+use super::observer::{Flaw, Observer, Question, Remark};
 use crate::context::{AttributeValue, Member};
-use crate::model::{Clause, Key, KeyList, Segment, SegmentMembers, SegmentRule, Test};
+use crate::model::{Clause, Entry, Key, KeyList, Segment, SegmentMembers, SegmentRule, Test};
 
-impl Evaluator<'_, '_> {
+impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
     #[inline]
     pub(super) fn all_match(
         &mut self,
-        clauses: &[Clause],
+        clauses: &'a [Clause],
         path: &Path<'_>,
     ) -> Result<bool, Malformed> {
         for clause in clauses {
-            if !self.clause(clause, path)? {
+            if !self.ask(Question::Clause(clause), |this| this.clause(clause, path))? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn clause(&mut self, clause: &Clause, path: &Path<'_>) -> Result<bool, Malformed> {
+    #[inline]
+    pub(super) fn is_named(&mut self, question: Question<'a>, keys: &KeyList) -> bool {
+        self.ask(question, |this| Ok(keys.names(this.context))) == Ok(true)
+    }
+
+    fn clause(&mut self, clause: &'a Clause, path: &Path<'_>) -> Result<bool, Malformed> {
         let hit = match &clause.test {
             Test::Attribute {
                 kind,
@@ -42,47 +49,90 @@ impl Evaluator<'_, '_> {
                 self.context.members().iter().any(accepts)
             }
             Test::Segments(keys) => self.in_any_segment(keys, path)?,
-            Test::Malformed => return Err(Malformed),
+            Test::Malformed => return Err(self.fail(Flaw::BadReference)),
         };
         Ok(hit != clause.negate)
     }
 
-    fn in_any_segment(&mut self, keys: &[Key], path: &Path<'_>) -> Result<bool, Malformed> {
-        let snapshot = self.snapshot;
-        for entry in keys.iter().filter_map(|key| snapshot.segment(key)) {
-            let path = self.enter(&entry.key, path)?;
-            // An undecodable segment is no miss, which a negated clause would turn into a match.
-            if self.in_segment(entry.live().ok_or(Malformed)?, &path)? {
+    fn in_any_segment(&mut self, keys: &'a [Key], path: &Path<'_>) -> Result<bool, Malformed> {
+        for key in keys {
+            if self.ask(Question::Segment(key), |this| this.in_segment(key, path))? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn in_segment(&mut self, segment: &Segment, path: &Path<'_>) -> Result<bool, Malformed> {
-        let context = self.context;
-        let named_in = |lists: &[KeyList]| lists.iter().any(|keys| keys.names(context));
-        let listed = match &segment.membership {
-            SegmentMembers::Listed { included, .. } if named_in(included) => Some(true),
-            SegmentMembers::Listed { excluded, .. } => named_in(excluded).then_some(false),
-            SegmentMembers::Big(big) => self.big_segments.includes(big, context),
+    #[inline]
+    fn in_segment(&mut self, key: &Key, path: &Path<'_>) -> Result<bool, Malformed> {
+        let Some(entry) = self.snapshot.segment(key) else {
+            self.observer.note(Remark::NotFound);
+            return Ok(false);
         };
-        if let Some(included) = listed {
-            return Ok(included);
+        self.visit(
+            &entry.key,
+            path,
+            |shared| &mut shared.segments,
+            |this, path| this.segment(entry, path),
+        )
+    }
+
+    fn segment(&mut self, entry: &'a Entry<Segment>, path: &Path<'_>) -> Result<bool, Malformed> {
+        // An undecodable segment is no miss, which a negated clause would turn into a match.
+        let Some(segment) = entry.live() else {
+            return Err(self.fail(Flaw::Undecodable(entry.failure())));
+        };
+        if let Some(is_included) = self.listing(&segment.membership) {
+            return Ok(is_included);
         }
-        for rule in &segment.rules {
-            if self.all_match(&rule.clauses, path)? && self.within_weight(rule)? {
+        for (index, rule) in (0..).zip(&segment.rules) {
+            let matches = |this: &mut Self| {
+                Ok(this.all_match(&rule.clauses, path)? && this.within_weight(rule)?)
+            };
+            if self.ask(Question::Rule(index, None), matches)? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn within_weight(&self, rule: &SegmentRule) -> Result<bool, Malformed> {
+    /// Returns `None` if it is for the segment's rules to say.
+    #[inline]
+    fn listing(&mut self, members: &'a SegmentMembers) -> Option<bool> {
+        match members {
+            SegmentMembers::Listed { included, excluded } => {
+                if included
+                    .iter()
+                    .any(|keys| self.is_named(Question::Included(keys), keys))
+                {
+                    return Some(true);
+                }
+                let is_excluded = excluded
+                    .iter()
+                    .any(|keys| self.is_named(Question::Excluded(keys), keys));
+                is_excluded.then_some(false)
+            }
+            SegmentMembers::Big(list) => {
+                let listing = self.big_segments.includes(list, self.context);
+                self.observer.note(Remark::BigSegment(list, listing));
+                listing
+            }
+        }
+    }
+
+    fn within_weight(&mut self, rule: &'a SegmentRule) -> Result<bool, Malformed> {
         let Some(weight) = &rule.weight else {
             return Ok(true);
         };
-        let bucketing = weight.bucketing.as_ref().ok_or(Malformed)?;
-        Ok(bucket::of(bucketing, self.context).is_some_and(|bucket| bucket < weight.below))
+        let Some(bucketing) = &weight.bucketing else {
+            return Err(self.fail(Flaw::BadReference));
+        };
+        let (bucket, below) = (bucket::of(bucketing, self.context), weight.below);
+        self.observer.note(Remark::Weight {
+            bucketing,
+            bucket,
+            below,
+        });
+        Ok(bucket.is_some_and(|bucket| bucket < below))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct LookupResult {
 pub(super) struct BigSegmentMemo<'a> {
     lookup: Option<&'a dyn BigSegmentLookup>,
     answers: Vec<(&'a str, LookupResult)>,
-    worst: Option<BigSegmentsStatus>,
+    pub(super) worst: Option<BigSegmentsStatus>,
 }
 
 impl<'a> BigSegmentMemo<'a> {
@@ -36,11 +36,6 @@ impl<'a> BigSegmentMemo<'a> {
             answers: Vec::new(),
             worst: None,
         }
-    }
-
-    #[inline]
-    pub(super) fn status(&self) -> Option<BigSegmentsStatus> {
-        self.worst
     }
 
     /// Returns `None` if it is for the segment's rules to say.
@@ -66,11 +61,10 @@ impl<'a> BigSegmentMemo<'a> {
             return None;
         };
         if !self.answers.iter().any(|(asked, _)| *asked == key) {
-            let membership = lookup.membership(key);
-            self.note(membership.status);
-            self.answers.push((key, membership));
+            self.answers.push((key, lookup.membership(key)));
         }
         let (_, membership) = self.answers.iter().find(|(asked, _)| *asked == key)?;
+        self.worst = self.worst.max(Some(membership.status));
         Some(membership)
     }
 

@@ -103,20 +103,40 @@ pub(crate) enum Operator {
     EndsWith(Box<[CompactString]>),
     Contains(Box<[CompactString]>),
     Matches(Box<[Pattern]>),
-    Number(fn(&f64, &f64) -> bool, Box<[f64]>),
+    Number(Comparison, Box<[f64]>),
     Date(Ordering, Box<[Date]>),
     Version(Ordering, Box<[Version]>),
-    Unknown,
+    Unknown(CompactString),
+}
+
+/// How a context's number must compare with a clause's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Comparison {
+    Below,
+    AtMost,
+    Above,
+    AtLeast,
+}
+
+impl Comparison {
+    fn holds(self, number: f64, bound: f64) -> bool {
+        match self {
+            Self::Below => number < bound,
+            Self::AtMost => number <= bound,
+            Self::Above => number > bound,
+            Self::AtLeast => number >= bound,
+        }
+    }
 }
 
 /// The values of an `in` clause that has more than strings.
 #[derive(Debug)]
 pub(crate) struct Mixed {
-    texts: KeySet,
+    pub(super) texts: KeySet,
     /// Sorted.
-    numbers: Box<[f64]>,
-    has_true: bool,
-    has_false: bool,
+    pub(super) numbers: Box<[f64]>,
+    pub(super) has_true: bool,
+    pub(super) has_false: bool,
 }
 
 /// The name of every operator.
@@ -174,16 +194,16 @@ impl Operator {
                 let valid = texts().filter_map(|pattern| patterns.compile(pattern).transpose());
                 Self::Matches(valid.collect::<Result<_, _>>()?)
             }
-            "lessThan" => Self::Number(f64::lt, numbers()),
-            "lessThanOrEqual" => Self::Number(f64::le, numbers()),
-            "greaterThan" => Self::Number(f64::gt, numbers()),
-            "greaterThanOrEqual" => Self::Number(f64::ge, numbers()),
+            "lessThan" => Self::Number(Comparison::Below, numbers()),
+            "lessThanOrEqual" => Self::Number(Comparison::AtMost, numbers()),
+            "greaterThan" => Self::Number(Comparison::Above, numbers()),
+            "greaterThanOrEqual" => Self::Number(Comparison::AtLeast, numbers()),
             "before" => Self::Date(Ordering::Less, dates()),
             "after" => Self::Date(Ordering::Greater, dates()),
             "semVerLessThan" => Self::Version(Ordering::Less, versions()),
             "semVerEqual" => Self::Version(Ordering::Equal, versions()),
             "semVerGreaterThan" => Self::Version(Ordering::Greater, versions()),
-            _ => Self::Unknown,
+            _ => Self::Unknown(op.into()),
         })
     }
 
@@ -207,7 +227,9 @@ impl Operator {
             (Self::EndsWith(parts), Text(text)) => parts.iter().any(|p| text.ends_with(&**p)),
             (Self::Contains(parts), Text(text)) => parts.iter().any(|p| text.contains(&**p)),
             (Self::Matches(patterns), Text(text)) => patterns.iter().any(|p| p.is_match(text)),
-            (Self::Number(holds, bounds), Number(n)) => bounds.iter().any(|bound| holds(&n, bound)),
+            (Self::Number(comparison, bounds), Number(n)) => {
+                bounds.iter().any(|bound| comparison.holds(n, *bound))
+            }
             (Self::Date(order, dates), Number(ms)) => {
                 any_date(Date::from_millis(ms), *order, dates)
             }

@@ -1,5 +1,13 @@
 //! Instants, as the `before` and `after` operators read them.
 
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::Value;
+
+use crate::context::plain_number;
+
+/// The start of the year 10000, which RFC 3339 cannot write.
+const END_SECONDS: u64 = 253_402_300_800;
 const NANOS_PER_MILLI: i128 = 1_000_000;
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const FRACTION_DIGITS: usize = 9;
@@ -12,6 +20,19 @@ impl Date {
     /// Any fraction of a millisecond is cut off.
     pub(super) fn from_millis(millis: f64) -> Self {
         Self((millis as i128).saturating_mul(NANOS_PER_MILLI))
+    }
+
+    /// RFC 3339 from 1970 to 9999, and otherwise Unix milliseconds.
+    pub(super) fn to_json(self) -> Value {
+        let seconds = u64::try_from(self.0.div_euclid(NANOS_PER_SECOND)).ok();
+        let nanos = self.0.rem_euclid(NANOS_PER_SECOND) as u32;
+        let time = seconds
+            .filter(|seconds| *seconds < END_SECONDS)
+            .and_then(|seconds| UNIX_EPOCH.checked_add(Duration::new(seconds, nanos)));
+        match time {
+            Some(time) => humantime::format_rfc3339(time).to_string().into(),
+            None => plain_number((self.0 / NANOS_PER_MILLI) as f64).into(),
+        }
     }
 
     /// Reads RFC 3339. As in other SDKs, second 60 and a day past the month's end roll over.

@@ -34,6 +34,12 @@ impl KeySet {
         self.starts.is_empty()
     }
 
+    /// Lists the strings as they were given, repeats included.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
+        let keys = self.bytes.split_inclusive(|&byte| byte == END);
+        keys.filter_map(|key| str::from_utf8(key.strip_suffix(&[END])?).ok())
+    }
+
     /// `hash` is `hash_text` of the key.
     #[inline]
     pub(crate) fn contains(&self, hash: u64, key: &str) -> bool {

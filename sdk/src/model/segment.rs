@@ -35,7 +35,7 @@ pub(crate) struct ExternalList {
 /// Keys of contexts of one kind.
 #[derive(Debug)]
 pub(crate) struct KeyList {
-    pub(super) kind: Kind,
+    pub(crate) kind: Kind,
     keys: KeySet,
 }
 

@@ -1,6 +1,7 @@
 //! Semantic versions, in which a missing minor or patch number is 0.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 /// A version without its build metadata. One parsed from a context borrows its text.
 #[derive(Debug)]
@@ -42,6 +43,14 @@ impl<'a> Version<&'a str> {
             .cmp(&other.numbers)
             .then_with(|| ours.is_empty().cmp(&theirs.is_empty()))
             .then_with(|| ours.split('.').map(rank).cmp(theirs.split('.').map(rank)))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.numbers;
+        let dash = if self.prerelease.is_empty() { "" } else { "-" };
+        write!(f, "{major}.{minor}.{patch}{dash}{}", self.prerelease)
     }
 }
 

@@ -3,6 +3,7 @@
 mod cache;
 mod cache_crash;
 mod child;
+mod explain;
 mod files;
 mod lifecycle;
 mod nesting;

@@ -67,6 +67,8 @@ fn every_case_gets_the_answer_of_the_go_evaluator() {
         let client = ready(builder(&mock));
         for case in &cases {
             let (answer, expected) = (case.read(&client), &case.expect);
+            let explanation = client.explain(&case.flag_key, &case.context);
+            assert_eq!(json!(explanation)["reason"], answer.reason, "{explanation}");
             if answer != *expected {
                 faults.push(format!(
                     "{name}, {}: {answer:?}, not {expected:?}",

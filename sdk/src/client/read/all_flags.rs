@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::reader::Answer;
 use super::{Detail, Reason};
 use crate::duration::unix_millis;
-use crate::eval::{self, FlagEntry, Outcome, Scope};
+use crate::eval::{self, FlagEntry, Outcome, Scope, SharedResults};
 use crate::model::Snapshot;
 
 const VALID: &str = "$valid";
@@ -102,9 +102,10 @@ impl AllFlags {
         let states = snapshot.has_data().then(|| {
             // Listing the flags first lets the table be allocated once.
             let flags: Vec<_> = snapshot.flags().filter(wanted).collect();
+            let mut shared = SharedResults::default();
             flags
                 .into_iter()
-                .map(|entry| (address(entry), FlagState::of(scope, entry)))
+                .map(|entry| (address(entry), FlagState::of(scope, entry, &mut shared)))
                 .collect()
         });
         Self {
@@ -168,9 +169,9 @@ impl AllFlags {
 }
 
 impl FlagState {
-    fn of<'s>(scope: Scope<'s>, entry: &'s FlagEntry) -> Self {
+    fn of<'s>(scope: Scope<'s>, entry: &'s FlagEntry, shared: &mut SharedResults) -> Self {
         let mut prerequisites = 0;
-        let outcome = eval::evaluate(scope, entry, &mut |prerequisite| {
+        let outcome = eval::evaluate_sharing(scope, entry, shared, &mut |prerequisite| {
             prerequisites += usize::from(Arc::ptr_eq(prerequisite.of, entry));
         });
         Self {

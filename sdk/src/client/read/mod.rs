@@ -3,6 +3,7 @@
 mod all_flags;
 mod convert;
 mod detail;
+mod explanation;
 #[cfg(test)]
 pub(crate) mod fixtures;
 mod guarded_hook;
@@ -22,6 +23,7 @@ mod watch;
 pub use crate::eval::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
 pub use all_flags::{AllFlags, AllFlagsOptions};
 pub use detail::Detail;
+pub use explanation::Explanation;
 pub use hooks::{EvaluationInfo, Hook, HookData, TrackInfo};
 pub(crate) use reader::{Reader, ReaderParts, Request};
 pub(crate) use secure_mode::secure_mode_hash;

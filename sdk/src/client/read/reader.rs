@@ -113,7 +113,7 @@ impl<'s> Answer<'s> {
         }
     }
 
-    fn error(error: EvalError) -> Self {
+    pub(super) fn error(error: EvalError) -> Self {
         Self {
             entry: None,
             outcome: Outcome::error(error),
@@ -283,7 +283,7 @@ impl Reader {
     }
 
     #[cold]
-    fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
+    pub(super) fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
         match &self.0.lookups.flags {
             _ if snapshot.has_data() => EvalError::FlagNotFound,
             Some(stored) if stored.is_failing() => EvalError::StoreError,

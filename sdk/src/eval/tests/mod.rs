@@ -1,3 +1,4 @@
+mod agreement;
 mod clauses;
 mod flags;
 mod limits;

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use super::run::Timing;
 use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
-use crate::context::AttributeRef;
+use crate::context::{AttributeRef, Privacy};
 use crate::duration::FOREVER;
 use crate::error::positive;
 use crate::error::{ConfigError, ensure};
@@ -253,6 +253,14 @@ impl Events {
             Doubling::new(retry, timers.max_retry_delay),
             Doubling::new(park, timers.max_park_delay),
         ))
+    }
+
+    /// It holds even if events are off.
+    pub(crate) fn privacy(&self) -> Privacy {
+        Privacy {
+            hides_all: self.recorder.all_attributes_private,
+            references: self.recorder.private_attributes.clone(),
+        }
     }
 
     fn checked_diagnostic_interval(&self) -> Duration {

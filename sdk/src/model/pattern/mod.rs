@@ -27,7 +27,7 @@ const TOO_MANY: &str = "its patterns have more than 2,000,000 steps together";
 /// A valid pattern.
 #[derive(Debug)]
 pub(crate) struct Pattern {
-    source: Box<str>,
+    pub(super) source: Box<str>,
     kept: OnceLock<Box<(Matcher, MemoryClaim)>>,
 }
 
