@@ -39,8 +39,8 @@
 //! | Measure an experiment | [`Client::track`] |
 //! | Move data behind a flag | [`migration`] |
 //!
-//! The features `rustls` and `yaml` are on by default. The others are `native-tls`, `expressions`,
-//! `redis`, `open-feature` and `metrics`.
+//! The features `rustls` and `yaml` are on by default. The others are `rustls-no-provider`,
+//! `native-tls`, `expressions`, `redis`, `open-feature` and `metrics`.
 
 mod callback;
 mod client;

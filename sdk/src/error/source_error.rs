@@ -139,20 +139,24 @@ impl SourceError {
         }
     }
 
-    /// Puts `context` in front of the message.
-    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+    /// Replaces the message.
+    pub(crate) fn saying(self, message: impl fmt::Display) -> Self {
         Self {
-            message: one_line(format_args!("{context}: {}", self.message)),
+            message: one_line(message),
             ..self
         }
     }
 
+    /// Puts `context` in front of the message.
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        let message = format!("{context}: {self}");
+        self.saying(message)
+    }
+
     /// Puts `note` behind the message.
     pub(crate) fn noting(self, note: impl fmt::Display) -> Self {
-        Self {
-            message: one_line(format_args!("{}; {note}", self.message)),
-            ..self
-        }
+        let message = format!("{self}; {note}");
+        self.saying(message)
     }
 }
 

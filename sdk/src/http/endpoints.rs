@@ -26,9 +26,9 @@ impl UrlSetting {
         };
         let url = Url::parse(self.0.trim()).map_err(|error| refuse(&error))?;
         match url.scheme() {
-            "https" if !cfg!(any(feature = "rustls", feature = "native-tls")) => Err(refuse(
-                &"HTTPS needs flagkeel's `rustls` or `native-tls` feature",
-            )),
+            "https" if !cfg!(any(feature = "rustls-no-provider", feature = "native-tls")) => Err(
+                refuse(&"HTTPS needs flagkeel's `rustls` or `native-tls` feature"),
+            ),
             "http" | "https" => Ok(url),
             _ => Err(refuse(&"it must start with http:// or https://")),
         }
@@ -111,6 +111,8 @@ pub(crate) struct Endpoints {
     pub(crate) base: Option<UrlSetting>,
     by_service: [Option<UrlSetting>; 3],
     any_own_url: bool,
+    /// The origins, without the path or query that may hold a token.
+    in_use: Vec<Url>,
     customised: Vec<Service>,
     on_default_host: Vec<String>,
 }
@@ -152,13 +154,23 @@ impl Endpoints {
                 UrlSetting::new(service.default_url()).parse_base(service.setting())?
             }
         };
+        self.note(&url);
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         Ok(url)
     }
 
     /// Notes a source whose URLs are wholly its own.
-    pub(crate) fn note_own_url(&mut self) {
+    pub(crate) fn note_own_url(&mut self, url: &Url) {
         self.any_own_url = true;
+        self.note(url);
+    }
+
+    fn note(&mut self, url: &Url) {
+        self.in_use.extend(url.join("/"));
+    }
+
+    pub(super) fn in_use(&self) -> impl Iterator<Item = &Url> {
+        self.in_use.iter()
     }
 
     pub(crate) fn is_customised(&self, service: Service) -> bool {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use reqwest::{ClientBuilder, NoProxy, Proxy, redirect};
 
+use super::proxy::{self, Exceptions};
 use super::tls::Trust;
-use super::{Http, Identity, Transport, UrlSetting};
+use super::transport::Sockets;
+use super::{Endpoints, Http, Identity, Transport, UrlSetting};
 use crate::callback::Callback;
-use crate::error::positive;
-use crate::error::with_causes;
-use crate::error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure, positive, with_causes};
 
 type Customize = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 
@@ -98,8 +98,10 @@ impl HttpSettings {
         self
     }
 
-    pub(crate) fn uses_proxy(&self) -> bool {
-        self.proxy.is_some()
+    /// Whether a request to any URL in use goes through a proxy.
+    pub(crate) fn uses_proxy(&self, endpoints: &Endpoints) -> bool {
+        let has_own = self.proxy.is_some();
+        endpoints.in_use().any(|url| proxy::carries(url, has_own))
     }
 
     pub(crate) fn build(&self, identity: &Identity) -> Result<Http, ConfigError> {
@@ -109,7 +111,7 @@ impl HttpSettings {
         )?;
         let transport = match self.transport.clone() {
             Some(transport) => transport,
-            None => Callback(Arc::new(self.client()?) as _),
+            None => Callback(Arc::new(self.sockets()?) as _),
         };
         Ok(Http {
             transport,
@@ -118,18 +120,29 @@ impl HttpSettings {
         })
     }
 
-    fn client(&self) -> Result<reqwest::Client, ConfigError> {
-        let unusable = |error: reqwest::Error| {
-            let cause = with_causes(&error.without_url());
-            ConfigError::new(format!("the HTTP settings cannot be used: {cause}"))
+    fn sockets(&self) -> Result<Sockets, ConfigError> {
+        let client = match &self.proxy {
+            Some(url) => {
+                let proxy = Proxy::all(url.parse_proxy()?).map_err(unusable)?;
+                let proxy = proxy.no_proxy(NoProxy::from_env());
+                self.client(|builder| builder.proxy(proxy.clone()))?
+            }
+            None => self.client(|builder| builder)?,
         };
+        let direct = match Exceptions::from_env() {
+            Some(exceptions) => Some((self.client(ClientBuilder::no_proxy)?, exceptions)),
+            None => None,
+        };
+        Ok(Sockets { client, direct })
+    }
+
+    fn client(
+        &self,
+        choose_proxy: impl Fn(ClientBuilder) -> ClientBuilder,
+    ) -> Result<reqwest::Client, ConfigError> {
         let connect_timeout = positive("connect_timeout", self.connect_timeout)?;
         self.trust.build(|mut builder| {
-            builder = builder.connect_timeout(connect_timeout);
-            if let Some(proxy) = &self.proxy {
-                let proxy = Proxy::all(proxy.parse_proxy()?).map_err(unusable)?;
-                builder = builder.proxy(proxy.no_proxy(NoProxy::from_env()));
-            }
+            builder = choose_proxy(Sockets::configure(builder)).connect_timeout(connect_timeout);
             if let Some(customize) = &self.customize {
                 builder = customize(builder);
             }
@@ -139,4 +152,9 @@ impl HttpSettings {
                 .map_err(unusable)
         })
     }
+}
+
+fn unusable(error: reqwest::Error) -> ConfigError {
+    let cause = with_causes(&error.without_url());
+    ConfigError::new(format!("the HTTP settings cannot be used: {cause}"))
 }

@@ -1,8 +1,10 @@
 //! The one HTTP client: headers, timeouts, redirects and size limits.
 
 mod endpoints;
+mod gzip;
 mod http_settings;
 mod identity;
+mod proxy;
 mod sse;
 mod tls;
 mod transport;
@@ -20,6 +22,8 @@ pub(crate) use self::endpoints::{Endpoints, Service, UrlSetting};
 pub use self::http_settings::HttpSettings;
 pub(crate) use self::identity::Identity;
 pub(crate) use self::sse::{EventStream, StreamItem};
+#[cfg(feature = "redis")]
+pub(crate) use self::tls::{crypto_provider, with_cure};
 pub(crate) use self::transport::Transport;
 use crate::callback::Callback;
 use crate::error::{SourceError, with_causes};
@@ -48,11 +52,12 @@ impl Http {
         for (name, value) in self.identity.iter() {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        let response = timeout(patience, self.follow(request))
+        let (response, went_without_key) = timeout(patience, self.follow(request))
             .await
             .map_err(|_| SourceError::slow_response(patience))??;
         Ok(Reply {
             response,
+            went_without_key,
             patience,
             max_transfer: self.max_transfer,
         })
@@ -60,13 +65,20 @@ impl Http {
 
     /// reqwest's own redirects would turn a POST of events into a GET that "succeeds", and would
     /// carry a paged source's secret headers to another origin.
-    async fn follow(&self, mut request: Request) -> Result<Response, SourceError> {
+    ///
+    /// With the response comes its origin, if the key was dropped on the way there.
+    async fn follow(
+        &self,
+        mut request: Request,
+    ) -> Result<(Response, Option<String>), SourceError> {
         for _ in 0..=MAX_REDIRECTS {
             let again = request.try_clone();
+            let went_without_key = (!request.headers().contains_key(AUTHORIZATION))
+                .then(|| request.url().origin().ascii_serialization());
             let response = self.transport.execute(request).await?;
             match again.and_then(|again| redirected(again, &response)) {
                 Some(next) => request = next,
-                None => return Ok(response),
+                None => return Ok((response, went_without_key)),
             }
         }
         Err(SourceError::network(format_args!(
@@ -98,13 +110,15 @@ fn redirected(mut request: Request, response: &Response) -> Option<Request> {
 
 fn network_error(error: reqwest::Error) -> SourceError {
     // A paged source's URL may have a token in it.
-    SourceError::network(with_causes(&error.without_url()))
+    SourceError::network(tls::with_cure(with_causes(&error.without_url())))
 }
 
 /// A response whose body is still to be read.
 #[derive(Debug)]
 pub(crate) struct Reply {
     response: Response,
+    /// The origin that answered, if a redirect to it dropped the key.
+    went_without_key: Option<String>,
     patience: Duration,
     max_transfer: usize,
 }
@@ -128,11 +142,15 @@ impl Reply {
             return Ok(self);
         }
         let body = self.start_of_body().await;
-        Err(SourceError::response(
-            self.status(),
-            self.headers().clone(),
-            body,
-        ))
+        let status = self.status();
+        let error = SourceError::response(status, self.headers().clone(), body);
+        Err(match self.went_without_key {
+            Some(origin) if matches!(status.as_u16(), 401 | 403) => error.saying(format_args!(
+                "HTTP {status} after a redirect to {origin}, which was asked without the SDK key \
+                 because it is another origin; if it is yours, set it as the URL"
+            )),
+            _ => error,
+        })
     }
 
     /// As much of a short body as comes in time. The status matters more, so nothing here fails.

@@ -24,7 +24,7 @@ impl fmt::Debug for Trust {
     }
 }
 
-#[cfg(any(feature = "rustls", feature = "native-tls"))]
+#[cfg(any(feature = "rustls-no-provider", feature = "native-tls"))]
 impl Trust {
     /// Hands a builder with the TLS settings to `finish`.
     pub(super) fn build(
@@ -45,17 +45,23 @@ impl Trust {
         };
         cfg_select! {
             feature = "native-tls" => finish(builder().tls_backend_native()),
-            // rustls refuses to start on a system with no roots, as in a minimal container image.
-            _ => finish(builder()).or_else(|_| {
-                let bundled = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
-                let bundled = bundled.filter_map(|der| reqwest::Certificate::from_der(der).ok());
-                finish(builder().tls_certs_merge(bundled))
-            }),
+            _ => {
+                // reqwest would panic if there were none.
+                crypto_provider()?;
+                // Left alone it prefers native-tls, which any other crate can turn on.
+                let builder = || builder().tls_backend_rustls();
+                // rustls refuses to start on a system with no roots, as in a minimal container image.
+                finish(builder()).or_else(|_| {
+                    let bundled = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+                    let bundled = bundled.filter_map(|der| reqwest::Certificate::from_der(der).ok());
+                    finish(builder().tls_certs_merge(bundled))
+                })
+            }
         }
     }
 }
 
-#[cfg(not(any(feature = "rustls", feature = "native-tls")))]
+#[cfg(not(any(feature = "rustls-no-provider", feature = "native-tls")))]
 impl Trust {
     pub(super) fn build(
         &self,
@@ -68,6 +74,40 @@ impl Trust {
         }
         finish(ClientBuilder::new())
     }
+}
+
+/// The process's provider if it has one. If not, aws-lc-rs where the feature `rustls` brings it, or
+/// else the one that the application's own features of rustls name.
+#[cfg(any(
+    feature = "redis",
+    all(feature = "rustls-no-provider", not(feature = "native-tls"))
+))]
+pub(crate) fn crypto_provider()
+-> Result<std::sync::Arc<rustls::crypto::CryptoProvider>, ConfigError> {
+    if let Some(installed) = rustls::crypto::CryptoProvider::get_default() {
+        return Ok(installed.clone());
+    }
+    cfg_select! {
+        feature = "rustls" => Ok(rustls::crypto::aws_lc_rs::default_provider().into()),
+        // rustls has no way to ask for that one which does not panic if there is none.
+        _ => crate::contain::call(|| rustls::ClientConfig::builder().crypto_provider().clone())
+            .map_err(|_| ConfigError::new(
+                "rustls has no crypto provider; call `CryptoProvider::install_default` first, or \
+                 turn on flagkeel's `rustls` feature",
+            )),
+    }
+}
+
+/// The message of a failed connection, with the cure if rustls's own words hide it.
+pub(crate) fn with_cure(message: String) -> String {
+    if !message.contains("CaUsedAsEndEntity") {
+        return message;
+    }
+    format!(
+        "{message}; the server's certificate is marked as an authority's, as `openssl req -x509` \
+         marks it by default; make it again with `-addext basicConstraints=critical,CA:FALSE` and \
+         `-addext subjectAltName=DNS:<host>`"
+    )
 }
 
 fn bad_roots(problem: &str) -> ConfigError {

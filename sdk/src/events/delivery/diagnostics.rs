@@ -50,7 +50,7 @@ impl Setup {
             "customEventsURI": endpoints.is_customised(Service::Events),
             "streamingDisabled": !matches!(self.pace, Some(Pace::Stream { .. })),
             "usingRelayDaemon": self.has_store && !self.has_sources,
-            "usingProxy": http_settings.uses_proxy(),
+            "usingProxy": http_settings.uses_proxy(endpoints),
             "allAttributesPrivate": recorder.all_attributes_private,
             "connectTimeoutMillis": millis(http_settings.connect_timeout),
             "socketTimeoutMillis": millis(timers.response_timeout),

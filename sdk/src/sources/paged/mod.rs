@@ -161,7 +161,7 @@ impl Paged {
             .segments_url
             .as_ref()
             .map(|url| url.parse_target("segments_url"));
-        parts.endpoints.note_own_url();
+        parts.endpoints.note_own_url(&flags_url);
         let loader = Loader {
             http: parts.http()?,
             flags_url: flags_url.clone(),

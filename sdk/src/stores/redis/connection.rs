@@ -1,11 +1,16 @@
 //! Connections to Redis, made when needed and dropped when they fail.
 
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::aio::MultiplexedConnection;
-use ::redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError, RedisResult, cmd};
+use ::redis::{
+    AsyncConnectionConfig, ConnectionAddr, FromRedisValue, Pipeline, RedisError, RedisResult, cmd,
+};
 use parking_lot::Mutex;
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::Redis;
 
@@ -17,9 +22,16 @@ pub(super) const BULK: Duration = Duration::from_secs(50);
 #[derive(Default)]
 pub(super) struct Connections {
     /// Locked only to clone or replace the connection, so that reads run side by side.
-    shared: tokio::sync::Mutex<Option<MultiplexedConnection>>,
+    shared: tokio::sync::Mutex<Option<Link>>,
     /// `WATCH` belongs to a connection, so a write takes this one out while it uses it.
-    exclusive: Mutex<Option<MultiplexedConnection>>,
+    exclusive: Mutex<Option<Link>>,
+}
+
+#[derive(Clone)]
+struct Link {
+    connection: MultiplexedConnection,
+    /// The task that drives a TLS connection. It ends with the last clone, even if Redis is silent.
+    _driver: Arc<JoinSet<()>>,
 }
 
 impl Redis {
@@ -40,15 +52,15 @@ impl Redis {
         commands: &Pipeline,
         limit: Duration,
     ) -> RedisResult<T> {
-        let mut connection = {
+        let mut link = {
             let mut shared = self.connections.shared.lock().await;
             match &*shared {
-                Some(connection) => connection.clone(),
+                Some(link) => link.clone(),
                 None => shared.insert(self.connect().await?).clone(),
             }
         };
-        connection.set_response_timeout(limit);
-        let result = commands.query_async(&mut connection).await;
+        link.connection.set_response_timeout(limit);
+        let result = commands.query_async(&mut link.connection).await;
         if result.as_ref().is_err_and(is_fatal) {
             *self.connections.shared.lock().await = None;
         }
@@ -60,35 +72,51 @@ impl Redis {
         &self,
         write: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
     ) -> RedisResult<T> {
-        let mut connection = match self.take_exclusive().await {
-            Some(connection) => connection,
+        let mut link = match self.take_exclusive().await {
+            Some(link) => link,
             None => self.connect().await?,
         };
-        connection.set_response_timeout(BULK);
-        let output = write(&mut connection).await?;
-        *self.connections.exclusive.lock() = Some(connection);
+        link.connection.set_response_timeout(BULK);
+        let output = write(&mut link.connection).await?;
+        *self.connections.exclusive.lock() = Some(link);
         Ok(output)
     }
 
     /// Writes can be hours apart, and servers and gateways close connections that sit idle.
-    async fn take_exclusive(&self) -> Option<MultiplexedConnection> {
-        let mut connection = self.connections.exclusive.lock().take()?;
-        connection.set_response_timeout(QUICK);
-        cmd("PING").exec_async(&mut connection).await.ok()?;
-        Some(connection)
+    async fn take_exclusive(&self) -> Option<Link> {
+        let mut link = self.connections.exclusive.lock().take()?;
+        link.connection.set_response_timeout(QUICK);
+        cmd("PING").exec_async(&mut link.connection).await.ok()?;
+        Some(link)
     }
 
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        // The redis crate takes the process's provider, and panics if it cannot tell which that is.
-        if self.uses_tls() && CryptoProvider::get_default().is_none() {
-            let _ = aws_lc_rs::default_provider().install_default();
-        }
+    async fn connect(&self) -> RedisResult<Link> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(QUICK));
-        self.client
-            .get_multiplexed_async_connection_with_config(&config)
-            .await
+        let (server, mut driver) = (self.client.get_connection_info(), JoinSet::new());
+        let connection = match (&self.tls, server.addr()) {
+            (Some(tls), ConnectionAddr::Tcp(host, port)) => {
+                let open = async {
+                    let stream = tls.connect(host, *port).await?;
+                    MultiplexedConnection::new_with_config(server.redis_settings(), stream, config)
+                        .await
+                };
+                let opened = timeout(CONNECT_TIMEOUT, open).await;
+                let (connection, drive) = opened.map_err(io::Error::from)??;
+                driver.spawn(drive);
+                connection
+            }
+            _ => {
+                self.client
+                    .get_multiplexed_async_connection_with_config(&config)
+                    .await?
+            }
+        };
+        Ok(Link {
+            connection,
+            _driver: Arc::new(driver),
+        })
     }
 }
 

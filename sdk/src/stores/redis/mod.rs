@@ -2,16 +2,16 @@
 
 mod connection;
 mod hashes;
+mod secure;
 mod segment_sets;
 
 use std::fmt;
 use std::sync::Arc;
 
-use ::redis::{Client, ConnectionAddr, TlsCertificates};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use ::redis::Client;
 
 use self::connection::Connections;
+use self::secure::RedisTls;
 use crate::error::{ConfigError, ensure};
 
 /// A Redis server, as a [`FlagStore`](super::FlagStore) and a
@@ -32,7 +32,9 @@ use crate::error::{ConfigError, ensure};
 /// ```
 #[must_use]
 pub struct Redis {
+    /// It has the plain form of the URL.
     client: Client,
+    tls: Option<RedisTls>,
     prefix: Arc<str>,
     connections: Connections,
 }
@@ -43,9 +45,14 @@ impl Redis {
     ///
     /// # Errors
     ///
-    /// If that is not a Redis URL.
+    /// If that is not a Redis URL, or it needs TLS and rustls has no crypto provider.
     pub fn new(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        let client = Client::open(url.as_ref().trim()).map_err(|_| {
+        let url = url.as_ref().trim();
+        let plain = url.split_once("://").and_then(|(scheme, rest)| {
+            let uses_tls = matches!(&*scheme.to_ascii_lowercase(), "rediss" | "valkeys");
+            uses_tls.then(|| format!("redis://{rest}"))
+        });
+        let client = Client::open(plain.as_deref().unwrap_or(url)).map_err(|_| {
             ConfigError::new(
                 "the Redis URL cannot be read; write it like redis://user:password@host:6379/0, \
                  with any of `@ : / ? #` in the password percent-encoded",
@@ -53,6 +60,7 @@ impl Redis {
         })?;
         Ok(Self {
             client,
+            tls: plain.map(|_| RedisTls::trusting_the_system()).transpose()?,
             prefix: "launchdarkly".into(),
             connections: Connections::default(),
         })
@@ -74,36 +82,11 @@ impl Redis {
     /// If the URL is not `rediss://`, or the text is not PEM.
     pub fn trust_only(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, ConfigError> {
         ensure(
-            self.uses_tls(),
+            self.tls.is_some(),
             "`trust_only` needs a Redis URL that starts with rediss://",
         )?;
-        let pem = pem.into();
-        let pem = pem
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&pem)
-            .to_vec();
-        ensure(
-            CertificateDer::pem_slice_iter(&pem).next().is_some(),
-            "the text for `trust_only` holds no certificate; pass the contents of a PEM file, \
-             which has a line -----BEGIN CERTIFICATE-----",
-        )?;
-        let certificates = TlsCertificates {
-            client_tls: None,
-            root_cert: Some(pem),
-        };
-        self.client =
-            Client::build_with_tls(self.client.get_connection_info().clone(), certificates)
-                .map_err(|error| {
-                    ConfigError::new(format!("the text for `trust_only` cannot be used: {error}"))
-                })?;
+        self.tls = Some(RedisTls::trusting_only(&pem.into())?);
         Ok(self)
-    }
-
-    fn uses_tls(&self) -> bool {
-        matches!(
-            self.client.get_connection_info().addr(),
-            ConnectionAddr::TcpTls { .. }
-        )
     }
 
     fn key(&self, name: impl fmt::Display) -> String {
@@ -116,6 +99,7 @@ impl Clone for Redis {
     fn clone(&self) -> Self {
         Self {
             client: self.client.clone(),
+            tls: self.tls.clone(),
             prefix: Arc::clone(&self.prefix),
             connections: Connections::default(),
         }

@@ -1,16 +1,18 @@
 //! Proxies, gzip, redirects and timeouts.
 
-use std::env;
+use std::process::Stdio;
+use std::{env, io};
 
 use flagkeel::sources::{Pagination, Polling, SourceErrorKind, Streaming};
 use flagkeel::{Client, DataSystem, Events, HttpSettings};
 use http::{HeaderMap, Method};
 use sdk_test_harness::mock::{Endpoint, Fault};
 use sdk_test_harness::proxy::Proxy;
+use serde_json::Value;
 
 use super::{INSTANT, error_with, only, paged, quick, service};
-use crate::child::{is_child, rerun};
-use crate::support::{KEY, builder, number, ready, user};
+use crate::child::{Process, command_for, current_test, is_child, rerun};
+use crate::support::{KEY, builder, number, ready, user, wait_until};
 
 /// Runs with no `NO_PROXY`, which often lists loopback.
 #[test]
@@ -41,32 +43,56 @@ fn a_proxy_carries_flags_and_events_and_its_password_stays_secret() {
     assert_eq!(statuses, [407, 200, 202]);
 }
 
-#[test]
-fn the_environment_s_proxy_is_used_but_for_its_exceptions() {
-    if is_child() {
-        let url = env::var("SERVICE_URL").unwrap();
-        let once = DataSystem::custom().initializer(Polling::new());
-        ready(
-            Client::builder(KEY)
-                .base_url(url)
-                .data_system(once)
-                .events(Events::off()),
-        );
-        return;
+/// Loads flags and sends a diagnostic event, in a child process.
+fn run_behind_the_environment_s_proxy() {
+    let mut http = HttpSettings::new();
+    if let Ok(proxy) = env::var("OWN_PROXY_URL") {
+        http = http.proxy(proxy);
     }
-    let (mock, proxy) = (service(), Proxy::start());
-    let (service_url, proxy_url) = (mock.url(), proxy.url());
-    for (variable, exceptions, carried) in [
-        ("HTTP_PROXY", "", 1),
-        ("all_proxy", "", 2),
-        ("HTTP_PROXY", "127.0.0.1", 2),
+    let client = Client::builder(KEY)
+        .base_url(env::var("SERVICE_URL").unwrap())
+        .data_system(DataSystem::custom().initializer(Polling::new()))
+        .http(http);
+    let _client = ready(client);
+    // The parent closes this pipe when it has seen enough.
+    io::stdin().read_line(&mut String::new()).unwrap();
+}
+
+#[test]
+fn a_proxy_is_used_but_for_its_exceptions_and_diagnostics_say_so() {
+    if is_child() {
+        return run_behind_the_environment_s_proxy();
+    }
+    for (variable, exceptions, is_used) in [
+        ("HTTP_PROXY", "", true),
+        ("all_proxy", "", true),
+        ("HTTPS_PROXY", "", false),
+        ("HTTP_PROXY", "127.0.0.1", false),
+        ("HTTP_PROXY", "a.invalid, 127.0.0.1:PORT", false),
+        ("HTTP_PROXY", "127.0.0.1:1,a.invalid:PORT", true),
+        ("OWN_PROXY_URL", "127.0.0.1:1", true),
+        ("OWN_PROXY_URL", "127.0.0.1:PORT", false),
     ] {
-        rerun(&[
-            ("SERVICE_URL", &service_url),
-            (variable, &proxy_url),
-            ("NO_PROXY", exceptions),
-        ]);
-        assert_eq!(proxy.requests().len(), carried);
+        let (mock, proxy) = (service(), Proxy::start());
+        let url = mock.url();
+        let port = url.rsplit(':').next().unwrap();
+        let mut child = command_for(&current_test());
+        child
+            .env_clear()
+            .envs(command_for("").get_envs().map(|(k, v)| (k, v.unwrap())))
+            .env("SERVICE_URL", &url)
+            .env(variable, proxy.url())
+            .env("NO_PROXY", exceptions.replace("PORT", port));
+        let child = child.stdin(Stdio::piped()).stdout(Stdio::null());
+        let _child = Process(child.spawn().unwrap());
+
+        mock.wait_for_requests(Endpoint::Poll, 1);
+        let diagnostic = mock.wait_for_requests(Endpoint::Diagnostic, 1).remove(0);
+        let diagnostic: Value = serde_json::from_slice(&diagnostic.body).unwrap();
+        let case = format!("{variable} but for {exceptions:?}");
+        assert_eq!(diagnostic["configuration"]["usingProxy"], is_used, "{case}");
+        let expected = if is_used { 2 } else { 0 };
+        wait_until(&case, || proxy.requests().len() == expected);
     }
 }
 
@@ -117,6 +143,27 @@ fn secrets_follow_a_redirect_only_within_their_origin() {
         }
         assert_eq!(other.events_of_kind("identify").len(), 1);
     }
+}
+
+#[test]
+fn a_refusal_after_a_redirect_that_dropped_the_key_says_so() {
+    let (mock, other) = (service(), service());
+    other.fault(Endpoint::Poll, Fault::status(401));
+    mock.fault(Endpoint::Poll, Fault::redirect(307, other.url()));
+    let client = only(&mock, Polling::new()).start().unwrap();
+    let error = error_with(&client, "HTTP 401");
+    let message = error.to_string();
+    assert!(
+        message.contains(&format!("redirect to {}", other.url()))
+            && message.contains("without the SDK key")
+            && !message.contains("check the SDK key"),
+        "{message}"
+    );
+    assert_eq!(error.status_code(), Some(401));
+
+    other.fault(Endpoint::Poll, Fault::redirect(307, "/moved").once());
+    let client = only(&other, Polling::new()).start().unwrap();
+    error_with(&client, "HTTP 401 Unauthorized (check the SDK key)");
 }
 
 #[test]
@@ -181,4 +228,17 @@ fn every_way_of_saying_nothing_times_out() {
             SourceErrorKind::NetworkError
         );
     }
+}
+
+#[test]
+fn the_application_s_own_requests_do_not_start_to_ask_for_gzip() {
+    let mock = service();
+    // With no provider of its own, reqwest needs the one that starting a client settles on.
+    ready(only(&mock, Polling::new()));
+    let own = reqwest::Client::builder().no_proxy().build().unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let sent = runtime.block_on(async { own.get(format!("{}/flags", mock.url())).send().await });
+    sent.unwrap();
+    let request = mock.requests(Endpoint::FlagPages).remove(0);
+    assert_eq!(request.header("accept-encoding"), None);
 }

@@ -2,6 +2,7 @@
 
 mod bad_settings;
 mod clock;
+mod connections;
 mod declarative;
 mod delivery;
 mod events;
@@ -13,7 +14,7 @@ mod limits;
 mod pages;
 mod protocols;
 mod retry;
-#[cfg(any(feature = "rustls", feature = "native-tls"))]
+#[cfg(any(feature = "rustls-no-provider", feature = "native-tls"))]
 mod tls;
 
 use std::time::Duration;

@@ -1,13 +1,19 @@
 //! Whom the client trusts.
 
+use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
 use flagkeel::sources::{Polling, SourceErrorKind};
-use flagkeel::{ClientBuilder, HttpSettings};
+use flagkeel::{Client, ClientBuilder, DataSystem, Events, HttpSettings};
+use rcgen::{CertificateParams, IsCa, KeyPair};
+use rustls::{ServerConfig, ServerConnection};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 use sdk_test_harness::proxy::Proxy;
 
-use super::{error_with, only, service};
+use super::{INSTANT, error_with, only, quick, service};
 use crate::child::{is_child, rerun};
-use crate::support::ready;
+use crate::support::{KEY, PATIENCE, ready};
 
 fn secure() -> MockService {
     MockService::builder().https().start()
@@ -111,4 +117,81 @@ fn a_system_with_no_root_certificates_still_starts_and_still_verifies() {
     assert_refused(&mock, HttpSettings::new());
     ready(polling(&mock, trusting(&mock)));
     ready(polling(&service(), HttpSettings::new()));
+}
+
+/// A client that trusts a server with a self-signed certificate. The server offers HTTP/2 and never
+/// answers. The receiver hears of each handshake.
+fn with_mute_server(is_ca: IsCa) -> (Client, mpsc::Receiver<()>) {
+    let key = KeyPair::generate().unwrap();
+    let mut certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    certificate.is_ca = is_ca;
+    let certificate = certificate.self_signed(&key).unwrap();
+    #[expect(
+        deprecated,
+        reason = "a test server needs no post-quantum key exchange"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![certificate.der().clone()],
+            key.serialize_der().try_into().unwrap(),
+        )
+        .unwrap();
+    config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let (tell, handshakes) = mpsc::channel();
+    thread::spawn(move || {
+        let (config, mut held) = (Arc::new(config), Vec::new());
+        for mut socket in listener.incoming().flatten() {
+            let mut tls = ServerConnection::new(Arc::clone(&config)).unwrap();
+            if tls.complete_io(&mut socket).is_ok() && tell.send(()).is_err() {
+                return;
+            }
+            held.push(socket);
+        }
+    });
+    let sources = DataSystem::custom()
+        .synchronizer(Polling::new().interval(INSTANT))
+        .timers(quick().response_timeout(20 * INSTANT));
+    let client = Client::builder(KEY)
+        .base_url(url)
+        .data_system(sources)
+        .events(Events::off())
+        .http(HttpSettings::new().root_certificates(certificate.pem()));
+    (client.start().unwrap(), handshakes)
+}
+
+/// It can fail only where some crate has turned on `reqwest/http2`.
+#[test]
+fn a_connection_that_hangs_is_not_used_again() {
+    let (_client, handshakes) = with_mute_server(IsCa::ExplicitNoCa);
+    for _ in 0..2 {
+        handshakes.recv_timeout(PATIENCE).unwrap();
+    }
+}
+
+/// `openssl req -x509` makes such a certificate. OpenSSL itself accepts it.
+#[cfg(not(feature = "native-tls"))]
+#[test]
+fn a_server_that_shows_an_authority_s_certificate_is_told_the_cure() {
+    let (client, _handshakes) = with_mute_server(IsCa::Ca(rcgen::BasicConstraints::Unconstrained));
+    error_with(&client, "CA:FALSE");
+}
+
+/// The tests turn on rustls's `ring`, as an application might. Were a second provider turned on,
+/// rustls would panic here.
+#[cfg(not(feature = "rustls"))]
+#[test]
+fn the_application_s_own_tls_is_left_as_it_was() {
+    if !is_child() {
+        return rerun(&[]);
+    }
+    let _ = rustls::ClientConfig::builder();
+    let mock = secure();
+    ready(polling(&mock, trusting(&mock)));
 }
