@@ -15,6 +15,8 @@ impl Caller {
     pub(crate) fn new() -> reqwest::Result<Self> {
         // Calls also come from the runtimes of clients, whose connections end with them.
         let client = reqwest::Client::builder().pool_max_idle_per_host(0);
+        // Callbacks are plain HTTP, and rustls refuses to start where it looks for roots in vain.
+        let client = client.tls_certs_only([]);
         client.no_proxy().timeout(TIMEOUT).build().map(Self)
     }
 

@@ -120,3 +120,13 @@ fn a_port_in_use_is_named() {
     assert!(!second.status.success());
     assert!(String::from_utf8_lossy(&second.stderr).contains(port));
 }
+
+#[tokio::test]
+async fn it_starts_on_a_system_with_no_root_certificates() {
+    let service = Service::start_with(|command| {
+        let nowhere = concat!(env!("CARGO_TARGET_TMPDIR"), "/no-certificates");
+        command.envs([("SSL_CERT_DIR", nowhere), ("SSL_CERT_FILE", nowhere)]);
+    });
+    let response = call(&service, Method::GET, "/", Value::Null).await;
+    assert_eq!(response.status(), StatusCode::OK);
+}
