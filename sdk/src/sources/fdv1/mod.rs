@@ -17,7 +17,8 @@ use crate::model::tombstone;
 /// The events that carry data.
 pub(super) const DATA_EVENTS: &[&str] = &["put", "patch", "delete"];
 
-type ItemMap = BTreeMap<String, Box<RawValue>>;
+/// An item that is null has been deleted.
+type ItemMap = BTreeMap<String, Option<Box<RawValue>>>;
 
 /// `flags` must be there, if only as null: any other JSON object, such as a gateway's error sent
 /// with a 200, would otherwise wipe out every flag.
@@ -40,7 +41,9 @@ impl AllItems {
             (ItemKind::Segment, self.segments),
         ] {
             for (key, item) in items.into_iter().flatten() {
-                changes.put_raw(kind, key, item);
+                if let Some(item) = item {
+                    changes.put_raw(kind, key, item);
+                }
             }
         }
         Report::Data(changes)

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use flagkeel::sources::{Fdv1Polling, Fdv1Streaming, Polling, SourceErrorKind, Streaming};
-use flagkeel::{Client, DataSystem, Hook, State, TrackInfo};
+use flagkeel::{Client, DataSystem, EvalError, Hook, State, TrackInfo};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService, Request};
 use serde_json::{Value, json};
 
@@ -355,4 +355,16 @@ fn the_environment_id_is_the_latest_from_a_successful_response() {
     mock.wait_for_requests(Endpoint::Poll, 5);
     client.track("look", &user());
     assert_eq!(seen.try_recv().unwrap().as_deref(), Some("second"));
+}
+
+#[test]
+fn an_fdv1_item_that_is_null_is_deleted() {
+    let mock = service();
+    let body = r#"{"flags":{"gone": null,"limit":{"offVariation":0,"variations":[7]}},"segments":{"old":null}}"#;
+    mock.fault(Endpoint::Fdv1Poll, Fault::status(200).body(body));
+    let client = ready(only(&mock, Fdv1Polling::new()));
+    assert_eq!(number(&client, "limit"), 7);
+    let reason = client.variation_detail("gone", &user(), 0).reason;
+    assert_eq!(reason.error(), Some(EvalError::FlagNotFound));
+    assert!(client.status().undecodable().is_empty());
 }
