@@ -16,8 +16,8 @@ pub(crate) struct Retrier {
     policy: Arc<RetryPolicy>,
     retry: Doubling,
     park: Doubling,
-    /// No wait is shorter than this: a poll's interval.
-    floor: Duration,
+    /// A poll's interval: its wait after a normal failure, and the least after any.
+    interval: Option<Duration>,
     retries: u32,
     parks: u32,
     failures_in_a_row: u32,
@@ -56,7 +56,7 @@ impl Retrier {
             policy,
             retry,
             park,
-            floor: Duration::ZERO,
+            interval: None,
             retries: 0,
             parks: 0,
             failures_in_a_row: 0,
@@ -67,10 +67,18 @@ impl Retrier {
     pub(crate) fn at_interval(self, interval: Duration) -> Self {
         let park = Doubling::new(self.park.first.max(interval), self.park.ceiling);
         Self {
-            retry: Doubling::new(interval, interval),
             park,
-            floor: interval,
+            interval: Some(interval),
             ..self
+        }
+    }
+
+    /// A copy for the pages of one load, which need not wait for the next load.
+    pub(crate) fn within_load(&self) -> Self {
+        Self {
+            interval: None,
+            retries: 0,
+            ..self.clone()
         }
     }
 
@@ -162,7 +170,7 @@ impl Retrier {
         self.failures_in_a_row = self.attempt_count();
         let (doubling, count) = match action {
             Action::Park => (self.park, &mut self.parks),
-            _ => (self.retry, &mut self.retries),
+            _ => (self.normal_waits(), &mut self.retries),
         };
         let default = doubling.after(*count);
         *count = count.saturating_add(1);
@@ -185,12 +193,17 @@ impl Retrier {
             None => jitter.up_to_half_off(default),
         };
         OwnWait {
-            wait: wait.max(self.floor),
+            wait: wait.max(self.interval.unwrap_or_default()),
             is_chosen: chosen.is_some(),
         }
     }
 
+    fn normal_waits(&self) -> Doubling {
+        let steady = |interval| Doubling::new(interval, interval);
+        self.interval.map_or(self.retry, steady)
+    }
+
     fn ceiling(&self) -> Duration {
-        self.park.ceiling.max(self.retry.ceiling)
+        self.park.ceiling.max(self.normal_waits().ceiling)
     }
 }

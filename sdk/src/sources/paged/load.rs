@@ -5,16 +5,24 @@ use std::time::Duration;
 
 use http::{HeaderMap, Method};
 use reqwest::{Request, Url};
-use tokio::time::sleep;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
 use super::Paged;
 use super::walk::{Layout, Walk, Walked};
-use crate::error::Severity;
+use crate::duration::rounded;
+use crate::error::{Severity, SourceErrorKind};
 use crate::http::{Http, check_size};
-use crate::retry::{Action, Jitter, RetryPolicy};
+use crate::logging;
+use crate::retry::{Action, Jitter, Retrier, RetryPolicy, Verdict};
 use crate::sources::json::parse_body;
 use crate::sources::service::with_query;
 use crate::sources::{Attempt, ChangeSet, ItemKind, Report, Source, SourceError};
+
+/// How often one page is asked for again after a normal failure.
+const MAX_PAGE_RETRIES: u32 = 5;
+/// A longer wait ends the load, so that the status shows why and another source can take over.
+const MAX_WAIT_WITHIN_LOAD: Duration = Duration::from_secs(120);
 
 pub(super) struct Loader {
     pub(super) http: Http,
@@ -44,6 +52,7 @@ impl Source for Loader {
         let load = Transfer {
             loader: self,
             attempt,
+            began: Instant::now(),
             bytes: AtomicUsize::new(0),
         };
         let (mut all, segments) = tokio::try_join!(
@@ -59,6 +68,7 @@ impl Source for Loader {
 struct Transfer<'a> {
     loader: &'a Loader,
     attempt: &'a Attempt,
+    began: Instant,
     /// Of all collections, since they make one transfer.
     bytes: AtomicUsize,
 }
@@ -79,36 +89,96 @@ impl Transfer<'_> {
 
     async fn walk(&self, kind: ItemKind, url: &Url) -> Result<ChangeSet, SourceError> {
         let mut walk = Walk::new(&self.loader.layout, kind);
+        let mut retrier = self.attempt.retrier.within_load();
         loop {
-            match self.page(url, &walk.query()).await {
-                Ok((body, headers)) => {
-                    match walk.accept(&parse_body(&body, serde_json::from_str)?, &headers)? {
-                        Walked::Partway(rest) => walk = rest,
-                        Walked::Done(items) => return Ok(items),
-                    }
+            let (body, headers) = self.persist(url, &mut walk, &mut retrier).await?;
+            match walk.accept(&body, &headers)? {
+                Walked::Partway(rest) => walk = rest,
+                Walked::Done(items) => return Ok(items),
+            }
+            retrier.reset();
+        }
+    }
+
+    /// Asks for the page that `walk` has come to until it arrives, or the load must end.
+    async fn persist(
+        &self,
+        url: &Url,
+        walk: &mut Walk<'_>,
+        retrier: &mut Retrier,
+    ) -> Result<(Value, HeaderMap), SourceError> {
+        let (mut retries, mut jitter) = (0, Jitter::random());
+        loop {
+            let error = match self.fetch(url, &walk.query()).await {
+                Ok((body, headers)) => match parse_body(&body, serde_json::from_str) {
+                    Ok(json) => return self.count(body.len()).map(|()| (json, headers)),
+                    Err(error) => error,
+                },
+                // It is past the limit on size, and would be again.
+                Err(error)
+                    if error.kind() == SourceErrorKind::InvalidData
+                        && retrier.action(&error) != Action::ReducePageSize =>
+                {
+                    return Err(error);
                 }
-                Err(error) if self.attempt.retrier.action(&error) == Action::ReducePageSize => {
-                    let verdict = self.attempt.retrier.uncounted(error, &mut Jitter::random());
-                    walk.reduce(verdict.error)?;
-                    self.attempt.report(Report::Pause(verdict.wait)).await;
-                    if !verdict.wait.is_zero() {
-                        sleep(verdict.wait).await;
-                    }
+                Err(error) => error,
+            };
+            let action = retrier.action(&error);
+            let has_shrunk = walk.check_with_smaller_page();
+            if has_shrunk && action != Action::Retry {
+                self.pause(retrier.uncounted(error, &mut jitter).wait).await;
+            } else if action == Action::ReducePageSize {
+                let verdict = retrier.uncounted(error, &mut jitter);
+                walk.reduce(verdict.error)?;
+                self.pause(verdict.wait).await;
+            } else if action == Action::Retry && retries < MAX_PAGE_RETRIES {
+                retries += 1;
+                let verdict = retrier.failed(error.clone(), &mut jitter);
+                if !self.sit_out(verdict).await {
+                    return Err(error);
                 }
-                Err(error) => return Err(error),
+            } else {
+                return Err(error);
             }
         }
     }
 
-    async fn page(
+    /// Waits as `verdict` says, unless that is too long to keep the load open for.
+    async fn sit_out(&self, verdict: Verdict) -> bool {
+        let Verdict { wait, error, .. } = &verdict;
+        let has_pages = self.bytes.load(Ordering::Relaxed) > 0;
+        // With no page to lose, the service may be down, and the client's timers must run on.
+        let longest = if has_pages {
+            MAX_WAIT_WITHIN_LOAD
+        } else {
+            (self.attempt.response_timeout / 2).saturating_sub(self.began.elapsed())
+        };
+        if *wait > longest {
+            return false;
+        }
+        logging::debug!(%error, "a page is asked for again in {}", rounded(*wait));
+        if has_pages || verdict.server_wait.is_some() {
+            self.pause(*wait).await;
+        } else {
+            sleep(*wait).await;
+        }
+        true
+    }
+
+    async fn pause(&self, wait: Duration) {
+        self.attempt.report(Report::Pause(wait)).await;
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
+
+    async fn fetch(
         &self,
         url: &Url,
         query: &[(String, String)],
     ) -> Result<(Vec<u8>, HeaderMap), SourceError> {
         let Self {
-            loader,
-            attempt,
-            bytes,
+            loader, attempt, ..
         } = self;
         let mut request = Request::new(Method::GET, with_query(url, query));
         *request.headers_mut() = loader.headers.clone();
@@ -119,9 +189,12 @@ impl Transfer<'_> {
         let reply = reply.success().await?;
         let headers = reply.headers().clone();
         let body = reply.body(|bytes| attempt.received(bytes)).await?;
-        let total = bytes.fetch_add(body.len(), Ordering::Relaxed) + body.len();
-        check_size("the transfer", total, loader.max_transfer)
-            .map_err(|error| error.judged(Severity::Normal))?;
         Ok((body, headers))
+    }
+
+    fn count(&self, bytes: usize) -> Result<(), SourceError> {
+        let total = self.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        check_size("the transfer", total, self.loader.max_transfer)
+            .map_err(|error| error.judged(Severity::Normal))
     }
 }

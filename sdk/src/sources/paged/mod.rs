@@ -178,6 +178,7 @@ impl Paged {
 
     fn into_layout(self) -> Layout {
         Layout {
+            cursor: self.pagination.cursor_pointer().map(str::to_owned),
             paginator: self.pagination.into_paginator(),
             records: self.records,
             total: self.total,

@@ -71,6 +71,10 @@ enum Way {
 impl Pagination {
     /// Sends back, as `parameter`, the cursor found at the JSON pointer `next`. A page whose
     /// cursor is missing, null or empty is the last.
+    ///
+    /// If the first page is full and has nothing at `next`, and there is no
+    /// [total](super::Paged::total), it is asked for once more with room for another record. If
+    /// that comes, `next` is wrong, and the load fails.
     pub fn cursor(parameter: impl Into<String>, next: impl Into<String>) -> Self {
         Self(Way::Cursor {
             parameter: parameter.into(),
@@ -106,6 +110,13 @@ impl Pagination {
 
     pub(super) fn is_by_page_number(&self) -> bool {
         matches!(self.0, Way::PageNumber { .. })
+    }
+
+    pub(super) fn cursor_pointer(&self) -> Option<&str> {
+        match &self.0 {
+            Way::Cursor { next, .. } => Some(next),
+            _ => None,
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), ConfigError> {

@@ -77,7 +77,16 @@ fn an_inconsistent_load_is_void() {
         (by_offset(), vec![page(0..2, json!(-1))], "not a count"),
         (by_offset(), vec![json!({"data": []})], "`records`"),
         (by_offset(), vec![json!({"items": [7]})], "no `key`"),
-        (by_cursor(), vec![page(0..2, json!(4))], "2 records arrived"),
+        (
+            by_cursor(),
+            vec![page(0..2, json!(4))],
+            "no cursor at \"/next\"",
+        ),
+        (
+            by_cursor(),
+            vec![next(json!(1)), page(0..2, json!(4))],
+            "2 records arrived",
+        ),
         (
             by_cursor(),
             vec![next(json!(1)), next(json!(2)), next(json!("1"))],

@@ -16,6 +16,8 @@ const MAX_PAGES: usize = 100_000;
 /// How a service lays its pages out.
 pub(super) struct Layout {
     pub(super) paginator: Box<dyn Paginator>,
+    /// The pointer to the cursor, if it pages by one.
+    pub(super) cursor: Option<String>,
     pub(super) records: String,
     pub(super) total: Option<String>,
     pub(super) mapper: Option<Callback<Mapper>>,
@@ -33,6 +35,16 @@ pub(super) struct Walk<'a> {
     keys: HashSet<String>,
     total: Option<u64>,
     items: ChangeSet,
+    check: Option<CursorCheck>,
+}
+
+/// The first page was full and had no cursor: it is the only one, or the pointer is misspelt.
+/// Asking for it in another size tells which.
+#[derive(Clone, Copy)]
+struct CursorCheck {
+    /// How many records it had.
+    records: usize,
+    size: usize,
 }
 
 /// Where a walk stands after a page.
@@ -52,12 +64,13 @@ impl<'a> Walk<'a> {
             keys: HashSet::new(),
             total: None,
             items: ChangeSet::full(),
+            check: None,
         })
     }
 
     /// The query parameters of the page to ask for now.
     pub(super) fn query(&self) -> Vec<(String, String)> {
-        let size = self.sizer.size();
+        let size = self.size();
         let mut query = self.layout.paginator.query(self.position.as_deref(), size);
         query.extend(
             self.layout
@@ -68,8 +81,25 @@ impl<'a> Walk<'a> {
         query
     }
 
+    fn size(&self) -> usize {
+        self.check.map_or(self.sizer.size(), |check| check.size)
+    }
+
+    /// If the page that failed was a check with one record more, makes it one fewer.
+    /// That page must have a cursor.
+    pub(super) fn check_with_smaller_page(&mut self) -> bool {
+        match &mut self.check {
+            Some(check) if check.size > check.records && check.records > 1 => {
+                check.size = check.records - 1;
+                true
+            }
+            _ => false,
+        }
+    }
+
     /// Shrinks the page that failed with `error`. If it cannot, the load ends in a normal failure.
     pub(super) fn reduce(&mut self, error: SourceError) -> Result<(), SourceError> {
+        self.check = None;
         let exhausted = |why| error.noting(why).judged(Severity::Normal);
         self.sizer.reduce().map(drop).map_err(exhausted)
     }
@@ -88,14 +118,27 @@ impl<'a> Walk<'a> {
                     "a page has no list at {pointer:?}; check the `records` setting"
                 ))
             })?;
-        records.iter().try_for_each(|record| self.add(record))?;
         self.note_total(body)?;
+        let missing_cursor = (self.layout.cursor.as_deref())
+            .filter(|cursor| self.position.is_none() && body.pointer(cursor).is_none());
+        if let Some(cursor) = missing_cursor {
+            if self.is_known_to_have_more(records.len()) {
+                return Err(void(format!(
+                    "there are more records, but the first page has no cursor at {cursor:?}; \
+                     check the pagination's `next` setting"
+                )));
+            }
+            if self.begin_check(records.len()) {
+                return Ok(Walked::Partway(self));
+            }
+        }
+        records.iter().try_for_each(|record| self.add(record))?;
 
         let received = self.keys.len();
         let next = self.layout.paginator.next(&Page {
             body,
             headers,
-            page_size: self.sizer.size(),
+            page_size: self.size(),
             records: records.len(),
             records_so_far: received,
             pages_so_far: self.positions.len() + 1,
@@ -114,6 +157,26 @@ impl<'a> Walk<'a> {
                 )))
             }
         }
+    }
+
+    /// Whether the collection has more than the `records` of its first page.
+    fn is_known_to_have_more(&self, records: usize) -> bool {
+        match (self.total, self.check) {
+            (Some(total), _) => total > records as u64,
+            // A full page of either size proves that the pointer missed a cursor.
+            (None, Some(check)) => records == check.size,
+            (None, None) => false,
+        }
+    }
+
+    fn begin_check(&mut self, records: usize) -> bool {
+        let is_full = self.layout.page_size_parameter.is_some() && records == self.size();
+        let is_in_doubt = is_full && self.total.is_none() && self.check.is_none();
+        if is_in_doubt {
+            let size = records + 1;
+            self.check = Some(CursorCheck { records, size });
+        }
+        is_in_doubt
     }
 
     fn add(&mut self, record: &Value) -> Result<(), SourceError> {
@@ -163,7 +226,7 @@ impl<'a> Walk<'a> {
         if self.positions.len() >= MAX_PAGES {
             return Err(void(format!("there are more than {MAX_PAGES} pages")));
         }
-        self.position = Some(next);
+        (self.position, self.check) = (Some(next), None);
         self.sizer.page_succeeded();
         Ok(())
     }

@@ -36,7 +36,13 @@ fn source(mock: &MockService, endpoint: Endpoint) -> AnySource {
 fn assert_survives(endpoint: Endpoint, fault: Fault, http: HttpSettings, message: &str) {
     let mock = service();
     let client = ready(only(&mock, source(&mock, endpoint)).http(http));
-    mock.fault(endpoint, fault.once());
+    // A page that fails is asked for five more times before the load does.
+    let requests = if endpoint == Endpoint::FlagPages {
+        6
+    } else {
+        1
+    };
+    mock.fault(endpoint, fault.times(requests));
     mock.drop_streams();
     error_with(&client, message);
     assert_eq!(number(&client, "limit"), 1);
