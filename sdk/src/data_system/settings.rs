@@ -118,7 +118,7 @@ impl DataSystem {
             "an on-demand data system runs no synchronizer; add the source as an initializer",
         )?;
         parts.timers = self.timers.checked()?;
-        self.retry.check()?;
+        self.retry.check_part()?;
         parts.shared_policy = self.retry;
         let sources = Sources {
             initializers: build_all("initializer", self.initializers, parts)?,

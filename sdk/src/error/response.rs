@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName};
+use httpdate::parse_http_date;
 
 use crate::duration::{FOREVER, from_seconds};
 
@@ -12,15 +13,20 @@ pub(crate) struct FailedResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
+    /// When it was sent, by the server's clock if it says. Ours need not agree with that.
+    pub(crate) time: SystemTime,
     /// What `Retry-After` asked for, counted from the arrival of the response.
     pub(crate) retry_after: Option<Duration>,
 }
 
 impl FailedResponse {
     pub(crate) fn new(status: u16, headers: HeaderMap, body: Vec<u8>, now: SystemTime) -> Self {
+        let date = text(&headers, DATE).and_then(|date| parse_http_date(date).ok());
+        let time = date.unwrap_or(now);
         Self {
             status,
-            retry_after: retry_after(&headers, now),
+            time,
+            retry_after: retry_after(&headers, time),
             headers,
             body,
         }
@@ -36,15 +42,15 @@ impl fmt::Debug for FailedResponse {
     }
 }
 
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let wait = match text(RETRY_AFTER)?.parse() {
+    let text = text(headers, RETRY_AFTER)?;
+    let wait = match text.parse() {
         Ok(seconds) => from_seconds(seconds)?,
-        // Both dates are by the server's clock, which ours need not agree with.
-        Err(_) => date(RETRY_AFTER)?
-            .duration_since(date(DATE).unwrap_or(now))
-            .ok()?,
+        Err(_) => parse_http_date(text).ok()?.duration_since(now).ok()?,
     };
     (!wait.is_zero()).then_some(wait.min(FOREVER))
 }

@@ -9,7 +9,6 @@ use super::Failure;
 #[cfg(feature = "expressions")]
 use super::expression::Expression;
 use crate::callback::Callback;
-use crate::error::ConfigError;
 use crate::{contain, duration};
 
 type Compute = dyn Fn(&Failure<'_>) -> Option<Duration> + Send + Sync;
@@ -49,8 +48,9 @@ impl Backoff {
     /// Works the wait out, in seconds, with a Jinja expression or `{{ template }}`.
     ///
     /// It can read `response`, `body_text`, `headers`, `status_code`, `attempt_count` and
-    /// `config`, and call `regex_search`, `min` and `max`. It steps aside if its result is not a
-    /// positive number or if it reads through something undefined. A syntax error fails `start`.
+    /// `config`, and call `now`, `regex_search`, `min` and `max`. It steps aside if its result is
+    /// not a positive number or if it reads through something undefined. A syntax error fails
+    /// `start`, and so does an unknown variable, filter or key of `config`.
     ///
     /// ```
     /// # use flagkeel::retry::Backoff;
@@ -74,11 +74,11 @@ impl Backoff {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), ConfigError> {
+    #[cfg(feature = "expressions")]
+    pub(super) fn as_expression(&self) -> Option<&Expression> {
         match &self.strategy {
-            Strategy::Constant(_) | Strategy::Closure(_) => Ok(()),
-            #[cfg(feature = "expressions")]
-            Strategy::Expression(expression) => expression.check(),
+            Strategy::Expression(expression) => Some(expression),
+            Strategy::Constant(_) | Strategy::Closure(_) => None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use serde_json::{Map, Value};
 
@@ -55,6 +56,13 @@ impl<'a> Failure<'a> {
     /// How many attempts in a row have failed, this one included.
     pub fn attempt_count(&self) -> u32 {
         self.attempt_count
+    }
+
+    /// The time of the failure, from which to measure a reset time that the response gives. It is
+    /// by the server's clock if the response has a `Date` header, and by ours if not.
+    pub fn now(&self) -> SystemTime {
+        self.response
+            .map_or_else(SystemTime::now, |response| response.time)
     }
 
     /// The values given to [`RetryPolicy::config`](super::RetryPolicy::config).

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::Failure;
+#[cfg(feature = "expressions")]
+use super::expression::Expression;
 use crate::callback::Callback;
 use crate::contain;
 use crate::error::{ConfigError, ensure};
 use crate::logging;
 
-type Predicate = dyn Fn(&Failure<'_>) -> bool + Send + Sync;
+type Decide = dyn Fn(&Failure<'_>) -> bool + Send + Sync;
 
 /// What to do about a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -34,8 +36,8 @@ pub struct Filter {
     #[serde(default)]
     status: Vec<u16>,
     body_contains: Option<String>,
-    #[serde(skip)]
-    predicate: Option<Callback<Predicate>>,
+    #[serde(rename = "when")]
+    predicate: Option<Predicate>,
     pub(super) message: Option<String>,
 }
 
@@ -68,7 +70,20 @@ impl Filter {
         mut self,
         predicate: impl Fn(&Failure<'_>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.predicate = Some(Callback(Arc::new(predicate)));
+        self.predicate = Some(Predicate::Closure(Callback(Arc::new(predicate))));
+        self
+    }
+
+    /// Like [`when`](Self::when), and in its place, with a Jinja expression that can read what a
+    /// [strategy's](super::Backoff::expression) can.
+    ///
+    /// ```
+    /// # use flagkeel::retry::{Action, Filter};
+    /// let busy = Filter::new(Action::Retry).when_expression("response.error.code == 'busy'");
+    /// ```
+    #[cfg(feature = "expressions")]
+    pub fn when_expression(mut self, source: impl Into<String>) -> Self {
+        self.predicate = Some(Predicate::Expression(Expression::condition(source.into())));
         self
     }
 
@@ -91,18 +106,56 @@ impl Filter {
         }
     }
 
+    #[cfg(feature = "expressions")]
+    pub(super) fn as_expression(&self) -> Option<&Expression> {
+        match self.predicate.as_ref()? {
+            Predicate::Expression(expression) => Some(expression),
+            Predicate::Closure(_) => None,
+        }
+    }
+
     pub(super) fn matches(&self, failure: &Failure<'_>) -> bool {
         let listed = |code| self.status.contains(&code);
-        let holds = |predicate: &Callback<Predicate>| {
-            contain::call(|| predicate(failure))
-                .inspect_err(|cause| logging::error!(?cause, "a retry filter failed"))
-                .unwrap_or(false)
-        };
+        let holds = |predicate: &Predicate| predicate.holds(failure);
         (self.status.is_empty() || failure.status_code().is_some_and(listed))
             && self
                 .body_contains
                 .as_ref()
                 .is_none_or(|text| failure.body_text().contains(text))
             && self.predicate.as_ref().is_none_or(holds)
+    }
+}
+
+/// A settings file has it as the text of an expression.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+enum Predicate {
+    Closure(Callback<Decide>),
+    #[cfg(feature = "expressions")]
+    Expression(Expression),
+}
+
+impl Predicate {
+    fn holds(&self, failure: &Failure<'_>) -> bool {
+        let outcome = match self {
+            Self::Closure(decide) => contain::call(|| decide(failure)),
+            #[cfg(feature = "expressions")]
+            Self::Expression(expression) => expression.holds(failure),
+        };
+        outcome
+            .inspect_err(|cause| logging::error!(?cause, "a retry filter failed"))
+            .unwrap_or(false)
+    }
+}
+
+impl TryFrom<String> for Predicate {
+    type Error = &'static str;
+
+    #[cfg_attr(not(feature = "expressions"), expect(unused_variables))]
+    fn try_from(source: String) -> Result<Self, Self::Error> {
+        cfg_select! {
+            feature = "expressions" => Ok(Self::Expression(Expression::condition(source))),
+            _ => Err("`when` needs flagkeel's `expressions` feature"),
+        }
     }
 }

@@ -6,8 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Action, Backoff, Failure, Filter};
-use crate::error::ConfigError;
-use crate::error::{Severity, SourceError};
+use crate::error::{ConfigError, Severity, SourceError};
 
 /// How a source, or event delivery, responds to failure.
 ///
@@ -65,8 +64,25 @@ impl RetryPolicy {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        self.filters.iter().try_for_each(Filter::check)?;
-        self.backoff.iter().try_for_each(Backoff::check)
+        self.check_with(Some(&self.config))
+    }
+
+    /// Checks a policy that will be included in others, which may add to its `config`.
+    pub(crate) fn check_part(&self) -> Result<(), ConfigError> {
+        self.check_with(None)
+    }
+
+    #[cfg_attr(not(feature = "expressions"), expect(unused_variables))]
+    fn check_with(&self, config: Option<&Map<String, Value>>) -> Result<(), ConfigError> {
+        #[cfg(feature = "expressions")]
+        {
+            let conditions = self.filters.iter().filter_map(Filter::as_expression);
+            let waits = self.backoff.iter().filter_map(Backoff::as_expression);
+            for expression in conditions.chain(waits) {
+                expression.check(config)?;
+            }
+        }
+        self.filters.iter().try_for_each(Filter::check)
     }
 
     pub(crate) fn reduces_pages(&self) -> bool {

@@ -16,7 +16,7 @@ fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
     pairs.iter().map(parse).collect()
 }
 
-fn response(status: u16, pairs: &[(&str, &str)], body: &str) -> SourceError {
+pub(super) fn response(status: u16, pairs: &[(&str, &str)], body: &str) -> SourceError {
     SourceError::response(StatusCode::from_u16(status).unwrap(), headers(pairs), body)
 }
 
@@ -163,118 +163,5 @@ fn a_date_counts_from_the_server_s_clock_if_it_gives_one() {
     );
     for nonsense in ["", "soon", "0", "-5", "NaN", "inf", "1e-300"] {
         assert_eq!(asked(&[("retry-after", nonsense)]), None, "{nonsense}");
-    }
-}
-
-#[cfg(feature = "expressions")]
-mod expressions {
-    use serde_json::json;
-
-    use super::*;
-
-    /// Seconds, `None` for stepping aside, or an error.
-    fn wait(source: &str, body: &str, attempt_count: u32) -> Result<Option<f64>, String> {
-        let policy = RetryPolicy::new()
-            .config("waits", json!([10, 20, 30]))
-            .backoff(Backoff::expression(source));
-        policy.check().unwrap();
-        let error = response(503, &[("X-Rate", "4"), ("X-Word", "undefined")], body);
-        let chosen = policy.chosen_wait(&error, attempt_count)?;
-        Ok(chosen.map(|(wait, _)| wait.as_secs_f64()))
-    }
-
-    #[test]
-    fn every_variable_and_function_can_be_read() {
-        for (source, seconds) in [
-            ("{{ response.wait }}", 7.0),
-            ("{% if status_code == 503 %} 2.5 {% endif %}\n", 2.5),
-            ("response.get('missing', 3)", 3.0),
-            ("response.text", 8.0),
-            ("headers['x-RATE']", 4.0),
-            ("headers.get('X-Rate')", 4.0),
-            ("6 if 'X-RATE' in headers", 6.0),
-            ("config.waits[attempt_count]", 30.0),
-            ("5 if attempt_count == 2 and attempt_count is even", 5.0),
-            ("min(headers['x-rate'], 100)", 4.0),
-            ("max([1, response.text])", 8.0),
-            ("body_text | regex_search('[0-9]+')", 7.0),
-        ] {
-            assert_eq!(
-                wait(source, r#"{"wait":7,"text":" 8 "}"#, 2),
-                Ok(Some(seconds)),
-                "{source}"
-            );
-        }
-        assert_eq!(
-            wait("response[0].wait", r#"[{"wait":7}]"#, 1),
-            Ok(Some(7.0))
-        );
-    }
-
-    #[test]
-    fn what_is_undefined_or_not_a_positive_number_steps_aside() {
-        for source in [
-            "''",
-            "0",
-            "0.0",
-            "'0'",
-            "false",
-            "true",
-            "none",
-            "-3",
-            "'inf'",
-            "'nan'",
-            "'soon'",
-            "[]",
-            "5 if false",
-            "response",
-            "response.a",
-            "response.a.b",
-            "response['a'][0]",
-            "response.a + 1",
-            "-response.a",
-            "1 / response.a",
-            "response.a | int",
-            "response.a | float * 2",
-            "response.a | round",
-            "response.a | length",
-            "response.a | abs",
-            "response.a.lower()",
-            "response.get('a')",
-            "5 if response.a > 1",
-            "5 if 'x' in response.a",
-            "min(response.a, 5)",
-            "headers.missing",
-            "regex_search(response.a, '[0-9]+')",
-            "regex_search(body_text, 'x([0-9])') | int",
-        ] {
-            for body in ["{}", "[1]", "<html>", "null", "7.5e999", "\"text\""] {
-                assert_eq!(wait(source, body, 1), Ok(None), "{source} on {body}");
-            }
-        }
-    }
-
-    #[test]
-    fn any_other_mistake_is_an_error() {
-        for source in [
-            "1 / 0",
-            "headers['x-rate'] * headers['x-rate']",
-            "headers['x-word'] | float",
-            "5 | no_such_filter",
-            "regex_search('', '(')",
-            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
-        ] {
-            assert!(wait(source, "{}", 1).is_err(), "{source}");
-        }
-    }
-
-    #[test]
-    fn a_power_of_the_attempt_count_never_overflows() {
-        for (attempts, seconds) in [(1, 2.0), (6, 64.0), (200, 120.0), (u32::MAX, 120.0)] {
-            assert_eq!(
-                wait("min(2 ** attempt_count, 120)", "", attempts),
-                Ok(Some(seconds))
-            );
-        }
     }
 }

@@ -193,6 +193,22 @@ fn a_bad_expression() {
         client().events(Events::new().retry(policy("attempts"))),
         &["events", "`attempts`", "attempt_count"],
     );
+    for (text, named) in [
+        (
+            "5 if status_code == 429 and 'a' in body_text | lowr",
+            "`lowr`",
+        ),
+        ("5 if attempt_count is not evn", "`evn`"),
+        ("config.wiat", "`config.wiat`"),
+        ("config['wiat'] * 2", "`config.wiat`"),
+        ("config.tiers.glod", "`config.tiers.glod`"),
+    ] {
+        let tiers = serde_json::json!({"gold": 1});
+        let policy = policy(text).config("wait", 5).config("tiers", tiers);
+        assert_refused(with(Streaming::new().retry(policy)), &[named]);
+    }
+    let filter = toml::from_str(r#"filters = [{ action = "park", when = "body_text | lowr" }]"#);
+    assert_refused(with(Streaming::new().retry(filter.unwrap())), &["`lowr`"]);
 }
 
 #[test]

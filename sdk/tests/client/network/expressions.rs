@@ -67,10 +67,10 @@ fn seconds_are_read_from_the_body_or_else_double_with_the_attempts() {
     let expression =
         r"regex_search(body_text, 'Retry after (\d+) seconds') or min(2 ** attempt_count, 120)";
     let faults = [
+        (Fault::reset(), 2.0),
         (with_body(r#"{"message":"Retry after 42 seconds"}"#), 42.0),
         (with_body("Busy. Retry after 7 seconds."), 7.0),
-        (with_body("[]"), 8.0),
-        (Fault::reset(), 16.0),
+        (with_body("[]"), 16.0),
         (with_body("{}"), 32.0),
         (with_body("{}"), 64.0),
         (with_body("{}"), 120.0),
@@ -116,5 +116,46 @@ fn a_result_that_is_no_number_is_warned_of_once_and_not_quoted() {
         assert_eq!(text.matches("steps aside").count(), warnings);
         assert!(!text.contains("a secret"));
         rig.assert_waits(seconds / 2.0..=seconds);
+    }
+}
+
+#[test]
+fn a_reset_time_is_measured_from_the_server_s_clock() {
+    let reset = |value| {
+        Fault::status(429)
+            .header("Date", "Thu, 01 Jan 1970 00:01:00 GMT")
+            .header("X-Reset", value)
+    };
+    let seconds = policy("headers['x-reset'] | int - now()");
+    assert_waits(&seconds, reset("660"), 600.0..=600.0);
+    assert_waits(&seconds, Fault::status(429), DEFAULT);
+    let date = policy("headers['x-reset'] | unix_time - now()");
+    for value in ["Thu, 01 Jan 1970 00:11:00 GMT", "1970-01-01T00:11:00Z"] {
+        assert_waits(&date, reset(value), 600.0..=600.0);
+    }
+}
+
+#[test]
+fn comparing_something_undefined_takes_the_else_branch() {
+    let policy = policy("900 if response.code == 'quota' or status_code < 400 else 60");
+    assert_waits(&policy, with_body(r#"{"code":"quota"}"#), 900.0..=900.0);
+    assert_waits(&policy, with_body("{}"), 60.0..=60.0);
+    assert_waits(&policy, Fault::reset(), 60.0..=60.0);
+}
+
+#[test]
+fn a_filter_in_a_settings_file_can_have_an_expression() {
+    let settings = r#"
+        config = { least = 0.5 }
+        filters = [{ action = "park", when = "response.load > config.least" }]
+    "#;
+    let policy: RetryPolicy = toml::from_str(settings).unwrap();
+    assert_waits(&policy, with_body(r#"{"load":0.75}"#), 150.0..=300.0);
+    for fault in [
+        with_body(r#"{"load":0.25}"#),
+        with_body("[]"),
+        Fault::reset(),
+    ] {
+        assert_waits(&policy, fault, DEFAULT);
     }
 }
