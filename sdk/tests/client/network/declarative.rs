@@ -3,7 +3,7 @@
 use flagkeel::retry::{Action, Backoff, Filter, PageReduction, PageReset, RetryPolicy};
 use flagkeel::sources::{Fdv1Polling, Paged, Pagination, Polling, Streaming};
 use flagkeel::{DataSystem, Timers};
-use sdk_test_harness::mock::{Endpoint, Fault};
+use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 use serde_json::{Value, json};
 
 use super::{secs, service};
@@ -215,4 +215,19 @@ fn an_expression_is_declared_or_asks_for_its_feature() {
         }
         _ => assert!(declared.unwrap_err().message().contains("`expressions` feature")),
     }
+}
+
+#[test]
+fn the_manual_s_paged_settings_load_from_a_gateway_that_fails_on_large_pages() {
+    let manual = include_str!("../../../../docs/retry.md");
+    let (_, sample) = manual.split_once("toml::from_str(r#\"").unwrap();
+    let (sample, _) = sample.split_once("\"#").unwrap();
+    let data = (0..250).fold(Data::new(), |data, n| data.value(&format!("flag-{n}"), n));
+    let mock = MockService::with_data(data);
+    mock.fault(Endpoint::Stream, Fault::status(404));
+    mock.fault(Endpoint::Poll, Fault::status(404));
+    mock.fault(Endpoint::FlagPages, Fault::status(502).above_page_size(30));
+    let settings = sample.replace("https://gateway.example", &mock.url());
+    let client = ready(builder(&mock).data_system(toml::from_str(&settings).unwrap()));
+    assert_eq!(number(&client, "flag-249"), 249);
 }
