@@ -4,15 +4,14 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use crate::mock::Data;
 
 pub(super) struct Document(pub(super) Data);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
-#[serde(field_identifier, rename_all = "camelCase")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Section {
     Flags,
     FlagValues,
@@ -34,10 +33,29 @@ impl<'de> Visitor<'de> for Document {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         let mut seen = HashSet::new();
-        while let Some(section) = map.next_key()? {
-            if !seen.insert(section) {
+        while let Some(name) = map.next_key::<String>()? {
+            if !seen.insert(name.clone()) {
                 return Err(de::Error::custom("a top-level key is repeated"));
             }
+            let section = match &*name {
+                "flags" => Section::Flags,
+                "flagValues" => Section::FlagValues,
+                "segments" => Section::Segments,
+                // Serving such a file would take its flags away. Any other key is only warned of.
+                _ if ["flag", "segment"]
+                    .iter()
+                    .any(|stem| name.to_lowercase().starts_with(stem)) =>
+                {
+                    return Err(de::Error::unknown_field(
+                        &name,
+                        &["flags", "flagValues", "segments"],
+                    ));
+                }
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+            };
             self.0 = map.next_value_seed(Any(Entries {
                 section,
                 data: self.0,

@@ -11,11 +11,15 @@
 //! ```
 
 mod document;
+mod meaning;
+mod schema;
 mod watch;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
+
+use serde::de::DeserializeOwned;
 
 use crate::mock::Data;
 use document::Document;
@@ -42,9 +46,19 @@ impl std::error::Error for LoadError {}
 ///
 /// # Errors
 ///
-/// If it cannot be read, is empty or malformed, has an unknown top-level key, repeats a key, or
+/// If it cannot be read, is empty or malformed, has a misspelt section, repeats a key, or
 /// has a YAML value that could mean two things, such as a bare `no`.
 pub fn load(path: impl AsRef<Path>) -> Result<Data, LoadError> {
+    load_with_warnings(path).map(|(data, _)| data)
+}
+
+/// Like [`load`], and also lists what flagkeel would refuse in the file. The mock serves such flags
+/// all the same, since a real service may, and SDKs must be tested against them.
+///
+/// # Errors
+///
+/// Where [`load`] fails.
+pub fn load_with_warnings(path: impl AsRef<Path>) -> Result<(Data, Vec<String>), LoadError> {
     let path = path.as_ref();
     read(path).map_err(|cause| LoadError {
         path: path.to_owned(),
@@ -52,12 +66,12 @@ pub fn load(path: impl AsRef<Path>) -> Result<Data, LoadError> {
     })
 }
 
-fn read(path: &Path) -> Result<Data, String> {
+fn read(path: &Path) -> Result<(Data, Vec<String>), String> {
     let bytes = fs::read(path).map_err(|error| error.to_string())?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let parse = match extension.to_str() {
-        Some("json") => parse_json,
-        Some("yaml" | "yml") => yaml::parse,
+    let is_yaml = match extension.to_str() {
+        Some("json") => false,
+        Some("yaml" | "yml") => true,
         _ => return Err("the name must end in .json, .yaml or .yml".into()),
     };
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -74,11 +88,36 @@ fn read(path: &Path) -> Result<Data, String> {
     if text.trim().is_empty() {
         return Err(EMPTY.into());
     }
-    parse(&text)?
-        .map(|document| document.0)
-        .ok_or_else(|| EMPTY.into())
+    let Document(data) = parse(&text, is_yaml)?;
+    if is_yaml {
+        yaml::refuse_ambiguous_values(&text)?;
+    }
+    let file = parse(&text, is_yaml)?;
+    let is_checked = |(section, key, _): &Warning| {
+        !meaning::list(&file, &format!("/unchecked/{section}")).any(|listed| listed == key)
+    };
+    let mut warnings = schema::warnings(&file);
+    warnings.extend(meaning::warnings(&file));
+    warnings.sort();
+    warnings.dedup();
+    let lines = warnings.into_iter().filter(is_checked).map(|warning| {
+        let (section, key, text) = warning;
+        match &*section {
+            "" => text,
+            _ => format!("{key:?} under `{section}`: {text}"),
+        }
+    });
+    Ok((data, lines.collect()))
 }
 
-fn parse_json(text: &str) -> Result<Option<Document>, String> {
-    serde_json::from_str(text).map_err(|error| error.to_string())
+/// A section, the key of an item in it, and what is wrong. The first two may be empty.
+type Warning = (String, String, String);
+
+fn parse<T: DeserializeOwned>(text: &str, is_yaml: bool) -> Result<T, String> {
+    let parsed: Option<T> = if is_yaml {
+        yaml::parse(text)?
+    } else {
+        serde_json::from_str(text).map_err(|error| error.to_string())?
+    };
+    parsed.ok_or_else(|| EMPTY.into())
 }

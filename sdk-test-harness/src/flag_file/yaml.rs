@@ -1,85 +1,135 @@
 //! Flag files in YAML.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
+use granit_parser::{Event, Parser};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_saphyr::{Spanned, budget, options};
+use serde_saphyr::{budget, options};
 
-use super::document::Document;
+/// Fields that hold only text, where a bare `no` can mean only one thing.
+const TEXT_FIELDS: [&str; 5] = ["included", "excluded", "key", "id", "attribute"];
+/// Fields that mean "none" when everything under them is commented out.
+const COLLECTIONS: [&str; 13] = [
+    "flags",
+    "flagValues",
+    "segments",
+    "unchecked",
+    "rules",
+    "targets",
+    "contextTargets",
+    "prerequisites",
+    "values",
+    "included",
+    "excluded",
+    "includedContexts",
+    "excludedContexts",
+];
 
-/// The parts of a file that flags give as their values.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Served {
-    flag_values: Option<BTreeMap<String, Spanned<Value>>>,
-    flags: Option<BTreeMap<String, Variations>>,
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    // The defaults would refuse a few thousand flags. These still stop aliases that multiply.
+    let room = text.len().saturating_mul(8).max(1 << 20);
+    let budget = budget! {
+        max_events: room,
+        max_nodes: room,
+        max_total_scalar_bytes: room.saturating_mul(8),
+        max_aliases: room,
+        max_merge_keys: room,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = options! { strict_booleans: true, with_snippet: false, budget: budget };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
 }
 
-#[derive(Deserialize)]
-struct Variations {
-    variations: Option<Vec<Spanned<Value>>>,
-}
-
-pub(super) fn parse(text: &str) -> Result<Option<Document>, String> {
-    let document = read(text, true)?;
-    refuse_ambiguous_values(text)?;
-    Ok(document)
+/// A list or map that has begun.
+enum Open {
+    List,
+    /// It has the key whose value comes next, or `None` if a key does.
+    Map(Option<String>),
 }
 
 /// A wrong guess at a value would make some flag fall to its default without a word.
-fn refuse_ambiguous_values(text: &str) -> Result<(), String> {
-    for ((key, strict), (_, lax)) in values(text, true)?.iter().zip(&values(text, false)?) {
-        let problem = match bare_word(&strict.value, &lax.value) {
-            Some((word, meaning)) => format!(
-                "has a bare `{word}`; write {meaning} for the boolean, or \"{word}\" for the text"
-            ),
-            None if strict.value.is_null() && strict.defined.span().is_empty() => {
-                "has no value; put quotes round text that starts with #, or write null".into()
+pub(super) fn refuse_ambiguous_values(text: &str) -> Result<(), String> {
+    let mut path = Vec::new();
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        let refuse = |problem| Err(format!("the value at line {} {problem}", span.start.line()));
+        if event.tag().is_some_and(|tag| tag.is_custom()) {
+            return refuse("has a tag; put quotes round it if it is text".into());
+        }
+        match (&event, path.last_mut()) {
+            (Event::SequenceStart { .. }, _) => path.push(Open::List),
+            (Event::MappingStart { .. }, _) => path.push(Open::Map(None)),
+            (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => {
+                path.pop();
+                end_value(&mut path);
             }
-            None => continue,
-        };
-        let line = strict.referenced.line();
-        return Err(format!("the flag {key:?} at line {line} {problem}"));
+            (_, None) => {}
+            (_, _) if !event.is_node() => {}
+            (_, Some(Open::Map(key @ None))) => {
+                *key = Some(event.scalar().map_or("", |(name, _)| name).to_owned());
+            }
+            _ => {
+                let bare = event.scalar().filter(|_| event.tag().is_none());
+                if let Some((value, style)) = bare.filter(|(_, style)| style.is_plain())
+                    && let Some(problem) =
+                        ambiguity(if style.is_omitted() { "" } else { value }, &path)
+                {
+                    return refuse(problem);
+                }
+                end_value(&mut path);
+            }
+        }
     }
     Ok(())
 }
 
-/// Every value that a flag can give, with the flag's key.
-fn values(text: &str, strict_booleans: bool) -> Result<Vec<(String, Spanned<Value>)>, String> {
-    let file = read::<Option<Served>>(text, strict_booleans)?.unwrap_or_default();
-    let variations = file.flags.into_iter().flatten().flat_map(|(key, flag)| {
-        let values = flag.variations.into_iter().flatten();
-        values.map(move |value| (key.clone(), value))
-    });
-    Ok(file
-        .flag_values
-        .into_iter()
-        .flatten()
-        .chain(variations)
-        .collect())
-}
-
-/// Finds a `yes`, `no`, `on` or `off`, which is text in YAML 1.2 and a boolean in YAML 1.1.
-fn bare_word<'a>(strict: &'a Value, lax: &Value) -> Option<(&'a str, bool)> {
-    match (strict, lax) {
-        (Value::String(word), Value::Bool(meaning)) => Some((word, *meaning)),
-        (Value::Array(list), _) => (0..)
-            .zip(list)
-            .find_map(|(at, value)| bare_word(value, &lax[at])),
-        (Value::Object(map), _) => map
-            .iter()
-            .find_map(|(key, value)| bare_word(value, &lax[key])),
-        _ => None,
+fn end_value(path: &mut [Open]) {
+    if let Some(Open::Map(key)) = path.last_mut() {
+        *key = None;
     }
 }
 
-fn read<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<T, String> {
-    // The defaults would refuse a few thousand flags. These still stop aliases that multiply.
-    let room = text.len().saturating_mul(8).max(1 << 20);
-    let budget = budget! { max_events: room, max_nodes: room, max_total_scalar_bytes: room.saturating_mul(8) };
-    let options =
-        options! { strict_booleans: strict_booleans, with_snippet: false, budget: budget };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+fn ambiguity(value: &str, path: &[Open]) -> Option<String> {
+    let mut keys = path.iter().rev().filter_map(|open| match open {
+        Open::Map(key) => key.as_deref(),
+        Open::List => None,
+    });
+    let field = keys.next().unwrap_or_default();
+    let is_served = keys.any(|key| ["flagValues", "variations", "clauses"].contains(&key));
+    let holds_text = !is_served && (TEXT_FIELDS.contains(&field) || field == "values");
+    let word = value.to_lowercase();
+    let is_unclear = match &*word {
+        "" if is_served || !COLLECTIONS.contains(&field) => {
+            return Some(
+                "is missing; put quotes round text that starts with #, or write null".into(),
+            );
+        }
+        "yes" | "no" | "on" | "off" => !holds_text,
+        "true" | "false" => !["true", "True", "TRUE", "false", "False", "FALSE"].contains(&value),
+        "ture" | "treu" | "flase" | "fasle" | "fales" => true,
+        _ => {
+            value.starts_with(['“', '”', '‘', '’'])
+                || value.trim() != value
+                || (holds_text && value.contains(" - "))
+                || is_unclear_number(&word)
+        }
+    };
+    is_unclear.then(|| format!("is a bare `{value}`; write it in another way, or in quotes"))
+}
+
+/// Whether it looks like a number, and would lose part of what was typed if it were read as one.
+fn is_unclear_number(word: &str) -> bool {
+    let digits = word.trim_start_matches('-');
+    let is_numeric = word.contains(|c: char| c.is_ascii_digit())
+        && word.replace([',', '_'], "").parse::<f64>().is_ok();
+    let is_padded = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    let is_too_long = digits.bytes().all(|b| b.is_ascii_digit()) && digits.parse::<u64>().is_err();
+    let is_hash = digits.split_once('e').is_some_and(|(before, after)| {
+        before.len() > 2 && !before.contains('.') && !after.starts_with(['+', '-'])
+    });
+    let is_misgrouped = digits.split('_').skip(1).any(|group| group.len() < 3);
+    is_numeric
+        && (is_padded
+            || is_too_long
+            || is_hash
+            || is_misgrouped
+            || word.contains(',')
+            || word.starts_with('+'))
 }

@@ -197,6 +197,17 @@ fn the_example_in_the_help_is_served_and_faults_can_be_switched() {
 }
 
 #[test]
+fn a_slip_is_served_with_a_warning() {
+    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    fs::write(&file, "{}").unwrap();
+    let server = Server::start(file.path());
+    fs::write(&file, "flags: {cart: {on: false, enabled: true}}").unwrap();
+    let warning = server.says("warning: ");
+    assert!(warning.contains("\"cart\"") && warning.contains("enabled"));
+    server.says("1 changed");
+}
+
+#[test]
 fn a_missing_file_fails_the_start() {
     let output = command()
         .args(["serve", "--flags", "no-such-file.yaml"])

@@ -16,6 +16,7 @@ mod repeated_warnings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stores;
+mod strict_files;
 mod support;
 mod telemetry;
 mod vectors;

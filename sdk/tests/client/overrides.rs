@@ -129,6 +129,58 @@ fn the_file_overrides_while_it_exists_and_code_outranks_it() {
 }
 
 #[test]
+fn a_file_with_every_line_commented_out_overrides_nothing() {
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let folder = tempfile::tempdir().unwrap();
+    for (name, mark) in [("overrides.yaml", "#"), ("overrides.json", "//")] {
+        let (path, line) = (folder.path().join(name), r#"{"flagValues": {"limit": 5}}"#);
+        let commented = format!("{mark} {line}\n");
+        fs::write(&path, &commented).unwrap();
+        let client = ready(builder(&mock).overrides_file(&path));
+        assert_eq!(number(&client, "limit"), 1);
+
+        fs::write(&path, line).unwrap();
+        wait_until("the override", || number(&client, "limit") == 5);
+        fs::write(&path, &commented).unwrap();
+        wait_until("the service's value", || number(&client, "limit") == 1);
+    }
+}
+
+#[test]
+fn the_file_may_refer_to_the_services_items_but_is_otherwise_as_strict() {
+    let gate = json!({"on": true, "variations": [false, true], "fallthrough": {"variation": 1}});
+    let beta = json!({"included": ["u-17"]});
+    let mock = MockService::with_data(Data::new().flag("gate", gate).segment("beta", beta));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("overrides.yaml");
+    let text = "\
+flagValues: {gate: true}
+flags:
+  limit:
+    on: true
+    variations: [1, 2]
+    offVariation: 0
+    fallthrough: {variation: 0}
+    prerequisites: [{key: gate, variation: 1}]
+    rules: [{variation: 1, clauses: [{op: segmentMatch, values: [beta]}]}]
+";
+    fs::write(&path, text).unwrap();
+    let client = ready(builder(&mock).overrides_file(&path));
+    assert_eq!(number(&client, "limit"), 2);
+
+    for (text, cause) in [
+        (text.replace("clauses", "conditions"), "line 9"),
+        (text.replace("key: gate", "key: limit"), "cycle"),
+        (format!("{text}segments: {{beta: {{}}}}"), "line 10"),
+        (String::new(), "it is empty"),
+    ] {
+        fs::write(&path, text).unwrap();
+        let refusal = builder(&mock).overrides_file(&path).start().unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+#[test]
 fn test_flags_are_seen_on_the_next_line() {
     let flags = TestFlags::new();
     let client = flags.client();

@@ -1,19 +1,16 @@
-//! Reading files, and noticing when they change.
+//! Noticing when files change.
 //!
 //! It looks a few times a second. Unlike a subscription to the system's file events, that cannot
 //! be lost to a rename or a swapped link, and it works on network and container mounts.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{self, Metadata};
 use std::mem;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
-use super::parse::{Format, Merged};
+use super::FileSet;
 use crate::runtime::blocking;
 use crate::sources::{ChangeSet, SourceError};
 
@@ -23,35 +20,7 @@ const SETTLING: Duration = Duration::from_millis(50);
 /// Some file systems keep times this coarsely, so a second save may leave the stamp as it was.
 const TIME_GRAIN: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug)]
-pub(crate) struct FileSet {
-    files: Arc<[(PathBuf, Format)]>,
-    max_bytes: usize,
-    is_optional: bool,
-}
-
 impl FileSet {
-    pub(super) fn new(files: Arc<[(PathBuf, Format)]>, max_bytes: usize) -> Self {
-        Self {
-            files,
-            max_bytes,
-            is_optional: false,
-        }
-    }
-
-    /// Makes a file that does not exist count as one with no flags.
-    pub(crate) fn optional(self) -> Self {
-        Self {
-            is_optional: true,
-            ..self
-        }
-    }
-
-    /// Reads the files now, blocking.
-    pub(crate) fn load(&self) -> Result<ChangeSet, SourceError> {
-        self.parse(&self.read()?)
-    }
-
     pub(crate) fn watch(&self) -> FileFollower {
         FileFollower {
             files: self.clone(),
@@ -59,30 +28,9 @@ impl FileSet {
         }
     }
 
-    fn read(&self) -> Result<Vec<Vec<u8>>, SourceError> {
-        let read = |path| match read(path, self.max_bytes) {
-            Err(error) if self.is_optional && error.kind() == io::ErrorKind::NotFound => {
-                Ok(b"{}".to_vec())
-            }
-            result => result.map_err(|error| bad_file(path, error)),
-        };
-        self.files.iter().map(|(path, _)| read(path)).collect()
-    }
-
-    fn parse(&self, contents: &[Vec<u8>]) -> Result<ChangeSet, SourceError> {
-        let mut merged = Merged::default();
-        for ((path, format), bytes) in self.files.iter().zip(contents) {
-            merged
-                .add(path, *format, bytes)
-                .map_err(|cause| bad_file(path, cause))?;
-        }
-        Ok(merged.into_change_set())
-    }
-
     fn stamps(&self) -> Vec<Option<FileStamp>> {
-        self.files
-            .iter()
-            .map(|(path, _)| fs::metadata(path).ok().map(FileStamp::of))
+        self.paths()
+            .map(|path| fs::metadata(path).ok().map(FileStamp::of))
             .collect()
     }
 
@@ -118,22 +66,6 @@ impl FileSet {
         seen.digests = Some(digests);
         is_new.then(|| self.parse(&contents?))
     }
-}
-
-fn read(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take((max_bytes as u64).saturating_add(1))
-        .read_to_end(&mut bytes)?;
-    if bytes.len() > max_bytes {
-        let message = format!("it is larger than `max_transfer_size`, which is {max_bytes} bytes");
-        return Err(io::Error::other(message));
-    }
-    Ok(bytes)
-}
-
-fn bad_file(path: &Path, cause: impl std::fmt::Display) -> SourceError {
-    SourceError::invalid_data(format_args!("{}: {cause}", path.display()))
 }
 
 #[derive(Debug)]

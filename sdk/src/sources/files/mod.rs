@@ -1,25 +1,32 @@
 //! Flags from files.
 
+mod check;
+mod file_set;
+mod finding;
 mod follow;
 mod json_file;
-mod operators;
 mod parse;
 #[cfg(test)]
 mod tests;
+mod tree;
 #[cfg(feature = "yaml")]
 mod yaml_file;
+#[cfg(feature = "yaml")]
+mod yaml_scalar;
 
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
-pub(crate) use self::follow::FileSet;
+pub(crate) use self::check::constant_flag;
+pub(crate) use self::file_set::FileSet;
+pub use self::finding::Finding;
 use self::parse::Format;
-pub(crate) use self::parse::constant_flag;
 use super::prepare::OwnTimers;
 use super::{Attempt, PreparedSource, SharedParts, Source, SourceError, SourceKind};
 use crate::error::{ConfigError, ensure};
+use crate::http::HttpSettings;
 
 /// Reads flags from JSON or YAML files. As a synchronizer it reloads them whenever one is saved.
 ///
@@ -32,8 +39,10 @@ use crate::error::{ConfigError, ensure};
 ///   beta: {included: [user-17]}
 /// ```
 ///
-/// The files are merged, and a key may stand in only one. If any is bad, the status gives its
-/// name, the line and the cause, and the last good flags stay.
+/// The files are merged, and a key may stand in only one. They are read strictly: a misspelt field,
+/// weights that do not add up, a segment that no file has, or anything else that its writer cannot
+/// have meant gets them refused. The status then gives the file, the line, the key and the fix, and
+/// the last good flags stay. [`check`](Self::check) lists every such slip.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -43,6 +52,10 @@ pub struct Files {
 
 impl Files {
     pub(crate) const NAME: &str = "files";
+
+    /// A JSON Schema of flag files, with which an editor can complete and check them. It cannot
+    /// find every slip that [`check`](Self::check) does.
+    pub const JSON_SCHEMA: &str = include_str!("../../../flag-file.schema.json");
 
     /// Reads one file, whose name ends in `.json`, `.yaml` or `.yml`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
@@ -57,16 +70,67 @@ impl Files {
         self
     }
 
-    pub(crate) fn into_set(self, max_bytes: usize) -> Result<FileSet, ConfigError> {
+    /// Reads the files now, blocking, and lists every slip and warning in the order of their lines.
+    /// A client loads the files if no finding [is an error](Finding::is_error).
+    ///
+    /// ```
+    /// use flagkeel::sources::Files;
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("flags.json");
+    /// std::fs::write(&path, r#"{"flags": {"new-cart": {"enabled": true}}}"#)?;
+    ///
+    /// let findings = Files::new(&path).check()?;
+    /// assert_eq!(
+    ///     findings[0].message(),
+    ///     r#"flag "new-cart": unknown field `enabled` in a flag; write `on`"#
+    /// );
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read, or its name does not end in a known extension.
+    pub fn check(&self) -> Result<Vec<Finding>, ConfigError> {
+        self.findings(|files| files)
+    }
+
+    /// Like [`check`](Self::check), for an [overrides file](crate::ClientBuilder::overrides_file).
+    /// That may refer to the service's flags and segments, and may not have segments of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for `check`, so also if the file does not exist.
+    pub fn check_as_overrides(&self) -> Result<Vec<Finding>, ConfigError> {
+        self.findings(FileSet::optional)
+    }
+
+    fn findings(&self, read_as: fn(FileSet) -> FileSet) -> Result<Vec<Finding>, ConfigError> {
+        let files = self.set_as_named(HttpSettings::default().max_transfer)?;
+        let contents = files.read();
+        let contents = contents.map_err(|error| ConfigError::new(error.to_string()))?;
+        Ok(read_as(files).check(&contents).1)
+    }
+
+    pub(crate) fn into_set(mut self, max_bytes: usize) -> Result<FileSet, ConfigError> {
+        // The process may change its directory later. Links are followed on each read.
+        for path in &mut self.paths {
+            if let Ok(absolute) = path::absolute(&path) {
+                *path = absolute;
+            }
+        }
+        self.set_as_named(max_bytes)
+    }
+
+    fn set_as_named(&self, max_bytes: usize) -> Result<FileSet, ConfigError> {
         ensure(
             !self.paths.is_empty(),
             "`paths` is empty; list at least one file",
         )?;
-        let files = self.paths.into_iter().map(|path| {
-            let format = Format::of(&path)?;
-            // The process may change its directory later. Links are followed on each read.
-            Ok((path::absolute(&path).unwrap_or(path), format))
-        });
+        let files = self
+            .paths
+            .iter()
+            .map(|path| Ok((path.clone(), Format::of(path)?)));
         Ok(FileSet::new(
             files.collect::<Result<_, ConfigError>>()?,
             max_bytes,

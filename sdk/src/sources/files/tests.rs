@@ -94,7 +94,7 @@ fn bad_json_gives_its_line_and_cause() {
     assert_refused(
         "a.json",
         "{\n\"flag\": {}}",
-        &["unknown field `flag`", "`flagValues`", "line 2"],
+        &["unknown field `flag`", "write `flags`", "line 2"],
     );
     assert_refused(
         "a.json",
@@ -108,7 +108,7 @@ fn bad_json_gives_its_line_and_cause() {
     );
     assert_refused(
         "a.json",
-        "{\"flags\": {\"a\": {}},\n\"flagValues\": {\"a\": 1}}",
+        "{\"flags\": {\"a\": {\"on\": false}},\n\"flagValues\": {\"a\": 1}}",
         &["defined twice", "line 2"],
     );
     assert_refused("a.json", " \n", &["it is empty"]);
@@ -123,31 +123,67 @@ fn bad_json_gives_its_line_and_cause() {
         format!("{{\"flagValues\": {{\"a\": {}", "[".repeat(100_000)),
         &["recursion limit"],
     );
+    let deep = format!("{}{}", "[".repeat(10_000), "]".repeat(10_000));
+    assert_refused(
+        "a.json",
+        format!(r#"{{"flagValues": {{"a": {deep}}}}}"#),
+        &["120 deep"],
+    );
+    assert_refused(
+        "a.json",
+        r#"{"flagValues": {"a": 1e999}}"#,
+        &["column 22", "out of range"],
+    );
+    assert_refused("a.json", "{\n// why\n}", &["line 2", "no comments"]);
 }
 
 #[test]
 fn json_that_repeats_a_key_at_any_depth_is_refused() {
     for text in [
         "{\"flags\": {},\n\"flags\": {}}",
-        "{\"flags\": {\"a\": {\"on\": true,\n\"on\": false}}}",
+        "{\"flags\": {\"a\": {\"on\": false,\n\"on\": true}}}",
         "{\"flagValues\": {\"a\": [{\"b\": 1,\n\"b\": 2}]}}",
     ] {
         assert_refused("a.json", text, &["is repeated", "line 2"]);
     }
 }
 
+fn segment_of(other: &str) -> Value {
+    json!({"rules": [{"clauses": [{"op": "segmentMatch", "values": [other]}]}]})
+}
+
 #[test]
-fn a_misspelt_operator_is_refused_and_a_newer_one_is_not() {
-    let with = |op| json!({"segments": {"a": {"rules": [{"clauses": [{"op": op}]}]}}}).to_string();
-    assert_refused(
-        "a.json",
-        with("segmentmatch"),
-        &["segment \"a\"", "write \"segmentMatch\"", "line 1"],
-    );
-    assert_refused("a.json", with("starts_with"), &["write \"startsWith\""]);
+fn merged_files_may_refer_to_each_other_but_not_in_a_cycle() {
+    let file = |key: &str, segment| json!({"segments": {key: segment}}).to_string();
+    let first = file("a", segment_of("b"));
+    let with =
+        |second: &str| load_all(&[("1.json", first.as_bytes()), ("2.json", second.as_bytes())]);
+    assert_eq!(with(&file("b", json!({}))).unwrap().len(), 2);
+    assert!(with("{}").unwrap_err().contains("no file has the segment"));
+    let cycle = with(&file("b", segment_of("a"))).unwrap_err();
     assert!(
-        load("a.json", with("startsWith")).is_ok() && load("a.json", with("soundsLike")).is_ok()
+        cycle.contains("2.json") && cycle.contains("cycle"),
+        "{cycle}"
     );
+    // The file that is broken may well have the segment.
+    let broken = with("{").unwrap_err();
+    assert!(
+        broken.contains("2.json") && !broken.contains("more"),
+        "{broken}"
+    );
+}
+
+#[test]
+fn a_chain_may_be_as_long_as_evaluation_follows() {
+    let chain = |links: usize| {
+        let link = |n| (format!("s{n}"), segment_of(&format!("s{}", n + 1)));
+        let mut segments: BTreeMap<_, _> = (0..links).map(link).collect();
+        segments.insert(format!("s{links}"), json!({}));
+        json!({"segments": segments}).to_string()
+    };
+    assert!(load("a.json", chain(100)).is_ok());
+    assert_refused("a.json", chain(101), &["\"s0\"", "100 deep"]);
+    assert_refused("a.json", chain(5000), &["100 deep"]);
 }
 
 #[test]
@@ -170,7 +206,8 @@ fn files_are_merged_and_a_key_may_stand_in_only_one() {
     );
     let error = load_all(&[("1.json", first), ("2.json", first)]).unwrap_err();
     assert!(
-        error.contains("2.json: the flag \"a\" is also in") && error.ends_with("1.json"),
+        error.contains("2.json: line 1, column 17: flag \"a\": it is also in")
+            && error.ends_with("1.json; keep one"),
         "{error}"
     );
 }
@@ -224,18 +261,18 @@ segments:
         assert_refused(
             "a.yaml",
             "flagValues:\n  a: 1\n  a: 2\n",
-            &["duplicate", "line 3"],
+            &["defined twice", "line 3"],
         );
         assert_refused("a.yaml", "flagValues:\n  a: 1\n\tb: 2\n", &["tab", "line "]);
         assert_refused(
             "a.yaml",
-            "flags:\n  a: {}\n  b: {on: maybe}\n",
+            "flags:\n  a: {on: false}\n  b: {on: maybe}\n",
             &["flag \"b\"", "boolean", "line 3"],
         );
         assert_refused(
             "a.yaml",
             "flagValues:\n  a: 1\n  dark: on\n",
-            &["\"dark\" at line 3", "write true"],
+            &["\"dark\"", "line 3", "write true"],
         );
         assert_refused("a.yaml", "# nothing yet\n", &["it is empty"]);
     }
@@ -244,11 +281,14 @@ segments:
     fn a_value_that_could_mean_two_things_is_refused_wherever_it_is() {
         for (text, advice) in [
             ("flagValues:\n  a: {dark: [no]}", "write false"),
-            ("flags:\n  a: {variations: [yes, no]}", "write true"),
+            (
+                "flags:\n  a: {on: false, variations: [yes, no]}",
+                "write true",
+            ),
             ("flagValues:\n  a: #fff\n  b: 1", "quotes"),
             ("flagValues:\n  a:\n", "no value"),
         ] {
-            assert_refused("a.yaml", text, &["\"a\" at line 2", advice]);
+            assert_refused("a.yaml", text, &["\"a\"", "line 2", advice]);
         }
         assert_eq!(value_of("{on: ~}"), json!({"on": null}));
         assert_eq!(value_of("~"), json!(null));
@@ -263,6 +303,33 @@ segments:
             let below = vec![format!("*l{}", level - 1); 9].join(", ");
             text += &format!("  l{level}: &l{level} [{below}]\n");
         }
-        assert_refused("a.yaml", text, &[]);
+        assert_refused("a.yaml", text, &["aliases written out"]);
+    }
+
+    #[test]
+    fn aliases_cannot_nest_past_the_limit_or_in_themselves() {
+        let mut text = "flagValues:\n  l0: &l0 []\n".to_owned();
+        for level in 1..200 {
+            text += &format!("  l{level}: &l{level} [*l{}]\n", level - 1);
+        }
+        assert_refused("a.yaml", text, &["120 deep"]);
+        assert_refused("a.yaml", "flagValues: &a {a: *a}", &["its own anchor"]);
+    }
+
+    #[test]
+    fn a_dash_out_of_line_is_refused() {
+        let text = "segments:\n  a:\n    excluded:\n      - u-1\n        - u-2\n";
+        assert_refused("a.yaml", text, &["line 4", "line the dashes up"]);
+    }
+
+    #[test]
+    fn lines_and_columns_are_those_of_an_editor() {
+        let text = "# é\nflagValues: {\n  é: 1, b: no}\n";
+        for bytes in as_people_save(text)
+            .into_iter()
+            .chain([text.replace('\n', "\r").into()])
+        {
+            assert_refused("a.yaml", bytes, &["line 3, column 12"]);
+        }
     }
 }

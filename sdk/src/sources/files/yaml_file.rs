@@ -1,85 +1,248 @@
 //! Flag files in YAML.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_saphyr::{Spanned, budget, options};
+use granit_parser::{Event, Parser, Span, StrInput, Tag};
 
-use super::parse::Document;
+use super::tree::{Content, Element, Field, MAX_NESTING, SyntaxError, TOO_DEEP, offset_in, ticked};
+use super::yaml_scalar;
 
-/// The parts of a file that flags give as their values.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ServedValues {
-    flag_values: Option<BTreeMap<String, Spanned<Value>>>,
-    flags: Option<BTreeMap<String, VariationList>>,
-}
+/// What an element counts for, besides its text, against the limit on size.
+const ELEMENT_BYTES: usize = 4;
 
-#[derive(Deserialize)]
-struct VariationList {
-    variations: Option<Vec<Spanned<Value>>>,
-}
-
-pub(super) fn parse(text: &str) -> Result<Option<Document>, String> {
-    let document = read(text, true)?;
-    refuse_ambiguous_values(text)?;
-    Ok(document)
-}
-
-/// A wrong guess at a value would make some flag fall to its default without a word.
-fn refuse_ambiguous_values(text: &str) -> Result<(), String> {
-    for ((key, strict), (_, lax)) in values(text, true)?.iter().zip(&values(text, false)?) {
-        let problem = match bare_word(&strict.value, &lax.value) {
-            Some((word, meaning)) => format!(
-                "has a bare `{word}`; write {meaning} for the boolean, or \"{word}\" for the text"
-            ),
-            None if strict.value.is_null() && strict.defined.span().is_empty() => {
-                "has no value; put quotes round text that starts with #, or write null".into()
+/// Returns `None` if there is no document. With its aliases written out, it may be `max_bytes` long.
+pub(super) fn parse(text: &str, max_bytes: usize) -> Result<Option<Element<'_>>, SyntaxError> {
+    let mut reader = YamlReader {
+        text,
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        bytes_left: max_bytes,
+    };
+    let mut root = None;
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(root),
+            (Event::DocumentStart { .. }, _) => {
+                let first = reader.next()?;
+                let (document, _) = reader.element(first, 0)?;
+                let source = document.source;
+                if !document.is_null() && root.replace(document).is_some() {
+                    let message = "a second YAML document begins here; remove the `---` above it";
+                    return Err(reader.error(source, message));
+                }
             }
-            None => continue,
+            _ => {}
+        }
+    }
+}
+
+/// How large an element is with its aliases written out.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    bytes: usize,
+    height: usize,
+}
+
+impl Extent {
+    fn hold(&mut self, inner: Self) {
+        self.bytes = self.bytes.saturating_add(inner.bytes);
+        self.height = self.height.max(inner.height + 1);
+    }
+}
+
+struct YamlReader<'a> {
+    text: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, (Element<'a>, Extent)>,
+    /// How much more aliases may add.
+    bytes_left: usize,
+}
+
+impl<'a> YamlReader<'a> {
+    /// The next event that is not a comment, and its text.
+    fn next(&mut self) -> Result<(Event<'a>, &'a str), SyntaxError> {
+        loop {
+            let (event, span) = match self.events.next() {
+                Some(Ok(next)) => next,
+                Some(Err(error)) => {
+                    return Err(SyntaxError {
+                        offset: error.marker().byte_offset().unwrap_or_default(),
+                        message: format!("invalid YAML: {}", error.info()),
+                    });
+                }
+                None => return Err(self.error(self.text, "invalid YAML: it ends too soon")),
+            };
+            let is_boundary = matches!(
+                event,
+                Event::StreamEnd { .. }
+                    | Event::DocumentStart { .. }
+                    | Event::SequenceEnd { .. }
+                    | Event::MappingEnd { .. }
+            );
+            if event.is_node() || is_boundary {
+                return Ok((event, self.source_of(span)));
+            }
+        }
+    }
+
+    fn source_of(&self, span: Span) -> &'a str {
+        span.slice(self.text).unwrap_or(&self.text[..0])
+    }
+
+    fn element(
+        &mut self,
+        (event, source): (Event<'a>, &'a str),
+        depth: usize,
+    ) -> Result<(Element<'a>, Extent), SyntaxError> {
+        if let Some(anchor) = event.alias_id() {
+            return self.alias(anchor, source, depth);
+        }
+        let mut extent = Extent {
+            bytes: ELEMENT_BYTES + source.len(),
+            height: 0,
         };
-        let line = strict.referenced.line();
-        return Err(format!("the flag {key:?} at line {line} {problem}"));
+        let (anchor, tag) = (event.anchor_id(), event.tag().cloned());
+        let is_text = tag.as_ref().and_then(Tag::core_suffix) == Some("str");
+        let content = match event {
+            Event::Scalar { value, .. } if is_text => Content::Text(value),
+            Event::Scalar { style, .. } if style.is_omitted() => Content::Omitted,
+            Event::Scalar { value, style, .. } if style.is_plain() => {
+                yaml_scalar::read(value, source)
+            }
+            Event::Scalar { value, .. } => Content::Text(value),
+            _ if depth >= MAX_NESTING => return Err(self.error(source, TOO_DEEP)),
+            Event::SequenceStart { .. } => self.list(&mut extent, depth)?,
+            _ => self.map(&mut extent, depth)?,
+        };
+        if let Some(tag) = tag.filter(|tag| !is_fitting(tag, &content)) {
+            let tag = ticked(&tag.original());
+            let message = format!("YAML reads {tag} as a tag; put quotes round it if it is text");
+            return Err(self.error(source, message));
+        }
+        let element = Element { source, content };
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, (element.clone(), extent));
+        }
+        Ok((element, extent))
     }
-    Ok(())
-}
 
-/// Every value that a flag can give, with the flag's key.
-fn values(text: &str, strict_booleans: bool) -> Result<Vec<(String, Spanned<Value>)>, String> {
-    let file = read::<Option<ServedValues>>(text, strict_booleans)?.unwrap_or_default();
-    let variations = file.flags.into_iter().flatten().flat_map(|(key, flag)| {
-        let values = flag.variations.into_iter().flatten();
-        values.map(move |value| (key.clone(), value))
-    });
-    Ok(file
-        .flag_values
-        .into_iter()
-        .flatten()
-        .chain(variations)
-        .collect())
-}
+    fn alias(
+        &mut self,
+        anchor: usize,
+        source: &str,
+        depth: usize,
+    ) -> Result<(Element<'a>, Extent), SyntaxError> {
+        let Some((element, extent)) = self.anchors.get(&anchor).cloned() else {
+            return Err(self.error(source, "this alias stands inside its own anchor"));
+        };
+        if depth + extent.height > MAX_NESTING {
+            return Err(self.error(source, TOO_DEEP));
+        }
+        let too_large = "with its aliases written out, the file is larger than `max_transfer_size`";
+        self.bytes_left = (self.bytes_left.checked_sub(extent.bytes))
+            .ok_or_else(|| self.error(source, too_large))?;
+        Ok((element, extent))
+    }
 
-/// Finds a `yes`, `no`, `on` or `off`, which is text in YAML 1.2 and a boolean in YAML 1.1.
-fn bare_word<'a>(strict: &'a Value, lax: &Value) -> Option<(&'a str, bool)> {
-    match (strict, lax) {
-        (Value::String(word), Value::Bool(meaning)) => Some((word, *meaning)),
-        (Value::Array(list), _) => (0..)
-            .zip(list)
-            .find_map(|(at, value)| bare_word(value, &lax[at])),
-        (Value::Object(map), _) => map
-            .iter()
-            .find_map(|(key, value)| bare_word(value, &lax[key])),
-        _ => None,
+    /// The next element of a list or map, or `None` at its end.
+    fn child(
+        &mut self,
+        parent: &mut Extent,
+        depth: usize,
+    ) -> Result<Option<Element<'a>>, SyntaxError> {
+        let next = self.next()?;
+        if !next.0.is_node() {
+            return Ok(None);
+        }
+        let (element, extent) = self.element(next, depth + 1)?;
+        parent.hold(extent);
+        Ok(Some(element))
+    }
+
+    fn list(&mut self, extent: &mut Extent, depth: usize) -> Result<Content<'a>, SyntaxError> {
+        let mut elements = Vec::new();
+        while let Some(element) = self.child(extent, depth)? {
+            elements.push(element);
+        }
+        Ok(Content::List(elements.into()))
+    }
+
+    fn map(&mut self, extent: &mut Extent, depth: usize) -> Result<Content<'a>, SyntaxError> {
+        let (mut fields, mut merged) = (Vec::new(), Vec::new());
+        while let Some(key) = self.child(extent, depth)?
+            && let Some(value) = self.child(extent, depth)?
+        {
+            if key.source == "<<" {
+                merged.extend(self.fields_to_merge(&value, key.source)?);
+            } else {
+                let source = key.source;
+                let name = self.name(key)?;
+                fields.push(Field {
+                    name,
+                    source,
+                    value,
+                });
+            }
+        }
+        if !merged.is_empty() {
+            let mut names: HashSet<_> = fields.iter().map(|field| field.name.clone()).collect();
+            merged.retain(|field| names.insert(field.name.clone()));
+            fields.append(&mut merged);
+        }
+        Ok(Content::Map(fields.into()))
+    }
+
+    /// A key is the text that was typed, whatever it would mean as a value.
+    fn name(&self, key: Element<'a>) -> Result<Cow<'a, str>, SyntaxError> {
+        match key.content {
+            Content::Text(text) => Ok(text),
+            Content::List(_) | Content::Map(_) | Content::Omitted => {
+                Err(self.error(key.source, "a key must be text; put quotes round it"))
+            }
+            _ => Ok(key.source.into()),
+        }
+    }
+
+    fn fields_to_merge(
+        &self,
+        value: &Element<'a>,
+        source: &str,
+    ) -> Result<Vec<Field<'a>>, SyntaxError> {
+        let maps = match &value.content {
+            Content::List(maps) => &maps[..],
+            _ => std::slice::from_ref(value),
+        };
+        for map in maps {
+            if !map.is_map() {
+                return Err(self.error(source, "`<<` needs a map, or a list of maps"));
+            }
+            // Merging would hide the repeat.
+            if let Some(field) = map.repeated_fields().next() {
+                let message = format!("the key {} is repeated", ticked(&field.name));
+                return Err(self.error(field.source, message));
+            }
+        }
+        Ok(maps.iter().flat_map(Element::fields).cloned().collect())
+    }
+
+    fn error(&self, source: &str, message: impl Into<String>) -> SyntaxError {
+        SyntaxError {
+            offset: offset_in(self.text, source),
+            message: message.into(),
+        }
     }
 }
 
-fn read<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<T, String> {
-    // The defaults would refuse a few thousand flags. These still stop aliases that multiply.
-    let room = text.len().saturating_mul(8).max(1 << 20);
-    let budget = budget! { max_events: room, max_nodes: room, max_total_scalar_bytes: room.saturating_mul(8) };
-    let options =
-        options! { strict_booleans: strict_booleans, with_snippet: false, budget: budget };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+/// Whether a tag only says what the content is anyway.
+fn is_fitting(tag: &Tag, content: &Content<'_>) -> bool {
+    matches!(
+        (tag.core_suffix(), content),
+        (Some("str"), Content::Text(_))
+            | (Some("int" | "float"), Content::Number(_))
+            | (Some("bool"), Content::Bool(_))
+            | (Some("null"), Content::Null | Content::Omitted)
+            | (Some("seq"), Content::List(_))
+            | (Some("map"), Content::Map(_))
+    )
 }

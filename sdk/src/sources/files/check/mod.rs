@@ -1,0 +1,61 @@
+//! Checking flag files.
+//!
+//! The model reads data from the service leniently, so a slip in a file would be served with some
+//! meaning or other. These checks refuse whatever its writer cannot have meant.
+
+mod clause_checks;
+mod flag_checks;
+mod inspector;
+mod links;
+mod rollout_checks;
+mod sections;
+mod segment_checks;
+mod shapes;
+mod spelling;
+mod structure;
+
+use self::inspector::Inspector;
+use self::sections::Gathered;
+pub(crate) use self::sections::constant_flag;
+use super::finding::{Finding, locate};
+use super::parse::FileText;
+use crate::model::ChangeSet;
+
+/// What files are read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// They replace all flags and segments, and so must have whatever they refer to.
+    AllFlags,
+    /// They lie over the service's flags, which they may refer to.
+    Overrides,
+}
+
+/// Merges files. The change set is whole only if no finding is an error.
+pub(super) fn check(
+    files: &[FileText<'_>],
+    purpose: Purpose,
+    max_bytes: usize,
+) -> (ChangeSet, Vec<Finding>) {
+    let roots: Vec<_> = files.iter().map(|file| file.parse(max_bytes)).collect();
+    let mut inspector = Inspector::new(files);
+    let mut all = Gathered {
+        outlines: Default::default(),
+        changes: ChangeSet::full(),
+    };
+    for (position, (file, root)) in files.iter().zip(&roots).enumerate() {
+        (inspector.file, inspector.item) = (position, None);
+        match root {
+            Ok(Some(root)) => inspector.root(root, purpose, &mut all),
+            Ok(None) if purpose == Purpose::Overrides && !file.text.trim().is_empty() => {}
+            // Taken for a save that is not over, since a file that is meant to be empty can say so.
+            Ok(None) => inspector.refuse_at(0, "it is empty; to have no flags, write {}".into()),
+            Err(error) => inspector.refuse_at(error.offset, error.message.clone()),
+        }
+    }
+    // What a file that could not be read has is not known.
+    if purpose == Purpose::AllFlags && roots.iter().all(Result::is_ok) {
+        inspector.link_targets(&all.outlines);
+    }
+    inspector.chains(&all.outlines);
+    (all.changes, locate(files, inspector.remarks))
+}

@@ -1,0 +1,152 @@
+//! Checks that each field is known, and holds what it should.
+
+use std::ptr;
+
+use super::inspector::Inspector;
+use super::shapes::{Expected, Shape, home_of};
+use super::spelling;
+use crate::sources::files::tree::{Content, Element, Field, ticked};
+
+/// Fields that describe, and that nobody expects to change a value.
+const DESCRIPTIONS: [&str; 7] = [
+    "description",
+    "name",
+    "comment",
+    "note",
+    "notes",
+    "owner",
+    "tags",
+];
+/// How many of a shape's fields a message offers.
+const MAX_OFFERED: usize = 8;
+
+/// Whether a field is the writer's own, and is not looked at.
+pub(super) fn is_private(name: &str) -> bool {
+    name.starts_with(['_', '$']) || name.starts_with("x-")
+}
+
+impl<'a> Inspector<'a> {
+    pub(super) fn shape(&mut self, map: &'a Element<'a>, shape: &Shape) {
+        self.repeats(map);
+        for field in map.fields() {
+            let known = shape.fields.iter().find(|(name, _)| *name == field.name);
+            match (known, &field.value.content) {
+                (None, _) => self.unknown_field(map, field, shape),
+                (Some(_), Content::Null) | (Some((_, Expected::List(_))), Content::Omitted) => {}
+                // Some tools write the service's nulls this way.
+                (Some(_), Content::Omitted) if self.is_from_service => {}
+                (Some((name, _)), Content::Omitted) => {
+                    self.explained.insert((ptr::from_ref(map), name));
+                    let text = format!("`{name}` has no value; give it one, or remove it");
+                    self.refuse(field.source, text);
+                }
+                (Some((name, expected)), _) => self.expect(&field.value, *expected, name, false),
+            }
+        }
+    }
+
+    pub(super) fn repeats(&mut self, map: &Element<'_>) {
+        for field in map.repeated_fields() {
+            let text = format!("the key {} is repeated; keep one", ticked(&field.name));
+            self.refuse(field.source, text);
+        }
+    }
+
+    /// Checks a value that may be of any type, so that nothing around it tells what was meant.
+    pub(super) fn any_value(&mut self, value: &Element<'_>, place: &str) {
+        match &value.content {
+            Content::Unreadable(why) => self.refuse(value.source, &**why),
+            Content::Word(meaning) => {
+                let word = value.source;
+                let text = format!(
+                    "a bare `{word}` can be read in two ways; write {meaning} for the boolean, \
+                     or \"{word}\" for the text"
+                );
+                self.refuse(word, text);
+            }
+            Content::Omitted => self.refuse(
+                place,
+                "there is no value; put quotes round text that starts with #, or write null",
+            ),
+            Content::List(elements) => {
+                for element in elements.iter() {
+                    self.any_value(element, element.source);
+                }
+            }
+            Content::Map(fields) => {
+                self.repeats(value);
+                for field in fields.iter() {
+                    self.any_value(&field.value, field.source);
+                }
+            }
+            Content::Null | Content::Bool(_) | Content::Number(_) | Content::Text(_) => {}
+        }
+    }
+
+    fn expect(&mut self, value: &'a Element<'a>, expected: Expected, name: &str, is_entry: bool) {
+        let is_whole = value.as_number().is_some_and(|n| n.fract() == 0.0);
+        let wanted = match (expected, &value.content) {
+            (Expected::Anything, _) | (_, Content::Unreadable(_)) => {
+                return self.any_value(value, value.source);
+            }
+            (Expected::Map(shape), Content::Map(_)) => return self.shape(value, shape),
+            (Expected::List(each), Content::List(elements)) => {
+                for element in elements.iter() {
+                    self.expect(element, *each, name, true);
+                }
+                return;
+            }
+            (Expected::Bool, Content::Bool(_)) => return,
+            (Expected::Text, Content::Text(_) | Content::Word(_)) => return,
+            (Expected::Count | Expected::Index, _) if value.as_count().is_some() => return,
+            (Expected::Integer, _) if is_whole => return,
+            (Expected::Bool, _) => "a boolean; write true or false, without quotes".into(),
+            (Expected::Text, Content::List(_) | Content::Map(_)) => "one text".into(),
+            (Expected::Text, _) => "text; put quotes round it".into(),
+            (Expected::Count, _) if name == "weight" => {
+                "a whole number of thousandths of a percent; write 25000 for 25%".into()
+            }
+            (Expected::Count, _) => "a whole number, 0 or more".into(),
+            (Expected::Integer, _) => "a whole number".into(),
+            (Expected::Index, _) => "a position in `variations`; the first is 0".into(),
+            (Expected::List(_), _) => "a list; put [ ] round it, or a dash before it".into(),
+            (Expected::Map(shape), _) => format!("a map with {}", offer(shape)),
+        };
+        let subject = if is_entry { "an entry of " } else { "" };
+        let text = format!("{subject}`{name}` is {value}, but must be {wanted}");
+        self.refuse(value.source, text);
+    }
+
+    fn unknown_field(&mut self, map: &'a Element<'a>, field: &Field<'_>, shape: &Shape) {
+        let name = &*field.name;
+        if is_private(name) || DESCRIPTIONS.contains(&name) {
+            return;
+        }
+        let unknown = format!("unknown field {} in {}", ticked(name), shape.noun);
+        let is_idle = self.is_from_service && field.value.is_null();
+        // Beside the field that it resembles, one of the service's is more likely new than wrong.
+        let guess = spelling::meant(name, shape.names()).filter(|guess| {
+            !self.is_from_service || guess.is_close || map.field(guess.name).is_none()
+        });
+        let advice = match (guess, home_of(name)) {
+            (Some(guess), _) if !is_idle => {
+                self.explained.insert((ptr::from_ref(map), guess.name));
+                format!("write `{}`", guess.name)
+            }
+            (_, Some(home)) if !is_idle => format!("it belongs in {home}"),
+            _ if self.is_from_service => {
+                return self.warn(field.source, format!("{unknown} is ignored"));
+            }
+            _ => format!(
+                "it may have {}, and fields of your own that begin with `x-`",
+                offer(shape)
+            ),
+        };
+        self.refuse(field.source, format!("{unknown}; {advice}"));
+    }
+}
+
+fn offer(shape: &Shape) -> String {
+    let names: Vec<_> = shape.names().take(MAX_OFFERED).map(ticked).collect();
+    names.join(", ")
+}
