@@ -25,7 +25,7 @@ pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
 #[cfg(feature = "open-feature")]
 pub(crate) use nesting::nests_within;
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, shallow_json};
-pub(crate) use number::plain_number;
+pub(crate) use number::{number_from_member, plain_number};
 pub(crate) use privacy::Privacy;
 pub use problem::ContextError;
 use problem::Problem;

@@ -1,7 +1,12 @@
 //! JSON numbers, read the same way whichever features of `serde_json` the application turns on.
 //!
-//! With `arbitrary_precision` a [`Number`] is the text that it was written as.
+//! With `arbitrary_precision` a [`Number`] is the text that it was written as, and a visitor is
+//! handed any number but a 64-bit integer as an object with one member.
 
+use std::iter;
+
+use serde::Deserialize;
+use serde::de::value::{Error, MapDeserializer};
 use serde_json::Number;
 
 /// Below this size every whole `f64` is exactly an `i64`.
@@ -14,6 +19,13 @@ pub(crate) fn plain_number(float: f64) -> Option<Number> {
     } else {
         Number::from_f64(float)
     }
+}
+
+/// Returns the number that an object with this member stands for, if `serde_json` says that it does.
+pub(crate) fn number_from_member(name: &str, text: &str) -> Option<Number> {
+    // A refusal allocates, so ordinary names are not offered.
+    let member = name.starts_with('$').then_some((name, text))?;
+    Number::deserialize(MapDeserializer::<_, Error>::new(iter::once(member))).ok()
 }
 
 /// Integers of up to 64 bits are compared exactly, and all else as floats.

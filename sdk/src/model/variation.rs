@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::de::Error as _;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::wire::Operand;
-
-/// Below this size every whole `f64` is exactly an `i64`.
-const I64_RANGE: f64 = -(i64::MIN as f64);
+use super::wire::{OUT_OF_RANGE, Operand};
+use crate::context::plain_number;
 
 /// One of a flag's values. Cloning one allocates nothing, so neither does counting its first read.
 #[derive(Clone, Debug)]
@@ -57,21 +56,19 @@ impl Variation {
 
 fn parse(text: &str) -> serde_json::Result<Value> {
     let mut value = serde_json::from_str(text)?;
-    make_integers(&mut value);
+    make_numbers_plain(&mut value).ok_or_else(|| serde_json::Error::custom(OUT_OF_RANGE))?;
     Ok(value)
 }
 
 /// Turns `5.0` into `5`, so that it can fill an integer field.
-fn make_integers(value: &mut Value) {
+fn make_numbers_plain(value: &mut Value) -> Option<()> {
     match value {
-        Value::Number(number) if number.is_f64() => {
-            let whole = |float: &f64| float.fract() == 0.0 && float.abs() < I64_RANGE;
-            if let Some(float) = number.as_f64().filter(whole) {
-                *number = (float as i64).into();
-            }
-        }
-        Value::Array(list) => list.iter_mut().for_each(make_integers),
-        Value::Object(object) => object.values_mut().for_each(make_integers),
+        Value::Number(number)
+            if number.is_u64() || number.as_i64().is_some_and(i64::is_negative) => {}
+        Value::Number(number) => *number = plain_number(number.as_f64()?)?,
+        Value::Array(list) => list.iter_mut().try_for_each(make_numbers_plain)?,
+        Value::Object(object) => object.values_mut().try_for_each(make_numbers_plain)?,
         _ => {}
     }
+    Some(())
 }

@@ -6,12 +6,15 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
 use super::key_set::KeySet;
+use crate::context::number_from_member;
+
+pub(super) const OUT_OF_RANGE: &str = "number out of range";
 
 /// What can still be learned from an item whose other members make no sense.
 #[derive(Default, Deserialize)]
@@ -176,7 +179,7 @@ pub(super) fn list<T>(member: Option<Vec<T>>) -> impl Iterator<Item = T> {
 
 /// Any JSON number, cut to an integer: `1.0` is as good as `1`.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(from = "Number")]
+#[serde(try_from = "Number")]
 pub(super) struct Int(pub(super) i64);
 
 impl Int {
@@ -191,10 +194,16 @@ impl Int {
     }
 }
 
-impl From<Number> for Int {
-    fn from(number: Number) -> Self {
-        let truncated = || number.as_f64().unwrap_or_default() as i64;
-        Self(number.as_i64().unwrap_or_else(truncated))
+impl TryFrom<Number> for Int {
+    type Error = &'static str;
+
+    fn try_from(number: Number) -> Result<Self, Self::Error> {
+        let truncated = || Some(number.as_f64()? as i64);
+        number
+            .as_i64()
+            .or_else(truncated)
+            .map(Self)
+            .ok_or(OUT_OF_RANGE)
     }
 }
 
@@ -271,7 +280,15 @@ impl<'de> Visitor<'de> for OperandVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        while object.next_entry::<Text<'de>, Operand<'de>>()?.is_some() {}
+        while let Some((name, value)) = object.next_entry::<Text<'de>, Operand<'de>>()? {
+            if let Some(number) = value
+                .as_text()
+                .and_then(|text| number_from_member(&name, text))
+            {
+                let number = number.as_f64().map(Operand::Number);
+                return number.ok_or_else(|| A::Error::custom(OUT_OF_RANGE));
+            }
+        }
         Ok(Operand::Other)
     }
 }

@@ -8,6 +8,7 @@ mod files;
 mod lifecycle;
 mod nesting;
 mod network;
+mod numbers;
 mod on_demand;
 #[cfg(feature = "open-feature")]
 mod open_feature;

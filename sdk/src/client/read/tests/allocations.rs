@@ -56,9 +56,13 @@ fn a_read_allocates_nothing_even_after_a_flush() {
         );
     };
     read_all();
+    // Nothing, unless `serde_json/arbitrary_precision` makes each number a string. The first count
+    // after a flush then copies a numeric value or default.
+    let per_number = measure(|| drop(json!(1.5))).count_total;
+    assert_eq!(measure(read_all).count_total, 0);
     for _ in 0..2 {
-        assert_eq!(measure(read_all).count_total, 0);
         assert!(!rig.recorder.drain().events.is_empty());
+        assert!(measure(read_all).count_total <= 4 * per_number);
     }
 }
 
@@ -106,7 +110,7 @@ fn a_context_costs_two_allocations_beyond_its_values() {
         names
             .iter()
             .fold(Context::builder("user-0123456789"), |builder, name| {
-                builder.set(name, 1)
+                builder.set(name, true)
             })
     };
     assert_eq!(measure(|| drop(build().build().unwrap())).count_total, 2);
