@@ -22,9 +22,7 @@ use smallvec::{SmallVec, smallvec};
 pub use context_builder::ContextBuilder;
 pub(crate) use hash::{hash_salted, hash_text};
 pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
-#[cfg(feature = "open-feature")]
-pub(crate) use nesting::nests_within;
-pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, shallow_json};
+pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, nests_within, shallow_json};
 pub(crate) use number::{number_from_member, plain_number};
 pub(crate) use privacy::Privacy;
 pub use problem::ContextError;

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use crate::context::{MAX_NESTING, nests_within};
+
 /// The two kinds of item that a flag service delivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,8 +77,9 @@ impl ChangeSet {
 
     /// Adds or replaces a flag or segment, given in its wire format.
     pub fn put(&mut self, kind: ItemKind, key: impl Into<String>, item: &Value) {
-        // Writing a `Value` cannot fail; were it to, the null would show as an undecodable item.
-        let json = to_raw_value(item).unwrap_or_default();
+        // One too deep to write becomes a null, which shows as an undecodable item.
+        let writable = nests_within(item, 2 * MAX_NESTING).then_some(item);
+        let json = to_raw_value(&writable).unwrap_or_default();
         self.put_raw(kind, key, json);
     }
 

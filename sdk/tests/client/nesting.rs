@@ -1,7 +1,8 @@
 //! Values that are nested too deeply for any stack, each given to a client in a process of its own.
 
+use flagkeel::sources::{Attempt, ChangeSet, ItemKind, Source, SourceError};
 use flagkeel::testing::TestFlags;
-use flagkeel::{Client, Context, CustomEvent, EvalError, Events};
+use flagkeel::{Client, Context, CustomEvent, DataSystem, EvalError, Events};
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
@@ -119,6 +120,33 @@ fn an_override_or_a_test_flag_past_the_limit_is_malformed() {
             "{key}"
         );
     }
+}
+
+#[test]
+fn a_custom_sources_flag_past_the_limit_is_malformed() {
+    struct Deep;
+
+    impl Source for Deep {
+        fn name(&self) -> &str {
+            "deep"
+        }
+
+        async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+            let flag = Value::from_iter([("variations", nested(ABYSS))]);
+            let mut flags = ChangeSet::full();
+            flags.put(ItemKind::Flag, "f", Box::leak(Box::new(flag)));
+            attempt.deliver(flags).await;
+            std::future::pending().await
+        }
+    }
+
+    if !is_child() {
+        return rerun_capped(CAP_MIB);
+    }
+    let mock = MockService::start();
+    let client = ready(builder(&mock).data_system(DataSystem::custom().synchronizer(Deep)));
+    let detail = client.variation_detail("f", &user(), 0);
+    assert_eq!(detail.reason.error(), Some(EvalError::MalformedFlag));
 }
 
 #[cfg(feature = "open-feature")]
