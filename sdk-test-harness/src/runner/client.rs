@@ -71,8 +71,10 @@ impl<'a> Client<'a> {
     }
 
     pub(super) fn track(&self, key: &str, context: &Value) -> Check {
-        self.command("customEvent", json!({"eventKey": key, "context": context}))
-            .map(drop)
+        // Some test services need `data` to be there, as it always is from LaunchDarkly's runner.
+        let event =
+            json!({"eventKey": key, "context": context, "data": null, "omitNullData": true});
+        self.command("customEvent", event).map(drop)
     }
 
     pub(super) fn identify(&self, context: &Value) -> Check {

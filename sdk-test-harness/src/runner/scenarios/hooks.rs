@@ -91,7 +91,7 @@ fn tracking_is_seen(sdk: &Sdk<'_>) -> Check {
     let (mock, calls) = (healthy_mock(), Callbacks::start());
     let client =
         sdk.start(Config::with_events(&mock).set("hooks.hooks", [hook("watcher", &calls)]))?;
-    let event = json!({"eventKey": "purchase", "context": user(), "data": {"sku": "k9"}, "metricValue": 19.5});
+    let event = json!({"eventKey": "purchase", "context": user(), "data": {"sku": "k9"}, "omitNullData": false, "metricValue": 19.5});
     client.command("customEvent", event)?;
     let series = &calls.with("stage", "afterTrack")?["trackSeriesContext"];
     let found = json!([series["key"], series["data"], series["metricValue"]]);
