@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwapOption;
 use http::HeaderValue;
@@ -13,6 +14,7 @@ use crate::error::{ConfigError, ensure};
 pub(crate) struct SdkKey {
     header: HeaderValue,
     environment_id: Arc<ArcSwapOption<String>>,
+    was_accepted: Arc<AtomicBool>,
 }
 
 impl SdkKey {
@@ -45,6 +47,7 @@ impl SdkKey {
         Self {
             header,
             environment_id: Arc::default(),
+            was_accepted: Arc::default(),
         }
     }
 
@@ -55,6 +58,15 @@ impl SdkKey {
 
     pub(crate) fn set_environment_id(&self, id: &str) {
         self.environment_id.store(Some(Arc::new(id.to_owned())));
+    }
+
+    /// Whether any request with the key has succeeded.
+    pub(crate) fn was_accepted(&self) -> bool {
+        self.was_accepted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_accepted(&self) {
+        self.was_accepted.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn header(&self) -> HeaderValue {

@@ -5,6 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use http::StatusCode;
 use serde_json::Value;
 
+use super::MockService;
 use super::record::Request;
 
 /// How many payload IDs are remembered. A retry follows its first attempt far sooner.
@@ -16,9 +17,42 @@ pub(crate) struct Sink {
     pub(crate) diagnostics: VecDeque<Value>,
     pub(crate) event_count: usize,
     pub(crate) events_per_request: Option<usize>,
+    bytes_per_request: Option<(usize, StatusCode)>,
+    events_kept_per_request: Option<usize>,
+    refused_text: Option<(String, StatusCode)>,
     ids: HashSet<String>,
     ids_by_age: VecDeque<String>,
     kept: usize,
+}
+
+/// Being particular about analytics events, as gateways and Relay Proxy are.
+impl MockService {
+    /// Answers `status` to a request whose body, decompressed, has more than `bytes`.
+    ///
+    /// # Panics
+    ///
+    /// If the status does not have three digits.
+    #[track_caller]
+    pub fn refuse_events_over(&self, bytes: usize, status: u16) {
+        let status = StatusCode::from_u16(status).expect("not an HTTP status");
+        self.shared.lock().sink.bytes_per_request = Some((bytes, status));
+    }
+
+    /// Answers `status` to a request whose body has `text` in it.
+    ///
+    /// # Panics
+    ///
+    /// If the status does not have three digits.
+    #[track_caller]
+    pub fn refuse_events_with(&self, text: &str, status: u16) {
+        let status = StatusCode::from_u16(status).expect("not an HTTP status");
+        self.shared.lock().sink.refused_text = Some((text.to_owned(), status));
+    }
+
+    /// Keeps only this many events from the start of each request, and accepts it all the same.
+    pub fn keep_first_events(&self, count: usize) {
+        self.shared.lock().sink.events_kept_per_request = Some(count);
+    }
 }
 
 impl Sink {
@@ -30,7 +64,17 @@ impl Sink {
     }
 
     pub(crate) fn take_events(&mut self, request: &Request) -> StatusCode {
-        let Value::Array(events) = request.json() else {
+        if let Some((limit, status)) = self.bytes_per_request
+            && request.body.len() > limit
+        {
+            return status;
+        }
+        if let Some((text, status)) = &self.refused_text
+            && String::from_utf8_lossy(&request.body).contains(text)
+        {
+            return *status;
+        }
+        let Value::Array(mut events) = request.json() else {
             return StatusCode::BAD_REQUEST;
         };
         if self
@@ -40,6 +84,7 @@ impl Sink {
             return StatusCode::PAYLOAD_TOO_LARGE;
         }
         if request.payload_id().is_none_or(|id| self.is_new(id)) {
+            events.truncate(self.events_kept_per_request.unwrap_or(usize::MAX));
             self.event_count += events.len();
             push_bounded(&mut self.batches, events, self.kept);
         }

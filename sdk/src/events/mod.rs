@@ -7,8 +7,10 @@ mod recorder;
 mod redact;
 mod seen;
 mod summary;
+mod tallies;
 #[cfg(test)]
 mod tests;
+mod weight;
 
 pub(crate) use delivery::{DeliveryHandle, Diagnostics, Pipeline, Setup};
 pub use delivery::{EventStats, Events, FlushError};

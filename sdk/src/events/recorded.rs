@@ -9,7 +9,8 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::redact::{Anonymous, Redacted, Redactor};
-use crate::context::Context;
+use super::weight;
+use crate::context::{Context, hash_text};
 use crate::duration::unix_millis;
 use crate::eval::{FlagEntry, Outcome, Reason};
 use crate::model::Variation;
@@ -27,6 +28,14 @@ pub(crate) struct Evaluation<'a> {
     /// Whether the caller asked for the reason.
     pub(crate) with_reason: bool,
     pub(crate) prerequisite_of: Option<&'a FlagEntry>,
+}
+
+impl Evaluation<'_> {
+    #[inline]
+    pub(super) fn key_hash(&self) -> u64 {
+        self.flag
+            .map_or_else(|| hash_text(self.key), |flag| flag.key.text_hash())
+    }
 }
 
 pub(super) struct RecordedEvent {
@@ -121,6 +130,18 @@ impl RecordedEvent {
             context: redactor.redact(&self.context, anonymous),
             members,
         })
+    }
+}
+
+impl EventBody {
+    /// The bytes of the application's values in it.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::Index | Self::Identify => 0,
+            Self::Feature(feature) | Self::Debug(feature) => weight::of_value(&feature.default),
+            Self::Custom(custom) => weight::of_value(&custom.data).saturating_add(custom.key.len()),
+            Self::MigrationOp(members) => weight::of_value(members),
+        }
     }
 }
 

@@ -1,12 +1,11 @@
 //! Recording events on the caller's thread, for delivery to collect.
 
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::SystemTime;
-use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use thread_local::ThreadLocal;
@@ -15,15 +14,20 @@ use super::buffer::Buffer;
 use super::recorded::{Custom, EventBody, Feature, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
-use super::{Evaluation, Summary, is_sampled};
+use super::tallies::{CountingRoom, ThreadTally};
+use super::{Evaluation, Summary, is_sampled, weight};
 use crate::context::{AttributeRef, Context};
 use crate::duration::unix_millis;
 use crate::eval::FlagEntry;
+use crate::logging;
 use crate::model::CompiledFlag;
+
+/// About how much text a small event, or a flag in a summary, makes.
+const TYPICAL_ENTRY_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecorderSettings {
-    /// How many events may wait, here and in delivery together. The summary is not one of them.
+    /// How many events may wait for a flush, or be kept after one. The summary is not one of them.
     pub(crate) capacity: usize,
     /// How many contexts are remembered as described. With 0, each call describes its context.
     pub(crate) context_keys_capacity: usize,
@@ -44,7 +48,21 @@ impl Default for RecorderSettings {
     }
 }
 
-/// Everything recorded since the last drain.
+/// Everything recorded up to some moment.
+pub(super) struct Recording {
+    events: Vec<RecordedEvent>,
+    summary: Summary,
+    /// About how many bytes there are to render.
+    pub(super) size: usize,
+}
+
+impl Recording {
+    pub(super) fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.summary.is_empty()
+    }
+}
+
+/// A recording, ready to be sent.
 #[derive(Debug, Default)]
 pub(crate) struct Drained {
     /// In the order recorded, with private values gone.
@@ -59,6 +77,7 @@ pub(crate) struct Drained {
 pub(crate) struct Recorder {
     /// A new thread takes over the shard of one that has ended.
     shards: ThreadLocal<CachePadded<Shard>>,
+    counting_room: CountingRoom,
     buffer: CachePadded<Buffer>,
     seen: Seen,
     redactor: Redactor,
@@ -69,7 +88,9 @@ pub(crate) struct Recorder {
 
 #[derive(Default)]
 struct Shard {
-    summary: Mutex<Summary>,
+    tally: ThreadTally,
+    /// The address of the context of this thread's last event, which has been weighed.
+    last_context: AtomicUsize,
     dropped: ShardCount,
     deduplicated: ShardCount,
 }
@@ -94,13 +115,14 @@ impl Recorder {
     pub(crate) fn new(settings: RecorderSettings) -> Self {
         Self {
             shards: ThreadLocal::new(),
+            counting_room: CountingRoom::default(),
             buffer: CachePadded::new(Buffer::new(settings.capacity)),
             seen: Seen::new(settings.context_keys_capacity),
-            redactor: Redactor {
-                all_private: settings.all_attributes_private,
-                private: settings.private_attributes,
-                omit_anonymous: settings.omit_anonymous_contexts,
-            },
+            redactor: Redactor::new(
+                settings.all_attributes_private,
+                settings.private_attributes,
+                settings.omit_anonymous_contexts,
+            ),
             server_time: AtomicU64::new(0),
             closed: AtomicBool::new(false),
         }
@@ -133,6 +155,14 @@ impl Recorder {
     pub(crate) fn custom(&self, context: &Context, key: &str, data: &Value, metric: Option<f64>) {
         if let Some(call) = self.call(context) {
             call.index();
+            // Even to copy it could overflow the stack.
+            if weight::of_value(data) == weight::TOO_DEEP {
+                logging::warn!(
+                    ?key,
+                    "an event is dropped: its data is nested over 127 deep"
+                );
+                return call.shard.dropped.add(1);
+            }
             call.push(|| {
                 EventBody::Custom(Custom {
                     key: key.to_owned(),
@@ -150,31 +180,61 @@ impl Recorder {
         }
     }
 
-    /// Takes everything recorded before this call. The rendering is done here, on this thread.
-    pub(crate) fn drain(&self) -> Drained {
-        let mut summary = Summary::default();
-        let mut dropped = 0;
-        for shard in &self.shards {
-            // The shard's thread waits only for two swaps, and then has its warm table back.
-            let mut warm = mem::take(&mut *shard.summary.lock());
-            dropped += summary.merge(warm.take_counts());
-            let mut meanwhile = mem::replace(&mut *shard.summary.lock(), warm);
-            dropped += summary.merge(meanwhile.take_counts());
-        }
-        let render = |event: RecordedEvent| {
-            event
-                .render(&self.redactor)
-                .inspect_err(|_| dropped += 1)
-                .ok()
-        };
-        let events = self.buffer.take().into_iter().filter_map(render).collect();
+    /// Takes everything recorded before this call.
+    pub(super) fn take(&self) -> Recording {
+        let size = self.size();
+        let (summary, dropped) = self.counting_room.take(self.tallies());
         self.shards.get_or_default().dropped.add(dropped);
+        let events = self.buffer.take();
+        // Those contexts are about to be freed, and others may get their addresses.
+        for shard in &self.shards {
+            shard.last_context.store(0, Relaxed);
+        }
+        Recording {
+            events,
+            summary,
+            size,
+        }
+    }
+
+    /// Turns events into text, as far as the limit on bytes allows.
+    pub(super) fn render(
+        &self,
+        Recording {
+            events, summary, ..
+        }: Recording,
+    ) -> Drained {
+        let (recorded, mut room) = (events.len(), self.buffer.byte_limit());
+        let texts = events
+            .into_iter()
+            .filter_map(|event| event.render(&self.redactor).ok());
+        let fitting = texts.map_while(|text| {
+            room = room.checked_sub(text.get().len())?;
+            Some(text)
+        });
+        let events: Vec<_> = fitting.collect();
+        if events.len() < recorded {
+            self.buffer.overflowed();
+            let dropped = (recorded - events.len()) as u64;
+            self.shards.get_or_default().dropped.add(dropped);
+        }
         Drained { events, summary }
     }
 
-    /// Says how many events delivery holds. They count against the capacity.
-    pub(crate) fn set_backlog(&self, events: usize) {
-        self.buffer.set_backlog(events);
+    #[cfg(test)]
+    pub(crate) fn drain(&self) -> Drained {
+        self.render(self.take())
+    }
+
+    /// About how many bytes there are to take and render.
+    pub(super) fn size(&self) -> usize {
+        let entries = self.buffer.len() + self.counting_room.flag_count(self.tallies());
+        self.buffer.bytes() + entries * TYPICAL_ENTRY_BYTES
+    }
+
+    /// Says how many bytes of events delivery holds. They count against the limit.
+    pub(super) fn set_backlog(&self, bytes: usize) {
+        self.buffer.set_backlog(bytes);
     }
 
     /// Makes every context new again.
@@ -203,6 +263,10 @@ impl Recorder {
             .iter()
             .map(|shard| shard.deduplicated.get())
             .sum()
+    }
+
+    fn tallies(&self) -> impl Iterator<Item = &ThreadTally> {
+        self.shards.iter().map(|shard| &shard.tally)
     }
 
     #[inline]
@@ -236,17 +300,8 @@ struct Call<'a> {
 impl Call<'_> {
     #[inline]
     fn count(&self, evaluation: &Evaluation<'_>) {
-        if self.shard.summary.lock().count_again(evaluation, self.now) {
-            return;
-        }
-        // This runs the caller's code, which could read a flag, so the lock must not be held.
-        let default = (evaluation.default)();
-        if !self
-            .shard
-            .summary
-            .lock()
-            .count(evaluation, default, self.now)
-        {
+        let room = &self.recorder.counting_room;
+        if !room.count(&self.shard.tally, evaluation, self.now) {
             self.shard.dropped.add(1);
         }
     }
@@ -295,12 +350,23 @@ impl Call<'_> {
     }
 
     fn push(&self, body: impl FnOnce() -> EventBody) {
-        let event = || RecordedEvent {
-            created: self.now,
-            context: self.context.clone(),
-            body: body(),
+        let address = self.context.members().as_ptr().addr();
+        let event = || {
+            let event = RecordedEvent {
+                created: self.now,
+                context: self.context.clone(),
+                body: body(),
+            };
+            let mut bytes = event.body.weight();
+            // The events of one request share their context, which takes its memory once.
+            if self.shard.last_context.load(Relaxed) != address {
+                bytes = bytes.saturating_add(weight::of_context(self.context));
+            }
+            (event, bytes)
         };
-        if !self.recorder.buffer.push(event) {
+        if self.recorder.buffer.push(event) {
+            self.shard.last_context.store(address, Relaxed);
+        } else {
             self.shard.dropped.add(1);
         }
     }

@@ -1,9 +1,10 @@
 //! What events say about a context.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::ops::Not;
 
+use compact_str::CompactString;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -22,9 +23,10 @@ pub(super) enum Anonymous {
 
 #[derive(Debug)]
 pub(super) struct Redactor {
-    pub(super) all_private: bool,
-    pub(super) private: Vec<AttributeRef>,
-    pub(super) omit_anonymous: bool,
+    all_private: bool,
+    /// Sorted by [`attribute_of`].
+    private: Vec<AttributeRef>,
+    omit_anonymous: bool,
 }
 
 /// A context with its private values gone.
@@ -55,6 +57,19 @@ struct Meta {
 }
 
 impl Redactor {
+    pub(super) fn new(
+        all_private: bool,
+        mut private: Vec<AttributeRef>,
+        omit_anonymous: bool,
+    ) -> Self {
+        private.sort_by(|a, b| attribute_of(a).cmp(&attribute_of(b)));
+        Self {
+            all_private,
+            private,
+            omit_anonymous,
+        }
+    }
+
     /// The members that `index` and `identify` events describe.
     #[inline]
     pub(super) fn described<'a>(&self, context: &'a Context) -> impl Iterator<Item = &'a Member> {
@@ -91,24 +106,28 @@ impl Redactor {
     }
 
     fn redact_member<'a>(&self, member: &'a Member, everything: bool) -> RedactedMember<'a> {
-        let mut private: Vec<_> = self.private.iter().chain(&member.private).collect();
-        // Outer values go first, so that what was inside them is not listed too.
-        private.sort_by_key(|reference| reference.path().len());
+        let mut own: Vec<_> = member.private.iter().collect();
+        own.sort_by_key(|reference| attribute_of(reference));
         let mut attributes = BTreeMap::new();
         let mut removed = Vec::new();
         for (name, value) in &member.attributes {
-            let references = || {
-                private
-                    .iter()
-                    .filter(|private| private.path().first() == Some(name))
-            };
-            if everything || references().any(|reference| reference.path().len() == 1) {
+            let mut references: Vec<_> = about(name, &self.private)
+                .chain(about(name, &own))
+                .collect();
+            // Outer values go first, so that what was inside them is not listed too.
+            references.sort_by_key(|reference| reference.path().len());
+            if everything
+                || references
+                    .first()
+                    .is_some_and(|outer| outer.path().len() == 1)
+            {
                 removed.push(AttributeRef::literal(name).as_str().to_owned());
                 continue;
             }
             let mut value = Cow::Borrowed(value);
-            let found =
-                references().filter(|reference| remove_inside(value.to_mut(), reference).is_some());
+            let found = references
+                .into_iter()
+                .filter(|reference| remove_inside(value.to_mut(), reference).is_some());
             removed.extend(found.map(|reference| reference.as_str().to_owned()));
             attributes.insert(name.as_str(), value);
         }
@@ -121,6 +140,21 @@ impl Redactor {
             }),
         }
     }
+}
+
+/// The name of the attribute that a reference names, or leads into.
+fn attribute_of(reference: &AttributeRef) -> Option<&CompactString> {
+    reference.path().first()
+}
+
+/// The references to one attribute, out of a list that is sorted by [`attribute_of`].
+fn about<'a>(
+    name: &'a CompactString,
+    sorted: &'a [impl Borrow<AttributeRef>],
+) -> impl Iterator<Item = &'a AttributeRef> {
+    let start = sorted.partition_point(|reference| attribute_of(reference.borrow()) < Some(name));
+    let from_start = sorted[start..].iter().map(Borrow::borrow);
+    from_start.take_while(move |reference| attribute_of(reference) == Some(name))
 }
 
 /// Removes what the reference names from inside its attribute.

@@ -55,6 +55,9 @@ impl Http {
         let (response, went_without_key) = timeout(patience, self.follow(request))
             .await
             .map_err(|_| SourceError::slow_response(patience))??;
+        if response.status().as_u16() < 400 {
+            key.set_accepted();
+        }
         Ok(Reply {
             response,
             went_without_key,

@@ -30,6 +30,8 @@ pub(crate) struct Verdict {
     pub(crate) wait: Duration,
     /// The part of the wait that the server asked for, and that nothing may cut short.
     pub(crate) server_wait: Option<Duration>,
+    /// Whether a strategy of the application's chose the wait.
+    pub(crate) is_chosen: bool,
     /// The error, with whatever the policy had to add.
     pub(crate) error: SourceError,
 }
@@ -139,6 +141,7 @@ impl Retrier {
                 action,
                 wait: own.wait,
                 server_wait: None,
+                is_chosen: own.is_chosen,
                 error,
             };
         };
@@ -157,6 +160,7 @@ impl Retrier {
             action,
             wait,
             server_wait: Some(asked.min(wait)),
+            is_chosen: own.is_chosen,
             error,
         }
     }

@@ -18,6 +18,7 @@ scenarios! {
     a_lost_response_does_not_double_events [EXTENSIONS],
     a_401_parks_delivery_and_loses_nothing [EXTENSIONS],
     a_413_splits_the_payload [EXTENSIONS],
+    a_400_for_its_size_splits_the_payload [EXTENSIONS],
     retry_after_is_obeyed [EXTENSIONS],
     a_payload_refused_with_400_does_not_block_the_next [EXTENSIONS],
     summary_counts_outlast_an_outage_and_a_full_buffer [EXTENSIONS],
@@ -154,8 +155,15 @@ fn a_413_splits_the_payload(sdk: &Sdk<'_>) -> Check {
     delivers(sdk, &mock, Config::with_events(&mock), 100)
 }
 
+fn a_400_for_its_size_splits_the_payload(sdk: &Sdk<'_>) -> Check {
+    let mock = healthy_mock();
+    mock.refuse_events_over(2000, 400);
+    delivers(sdk, &mock, Config::with_events(&mock), 100)
+}
+
 fn a_payload_refused_with_400_does_not_block_the_next(sdk: &Sdk<'_>) -> Check {
-    let mock = faulty_mock(Endpoint::Events, Fault::status(400).times(2));
+    let mock = healthy_mock();
+    mock.refuse_events_with("refused", 400);
     let client = sdk.start(Config::with_events(&mock))?;
     client.track("refused", &user())?;
     client.flush()?;

@@ -4,11 +4,11 @@ use std::env::consts::{ARCH, OS};
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use uuid::Uuid;
 
 use super::DeliveryHandle;
-use super::run::{Timing, every};
+use super::dispatcher::Timing;
 use super::sender::Sender;
 use crate::duration::{millis, unix_millis};
 use crate::events::RecorderSettings;
@@ -118,7 +118,8 @@ impl Diagnostics {
 
     /// Never ends.
     pub(crate) async fn run(self) {
-        let mut timer = every(self.interval);
+        let mut timer = interval_at(Instant::now() + self.interval, self.interval);
+        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut since, mut dropped, mut deduplicated) = (unix_millis(SystemTime::now()), 0, 0);
         self.send("diagnostic-init", since, self.introduction.clone())
             .await;

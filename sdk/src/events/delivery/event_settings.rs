@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use uuid::Uuid;
 
-use super::run::Timing;
+use super::dispatcher::{DispatchRules, Dispatcher, Timing};
+use super::intake::Intake;
 use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
 use crate::context::{AttributeRef, Privacy};
@@ -82,8 +84,8 @@ impl Events {
         self
     }
 
-    /// How many events may wait to be sent. Later ones are dropped and counted; the counts in the
-    /// summary never are. The default is 10,000.
+    /// How many events may wait for a flush, and how many are kept while delivery fails. Any more
+    /// are dropped and counted; the counts in the summary never are. The default is 10,000.
     pub fn capacity(mut self, events: usize) -> Self {
         self.recorder.capacity = events;
         self
@@ -190,6 +192,7 @@ impl Events {
             diagnostic_url: url("/diagnostic")?,
             http: parts.http()?,
             key: Arc::clone(key),
+            first_payload_id: Uuid::new_v4(),
             gzip: self.gzip,
             timeout: parts.timers.response_timeout,
         };
@@ -202,12 +205,11 @@ impl Events {
             has_timers: !setup.is_on_demand,
         };
         let recorder = Arc::new(Recorder::new(self.recorder.clone()));
+        let rules = self.rules(parts, timing)?;
         let (delivery_loop, handle) = DeliveryLoop::new(
-            recorder,
+            Dispatcher::new(rules, SdkKey::clone(&key.load()), parts.jitter.fork()),
+            Intake::new(recorder, Arc::clone(key)),
             sender.clone(),
-            self.retrier(parts)?,
-            parts.jitter.fork(),
-            timing,
         );
         let diagnostics = (self.diagnostics && timing.has_timers).then(|| {
             let interval = self.checked_diagnostic_interval();
@@ -239,20 +241,25 @@ impl Events {
         })
     }
 
-    fn retrier(&self, parts: &SharedParts) -> Result<Retrier, ConfigError> {
+    fn rules(&self, parts: &SharedParts, timing: Timing) -> Result<DispatchRules, ConfigError> {
         let timers = &parts.timers;
         let retry = positive(
             "retry_delay",
             self.retry_delay.unwrap_or(timers.retry_delay),
         )?;
         let park = positive("park_delay", self.park_delay.unwrap_or(timers.park_delay))?;
-        Ok(Retrier::new(
-            self.retry
-                .clone()
-                .filter(Filter::new(Action::ReducePageSize).status([413])),
-            Doubling::new(retry, timers.max_retry_delay),
-            Doubling::new(park, timers.max_park_delay),
-        ))
+        let retry = Doubling::new(retry, timers.max_retry_delay);
+        let too_large = Filter::new(Action::ReducePageSize).status([413]);
+        Ok(DispatchRules {
+            timing,
+            capacity: self.recorder.capacity,
+            retrier: Retrier::new(
+                self.retry.clone().filter(too_large),
+                retry,
+                Doubling::new(park, timers.max_park_delay),
+            ),
+            split_waits: retry,
+        })
     }
 
     /// It holds even if events are off.

@@ -10,7 +10,8 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::outbox::Totals;
+use super::dispatcher::Progress;
+use super::intake::Intake;
 use crate::error::SourceError;
 use crate::events::Recorder;
 use crate::runtime::within;
@@ -21,24 +22,13 @@ use crate::sdk_key::SdkKey;
 pub(super) struct Asked {
     pub(super) flushes: u64,
     pub(super) retries: u64,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Progress {
-    pub(super) totals: Totals,
-    pub(super) waiting_events: usize,
-    /// The last flush that delivery has heard of.
-    pub(super) seen_flush: u64,
-    pub(super) settled_flush: u64,
-    pub(super) held_until: Option<Instant>,
-    pub(super) is_parked: bool,
-    pub(super) last_error: Option<SourceError>,
-    pub(super) last_batch_size: usize,
+    pub(super) keys: u64,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct DeliveryHandle {
     pub(crate) recorder: Arc<Recorder>,
+    intake: Arc<Intake>,
     requests: watch::Sender<Asked>,
     pub(super) progress: watch::Receiver<Progress>,
     /// How many drops a flush or close has told of already.
@@ -47,12 +37,13 @@ pub(crate) struct DeliveryHandle {
 
 impl DeliveryHandle {
     pub(super) fn new(
-        recorder: Arc<Recorder>,
+        intake: Arc<Intake>,
         requests: watch::Sender<Asked>,
         progress: watch::Receiver<Progress>,
     ) -> Self {
         Self {
-            recorder,
+            recorder: Arc::clone(&intake.recorder),
+            intake,
             requests,
             progress,
             reported_drops: Arc::default(),
@@ -65,7 +56,7 @@ impl DeliveryHandle {
             sent: progress.totals.events_sent,
             evaluations_sent: progress.totals.evaluations_sent,
             dropped: progress.totals.dropped + self.recorder.dropped(),
-            awaiting_delivery: progress.waiting_events as u64,
+            awaiting_delivery: progress.held_events as u64,
             is_parked: progress.is_parked,
         }
     }
@@ -74,11 +65,10 @@ impl DeliveryHandle {
         self.requests.send_modify(|requests| requests.retries += 1);
     }
 
-    /// Makes `key` the `current` one.
+    /// Makes `key` the `current` one. What has been recorded stays with the old key's environment.
     pub(crate) fn change_key(&self, current: &ArcSwap<SdkKey>, key: SdkKey) {
-        current.store(Arc::new(key));
-        self.recorder.forget_contexts();
-        self.retry_now();
+        self.intake.change_key(current, key);
+        self.requests.send_modify(|requests| requests.keys += 1);
     }
 
     pub(crate) async fn flush(&self, now: Instant, limit: Duration) -> Result<(), FlushError> {

@@ -1,9 +1,10 @@
 //! Getting recorded events to the service, and losing none that could be kept.
 
 mod diagnostics;
+mod dispatcher;
 mod event_settings;
 mod handle;
-mod outbox;
+mod intake;
 mod run;
 mod sender;
 

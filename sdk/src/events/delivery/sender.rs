@@ -12,6 +12,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use reqwest::{Request, Url};
 use uuid::Uuid;
 
+use super::dispatcher::Post;
 use crate::error::SourceError;
 use crate::http::Http;
 use crate::runtime::compute;
@@ -26,33 +27,39 @@ pub(super) struct Sender {
     pub(super) bulk_url: Url,
     pub(super) diagnostic_url: Url,
     pub(super) key: Arc<ArcSwap<SdkKey>>,
+    /// Random. A batch's payload ID is this, with the batch's number mixed into its last bits.
+    pub(super) first_payload_id: Uuid,
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
 }
 
 impl Sender {
     /// Gives the time by the service's clock, if it says.
-    pub(super) async fn post_events(
-        &self,
-        id: Uuid,
-        json: Vec<u8>,
-    ) -> Result<Option<SystemTime>, SourceError> {
+    pub(super) async fn post_events(&self, post: Post) -> Result<Option<SystemTime>, SourceError> {
+        let id = Uuid::from_u128(self.first_payload_id.as_u128() ^ u128::from(post.batch));
         let id = HeaderValue::try_from(id.to_string()).map_err(SourceError::terminal)?;
         let mut headers = HeaderMap::new();
         headers.insert("x-launchdarkly-event-schema", HeaderValue::from_static("4"));
         headers.insert("x-launchdarkly-payload-id", id);
-        self.post(&self.bulk_url, headers, json).await
+        self.post(&self.bulk_url, &post.key, headers, post.json)
+            .await
     }
 
     pub(super) async fn post_diagnostic(&self, json: Vec<u8>) -> Result<(), SourceError> {
-        self.post(&self.diagnostic_url, HeaderMap::new(), json)
-            .await
-            .map(drop)
+        self.post(
+            &self.diagnostic_url,
+            &self.key.load_full(),
+            HeaderMap::new(),
+            json,
+        )
+        .await
+        .map(drop)
     }
 
     async fn post(
         &self,
         url: &Url,
+        key: &SdkKey,
         mut headers: HeaderMap,
         mut body: Vec<u8>,
     ) -> Result<Option<SystemTime>, SourceError> {
@@ -70,7 +77,7 @@ impl Sender {
         *request.body_mut() = Some(body.into());
         let reply = self
             .http
-            .send(request, &self.key.load_full(), patience)
+            .send(request, key, patience)
             .await?
             .success()
             .await?;

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Barrier;
 use std::thread;
 
 use allocation_counter::measure;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::read::fixtures::{Rig, flag, needing, user};
 use crate::events::Summary;
@@ -75,6 +76,54 @@ fn endless_contexts_and_unknown_keys_stay_bounded() {
         (10_000, 10_000)
     );
     assert_eq!(rig.recorder.dropped(), 2 * (CALLS - 10_000));
+}
+
+#[test]
+fn many_threads_that_read_many_flags_stay_within_the_budget_and_count_exactly() {
+    const THREADS: usize = 64;
+    let keys: Vec<_> = (0..2000).map(|n| n.to_string()).collect();
+    let flags = Value::from_iter(keys.iter().map(|key| (key.as_str(), needing(&[]))));
+    let (rig, who) = (Rig::new(json!({"flags": flags})), user("a"));
+    let all_alive = Barrier::new(THREADS);
+    let read_all = || {
+        keys.iter()
+            .for_each(|key| assert!(rig.read(key, &who, false)))
+    };
+    let reader = || {
+        let first = measure(read_all);
+        all_alive.wait();
+        first.bytes_current
+    };
+    let peak: i64 = thread::scope(|scope| {
+        let readers = [(); THREADS].map(|()| scope.spawn(reader));
+        readers.map(|reader| reader.join().unwrap()).iter().sum()
+    });
+    assert!((24 << 20..36 << 20).contains(&peak), "{peak}");
+
+    let mut evaluations = 0;
+    let mut flush = || measure(|| evaluations += rig.recorder.drain().summary.evaluations());
+    let left = peak + flush().bytes_current;
+    assert!(left < 16 << 20, "{left}");
+    let left = left + flush().bytes_current;
+    assert!(left < 2 << 20, "{left}");
+    assert_eq!(evaluations, (THREADS * keys.len()) as u64);
+}
+
+#[test]
+fn the_limit_on_unknown_keys_is_for_all_threads_together() {
+    let rig = Rig::new(json!({}));
+    let all_alive = Barrier::new(3);
+    thread::scope(|scope| {
+        for thread in 0..3 {
+            let (rig, all_alive, who) = (&rig, &all_alive, user("a"));
+            scope.spawn(move || {
+                (0..4000).for_each(|n| assert!(rig.read(&format!("{thread}-{n}"), &who, true)));
+                all_alive.wait();
+            });
+        }
+    });
+    assert_eq!(rig.recorder.dropped(), 2000);
+    assert_eq!(rig.recorder.drain().summary.evaluations(), 10_000);
 }
 
 #[test]

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 
 use crate::client::CustomEvent;
 use crate::client::read::fixtures::{Rig, flag, needing, user};
+use crate::context::Context;
 use crate::duration::unix_millis;
 use crate::events::RecorderSettings;
+use crate::events::buffer::MAX_HELD_BYTES;
 
 /// A rig with the flag `f`, to which the user `a` is already known.
 fn rig_with(members: Value) -> Rig {
@@ -134,11 +136,10 @@ fn a_custom_event_has_only_what_it_was_given() {
 #[test]
 fn a_full_buffer_drops_the_newest_and_goes_on_counting() {
     let settings = RecorderSettings {
-        capacity: 3,
+        capacity: 2,
         ..RecorderSettings::default()
     };
     let rig = Rig::with(json!({"flags": {"f": needing(&[])}}), settings, Vec::new());
-    rig.recorder.set_backlog(1);
     for key in ["a", "b", "c", "d"] {
         rig.read("f", &user(key), false);
     }
@@ -149,9 +150,40 @@ fn a_full_buffer_drops_the_newest_and_goes_on_counting() {
         (4, 2)
     );
 
-    rig.recorder.set_backlog(0);
     (0..4).for_each(|_| rig.recorder.identify(&user("a")));
-    assert_eq!((rig.events().len(), rig.recorder.dropped()), (3, 3));
+    assert_eq!((rig.events().len(), rig.recorder.dropped()), (2, 4));
+}
+
+#[test]
+fn the_limit_on_bytes_counts_a_shared_context_once_in_memory_and_each_time_as_text() {
+    let rig = rig_with(json!({}));
+    rig.recorder.set_backlog(MAX_HELD_BYTES - 35_000);
+    let large = || {
+        Context::builder("a")
+            .name("x".repeat(10_000))
+            .build()
+            .unwrap()
+    };
+    (0..5).for_each(|_| rig.recorder.identify(&large()));
+    assert_eq!((rig.recorder.dropped(), rig.events().len()), (2, 3));
+
+    let shared = large();
+    (0..5).for_each(|_| rig.recorder.identify(&shared));
+    assert_eq!(rig.recorder.dropped(), 2);
+    assert_eq!((rig.events().len(), rig.recorder.dropped()), (3, 4));
+}
+
+#[test]
+fn data_nested_too_deep_to_write_is_dropped() {
+    let rig = rig_with(json!({}));
+    for depth in [127, 128] {
+        let data = (0..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner]));
+        rig.recorder.custom(&user("a"), "deep", &data, None);
+    }
+    assert_eq!(
+        (rig.recorder.drain().events.len(), rig.recorder.dropped()),
+        (1, 1)
+    );
 }
 
 #[test]

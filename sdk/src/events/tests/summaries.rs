@@ -85,10 +85,11 @@ fn splitting_and_merging_lose_no_count() {
     let rig = Rig::new(json!({}));
     (0..15).for_each(|n| assert_eq!(rig.read(&(n % 5).to_string(), &user("a"), n), n));
     let whole = rig.recorder.drain().summary;
-    let parts = whole.clone().split(2);
+    let mut rest = whole.clone();
+    let parts = [rest.split_off(), rest.split_off(), rest];
     assert_eq!(
         parts.iter().map(Summary::flag_count).collect::<Vec<_>>(),
-        [2, 2, 1]
+        [3, 1, 1]
     );
     assert!(
         parts
@@ -121,6 +122,55 @@ fn merging_bounds_unknown_keys_and_never_drops_a_real_flag() {
             rig.recorder.dropped()
         ),
         (10_001, 11_002, 0)
+    );
+}
+
+#[test]
+fn a_lone_flag_splits_by_counter() {
+    let rig = Rig::new(json!({}));
+    for version in 1..=2 {
+        rig.put_flag("f", flag(json!({"version": version})));
+        rig.read("f", &user("a"), false);
+    }
+    let mut first = rig.recorder.drain().summary;
+    assert!(first.is_divisible());
+    let second = first.split_off();
+    assert!(!first.is_divisible() && !second.is_divisible());
+    let versions =
+        [first, second].map(|part| json!(part)["features"]["f"]["counters"][0]["version"].take());
+    assert_eq!(versions, [1, 2]);
+}
+
+#[test]
+fn the_values_of_replaced_versions_are_shared_or_let_go_and_their_counts_stay() {
+    const VERSIONS: usize = 100;
+    let rig = Rig::new(json!({}));
+    let text = |number: usize| format!("{number}{}", "x".repeat(100_000));
+    let mut summary = Summary::default();
+    for version in 1..=VERSIONS {
+        for (key, value) in [("same", text(0)), ("changing", text(version))] {
+            rig.put_flag(
+                key,
+                flag(json!({"version": version, "variations": [value]})),
+            );
+            rig.read(key, &user("a"), String::new());
+        }
+        summary.merge(rig.recorder.drain().summary);
+    }
+    assert_eq!(summary.evaluations(), 2 * VERSIONS as u64);
+    let features = json!(summary)["features"].take();
+    let counters = |key: &str| features[key]["counters"].as_array().unwrap().iter();
+    assert!(counters("same").all(|counter| counter["value"] == text(0)));
+    let kept: Vec<_> = counters("changing")
+        .filter(|counter| !counter["value"].is_null())
+        .collect();
+    assert!((20..=43).contains(&kept.len()), "{}", kept.len());
+    let newest = (1..=VERSIONS).rev().map(text);
+    assert!(
+        kept.iter()
+            .rev()
+            .zip(newest)
+            .all(|(counter, text)| counter["value"] == text)
     );
 }
 

@@ -98,6 +98,27 @@ fn a_private_value_is_in_no_request_of_any_kind_of_event() {
     }
 }
 
+/// Comparing each attribute with each reference would take minutes.
+#[test]
+fn a_context_with_very_many_private_attributes_is_redacted_in_time() {
+    const ATTRIBUTES: usize = 50_000;
+    let names = |prefix| (0..ATTRIBUTES).map(move |number| format!("{prefix}{number}"));
+    let context = names("own").fold(Context::builder("u"), |context, name| {
+        context.private(name, 1)
+    });
+    let context = names("all").fold(context, |context, name| context.set(name, 1));
+    let mock = service();
+    let client = start(&mock, Events::new().private_attributes(names("all")));
+    client.identify(&context.set("plan", "pro").build().unwrap());
+    client.flush_blocking().unwrap();
+    let context = mock.events().remove(0)["context"].take();
+    let listed = context["_meta"]["redactedAttributes"].as_array().unwrap();
+    assert_eq!(
+        (listed.len(), context.as_object().unwrap().len()),
+        (2 * ATTRIBUTES, 4)
+    );
+}
+
 #[test]
 fn requests_have_their_headers_and_are_gzipped_only_if_asked() {
     for gzip in [false, true] {

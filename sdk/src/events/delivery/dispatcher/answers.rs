@@ -1,0 +1,175 @@
+//! What becomes of a batch once its request has ended.
+
+use std::mem;
+
+use tokio::time::Instant;
+
+use super::batch::Batch;
+use super::sending::Flight;
+use super::{Dispatcher, Loss};
+use crate::error::SourceError;
+use crate::retry::{Action, Verdict};
+
+/// Enough halvings to get from a full request to one event. Past that, with no success, each waits.
+const FREE_SPLITS: u32 = 24;
+/// A batch that fails alone this often is split, to free the events that are not at fault.
+const LONE_FAILURES_TO_SPLIT: u32 = 3;
+/// One that cannot be split is dropped after this many. Random failures, at any rate, do that to
+/// fewer than one batch in a million.
+const LONE_FAILURES_TO_DROP: u32 = 20;
+/// More than one only if the server asks for a wait that ends in time.
+const MAX_ATTEMPTS_AT_CLOSE: u32 = 3;
+
+impl Dispatcher {
+    pub(super) fn answered(&mut self, now: Instant, number: u64, result: Result<(), SourceError>) {
+        let Some(flight) = (self.flights)
+            .extract_if(.., |flight| flight.number == number)
+            .next()
+        else {
+            return;
+        };
+        if flight.is_first {
+            self.summary_brake.are_new_batches_taken = result.is_ok();
+        }
+        let place = self.outbox.place_of(flight.batch);
+        let batch = place.and_then(|place| self.outbox.batches.remove(place));
+        match (batch, result) {
+            (Some(batch), Ok(())) => self.delivered(&batch),
+            (Some(batch), Err(error)) => self.failed(now, &flight, batch, error),
+            // Its double has settled the batch.
+            (None, Ok(())) => {}
+            (None, Err(error)) => self.note_server_wait(now, error),
+        }
+    }
+
+    fn delivered(&mut self, batch: &Batch) {
+        self.logbook.delivered(batch);
+        self.rules.retrier.reset();
+        self.pauses.end_own();
+        self.rota.delivered(self.outbox.is_empty());
+        (self.fruitless_splits, self.last_error) = (0, None);
+    }
+
+    fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
+        let (status, follows_success) = (error.status_code(), self.rota.failed());
+        let is_key_refused =
+            matches!(status, Some(401 | 403)) || self.rules.retrier.action(&error) == Action::Park;
+        // That says nothing of the key in force, and so does not park delivery.
+        if flight.key != self.key && is_key_refused {
+            self.old_key_refused(now, &flight.key);
+            self.last_error = Some(error.clone());
+            self.note_server_wait(now, error);
+            return self.outbox.batches.push_front(batch);
+        }
+        let verdict = self.rules.retrier.failed(error, &mut self.jitter);
+        if let Some(wait) = verdict.server_wait {
+            self.pauses.obey_server(now + wait);
+        }
+        let history = &mut batch.history;
+        // A gateway's failure does not tell what the service behind it did.
+        history.is_in_doubt |= matches!(status, None | Some(502 | 504));
+        // A rate limit, too, refuses the request that follows a success.
+        let is_rate_limit = status == Some(429) || verdict.server_wait.is_some();
+        history.lone_failures += u32::from(follows_success && !is_rate_limit);
+        // Relay Proxy answers 400 to a body that is too large.
+        let is_malformed = verdict.action == Action::Retry && status == Some(400);
+        let is_refused_again = is_malformed
+            && (mem::replace(&mut history.was_called_malformed, true) || self.closing.is_some());
+        if verdict.action == Action::ReducePageSize || is_refused_again {
+            self.shrink(now, batch, verdict);
+        } else if self.closing.is_some() {
+            self.failed_at_close(now, batch, verdict);
+        } else {
+            self.pause(now, &verdict);
+            self.logbook.failed(now, &verdict);
+            self.last_error = Some(verdict.error);
+            self.keep(now, batch);
+        }
+    }
+
+    fn note_server_wait(&mut self, now: Instant, error: SourceError) {
+        let verdict = self.rules.retrier.uncounted(error, &mut self.jitter);
+        if let Some(wait) = verdict.server_wait {
+            self.pauses.obey_server(now + wait);
+        }
+    }
+
+    /// A failure that may be the batch's own does not hold back new ones, unless the server or the
+    /// application chose the wait.
+    fn pause(&mut self, now: Instant, verdict: &Verdict) {
+        let (end, is_park) = (now + verdict.wait, verdict.action == Action::Park);
+        let may_be_the_batch = matches!(verdict.error.status_code(), Some(400 | 500));
+        if may_be_the_batch && !is_park && !is_imposed(verdict) {
+            self.pauses.hold_retries(now, end);
+        } else {
+            self.pauses.hold_all(end, is_park);
+        }
+    }
+
+    /// Puts a batch behind the others, unless it has shown that it fails while they do not.
+    fn keep(&mut self, now: Instant, mut batch: Batch) {
+        let history = batch.history;
+        let is_suspect = history.lone_failures >= LONE_FAILURES_TO_SPLIT;
+        // Parts have IDs of their own, so the service could not tell if it had them already.
+        if is_suspect && batch.is_divisible() && !history.is_in_doubt {
+            return self.outbox.batches.extend(batch.split());
+        }
+        if history.lone_failures >= LONE_FAILURES_TO_DROP {
+            let events = std::iter::from_fn(|| batch.drop_event()).count() as u64;
+            if events == 0 {
+                return self.logbook.lost(now, Loss::FailsAlone, batch.amount());
+            }
+            // The summary is unlikely to be at fault.
+            self.logbook.lost(now, Loss::FailsAlone, events);
+            batch.history.lone_failures = 0;
+        }
+        if !batch.is_empty() {
+            self.outbox.batches.push_back(batch);
+        }
+    }
+
+    /// Splits a batch that may be too large, or drops it if it is one event.
+    fn shrink(&mut self, now: Instant, batch: Batch, verdict: Verdict) {
+        let waited_splits = self.fruitless_splits.checked_sub(FREE_SPLITS);
+        self.fruitless_splits = self.fruitless_splits.saturating_add(1);
+        let is_hopeless = self.closing.is_some() && waited_splits.is_some();
+        let parts = if batch.is_divisible() && !is_hopeless {
+            batch.split()
+        } else {
+            let loss = Loss::Refused(verdict.error.status_code());
+            self.logbook.lost(now, loss, batch.amount());
+            Vec::new()
+        };
+        if is_imposed(&verdict) && self.closing.is_none() {
+            self.pauses.hold_all(now + verdict.wait, false);
+        }
+        let Some(doublings) = waited_splits else {
+            self.pauses.release_retries();
+            return self.outbox.put_first(parts);
+        };
+        let wait = self.rules.split_waits.after(doublings);
+        let wait = self.jitter.up_to_half_off(wait);
+        self.pauses.hold_retries(now, now + wait);
+        self.outbox.batches.extend(parts);
+        self.logbook.failed(now, &verdict);
+        self.last_error = Some(verdict.error);
+    }
+
+    fn failed_at_close(&mut self, now: Instant, batch: Batch, verdict: Verdict) {
+        let attempts = match verdict.server_wait {
+            Some(_) => MAX_ATTEMPTS_AT_CLOSE,
+            None => 1,
+        };
+        self.last_error = Some(verdict.error);
+        if batch.history.attempts_at_close < attempts || self.is_in_flight(&batch) {
+            self.outbox.batches.push_back(batch);
+        } else {
+            self.logbook.lost(now, Loss::Closed, batch.amount());
+        }
+    }
+}
+
+/// Whether the server or the application chose the wait.
+fn is_imposed(verdict: &Verdict) -> bool {
+    verdict.server_wait.is_some() || verdict.is_chosen
+}

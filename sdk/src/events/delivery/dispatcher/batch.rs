@@ -1,0 +1,183 @@
+//! Events that go in one request, and how they divide.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use serde_json::value::RawValue;
+
+use crate::events::{Drained, Summary};
+use crate::sdk_key::SdkKey;
+
+pub(super) const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// Relay Proxy keeps the first 1,000 events that it is sent, and answers 202 all the same.
+const MAX_EVENTS_BEFORE_SUMMARY: usize = 500;
+
+/// Until it is first sent a batch may grow to any size. From then on nothing is added to it, since
+/// the service drops a second copy by its ID.
+#[derive(Debug)]
+pub(super) struct Batch {
+    /// Given when it is first sent.
+    pub(super) id: Option<u64>,
+    pub(super) key: SdkKey,
+    /// The last flush that does not have to wait for this batch.
+    pub(super) after_flush: u64,
+    pub(super) history: BatchHistory,
+    events: VecDeque<Box<RawValue>>,
+    /// With a comma for each.
+    event_bytes: usize,
+    summary: Summary,
+    /// As of when it was first sent.
+    summary_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct BatchHistory {
+    /// Whether it has been sent, by itself or as part of another.
+    pub(super) is_tried: bool,
+    /// Whether it has been answered with 400, by itself or as part of another.
+    pub(super) was_called_malformed: bool,
+    /// Whether an attempt had no answer, so that the service may have the batch already.
+    pub(super) is_in_doubt: bool,
+    /// Failures straight after another batch went through. An outage causes one at most.
+    pub(super) lone_failures: u32,
+    pub(super) attempts_at_close: u32,
+}
+
+impl Batch {
+    pub(super) fn new(key: SdkKey, after_flush: u64) -> Self {
+        Self {
+            id: None,
+            key,
+            after_flush,
+            history: BatchHistory::default(),
+            events: VecDeque::new(),
+            event_bytes: 0,
+            summary: Summary::default(),
+            summary_bytes: 0,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.summary.is_empty()
+    }
+
+    pub(super) fn event_count(&self) -> usize {
+        self.events.len()
+    }
+
+    pub(super) fn event_bytes(&self) -> usize {
+        self.event_bytes
+    }
+
+    pub(super) fn summary_bytes(&self) -> usize {
+        self.summary_bytes
+    }
+
+    pub(super) fn evaluations(&self) -> u64 {
+        self.summary.evaluations()
+    }
+
+    /// Its events and its evaluations together, as losses are counted.
+    pub(super) fn amount(&self) -> u64 {
+        self.events.len() as u64 + self.evaluations()
+    }
+
+    /// Returns how many evaluations of unknown keys found no room.
+    pub(super) fn add(&mut self, Drained { events, summary }: Drained) -> u64 {
+        events.into_iter().for_each(|event| self.push(event));
+        self.summary.merge(summary)
+    }
+
+    /// Drops the newest event. The ID stays, so that the rest is never taken twice.
+    pub(super) fn drop_event(&mut self) -> Option<usize> {
+        let bytes = size(&self.events.pop_back()?);
+        self.event_bytes -= bytes;
+        Some(bytes)
+    }
+
+    /// Takes what fits in one request, or else the first thing that does not.
+    pub(super) fn cut(&mut self, with_summary: bool) -> Self {
+        let mut head = self.part();
+        if with_summary && !self.summary.is_empty() {
+            head.summary = mem::take(&mut self.summary);
+            head.summary_bytes = head.summary_json().len() + 1;
+        }
+        while let Some(next) = self.events.front()
+            && (head.is_empty() || head.bytes() + size(next) <= MAX_REQUEST_BYTES)
+        {
+            self.pass_event_to(&mut head);
+        }
+        head
+    }
+
+    pub(super) fn is_oversized(&self) -> bool {
+        self.bytes() > MAX_REQUEST_BYTES
+    }
+
+    pub(super) fn is_divisible(&self) -> bool {
+        let entries = self.events.len() + usize::from(!self.summary.is_empty());
+        entries > 1 || self.summary.is_divisible()
+    }
+
+    /// The same contents in smaller batches: the summary alone, and each half of the events.
+    pub(super) fn split(mut self) -> Vec<Self> {
+        let [mut summary, mut first, mut second] = [(); 3].map(|()| self.part());
+        summary.summary = mem::take(&mut self.summary);
+        if self.events.is_empty() {
+            first.summary = summary.summary.split_off();
+        }
+        (0..self.events.len() / 2).for_each(|_| self.pass_event_to(&mut first));
+        (second.events, second.event_bytes) = (self.events, self.event_bytes);
+        let parts = [summary, first, second].into_iter();
+        parts.filter(|part| !part.is_empty()).collect()
+    }
+
+    /// The length of [`to_json`](Self::to_json), once the batch has been [cut](Self::cut).
+    pub(super) fn bytes(&self) -> usize {
+        1 + self.event_bytes + self.summary_bytes
+    }
+
+    pub(super) fn to_json(&self) -> Vec<u8> {
+        let mut entries: Vec<_> = self.events.iter().map(|event| event.get()).collect();
+        let summary = (!self.summary.is_empty()).then(|| self.summary_json());
+        match summary.as_deref() {
+            Some(summary) if entries.len() > MAX_EVENTS_BEFORE_SUMMARY => {
+                entries.insert(0, summary)
+            }
+            summary => entries.extend(summary),
+        }
+        format!("[{}]", entries.join(",")).into_bytes()
+    }
+
+    fn summary_json(&self) -> String {
+        serde_json::to_string(&self.summary).expect("a summary is plain JSON")
+    }
+
+    /// An empty batch for some of this one's contents.
+    fn part(&self) -> Self {
+        Self {
+            history: BatchHistory {
+                is_tried: self.history.is_tried,
+                was_called_malformed: self.history.was_called_malformed,
+                ..BatchHistory::default()
+            },
+            ..Self::new(self.key.clone(), self.after_flush)
+        }
+    }
+
+    fn push(&mut self, event: Box<RawValue>) {
+        self.event_bytes += size(&event);
+        self.events.push_back(event);
+    }
+
+    fn pass_event_to(&mut self, other: &mut Self) {
+        if let Some(event) = self.events.pop_front() {
+            self.event_bytes -= size(&event);
+            other.push(event);
+        }
+    }
+}
+
+fn size(event: &RawValue) -> usize {
+    event.get().len() + 1
+}

@@ -1,0 +1,271 @@
+//! The dispatcher: which events are sent, and when.
+//!
+//! It is a plain state machine with no clock, I/O or randomness of its own. Its loop passes what
+//! happens to [`Dispatcher::handle`], carries out each [`Dispatcher::next_step`], and sleeps until
+//! [`Dispatcher::next_deadline`].
+
+mod answers;
+mod batch;
+mod key_changes;
+mod outbox;
+mod pauses;
+mod report;
+mod rota;
+mod sending;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use self::batch::Batch;
+use self::key_changes::RefusedKey;
+use self::outbox::Outbox;
+use self::pauses::Pauses;
+use self::report::{Logbook, Loss};
+pub(super) use self::report::{Notice, Progress};
+use self::rota::{Rota, SummaryBrake};
+use self::sending::Flight;
+use crate::error::SourceError;
+use crate::events::Drained;
+use crate::retry::{Doubling, Jitter, Retrier};
+use crate::sdk_key::SdkKey;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timing {
+    pub(super) flush: Duration,
+    pub(super) forget_contexts: Duration,
+    pub(super) has_timers: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct DispatchRules {
+    pub(super) timing: Timing,
+    /// How many events may be kept.
+    pub(super) capacity: usize,
+    pub(super) retrier: Retrier,
+    /// The waits between splits that bring no success.
+    pub(super) split_waits: Doubling,
+}
+
+/// What was recorded while one key was in force.
+#[derive(Debug)]
+pub(super) struct Parcel {
+    pub(super) key: SdkKey,
+    pub(super) contents: Drained,
+}
+
+#[derive(Debug)]
+pub(super) enum DeliveryInput {
+    /// The application has asked for this many flushes in all.
+    Flush(u64),
+    RetryNow,
+    KeyChanged,
+    /// What [`DeliveryStep::Collect`] found, oldest first. The last has the key now in force.
+    Collected(Vec<Parcel>),
+    /// How the [`Post`] with this number went.
+    Answered(u64, Result<(), SourceError>),
+    /// Nothing more is recorded, and there is this long to deliver the rest.
+    Close(Duration),
+    /// No more steps will be carried out.
+    Stopped,
+}
+
+#[derive(Debug)]
+pub(super) enum DeliveryStep {
+    /// Take what has been recorded, and hand it over before anything else.
+    Collect,
+    Send(Post),
+    ForgetContexts,
+    Log(Notice),
+}
+
+/// One request.
+#[derive(Debug)]
+pub(super) struct Post {
+    pub(super) number: u64,
+    /// The same for each attempt of a batch.
+    pub(super) batch: u64,
+    pub(super) key: SdkKey,
+    pub(super) json: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(super) struct Dispatcher {
+    rules: DispatchRules,
+    jitter: Jitter,
+    key: SdkKey,
+    refused_keys: Vec<RefusedKey>,
+    outbox: Outbox,
+    flights: Vec<Flight>,
+    posts: u64,
+    pauses: Pauses,
+    rota: Rota,
+    summary_brake: SummaryBrake,
+    logbook: Logbook,
+    flush_at: Option<Instant>,
+    forget_at: Option<Instant>,
+    closing: Option<Closing>,
+    /// The last flush asked for.
+    flush: u64,
+    collection: Option<Urgency>,
+    /// Batches refused for their size since the last success.
+    fruitless_splits: u32,
+    /// Set from a failure until the next success.
+    last_error: Option<SourceError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    /// When what was collected before has had its try. Until then the recorder holds the events.
+    InTurn,
+    AtOnce,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Closing {
+    deadline: Instant,
+    /// How long a request may go unanswered before it is made a second time.
+    patience: Duration,
+}
+
+impl Dispatcher {
+    pub(super) fn new(rules: DispatchRules, key: SdkKey, jitter: Jitter) -> Self {
+        Self {
+            rules,
+            jitter,
+            key,
+            refused_keys: Vec::new(),
+            outbox: Outbox::default(),
+            flights: Vec::new(),
+            posts: 0,
+            pauses: Pauses::default(),
+            rota: Rota::default(),
+            summary_brake: SummaryBrake::default(),
+            logbook: Logbook::default(),
+            flush_at: None,
+            forget_at: None,
+            closing: None,
+            flush: 0,
+            collection: None,
+            fruitless_splits: 0,
+            last_error: None,
+        }
+    }
+
+    /// Sets the timers going.
+    pub(super) fn start(&mut self, now: Instant) {
+        let timing = self.rules.timing;
+        self.flush_at = timing.has_timers.then(|| now + timing.flush);
+        self.forget_at = timing.has_timers.then(|| now + timing.forget_contexts);
+    }
+
+    pub(super) fn handle(&mut self, now: Instant, input: DeliveryInput) {
+        match input {
+            DeliveryInput::Flush(flush) => {
+                self.flush = self.flush.max(flush);
+                self.want_collection(Urgency::InTurn);
+            }
+            DeliveryInput::RetryNow => self.pauses.end_own(),
+            DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
+            DeliveryInput::Collected(parcels) => self.collected(now, parcels),
+            DeliveryInput::Answered(number, result) => self.answered(now, number, result),
+            DeliveryInput::Close(grace) => self.close(now, grace),
+            DeliveryInput::Stopped => {
+                self.flights.clear();
+                self.discard_where(now, Loss::Closed, |_| true);
+                self.logbook.finish();
+            }
+        }
+    }
+
+    /// What to do now. Call it until it gives nothing.
+    pub(super) fn next_step(&mut self, now: Instant) -> Option<DeliveryStep> {
+        let timing = self.rules.timing;
+        if fires(&mut self.forget_at, now, timing.forget_contexts) {
+            return Some(DeliveryStep::ForgetContexts);
+        }
+        if fires(&mut self.flush_at, now, timing.flush) {
+            self.want_collection(Urgency::InTurn);
+        }
+        self.settle_old_keys(now);
+        if self.is_time_to_collect(now) {
+            self.collection = None;
+            return Some(DeliveryStep::Collect);
+        }
+        if let Some(post) = self.next_post(now) {
+            return Some(DeliveryStep::Send(post));
+        }
+        self.shed(now);
+        self.logbook.next().map(DeliveryStep::Log)
+    }
+
+    /// The earliest time after `now` at which there may be a step.
+    pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let pauses = self.pauses.ends().filter(|_| !self.outbox.is_empty());
+        let hangs = self.closing.iter().flat_map(|closing| {
+            let flights = self.flights.iter();
+            flights.map(|flight| flight.began + closing.patience)
+        });
+        let timers = [
+            self.flush_at,
+            self.forget_at,
+            self.next_key_check(now),
+            self.closing.map(|closing| closing.deadline),
+        ];
+        let all = timers.into_iter().flatten().chain(pauses).chain(hangs);
+        all.filter(|deadline| *deadline > now).min()
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing.is_some()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_closing() && self.collection.is_none() && self.outbox.is_empty()
+    }
+
+    fn want_collection(&mut self, urgency: Urgency) {
+        self.collection = self.collection.max(Some(urgency));
+    }
+
+    fn is_time_to_collect(&self, now: Instant) -> bool {
+        let is_due_out = |batch: &Batch| batch.event_count() > 0 && !self.waits(batch, now);
+        match self.collection {
+            None => false,
+            Some(Urgency::AtOnce) => true,
+            Some(Urgency::InTurn) => self.flights.is_empty() && !self.outbox.iter().any(is_due_out),
+        }
+    }
+
+    fn collected(&mut self, now: Instant, parcels: Vec<Parcel>) {
+        if let Some(latest) = parcels.last() {
+            self.use_key(&latest.key);
+        }
+        let dropped = self.outbox.add(parcels, self.flush);
+        self.logbook.lost(now, Loss::UnknownKeys, dropped);
+    }
+
+    fn close(&mut self, now: Instant, grace: Duration) {
+        self.closing.get_or_insert(Closing {
+            deadline: now + grace,
+            patience: sending::MAX_PATIENCE_AT_CLOSE.min(grace / 2),
+        });
+        (self.flush_at, self.forget_at) = (None, None);
+        (self.flush, self.fruitless_splits) = (u64::MAX, 0);
+        self.pauses.end_own();
+        self.want_collection(Urgency::AtOnce);
+    }
+
+    fn discard_where(&mut self, now: Instant, loss: Loss, is_lost: impl Fn(&Batch) -> bool) {
+        let amount = self.outbox.discard_where(is_lost);
+        self.logbook.lost(now, loss, amount);
+    }
+}
+
+/// Whether a repeating timer is due. If so, it is set again.
+fn fires(timer: &mut Option<Instant>, now: Instant, period: Duration) -> bool {
+    let due = timer.as_mut().filter(|due| **due <= now);
+    due.map(|due| *due = now + period).is_some()
+}

@@ -1,0 +1,167 @@
+//! What delivery tells of itself: its progress, and a few lines for the log.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use tokio::time::Instant;
+
+use super::Dispatcher;
+use super::batch::Batch;
+use crate::error::SourceError;
+use crate::retry::{Action, Verdict};
+
+/// The same thing is logged no more often than this.
+const QUIET_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::events) struct Progress {
+    pub(in crate::events) totals: Totals,
+    pub(in crate::events) held_events: usize,
+    pub(in crate::events) held_bytes: usize,
+    /// The last flush that delivery has heard of.
+    pub(in crate::events) seen_flush: u64,
+    pub(in crate::events) settled_flush: u64,
+    /// Until then nothing that is held will be sent.
+    pub(in crate::events) held_until: Option<Instant>,
+    pub(in crate::events) is_parked: bool,
+    pub(in crate::events) last_error: Option<SourceError>,
+    pub(in crate::events) last_batch_size: usize,
+}
+
+/// What has left the outbox, since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::events) struct Totals {
+    pub(in crate::events) events_sent: u64,
+    pub(in crate::events) evaluations_sent: u64,
+    pub(in crate::events) dropped: u64,
+}
+
+#[derive(Debug)]
+pub(in crate::events) enum Notice {
+    Failing(SourceError),
+    Parked(SourceError, Duration),
+    Recovered,
+    /// With how many events and evaluations have been lost in this way since its last notice.
+    Lost(Loss, u64),
+}
+
+/// Why events are dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::events) enum Loss {
+    NoRoom,
+    UnknownKeys,
+    Oversized,
+    /// With the HTTP status.
+    Refused(Option<u16>),
+    FailsAlone,
+    OtherEnvironment,
+    Closed,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Logbook {
+    totals: Totals,
+    notices: VecDeque<Notice>,
+    /// When each kind of loss was last logged, and how much of it there has been since.
+    losses: BTreeMap<Loss, (Option<Instant>, u64)>,
+    failure_logged_at: Option<Instant>,
+    /// Whether the last that the log says of delivery is that it fails.
+    is_failing: bool,
+}
+
+impl Logbook {
+    pub(super) fn next(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    pub(super) fn delivered(&mut self, batch: &Batch) {
+        self.totals.events_sent += batch.event_count() as u64;
+        self.totals.evaluations_sent += batch.evaluations();
+        if mem::take(&mut self.is_failing) {
+            self.notices.push_back(Notice::Recovered);
+        }
+    }
+
+    pub(super) fn failed(&mut self, now: Instant, verdict: &Verdict) {
+        let error = verdict.error.clone();
+        let notice = if verdict.action == Action::Park {
+            Notice::Parked(error, verdict.wait)
+        } else if !self.is_failing && ends_quiet_time(&mut self.failure_logged_at, now) {
+            Notice::Failing(error)
+        } else {
+            return;
+        };
+        self.is_failing = true;
+        self.notices.push_back(notice);
+    }
+
+    /// Logs the losses that have been kept quiet.
+    pub(super) fn finish(&mut self) {
+        let losses = mem::take(&mut self.losses).into_iter();
+        let unlogged = losses.filter(|(_, (_, amount))| *amount > 0);
+        self.notices
+            .extend(unlogged.map(|(loss, (_, amount))| Notice::Lost(loss, amount)));
+    }
+
+    pub(super) fn lost(&mut self, now: Instant, loss: Loss, amount: u64) {
+        if amount == 0 {
+            return;
+        }
+        self.totals.dropped += amount;
+        let (logged_at, unlogged) = self.losses.entry(loss).or_default();
+        *unlogged += amount;
+        if ends_quiet_time(logged_at, now) {
+            self.notices
+                .push_back(Notice::Lost(loss, mem::take(unlogged)));
+        }
+    }
+}
+
+fn ends_quiet_time(logged_at: &mut Option<Instant>, now: Instant) -> bool {
+    let is_over = logged_at.is_none_or(|last| now >= last + QUIET_TIME);
+    if is_over {
+        *logged_at = Some(now);
+    }
+    is_over
+}
+
+impl Dispatcher {
+    pub(in crate::events) fn progress(&self, now: Instant) -> Progress {
+        let is_at_rest = self.flights.is_empty() && !self.outbox.is_empty();
+        Progress {
+            totals: self.logbook.totals,
+            held_events: self.outbox.iter().map(Batch::event_count).sum(),
+            held_bytes: self.outbox.iter().map(Batch::event_bytes).sum(),
+            seen_flush: self.flush,
+            settled_flush: self.outbox.settled_flush(),
+            held_until: self.pauses.for_retries(now).filter(|_| is_at_rest),
+            is_parked: is_at_rest && self.pauses.is_parked(now),
+            last_error: self.last_error.clone(),
+            last_batch_size: self.outbox.last_collection_size,
+        }
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoRoom => "more are waiting for the service than the capacity or 64 MiB allows",
+            Self::UnknownKeys => "they are reads of over 10,000 keys that name no flag",
+            Self::Oversized => "one alone is over the 4 MiB that a request may have",
+            Self::Refused(Some(status)) => {
+                return write!(
+                    f,
+                    "the service answers {status} to them, however few are sent"
+                );
+            }
+            Self::Refused(None) => "they fail however few are sent",
+            Self::FailsAlone => "the service keeps failing on them, and takes others",
+            Self::OtherEnvironment => {
+                "the SDK key that they were recorded under is refused, and the new key is not \
+                 known to open the same environment"
+            }
+            Self::Closed => "the client closed before they could be delivered",
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! Choosing the next request, and giving up what there is no room or time for.
+
+use std::mem;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::batch::{Batch, MAX_REQUEST_BYTES};
+use super::{Closing, Dispatcher, Loss, Post};
+use crate::sdk_key::SdkKey;
+
+pub(super) const MAX_PATIENCE_AT_CLOSE: Duration = Duration::from_secs(2);
+const MAX_REQUESTS_AT_CLOSE: usize = 8;
+
+/// A request that has no answer yet.
+#[derive(Debug)]
+pub(super) struct Flight {
+    pub(super) number: u64,
+    pub(super) batch: u64,
+    pub(super) key: SdkKey,
+    pub(super) began: Instant,
+    pub(super) is_first: bool,
+    bytes: usize,
+    /// Whether this request hung and was made again, or is such a repeat.
+    is_doubled: bool,
+}
+
+impl Dispatcher {
+    pub(super) fn next_post(&mut self, now: Instant) -> Option<Post> {
+        if self.pauses.for_new(now).is_some() {
+            return None;
+        }
+        loop {
+            let with_summary = self.is_closing() || self.summary_brake.allows(now, &self.outbox);
+            let place = match self.closing {
+                Some(closing) => self.choose_at_close(now, closing)?,
+                None => self.choose(now, with_summary)?,
+            };
+            if self.outbox.batches[place].id.is_some() || self.seal(now, place, with_summary) {
+                return Some(self.post(now, place));
+            }
+        }
+    }
+
+    /// Whether a batch is kept for later, and not just on its way out.
+    pub(super) fn waits(&self, batch: &Batch, now: Instant) -> bool {
+        batch.history.is_tried || self.is_stranded(batch) || self.pauses.for_new(now).is_some()
+    }
+
+    pub(super) fn is_in_flight(&self, batch: &Batch) -> bool {
+        let mut flights = self.flights.iter();
+        flights.any(|flight| batch.id == Some(flight.batch))
+    }
+
+    /// Drops what is past the limits or, while closing, what there is no time for.
+    pub(super) fn shed(&mut self, now: Instant) {
+        let Some(Closing { deadline, .. }) = self.closing else {
+            let is_kept = |batch: &Batch| self.waits(batch, now) && !self.is_in_flight(batch);
+            let places = 0..self.outbox.batches.len();
+            let kept: Vec<_> = places
+                .filter(|place| is_kept(&self.outbox.batches[*place]))
+                .collect();
+            let is_doubtful = |batch: &Batch| {
+                let mut refused = self.refused_keys.iter();
+                batch.history.lone_failures > 1 || refused.any(|refused| refused.key == batch.key)
+            };
+            let amount = self.outbox.trim(&kept, self.rules.capacity, is_doubtful);
+            return self.logbook.lost(now, Loss::NoRoom, amount);
+        };
+        let is_held_too_long = self.pauses.for_new(now) >= Some(deadline);
+        if now >= deadline || (is_held_too_long && self.flights.is_empty()) {
+            self.discard_where(now, Loss::Closed, |_| true);
+        }
+    }
+
+    /// One request at a time, of a new batch and a kept one in turn.
+    fn choose(&self, now: Instant, with_summary: bool) -> Option<usize> {
+        if !self.flights.is_empty() {
+            return None;
+        }
+        let first = |is_wanted: &dyn Fn(&Batch) -> bool| {
+            let mut batches = self.outbox.iter();
+            batches.position(|batch| is_wanted(batch) && !self.is_stranded(batch))
+        };
+        let new =
+            first(&|batch| !batch.history.is_tried && (with_summary || batch.event_count() > 0));
+        let kept = first(&|batch| batch.history.is_tried)
+            .filter(|_| self.pauses.for_retries(now).is_none());
+        if self.rota.is_new_batch_next() {
+            new.or(kept)
+        } else {
+            kept.or(new)
+        }
+    }
+
+    /// A request that hangs is made again, and otherwise several batches go side by side.
+    fn choose_at_close(&mut self, now: Instant, closing: Closing) -> Option<usize> {
+        let hangs = |flight: &Flight| flight.began + closing.patience <= now;
+        for flight in &mut self.flights {
+            if hangs(flight) && !flight.is_doubled {
+                flight.is_doubled = true;
+                if let Some(place) = self.outbox.place_of(flight.batch) {
+                    self.outbox.batches[place].history.is_in_doubt = true;
+                    return Some(place);
+                }
+            }
+        }
+        let live = || self.flights.iter().filter(|flight| !hangs(flight));
+        // Splitting finds the size that fits in the fewest requests if it takes one part at a time.
+        let most = match self.fruitless_splits {
+            0 => MAX_REQUESTS_AT_CLOSE,
+            _ => 1,
+        };
+        let bytes: usize = live().map(|flight| flight.bytes).sum();
+        let has_room = live().count() < most && bytes < MAX_REQUEST_BYTES;
+        let is_ready = |batch: &Batch| !self.is_in_flight(batch) && !self.is_stranded(batch);
+        self.outbox.iter().position(is_ready).filter(|_| has_room)
+    }
+
+    /// Cuts one request's worth off the batch at `place`, and puts it there with an ID. Returns
+    /// false if that was still too large, and has been split or dropped.
+    fn seal(&mut self, now: Instant, place: usize, with_summary: bool) -> bool {
+        let rest = &mut self.outbox.batches[place];
+        let is_part = rest.history.is_tried;
+        let mut head = rest.cut(with_summary || is_part);
+        if rest.is_empty() {
+            self.outbox.batches.remove(place);
+        }
+        if head.is_oversized() {
+            if head.is_divisible() {
+                self.outbox.put_first(head.split());
+            } else {
+                self.logbook.lost(now, Loss::Oversized, head.amount());
+            }
+            return false;
+        }
+        if head.summary_bytes() > 0 && !is_part {
+            self.summary_brake.sent(now);
+        }
+        head.id = Some(self.posts);
+        self.outbox.batches.insert(place, head);
+        true
+    }
+
+    fn post(&mut self, now: Instant, place: usize) -> Post {
+        let is_doubled = self.is_in_flight(&self.outbox.batches[place]);
+        let batch = &mut self.outbox.batches[place];
+        let post = Post {
+            number: self.posts,
+            batch: batch.id.unwrap_or(self.posts),
+            key: batch.key.clone(),
+            json: batch.to_json(),
+        };
+        let is_first = !mem::replace(&mut batch.history.is_tried, true);
+        self.rota.sent(is_first);
+        batch.history.attempts_at_close += u32::from(self.closing.is_some());
+        self.posts += 1;
+        self.flights.push(Flight {
+            number: post.number,
+            batch: post.batch,
+            key: post.key.clone(),
+            began: now,
+            is_first,
+            bytes: post.json.len(),
+            is_doubled,
+        });
+        post
+    }
+}

@@ -1,0 +1,223 @@
+//! One kind of trouble at a time, for as long as it takes to show.
+
+use std::time::Duration;
+
+use super::model::{POISON, Weather};
+use super::rig::{DeliveryRig, FIRST_KEY, GRACE, secs};
+use crate::events::delivery::dispatcher::DeliveryInput;
+
+fn rig() -> DeliveryRig {
+    DeliveryRig::new(1, 10_000)
+}
+
+/// Records this much before each of `flushes` timed flushes.
+fn traffic(rig: &mut DeliveryRig, flushes: u64, word: &str, events: u64, evaluations: u64) {
+    for _ in 0..flushes {
+        rig.record(word, events, evaluations);
+        rig.pass(secs(5));
+    }
+}
+
+fn arrived(rig: &DeliveryRig) -> (usize, u64) {
+    (rig.service.events.len(), rig.service.evaluations)
+}
+
+#[test]
+fn a_long_outage_takes_bounded_room_and_few_requests_and_loses_no_count() {
+    const FLUSHES: u64 = 1440;
+    // After a 500, which may be for its content, each new batch has a try of its own.
+    for (weather, most_requests) in [
+        (Weather::Status(500), FLUSHES + 400),
+        (Weather::Status(503), 400),
+        (Weather::Status(401), 10),
+        (Weather::Hangs, 250),
+    ] {
+        let mut rig = DeliveryRig::new(1, 50);
+        rig.service.weather = weather;
+        traffic(&mut rig, FLUSHES, "good", 3, 2);
+        assert!(
+            rig.requests <= most_requests,
+            "{weather:?}: {}",
+            rig.requests
+        );
+        assert!(rig.dispatcher.outbox.batches.len() <= 50 + 64 + 10);
+        assert!(rig.notices <= 130, "{}", rig.notices);
+        rig.service.weather = Weather::Fair;
+        rig.pass(secs(3600));
+        let (events, evaluations) = arrived(&rig);
+        assert!((50..=100).contains(&events), "{weather:?}: {events}");
+        assert_eq!(evaluations, 2 * FLUSHES);
+        rig.close();
+    }
+}
+
+#[test]
+fn a_service_that_fails_at_random_or_limits_the_rate_loses_nothing() {
+    for weather in [0.3, 0.6, 0.9]
+        .map(Weather::Flaky)
+        .into_iter()
+        .chain([Weather::RateLimited])
+    {
+        let mut rig = rig();
+        rig.service.weather = weather;
+        traffic(&mut rig, 500, "good", 1, 1);
+        rig.service.weather = Weather::Fair;
+        rig.pass(secs(60));
+        assert_eq!(arrived(&rig), (500, 500), "{weather:?}");
+    }
+}
+
+#[test]
+fn a_rate_limit_does_not_starve_a_kept_batch() {
+    let mut rig = rig();
+    rig.service.weather = Weather::RateLimited;
+    for _ in 0..200 {
+        rig.record("good", 1, 0);
+        rig.flush();
+        rig.pass(Duration::from_millis(200));
+    }
+    let oldest_missing = (0..).find(|number| !rig.service.events.contains(number));
+    assert!(oldest_missing > Some(100), "{oldest_missing:?}");
+}
+
+#[test]
+fn good_batches_flow_past_any_number_of_bad_ones() {
+    // 503 is taken for an outage, so new batches share its waits.
+    for (status, wait) in [(500, 1), (503, 61)] {
+        for (bad_batches, capacity) in [(8, 10_000), (300, 10_000), (300, 10)] {
+            let mut rig = DeliveryRig::new(1, capacity);
+            rig.service.poison_status = status;
+            traffic(&mut rig, bad_batches, POISON, 1, 0);
+            rig.pass(secs(61));
+            for round in 1..=20 {
+                rig.record("good", 1, 0);
+                rig.flush();
+                rig.pass(secs(wait));
+                assert_eq!(arrived(&rig).0, round, "{status} {bad_batches} {capacity}");
+            }
+        }
+    }
+}
+
+#[test]
+fn counts_flow_past_any_number_of_bad_summaries() {
+    let mut rig = rig();
+    traffic(&mut rig, 200, POISON, 0, 1);
+    traffic(&mut rig, 720, "good", 0, 1);
+    rig.pass(secs(1));
+    assert!(arrived(&rig).1 > 400, "{:?}", arrived(&rig));
+}
+
+#[test]
+fn one_bad_event_is_found_and_dropped_and_the_rest_of_its_batch_arrives() {
+    for status in [400, 413, 500] {
+        let mut rig = rig();
+        rig.service.poison_status = status;
+        rig.record("good", 70, 4);
+        rig.record(POISON, 1, 0);
+        rig.record("good", 30, 0);
+        rig.flush();
+        traffic(&mut rig, 100, "good", 1, 0);
+        rig.pass(secs(6));
+        assert_eq!((arrived(&rig), rig.dropped()), ((200, 4), 1), "{status}");
+        assert!(rig.is_flushed() && rig.notices < 20, "{}", rig.notices);
+    }
+}
+
+#[test]
+fn splitting_backs_off_when_nothing_fits_and_keeps_what_it_has_not_tried() {
+    for status in [400, 413] {
+        let mut rig = rig();
+        rig.service.weather = Weather::Status(status);
+        rig.record("good", 2000, 0);
+        rig.flush();
+        rig.pass(secs(7));
+        assert!(rig.requests <= 32, "{}", rig.requests);
+        rig.pass(secs(600));
+        assert!(rig.requests <= 75 && rig.notices <= 12, "{}", rig.requests);
+        rig.service.weather = Weather::Fair;
+        rig.pass(secs(40));
+        assert!(arrived(&rig).0 > 1950, "{:?}", arrived(&rig));
+        rig.close();
+    }
+}
+
+#[test]
+fn close_finds_the_size_that_fits() {
+    for status in [400, 413] {
+        let mut rig = rig();
+        rig.service.limit = Some((16 << 10, status));
+        rig.service.latency = Duration::from_millis(10);
+        rig.record("good", 10_000, 1);
+        rig.close();
+        assert_eq!(arrived(&rig), (10_000, 1));
+    }
+}
+
+#[test]
+fn close_gives_each_of_many_kept_batches_its_attempt() {
+    let mut rig = rig();
+    rig.service.weather = Weather::Status(500);
+    traffic(&mut rig, 300, "good", 1, 1);
+    rig.service.weather = Weather::Fair;
+    rig.close();
+    assert_eq!(arrived(&rig), (300, 300));
+}
+
+#[test]
+fn close_repeats_a_request_that_hangs_and_waits_for_one_that_is_slow() {
+    for (weather, latency, began_before) in [
+        (Weather::Hangs, secs(0), true),
+        (Weather::Hangs, secs(0), false),
+        (Weather::LosesAnswers, secs(0), true),
+        (Weather::Fair, secs(4), true),
+    ] {
+        let mut rig = rig();
+        (rig.service.weather, rig.service.latency) = (weather, latency);
+        rig.record("good", 3, 2);
+        if began_before {
+            rig.flush();
+        } else {
+            rig.tell(DeliveryInput::Close(GRACE));
+        }
+        rig.service.weather = Weather::Fair;
+        rig.close();
+        assert_eq!((arrived(&rig), rig.dropped()), ((3, 2), 0), "{weather:?}");
+    }
+}
+
+#[test]
+fn a_summary_too_large_for_one_request_goes_in_several() {
+    let mut rig = rig();
+    let default = "x".repeat(400_000).into();
+    (0..6).for_each(|flag| rig.evaluate(&flag.to_string(), &default));
+    // With the same again as its counter's value, this is over the limit by itself.
+    rig.evaluate("huge", &"x".repeat(2 << 20).into());
+    rig.close();
+    assert_eq!((arrived(&rig), rig.dropped()), ((0, 6), 1));
+}
+
+#[test]
+fn the_events_of_a_refused_key_move_only_within_their_environment() {
+    for (new_key, is_told, expected) in [
+        ("live/second", true, (3, 2)),
+        ("live/second", false, (0, 0)),
+        ("test/first", true, (0, 0)),
+    ] {
+        let mut rig = rig();
+        rig.learn_environment();
+        rig.service.revoked_keys.insert(FIRST_KEY.into());
+        rig.record("good", 3, 2);
+        rig.change_key(new_key);
+        rig.flush();
+        rig.pass(secs(600));
+        assert!(rig.requests == 1 && !rig.is_flushed() && !rig.progress().is_parked);
+        if is_told {
+            rig.learn_environment();
+        }
+        rig.pass(secs(if is_told { 6 } else { 3006 }));
+        assert!(rig.is_flushed());
+        assert_eq!(arrived(&rig), expected);
+        rig.close();
+    }
+}
