@@ -19,7 +19,11 @@ use super::{Evaluation, Summary, weight};
 
 /// What the threads' own tables may take together.
 const MAX_BYTES: usize = 32 << 20;
-/// How much of that is kept over a flush, so that the next reads allocate nothing.
+/// Large tables leave some of that, so that a thread which comes late has room for about a hundred
+/// flags.
+const MAX_BYTES_FOR_LARGE_TABLES: usize = 24 << 20;
+const SMALL_TABLE_BYTES: usize = 40 << 10;
+/// How much is kept over a flush, so that the next reads allocate nothing.
 const MAX_KEPT_BYTES: usize = 12 << 20;
 const SHARED_TABLES: usize = 32;
 
@@ -79,7 +83,16 @@ impl CountingRoom {
         tallies: impl Iterator<Item = &'a ThreadTally>,
     ) -> (Summary, u64) {
         let (mut summary, mut dropped) = (Summary::default(), 0);
-        let mut keepable = MAX_KEPT_BYTES;
+        for table in self.shared.iter() {
+            let counts = mem::take(&mut *table.lock());
+            dropped += summary.merge(counts);
+        }
+        // A budget that has run out is shared out afresh.
+        let mut keepable = if summary.is_empty() {
+            MAX_KEPT_BYTES
+        } else {
+            0
+        };
         for ThreadTally(table) in tallies {
             // The table's thread waits only for two swaps, and then has its warm table back.
             let mut warm = mem::take(&mut *table.lock());
@@ -88,10 +101,6 @@ impl CountingRoom {
             let meanwhile = mem::replace(&mut *table.lock(), kept);
             dropped += summary.merge(meanwhile.summary);
             self.bytes.fetch_sub(meanwhile.bytes, Relaxed);
-        }
-        for table in self.shared.iter() {
-            let counts = mem::take(&mut *table.lock());
-            dropped += summary.merge(counts);
         }
         let mut unknown_keys = self.unknown_keys.lock();
         unknown_keys.hashes.clear();
@@ -121,7 +130,7 @@ impl CountingRoom {
         }
         let mut own = table.lock();
         let cost = own.summary.cost(evaluation, &default);
-        if self.reserve(cost) {
+        if self.reserve(own.bytes, cost) {
             own.bytes += cost;
             own.summary.count(evaluation, default, now);
         } else {
@@ -131,8 +140,13 @@ impl CountingRoom {
         true
     }
 
-    fn reserve(&self, bytes: usize) -> bool {
-        let add = |used: usize| Some(used + bytes).filter(|total| *total <= MAX_BYTES);
+    /// Takes `bytes` from the budget for a table that has `held` already.
+    fn reserve(&self, held: usize, bytes: usize) -> bool {
+        let limit = match held + bytes {
+            ..=SMALL_TABLE_BYTES => MAX_BYTES,
+            _ => MAX_BYTES_FOR_LARGE_TABLES,
+        };
+        let add = |used: usize| Some(used + bytes).filter(|total| *total <= limit);
         bytes == 0 || self.bytes.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
@@ -140,7 +154,7 @@ impl CountingRoom {
     fn keep(&self, table: OwnTable, keepable: &mut usize) -> OwnTable {
         self.bytes.fetch_sub(table.bytes, Relaxed);
         let bytes = table.summary.room();
-        if table.summary.flag_count() == 0 || bytes > *keepable || !self.reserve(bytes) {
+        if table.summary.flag_count() == 0 || bytes > *keepable || !self.reserve(0, bytes) {
             return OwnTable::default();
         }
         *keepable -= bytes;

@@ -80,11 +80,25 @@ fn endless_contexts_and_unknown_keys_stay_bounded() {
 
 #[test]
 fn many_threads_that_read_many_flags_stay_within_the_budget_and_count_exactly() {
-    const THREADS: usize = 64;
+    let (peak, after_flushes) = bytes_for_counting(64);
+    assert!((20 << 20..34 << 20).contains(&peak), "{peak}");
+    assert!(after_flushes[0] < 2 << 20, "{after_flushes:?}");
+
+    // Within the budget, some tables stay until a flush finds them unused.
+    let (peak, [first, second]) = bytes_for_counting(16);
+    assert!(peak > 16 << 20, "{peak}");
+    assert!(
+        (8 << 20..14 << 20).contains(&first) && second < 2 << 20,
+        "{first} {second}"
+    );
+}
+
+/// The bytes held once this many threads have read 2,000 flags each, and after each of two flushes.
+fn bytes_for_counting(threads: usize) -> (i64, [i64; 2]) {
     let keys: Vec<_> = (0..2000).map(|n| n.to_string()).collect();
     let flags = Value::from_iter(keys.iter().map(|key| (key.as_str(), needing(&[]))));
     let (rig, who) = (Rig::new(json!({"flags": flags})), user("a"));
-    let all_alive = Barrier::new(THREADS);
+    let all_alive = Barrier::new(threads);
     let read_all = || {
         keys.iter()
             .for_each(|key| assert!(rig.read(key, &who, false)))
@@ -95,18 +109,19 @@ fn many_threads_that_read_many_flags_stay_within_the_budget_and_count_exactly() 
         first.bytes_current
     };
     let peak: i64 = thread::scope(|scope| {
-        let readers = [(); THREADS].map(|()| scope.spawn(reader));
-        readers.map(|reader| reader.join().unwrap()).iter().sum()
+        let readers: Vec<_> = (0..threads).map(|_| scope.spawn(reader)).collect();
+        readers
+            .into_iter()
+            .map(|reader| reader.join().unwrap())
+            .sum()
     });
-    assert!((24 << 20..36 << 20).contains(&peak), "{peak}");
-
-    let mut evaluations = 0;
-    let mut flush = || measure(|| evaluations += rig.recorder.drain().summary.evaluations());
-    let left = peak + flush().bytes_current;
-    assert!(left < 16 << 20, "{left}");
-    let left = left + flush().bytes_current;
-    assert!(left < 2 << 20, "{left}");
-    assert_eq!(evaluations, (THREADS * keys.len()) as u64);
+    let (mut held, mut evaluations) = (peak, 0);
+    let after_flushes = [(); 2].map(|()| {
+        held += measure(|| evaluations += rig.recorder.drain().summary.evaluations()).bytes_current;
+        held
+    });
+    assert_eq!(evaluations, (threads * keys.len()) as u64);
+    (peak, after_flushes)
 }
 
 #[test]

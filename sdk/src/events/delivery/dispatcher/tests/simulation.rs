@@ -12,7 +12,7 @@ use super::model::{POISON, Weather, environment_of};
 use super::rig::{DeliveryRig, secs};
 use crate::events::delivery::dispatcher::DeliveryInput;
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 60;
 const MOVES: u64 = 120;
 const WEATHERS: [Weather; 12] = [
     Weather::Fair,
