@@ -89,12 +89,16 @@ pub(crate) fn crypto_provider()
     }
     cfg_select! {
         feature = "rustls" => Ok(rustls::crypto::aws_lc_rs::default_provider().into()),
-        // rustls has no way to ask for that one which does not panic if there is none.
-        _ => crate::contain::call(|| rustls::ClientConfig::builder().crypto_provider().clone())
-            .map_err(|_| ConfigError::new(
-                "rustls has no crypto provider; call `CryptoProvider::install_default` first, or \
-                 turn on flagkeel's `rustls` feature",
-            )),
+        _ => {
+            #[expect(deprecated, reason = "nothing else tells which provider the features name")]
+            let named = crate::contain::call(rustls::ClientConfig::builder).map_err(|_| {
+                ConfigError::new(
+                    "rustls has no crypto provider; call `CryptoProvider::install_default` \
+                     first, or turn on flagkeel's `rustls` feature",
+                )
+            })?;
+            Ok(named.crypto_provider().clone())
+        }
     }
 }
 

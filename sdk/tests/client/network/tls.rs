@@ -191,6 +191,7 @@ fn the_application_s_own_tls_is_left_as_it_was() {
     if !is_child() {
         return rerun(&[]);
     }
+    #[expect(deprecated, reason = "applications still call it")]
     let _ = rustls::ClientConfig::builder();
     let mock = secure();
     ready(polling(&mock, trusting(&mock)));
