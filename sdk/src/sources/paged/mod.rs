@@ -1,5 +1,6 @@
 //! A source for services that serve flags and segments as paginated JSON lists.
 
+mod cursor_check;
 mod load;
 mod paginator;
 #[cfg(test)]

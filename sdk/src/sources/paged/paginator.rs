@@ -72,9 +72,8 @@ impl Pagination {
     /// Sends back, as `parameter`, the cursor found at the JSON pointer `next`. A page whose
     /// cursor is missing, null or empty is the last.
     ///
-    /// If the first page is full and has nothing at `next`, and there is no
-    /// [total](super::Paged::total), it is asked for once more with room for another record. If
-    /// that comes, `next` is wrong, and the load fails.
+    /// A misspelt `next` fails the load. Where there is no [total](super::Paged::total) to show
+    /// that records are missing, the first page is asked for in another size to find out.
     pub fn cursor(parameter: impl Into<String>, next: impl Into<String>) -> Self {
         Self(Way::Cursor {
             parameter: parameter.into(),

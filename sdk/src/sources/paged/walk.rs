@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use http::HeaderMap;
 use serde_json::Value;
 
+use super::cursor_check::{CursorCheck, CursorFinding};
 use super::{Mapper, Page, Paginator};
 use crate::callback::Callback;
 use crate::error::Severity;
@@ -35,16 +36,7 @@ pub(super) struct Walk<'a> {
     keys: HashSet<String>,
     total: Option<u64>,
     items: ChangeSet,
-    check: Option<CursorCheck>,
-}
-
-/// The first page was full and had no cursor: it is the only one, or the pointer is misspelt.
-/// Asking for it in another size tells which.
-#[derive(Clone, Copy)]
-struct CursorCheck {
-    /// How many records it had.
-    records: usize,
-    size: usize,
+    check: CursorCheck,
 }
 
 /// Where a walk stands after a page.
@@ -64,7 +56,7 @@ impl<'a> Walk<'a> {
             keys: HashSet::new(),
             total: None,
             items: ChangeSet::full(),
-            check: None,
+            check: CursorCheck::NotBegun,
         })
     }
 
@@ -82,24 +74,19 @@ impl<'a> Walk<'a> {
     }
 
     fn size(&self) -> usize {
-        self.check.map_or(self.sizer.size(), |check| check.size)
+        self.check.page_size().unwrap_or(self.sizer.size())
     }
 
-    /// If the page that failed was a check with one record more, makes it one fewer.
-    /// That page must have a cursor.
+    /// If the page that failed was a check of the cursor, changes to one with a smaller page.
     pub(super) fn check_with_smaller_page(&mut self) -> bool {
-        match &mut self.check {
-            Some(check) if check.size > check.records && check.records > 1 => {
-                check.size = check.records - 1;
-                true
-            }
-            _ => false,
-        }
+        let other = self.check.instead();
+        self.check = other.unwrap_or(self.check);
+        other.is_some()
     }
 
     /// Shrinks the page that failed with `error`. If it cannot, the load ends in a normal failure.
     pub(super) fn reduce(&mut self, error: SourceError) -> Result<(), SourceError> {
-        self.check = None;
+        self.check = CursorCheck::NotBegun;
         let exhausted = |why| error.noting(why).judged(Severity::Normal);
         self.sizer.reduce().map(drop).map_err(exhausted)
     }
@@ -119,17 +106,22 @@ impl<'a> Walk<'a> {
                 ))
             })?;
         self.note_total(body)?;
-        let missing_cursor = (self.layout.cursor.as_deref())
-            .filter(|cursor| self.position.is_none() && body.pointer(cursor).is_none());
-        if let Some(cursor) = missing_cursor {
-            if self.is_known_to_have_more(records.len()) {
-                return Err(void(format!(
-                    "there are more records, but the first page has no cursor at {cursor:?}; \
-                     check the pagination's `next` setting"
-                )));
-            }
-            if self.begin_check(records.len()) {
-                return Ok(Walked::Partway(self));
+        if let Some(cursor) = &self.layout.cursor
+            && self.position.is_none()
+            && body.pointer(cursor).is_none()
+        {
+            match self.judge_missing_cursor(body, records.len()) {
+                CursorFinding::OnlyPage => {}
+                CursorFinding::WrongPointer => {
+                    return Err(void(format!(
+                        "there are more records, but the first page has no cursor at {cursor:?}; \
+                         check the pagination's `next` setting"
+                    )));
+                }
+                CursorFinding::AskAgain(check) => {
+                    self.check = check;
+                    return Ok(Walked::Partway(self));
+                }
             }
         }
         records.iter().try_for_each(|record| self.add(record))?;
@@ -159,24 +151,14 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Whether the collection has more than the `records` of its first page.
-    fn is_known_to_have_more(&self, records: usize) -> bool {
-        match (self.total, self.check) {
-            (Some(total), _) => total > records as u64,
-            // A full page of either size proves that the pointer missed a cursor.
-            (None, Some(check)) => records == check.size,
-            (None, None) => false,
+    fn judge_missing_cursor(&self, body: &Value, records: usize) -> CursorFinding {
+        match self.total {
+            Some(total) if total > records as u64 => CursorFinding::WrongPointer,
+            None if self.layout.page_size_parameter.is_some() => {
+                self.check.judge(body, records, records == self.size())
+            }
+            _ => CursorFinding::OnlyPage,
         }
-    }
-
-    fn begin_check(&mut self, records: usize) -> bool {
-        let is_full = self.layout.page_size_parameter.is_some() && records == self.size();
-        let is_in_doubt = is_full && self.total.is_none() && self.check.is_none();
-        if is_in_doubt {
-            let size = records + 1;
-            self.check = Some(CursorCheck { records, size });
-        }
-        is_in_doubt
     }
 
     fn add(&mut self, record: &Value) -> Result<(), SourceError> {
@@ -226,7 +208,7 @@ impl<'a> Walk<'a> {
         if self.positions.len() >= MAX_PAGES {
             return Err(void(format!("there are more than {MAX_PAGES} pages")));
         }
-        (self.position, self.check) = (Some(next), None);
+        (self.position, self.check) = (Some(next), CursorCheck::NotBegun);
         self.sizer.page_succeeded();
         Ok(())
     }

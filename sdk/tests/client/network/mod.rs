@@ -11,6 +11,7 @@ mod expressions;
 mod flag_limits;
 mod http;
 mod limits;
+mod page_failures;
 mod pages;
 mod protocols;
 mod retry;

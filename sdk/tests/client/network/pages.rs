@@ -4,22 +4,22 @@ use std::collections::HashSet;
 
 use flagkeel::retry::{Action, Backoff, Filter, PageReduction, PageReset, RetryPolicy};
 use flagkeel::sources::{Page, Paged, Pagination, Paginator, SourceError};
-use flagkeel::{Client, DataSystem, SourceState, Timers};
+use flagkeel::{Client, DataSystem, SourceState};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use sdk_test_harness::mock::{Changes, Data, Endpoint, Fault, MockService};
 use serde_json::json;
 
 use super::clock::{Clock, wait_of};
-use super::{INSTANT, NEVER, error_with, only, paged, quick, secs};
+use super::{INSTANT, error_with, only, paged, quick, secs};
 use crate::support::{PATIENCE, builder, number, ready, wait_until};
 
-fn key(index: i64) -> String {
+pub(super) fn key(index: i64) -> String {
     format!("flag-{index:03}")
 }
 
 /// As many flags as segments. Each flag gives its own number.
-fn service(count: i64) -> MockService {
+pub(super) fn service(count: i64) -> MockService {
     let add = |data: Data, index| {
         data.value(&key(index), index)
             .segment(&key(index), json!({}))
@@ -27,11 +27,11 @@ fn service(count: i64) -> MockService {
     MockService::with_data((0..count).fold(Data::new(), add))
 }
 
-fn by_cursor(mock: &MockService) -> Paged {
+pub(super) fn by_cursor(mock: &MockService) -> Paged {
     paged(mock, Pagination::cursor("cursor", "/nextCursor"))
 }
 
-fn by_offset(mock: &MockService) -> Paged {
+pub(super) fn by_offset(mock: &MockService) -> Paged {
     paged(mock, Pagination::offset("offset"))
 }
 
@@ -44,21 +44,21 @@ fn shrinking(source: Paged, reduction: PageReduction) -> Paged {
 
 /// Loads once, and checks that all `count` flags arrived.
 #[track_caller]
-fn load(mock: &MockService, source: Paged, count: i64) -> Client {
+pub(super) fn load(mock: &MockService, source: Paged, count: i64) -> Client {
     let client =
         ready(builder(mock).data_system(DataSystem::custom().initializer(source).timers(quick())));
     assert!((0..count).all(|index| number(&client, &key(index)) == index));
     client
 }
 
-fn queries(mock: &MockService, endpoint: Endpoint) -> Vec<String> {
+pub(super) fn queries(mock: &MockService, endpoint: Endpoint) -> Vec<String> {
     mock.requests(endpoint)
         .into_iter()
         .map(|request| request.query)
         .collect()
 }
 
-fn sizes(mock: &MockService, endpoint: Endpoint) -> Vec<usize> {
+pub(super) fn sizes(mock: &MockService, endpoint: Endpoint) -> Vec<usize> {
     let requests = mock.requests(endpoint).into_iter();
     requests
         .map(|request| request.param("limit").unwrap().parse().unwrap())
@@ -349,109 +349,4 @@ fn a_reduction_is_not_counted_as_an_attempt() {
         .unwrap();
     error_with(&client, "HTTP 500");
     wait_until("the first wait", || wait_of(&client, 0) == secs(100));
-}
-
-#[test]
-fn a_page_that_fails_is_asked_for_again_long_before_the_next_load() {
-    for fault in [Fault::status(503), Fault::cut(), Fault::garbage()] {
-        let mock = service(250);
-        mock.fault(Endpoint::FlagPages, Fault::none().times(2));
-        mock.fault(Endpoint::FlagPages, fault.times(5));
-        let client = ready(only(&mock, by_offset(&mock).interval(NEVER)));
-        assert_eq!(number(&client, &key(249)), 249);
-        let queries = queries(&mock, Endpoint::FlagPages);
-        assert_eq!(queries[2..8], ["offset=200&limit=100"; 6]);
-    }
-}
-
-#[test]
-fn a_page_is_given_up_after_five_more_tries_or_at_once_if_it_is_refused() {
-    for (status, requests) in [(503, 6), (401, 1)] {
-        let mock = service(3);
-        mock.fault(Endpoint::FlagPages, Fault::status(status));
-        let once = DataSystem::custom().initializer(by_cursor(&mock));
-        let client = builder(&mock).data_system(once.timers(quick()));
-        let error = client.start().unwrap().ready_blocking(PATIENCE);
-        assert!(error.unwrap_err().to_string().contains(&status.to_string()));
-        assert_eq!(mock.request_count(Endpoint::FlagPages), requests);
-    }
-}
-
-#[test]
-fn a_misspelt_cursor_pointer_is_an_error_that_names_it() {
-    for (total, largest_page) in [(None, 1000), (None, 100), (Some("/totalCount"), 1000)] {
-        let mock = service(250);
-        let too_large = Fault::status(400).above_page_size(largest_page);
-        mock.fault(Endpoint::FlagPages, too_large);
-        let mut source = paged(&mock, Pagination::cursor("cursor", "/nextCursr"));
-        if let Some(total) = total {
-            source = source.total(total);
-        }
-        let client = only(&mock, source).start().unwrap();
-        error_with(&client, "/nextCursr");
-        assert!(!client.status().has_data());
-    }
-}
-
-#[test]
-fn exactly_one_full_page_loads_from_a_service_that_leaves_the_last_cursor_out() {
-    let mock = service(100);
-    load(
-        &mock,
-        paged(&mock, Pagination::cursor("cursor", "/absent")),
-        100,
-    );
-    assert_eq!(sizes(&mock, Endpoint::FlagPages), [100, 101]);
-}
-
-#[test]
-fn one_full_page_loads_from_a_service_that_refuses_any_larger() {
-    let mock = service(100);
-    let records: Vec<_> = (0..100)
-        .map(|n| json!({"key": key(n), "offVariation": 0, "variations": [n]}))
-        .collect();
-    let without_cursor = Fault::status(200).body(json!({"items": records}).to_string());
-    mock.fault(Endpoint::FlagPages, without_cursor.once());
-    mock.fault(Endpoint::FlagPages, Fault::status(422).above_page_size(100));
-    load(&mock, by_cursor(&mock), 100);
-    assert_eq!(sizes(&mock, Endpoint::FlagPages), [100, 101, 99, 100]);
-}
-
-/// A client on a stopped clock, whose second page fails once with the `wait` in its body.
-fn second_page_fails(mock: &MockService, clock: &Clock, wait: &'static str) -> Client {
-    mock.fault(Endpoint::FlagPages, Fault::none().once());
-    mock.fault(Endpoint::FlagPages, Fault::status(503).body(wait).once());
-    let as_told = Backoff::from_fn(|failure| failure.json().as_u64().map(secs));
-    let source = by_cursor(mock).retry(RetryPolicy::new().backoff(as_told));
-    let timers = Timers::new().min_poll_interval(INSTANT);
-    let sources = DataSystem::custom()
-        .synchronizer(source.interval(INSTANT))
-        .timers(timers);
-    let client = builder(mock).data_system(sources).runtime(clock.runtime());
-    client.start().unwrap()
-}
-
-#[test]
-fn a_page_waits_as_the_chain_says() {
-    for (body, expected) in [("", 0.5..=1.0), ("90", 90.0..=90.0)] {
-        let (mock, clock) = (service(150), Clock::stopped());
-        let client = second_page_fails(&mock, &clock, body);
-        wait_until("the wait", || wait_of(&client, 0) > INSTANT);
-        let wait = wait_of(&client, 0);
-        assert!(expected.contains(&wait.as_secs_f64()), "{wait:?}");
-        clock.advance(wait - INSTANT);
-        assert_eq!(mock.request_count(Endpoint::FlagPages), 2);
-        clock.pass(INSTANT);
-        wait_until("the flags", || number(&client, &key(149)) == 149);
-        let queries = queries(&mock, Endpoint::FlagPages);
-        assert_eq!(queries[2], queries[1]);
-    }
-}
-
-#[test]
-fn a_long_wait_ends_the_load_and_shows_why() {
-    let (mock, clock) = (service(150), Clock::stopped());
-    let client = second_page_fails(&mock, &clock, "900");
-    error_with(&client, "loading flags: HTTP 503");
-    wait_until("the wait", || wait_of(&client, 0) == secs(900));
 }
