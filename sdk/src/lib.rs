@@ -30,7 +30,7 @@
 //! |---|---|
 //! | Read a flag | [`Client::get`], [`Client::variation`], [`Client::for_context`], [`Context`] |
 //! | Learn why it has that value | [`Client::detail`], [`Client::explain`] |
-//! | React to a change | [`Client::watch`], [`Client::flag_changes`] |
+//! | React to a change | [`Client::watch`], [`Client::flag_changes`], [`Client::updates`] |
 //! | Configure the client | [`ClientBuilder`], [`Events`], [`HttpSettings`] |
 //! | Choose where flags come from | [`DataSystem`], [`sources`], [`retry`] |
 //! | Start while the service is down | [`ClientBuilder::cache_file`], [`stores`] |
@@ -74,7 +74,8 @@ pub use client::{
 };
 pub use client::{Client, ClientBuilder, Explanation, NotReady};
 pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
-pub use data_system::DataSystem;
+pub use data_system::{DataSystem, SourceState};
+pub use dataset::{FlagSet, Origin, RawItem, Undecodable, Update, Updates};
 pub use error::ConfigError;
 pub use events::{EventStats, Events, FlushError};
 pub use http::HttpSettings;
@@ -82,6 +83,4 @@ pub use http::HttpSettings;
 #[doc(no_inline)]
 pub use reqwest;
 pub use retry::timers::Timers;
-pub use status::{
-    LastError, Origin, SourceState, SourceStatus, State, Status, StatusChanges, Undecodable,
-};
+pub use status::{LastError, SourceStatus, State, Status, StatusChanges};

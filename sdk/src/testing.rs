@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::client::Client;
 use crate::client::{Hook, TrackInfo};
 use crate::context::{Context, cut_short};
+use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::model::Item;
 use crate::model::{ChangeSet, ItemKind};
 
@@ -35,7 +36,7 @@ use crate::model::{ChangeSet, ItemKind};
 #[derive(Debug)]
 pub struct TestFlags {
     client: Client,
-    /// Also keeps to the store's rule of one writer at a time.
+    /// Also keeps to the dataset's rule of one writer at a time.
     values: Mutex<HashMap<String, Values>>,
     tracked: TrackLog,
 }
@@ -57,8 +58,10 @@ pub struct Tracked {
 impl Default for TestFlags {
     fn default() -> Self {
         let tracked = TrackLog::default();
+        let dataset = Dataset::detached();
+        serve(&dataset, ChangeSet::full());
         Self {
-            client: Client::detached(Arc::new(tracked.clone())),
+            client: Client::detached(dataset, Arc::new(tracked.clone())),
             values: Mutex::default(),
             tracked,
         }
@@ -148,10 +151,15 @@ impl TestFlags {
     fn commit(&self, change: impl FnOnce(&mut ChangeSet)) -> &Self {
         let mut changes = ChangeSet::partial();
         change(&mut changes);
-        let store = self.client.reader().store();
-        store.commit(store.prepare(&changes));
+        serve(self.client.reader().dataset(), changes);
         self
     }
+}
+
+fn serve(dataset: &Dataset, changes: ChangeSet) {
+    let supplier = Supplier::live("test", Family::Alone("test".into()));
+    // Only a delta with nothing to build on is refused, and the first set is a full one.
+    let _ = dataset.commit_now(changes, &supplier, Freshness::Live);
 }
 
 /// What `set` and `set_for` have said of one flag.

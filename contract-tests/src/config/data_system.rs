@@ -63,9 +63,10 @@ impl DataSystemConfig {
         for choice in self.synchronizers.into_iter().flatten() {
             system = system.synchronizer(choice.into_source(endpoints)?);
         }
-        if let Some(fallback) = self.fdv1_fallback {
-            system = system.fdv1_fallback(fallback.into_fdv1_polling(endpoints)?);
-        }
+        system = match self.fdv1_fallback {
+            Some(fallback) => system.fdv1_fallback(fallback.into_fdv1_polling(endpoints)?),
+            None => system.without_fdv1_fallback(),
+        };
         let store = self.store.map(|store| store.into_store(self.store_mode));
         Ok(builder
             .data_system(system)

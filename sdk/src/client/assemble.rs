@@ -1,30 +1,26 @@
 //! From settings to a running client.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
-use super::background::{Background, Epilogue};
+use super::background::{Background, Cleanup, StatusLink};
 use super::overrides_file::OverridesFile;
-use super::{Client, ClientBuilder, Control};
-use crate::client::{Hook, Reader, ReaderParts};
+use super::{Client, ClientBuilder, Control, Hook, Reader, ReaderParts};
+use crate::callback::Callback;
 use crate::context::Privacy;
-use crate::data_system::{Command, DataSystem, Driver, Ledger, Sources};
-use crate::dataset::Store;
-use crate::error::ConfigError;
-use crate::error::positive;
+use crate::data_system::{Activity, DataSystem, Driver, Roster};
+use crate::dataset::{Dataset, Family, Freshness, Supplier};
+use crate::error::{ConfigError, ensure, positive};
 use crate::events::{Events, Pipeline, Setup};
-use crate::model::ChangeSet;
 use crate::retry::Jitter;
-use crate::runtime::{Clock, Host, Latch};
+use crate::runtime::{Host, Latch};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Files, SharedParts};
-use crate::status::{Board, Facts, Freshness, Origin};
-use crate::stores::{Archive, CacheFile};
-use crate::stores::{Lookups, StoreSettings};
+use crate::status::{News, Publisher, Supply};
+use crate::stores::{CacheFile, Lookups, Reporter, StoreSettings};
 
 impl ClientBuilder {
     /// Starts the client, without waiting for the service; see [`ready`](Client::ready).
@@ -40,180 +36,158 @@ impl ClientBuilder {
             (self.data_system, self.events) = (DataSystem::custom(), Events::off());
             (self.cache_file, self.stores) = (None, StoreSettings::default());
         }
-        let host = self
-            .runtime
-            .take()
-            .map_or_else(Host::own_thread, |handle| Ok(Host::borrowed(handle)))?;
         let close_timeout = positive("close_timeout", self.close_timeout)?;
-        let (mut control, commands) = Control::new(self.key?, host.clock(), close_timeout);
-        control.privacy = privacy;
-        let board = Arc::clone(&control.board);
+        let key = Arc::new(ArcSwap::from_pointee(self.key.clone()?));
+        let mut jitter = self
+            .simulated
+            .map_or_else(Jitter::random, |it| Jitter::seeded(it.seed));
+        let (roster, events) = self.connect(&key, jitter.fork())?;
+        let supply = self.supply(&roster)?;
+        let host = Host::on(self.runtime.clone())?;
 
-        let max_file_size = self.http.max_transfer;
-        let parts = SharedParts::new(self.endpoints, self.http, self.identity, Jitter::random());
-        let (sources, events) =
-            connect(parts, self.data_system, self.events, &self.stores, &control)?;
-        control.delivery = events.as_ref().map(|events| events.handle.clone());
-
+        let clock = host.clock().dated_from(self.simulated.map(|it| it.epoch));
         let (retire, retired) = mpsc::unbounded_channel();
-        let store = Arc::new(Store::new(move |old| drop(retire.send(old))));
-        let archive = (self.cache_file.is_some() || self.stores.is_written_to())
-            .then(Arc::<Archive>::default);
-        let (ledger, cache) = preload(
-            &store,
-            archive.clone(),
-            self.cache_file,
-            self.file_data,
-            &control,
-        )?;
-        let overrides = self
-            .overrides_file
-            .map(|path| OverridesFile::open(path, max_file_size, Arc::clone(&store)));
-        let overrides = overrides
-            .transpose()
-            .map_err(|error| error.within("`overrides_file`"))?;
-        let has_sources = !sources.is_empty();
-        let stores = self.stores.build(&store, archive, &board, has_sources)?;
+        let retire = Arc::new(move |old| drop(retire.send(old)));
+        let dataset = Arc::new(Dataset::new(Arc::clone(&key), clock, retire));
+        let status = Arc::new(Publisher::new(Arc::clone(&dataset), supply));
+        let report = reporter(&status);
+        let (cache, overrides) = self.read_files(&dataset, &report)?;
+        status.hear(News::FilesRead);
 
+        let stores_host = || Host::on(self.simulated.and(self.runtime));
+        let stores = self
+            .stores
+            .build(stores_host, &dataset, &report, !roster.is_empty())?;
+        let delivery = events.as_ref().map(|events| events.handle.clone());
         let reader = Reader::new(ReaderParts {
-            store,
+            dataset: Arc::clone(&dataset),
             hooks: self.hooks.into_iter().map(|hook| hook.0).collect(),
-            recorder: events
-                .as_ref()
-                .map(|events| Arc::clone(&events.handle.recorder)),
+            recorder: delivery.as_ref().map(|handle| Arc::clone(&handle.recorder)),
             lookups: stores
                 .as_ref()
-                .map(|stores| stores.lookups.clone())
+                .map(|it| it.lookups.clone())
                 .unwrap_or_default(),
         });
-        let hooks = reader.clone();
-        let on_environment = move |id: &str| hooks.set_environment_id(id);
-        let driver = has_sources.then(|| {
-            Driver::new(
-                sources,
-                ledger,
-                Arc::clone(&board),
-                Jitter::random(),
-                on_environment,
-            )
-        });
-        if !has_sources && reader.lookups().flags.is_none() {
-            board.update(Facts::become_ready);
-        }
+        let link = StatusLink {
+            status: Arc::clone(&status),
+            reader: reader.clone(),
+        };
+        let (commands, inbox) = mpsc::unbounded_channel();
         let background = Background {
-            sources: driver.map(|driver| (driver, commands)),
+            sources: (!roster.is_empty())
+                .then(|| (Driver::new(roster, dataset, jitter, link.clone()), inbox)),
             events,
             cache,
             stores,
             overrides,
             retired,
-            board,
+            status: Arc::clone(&status),
+        };
+        let control = Control {
+            status,
+            key,
+            commands,
+            delivery,
+            privacy,
+            shutdown: Latch::default(),
+            finished: Latch::default(),
+            close_timeout,
         };
         let work = background.start(control.shutdown.clone(), close_timeout)?;
-        host.run(work, Epilogue::new(&control, reader.clone()))?;
+        host.run(work, Cleanup::new(&control, link))?;
         Ok(Client {
             reader,
             control: Arc::new(control),
         })
     }
-}
 
-/// Builds all that talks to the service.
-fn connect(
-    mut parts: SharedParts,
-    data_system: DataSystem,
-    events: Events,
-    stores: &StoreSettings,
-    control: &Control,
-) -> Result<(Sources, Option<Pipeline>), ConfigError> {
-    let is_on_demand = data_system.is_on_demand;
-    let sources = data_system.build(&mut parts)?;
-    let setup = Setup {
-        is_on_demand,
-        pace: sources.first_synchronizer().map(|first| first.spec.pace),
-        has_sources: !sources.is_empty(),
-        has_store: stores.flags.is_some(),
-    };
-    let events = events
-        .build(&mut parts, &control.key, setup)
-        .map_err(|error| error.within("events"))?;
-    parts.endpoints.check()?;
-    Ok((sources, events))
-}
-
-/// Fills memory with what can be served before any source has run.
-fn preload(
-    store: &Arc<Store>,
-    archive: Option<Arc<Archive>>,
-    cache_file: Option<PathBuf>,
-    file_data: Option<ChangeSet>,
-    Control { board, key, .. }: &Control,
-) -> Result<(Ledger, Option<CacheFile>), ConfigError> {
-    let key = SdkKey::clone(&key.load());
-    let cache = cache_file
-        .zip(archive.clone())
-        .map(|(path, archive)| CacheFile::new(&path, archive));
-    let mut cache = cache.transpose()?;
-    let cached = cache.as_mut().and_then(|cache| cache.load(&key, board));
-    let cached = cached.map(|(data, age)| (data, age, Origin::Cache));
-    let from_file = file_data.map(|data| {
-        (
-            data,
-            Duration::ZERO,
-            Origin::Source {
-                name: Files::NAME.into(),
-            },
-        )
-    });
-
-    let mut ledger = Ledger::new(Arc::clone(store), archive, key);
-    if let Some((data, age, origin)) = cached.or(from_file) {
-        ledger.preload(&data);
-        board.update(|facts| {
-            (facts.origin, facts.freshness) = (Some(origin), Freshness::aged(board.now(), age));
-            facts.undecodable = ledger.undecodable();
-        });
+    /// Builds all that talks to the service.
+    fn connect(
+        &self,
+        key: &Arc<ArcSwap<SdkKey>>,
+        jitter: Jitter,
+    ) -> Result<(Roster, Option<Pipeline>), ConfigError> {
+        let (endpoints, identity) = (self.endpoints.clone(), self.identity.clone());
+        let mut parts = SharedParts::new(endpoints, self.http.clone(), identity, jitter);
+        let roster = Roster::new(self.data_system.clone(), &mut parts)?;
+        let setup = Setup {
+            is_on_demand: self.data_system.is_on_demand,
+            pace: roster.pace(),
+            has_sources: !roster.is_empty(),
+            has_store: self.stores.flags.is_some(),
+        };
+        let events = self.events.clone().build(&mut parts, key, setup);
+        let events = events.map_err(|error| error.within("events"))?;
+        parts.endpoints.check()?;
+        Ok((roster, events))
     }
-    Ok((ledger, cache))
+
+    fn supply(&self, roster: &Roster) -> Result<Supply, ConfigError> {
+        if !roster.is_empty() {
+            return Ok(Supply::Sources(Activity::default()));
+        }
+        if self.stores.flags.is_some() {
+            return Ok(Supply::StoreAlone { is_readable: None });
+        }
+        ensure(
+            self.is_offline || self.cache_file.is_some(),
+            "the data system has no source and the client has no store, so there would never be \
+             any flags; add one, or use `offline(true)` to serve the defaults",
+        )?;
+        Ok(if self.is_offline {
+            Supply::Fixed
+        } else {
+            Supply::CacheAlone
+        })
+    }
+
+    /// Offers the dataset what can be served before any source has run.
+    fn read_files(
+        &mut self,
+        dataset: &Arc<Dataset>,
+        report: &Reporter,
+    ) -> Result<(Option<CacheFile>, Option<OverridesFile>), ConfigError> {
+        if let Some(flags) = self.file_data.take() {
+            let (files, now) = (
+                Supplier::live(Files::NAME, Family::Files),
+                dataset.clock().moment(),
+            );
+            let kept = dataset.commit_now(flags, &files, Freshness::as_of(now));
+            kept.map_err(|error| ConfigError::new(error.to_string()))?;
+        }
+        let open_cache = |path| CacheFile::open(path, Arc::clone(dataset), report.clone());
+        let cache = self.cache_file.as_deref().map(open_cache).transpose()?;
+        let open = |path| OverridesFile::open(path, self.http.max_transfer, Arc::clone(dataset));
+        let overrides = self.overrides_file.take().map(open).transpose();
+        Ok((
+            cache,
+            overrides.map_err(|error| error.within("`overrides_file`"))?,
+        ))
+    }
 }
 
-impl Control {
-    fn new(
-        key: SdkKey,
-        clock: Clock,
-        close_timeout: Duration,
-    ) -> (Self, mpsc::UnboundedReceiver<Command>) {
-        let (commands, receiver) = mpsc::unbounded_channel();
-        let control = Self {
-            board: Arc::new(Board::new(clock)),
-            key: Arc::new(ArcSwap::from_pointee(key)),
-            commands,
+fn reporter(status: &Arc<Publisher>) -> Reporter {
+    let status = Arc::clone(status);
+    Callback(Arc::new(move |report| status.hear(News::Store(report))))
+}
+
+impl Client {
+    /// A ready client with no background work, whose dataset the caller writes to.
+    pub(crate) fn detached(dataset: Dataset, hook: Arc<dyn Hook>) -> Self {
+        let dataset = Arc::new(dataset);
+        let control = Control {
+            status: Arc::new(Publisher::new(Arc::clone(&dataset), Supply::Fixed)),
+            key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
+            commands: mpsc::unbounded_channel().0,
             delivery: None,
             privacy: Privacy::default(),
             shutdown: Latch::default(),
             finished: Latch::default(),
-            close_timeout,
+            close_timeout: Duration::ZERO,
         };
-        (control, receiver)
-    }
-}
-
-impl Client {
-    /// A ready client with no flags and no background work, whose store the caller writes to.
-    pub(crate) fn detached(hook: Arc<dyn Hook>) -> Self {
-        let store = Arc::new(Store::new(drop));
-        store.commit(store.prepare(&ChangeSet::full()));
-        let (control, _) = Control::new(SdkKey::none(), Clock::default(), Duration::ZERO);
         control.finished.release();
-        control.board.update(|facts| {
-            facts.become_ready();
-            facts.freshness = Freshness::Live;
-            facts.origin = Some(Origin::Source {
-                name: "test".into(),
-            });
-        });
         let parts = ReaderParts {
-            store,
+            dataset,
             hooks: vec![hook],
             recorder: None,
             lookups: Lookups::default(),

@@ -9,25 +9,24 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::Control;
 use super::overrides_file::OverridesFile;
 use crate::client::Reader;
-use crate::data_system::{Command, Driver};
+use crate::data_system::{Activity, ActivitySink, Command, Driver, Incident};
 use crate::error::ConfigError;
 use crate::events::{Diagnostics, Pipeline};
 use crate::logging;
-use crate::model::Retired;
-use crate::runtime::{Latch, blocking};
-use crate::status::Board;
+use crate::model::Contents;
+use crate::runtime::{Latch, compute};
+use crate::status::{News, Publisher};
 use crate::stores::CacheFile;
 use crate::stores::StoreWork;
 
 pub(super) struct Background {
-    /// `None` with no sources. The state is then the store's to tell, and a driver would overwrite it.
     pub(super) sources: Option<(Driver, UnboundedReceiver<Command>)>,
     pub(super) events: Option<Pipeline>,
     pub(super) cache: Option<CacheFile>,
     pub(super) stores: Option<StoreWork>,
     pub(super) overrides: Option<OverridesFile>,
-    pub(super) retired: UnboundedReceiver<Retired>,
-    pub(super) board: Arc<Board>,
+    pub(super) retired: UnboundedReceiver<Contents>,
+    pub(super) status: Arc<Publisher>,
 }
 
 impl Background {
@@ -68,7 +67,7 @@ impl Background {
             cache,
             overrides,
             retired,
-            board,
+            status,
             ..
         } = self;
         let (delivery_loop, diagnostics) = events
@@ -85,12 +84,12 @@ impl Background {
             tokio::join!(
                 free(retired),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
-                OptionFuture::from(overrides.map(|file| file.follow(&board))),
+                OptionFuture::from(overrides.map(|file| file.follow(&status))),
             )
         };
         tokio::join!(
             sources,
-            OptionFuture::from(cache.map(|cache| cache.run(&board, sources_stopped))),
+            OptionFuture::from(cache.map(|cache| cache.run(sources_stopped))),
             OptionFuture::from(
                 delivery_loop.map(|delivery_loop| delivery_loop.run(shutdown, grace))
             ),
@@ -100,34 +99,49 @@ impl Background {
 }
 
 /// Frees replaced flags, which the last request to read them would otherwise have to.
-async fn free(mut retired: UnboundedReceiver<Retired>) {
+async fn free(mut retired: UnboundedReceiver<Contents>) {
     let mut batch = Vec::new();
     while retired.recv_many(&mut batch, usize::MAX).await > 0 {
         let old = std::mem::take(&mut batch);
-        blocking(move || drop(old)).await;
+        compute(old.iter().map(Contents::byte_size).sum(), move || drop(old)).await;
+    }
+}
+
+/// Carries word of the background work to the status and the hooks.
+#[derive(Clone)]
+pub(super) struct StatusLink {
+    pub(super) status: Arc<Publisher>,
+    pub(super) reader: Reader,
+}
+
+impl ActivitySink for StatusLink {
+    fn activity(&self, activity: Activity, incidents: Vec<Incident>) {
+        self.status.hear(News::Schedule(activity, incidents));
+    }
+
+    fn environment_id(&self, id: &str) {
+        self.reader.set_environment_id(id);
     }
 }
 
 /// Tells everyone that the background work is over, when it is dropped, however that came about.
-pub(super) struct Epilogue {
-    board: Arc<Board>,
-    reader: Reader,
+pub(super) struct Cleanup {
+    link: StatusLink,
     shutdown: Latch,
     finished: Latch,
 }
 
-impl Epilogue {
-    pub(super) fn new(control: &Control, reader: Reader) -> Self {
+impl Cleanup {
+    pub(super) fn new(control: &Control, link: StatusLink) -> Self {
         Self {
-            board: Arc::clone(&control.board),
-            reader,
+            link,
             shutdown: control.shutdown.clone(),
             finished: control.finished.clone(),
         }
     }
 }
 
-impl Drop for Epilogue {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         let cause = match (self.shutdown.is_released(), std::thread::panicking()) {
             (true, _) => None,
@@ -135,8 +149,8 @@ impl Drop for Epilogue {
             (false, false) => Some("updates have stopped: the runtime that ran them has shut down"),
         };
         cause.inspect(|cause| logging::error!("{cause}"));
-        self.board.turn_off(cause);
-        self.reader.close();
+        self.link.status.hear(News::Stopped(cause));
+        self.link.reader.dataset().close();
         self.finished.release();
     }
 }

@@ -13,6 +13,7 @@ use crate::error::ConfigError;
 use crate::events::Events;
 use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
 use crate::model::ChangeSet;
+use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
 use crate::sources::Files;
 use crate::stores::{BigSegments, PersistentStore, StoreSettings};
@@ -24,7 +25,7 @@ pub struct ClientBuilder {
     pub(super) key: Result<SdkKey, ConfigError>,
     pub(super) endpoints: Endpoints,
     pub(super) identity: Identity,
-    pub(super) http: HttpSettings,
+    pub(crate) http: HttpSettings,
     pub(super) data_system: DataSystem,
     pub(super) events: Events,
     pub(super) hooks: Vec<Callback<dyn Hook>>,
@@ -36,6 +37,15 @@ pub struct ClientBuilder {
     pub(super) close_timeout: Duration,
     pub(super) runtime: Option<Handle>,
     pub(super) is_offline: bool,
+    pub(crate) simulated: Option<Simulated>,
+}
+
+/// What makes a client's run the same each time. Only the SDK's own tests set it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Simulated {
+    pub(crate) seed: u64,
+    /// From this moment on, the date follows the clock of the client's runtime. Stores run there too.
+    pub(crate) epoch: Moment,
 }
 
 impl ClientBuilder {
@@ -55,6 +65,7 @@ impl ClientBuilder {
             close_timeout: Duration::from_secs(5),
             runtime: None,
             is_offline: false,
+            simulated: None,
         }
     }
 
@@ -122,7 +133,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Reads flags from a database, such as Redis, until a source has delivered live ones.
+    /// Reads flags from a database, such as Redis, until a source has delivered live ones. They
+    /// outrank the cache file's, and those of a flag file that is not the first synchronizer.
     pub fn store(mut self, store: PersistentStore) -> Self {
         self.stores.flags = Some(store);
         self

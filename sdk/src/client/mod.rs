@@ -15,6 +15,8 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 pub use self::builder::ClientBuilder;
+#[cfg(test)]
+pub(crate) use self::builder::Simulated;
 pub use self::read::Explanation;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
@@ -28,7 +30,7 @@ use crate::data_system::Command;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
 use crate::sdk_key::SdkKey;
-use crate::status::{Board, Outlook};
+use crate::status::{News, Publisher};
 
 /// A handle to the SDK. Make one per environment and clone it; clones are cheap and share everything.
 ///
@@ -46,7 +48,7 @@ pub struct Client {
 /// The lines to the background work. That work holds none of this, so it ends when this is dropped.
 #[derive(Debug)]
 struct Control {
-    board: Arc<Board>,
+    status: Arc<Publisher>,
     key: Arc<ArcSwap<SdkKey>>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
@@ -68,11 +70,10 @@ impl Client {
         &self.reader
     }
 
-    /// So that a `ready` on the next line does not give up on parks that are about to end.
-    fn expect_attempts(&self) {
-        self.control
-            .board
-            .update(|facts| facts.plan.outlook = Outlook::Trying);
+    /// The status hears first, so that a `ready` or `refresh` on the next line goes by it.
+    fn restart(&self, command: Command) {
+        self.control.status.hear(News::RestartAsked);
+        self.command(command);
     }
 
     fn command(&self, command: Command) {

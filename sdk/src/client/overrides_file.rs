@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::dataset::{Layer, Store};
+use crate::dataset::{Dataset, Layer};
 use crate::error::ConfigError;
 use crate::logging;
 use crate::model::{ChangeSet, ItemKind};
 use crate::sources::{FileSet, Files, SourceError};
-use crate::status::{Board, LastError};
+use crate::status::{News, Publisher};
 
 pub(super) struct OverridesFile {
     file: FileSet,
-    store: Arc<Store>,
+    dataset: Arc<Dataset>,
 }
 
 impl OverridesFile {
@@ -20,24 +20,22 @@ impl OverridesFile {
     pub(super) fn open(
         path: PathBuf,
         max_bytes: usize,
-        store: Arc<Store>,
+        dataset: Arc<Dataset>,
     ) -> Result<Self, ConfigError> {
         let file = Files::new(path).into_set(max_bytes)?.optional();
-        let this = Self { file, store };
+        let this = Self { file, dataset };
         this.apply(this.file.load())
             .map_err(|error| ConfigError::new(error.to_string()))?;
         Ok(this)
     }
 
     /// Applies each save. Never ends.
-    pub(super) async fn follow(self, board: &Board) {
+    pub(super) async fn follow(self, status: &Publisher) {
         let mut watcher = self.file.watch();
         loop {
             if let Err(error) = self.apply(watcher.next().await) {
                 logging::warn!(%error, "the overrides file is bad; the last good overrides stay");
-                board.update(|facts| {
-                    facts.last_error = Some(LastError::now("overrides".into(), error))
-                });
+                status.hear(News::BadOverrides(error));
             }
         }
     }
@@ -53,7 +51,7 @@ impl OverridesFile {
                 "only flags can be overridden; remove `segments`",
             ));
         }
-        self.store.edit_overrides(Layer::File, &overrides);
+        self.dataset.edit_overrides(Layer::File, &overrides);
         Ok(())
     }
 }

@@ -1,13 +1,77 @@
 //! Waiting for flags.
 
 use std::fmt;
+use std::time::Duration;
 
-use crate::duration::rounded;
-use crate::status::{LastError, Outlook, State, Status};
+use tokio::sync::oneshot;
+
+use super::Client;
+use crate::data_system::{Command, Outlook};
+use crate::duration::{FOREVER, rounded};
+use crate::runtime::within;
+use crate::status::{LastError, State, Status};
+
+pub(super) async fn initialised(client: &Client, timeout: Duration) -> Result<(), NotReady> {
+    let deadline = client.status().now.instant + timeout.min(FOREVER);
+    let mut changes = client.status_changes();
+    let decided = async {
+        while let Some(status) = changes.changed().await {
+            match status.facts.plan.outlook {
+                _ if status.facts.is_initialised => break,
+                Outlook::HeldUntil(time) if time > deadline => break,
+                Outlook::Idle => break,
+                Outlook::HeldUntil(_) | Outlook::Trying => {}
+            }
+        }
+    };
+    within(timeout, decided).await;
+    match client.status() {
+        status if status.facts.is_initialised => Ok(()),
+        status => Err(NotReady(status)),
+    }
+}
+
+pub(super) async fn refreshed(
+    client: &Client,
+    max_age: Duration,
+    timeout: Duration,
+) -> Result<(), NotReady> {
+    let is_fresh = |Status { facts, now }: &Status| {
+        facts.is_initialised
+            && facts.is_confirmed
+            && facts.freshness.age_by_either_clock(*now) <= max_age
+    };
+    let asked = client.status();
+    if is_fresh(&asked) {
+        return Ok(());
+    }
+    let fetch = async {
+        while run_round(client).await {
+            // If not, it joined a round whose data had come before this call.
+            let heard_at = client.reader.dataset().load().label.heard_at;
+            if heard_at.is_some_and(|heard| asked.now.instant - heard.instant <= max_age) {
+                return true;
+            }
+        }
+        false
+    };
+    let has_fetched = within(timeout, fetch).await == Some(true);
+    match client.status() {
+        status if has_fetched || is_fresh(&status) => Ok(()),
+        status => Err(NotReady(status)),
+    }
+}
+
+/// Whether a source succeeded.
+async fn run_round(client: &Client) -> bool {
+    let (answer, has_succeeded) = oneshot::channel();
+    client.command(Command::Refresh(answer));
+    has_succeeded.await == Ok(true)
+}
 
 /// The client has no fresh flags. The message names the source that failed last, and why.
 #[derive(Clone, Debug)]
-pub struct NotReady(pub(super) Status);
+pub struct NotReady(Status);
 
 impl NotReady {
     /// The status when the wait ended.
@@ -30,7 +94,7 @@ impl fmt::Display for NotReady {
                 write!(
                     f,
                     "no source will be tried for {}",
-                    rounded(time - status.now)
+                    rounded(time - status.now.instant)
                 )?;
             }
             (_, Outlook::Idle) => f.write_str("no source delivered flags")?,

@@ -8,24 +8,22 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::oneshot;
 
 use super::read::{Request, Stage, Tracker, secure_mode_hash};
 use super::{
     AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail,
-    Explanation, Flag, FlagChanges, NotReady, Watch,
+    Explanation, Flag, FlagChanges, NotReady, Watch, ready,
 };
 use crate::context::{Context, cut_short};
 use crate::data_system::Command;
-use crate::dataset::Layer;
-use crate::duration::FOREVER;
+use crate::dataset::{Audience, Layer, Updates};
 use crate::error::ConfigError;
 use crate::events::{DeliveryHandle, EventStats, FlushError};
 use crate::model::{ChangeSet, ItemKind};
 use crate::runtime::{block_on, within};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Files, constant_flag};
-use crate::status::{Origin, Outlook, Status, StatusChanges};
+use crate::status::{News, Status, StatusChanges};
 use crate::stores::{BigSegmentStoreStatus, Need};
 
 /// # Starting
@@ -55,25 +53,7 @@ impl Client {
     /// When `timeout` has passed, or at once if every source is parked beyond it. The client keeps
     /// trying either way, and meanwhile serves cached or stored flags, or else the defaults.
     pub async fn ready(&self, timeout: Duration) -> Result<(), NotReady> {
-        let deadline = self.control.board.now() + timeout.min(FOREVER);
-        let mut changes = self.status_changes();
-        let decided = async {
-            while let Some(status) = changes.changed().await {
-                match status.facts.plan.outlook {
-                    _ if status.facts.is_initialised => break,
-                    Outlook::HeldUntil(time) if time > deadline => break,
-                    Outlook::Idle => break,
-                    Outlook::HeldUntil(_) | Outlook::Trying => {}
-                }
-            }
-        };
-        within(timeout, decided).await;
-        let status = self.status();
-        if status.facts.is_initialised {
-            Ok(())
-        } else {
-            Err(NotReady(status))
-        }
+        ready::initialised(self, timeout).await
     }
 
     /// Like [`ready`](Self::ready), for code that is not async.
@@ -92,38 +72,7 @@ impl Client {
     /// If the flags are older and could not be fetched, or the source is sitting out a wait after
     /// a failure. The flags held are still served.
     pub async fn refresh(&self, max_age: Duration, timeout: Duration) -> Result<(), NotReady> {
-        let is_fresh = |Status { facts, now, .. }: &Status| {
-            facts.is_initialised
-                && !facts.is_for_old_key
-                && facts.freshness.age_by_either_clock(*now) <= max_age
-        };
-        let asked = self.status();
-        if is_fresh(&asked) {
-            return Ok(());
-        }
-        let fetch = async {
-            while self.run_round().await {
-                // If not, it joined a round whose data had come before this call.
-                if self.status().facts.freshness.age(asked.now) <= max_age {
-                    return true;
-                }
-            }
-            false
-        };
-        let has_fetched = within(timeout, fetch).await == Some(true);
-        let status = self.status();
-        if has_fetched || is_fresh(&status) {
-            Ok(())
-        } else {
-            Err(NotReady(status))
-        }
-    }
-
-    /// Whether a source succeeded.
-    async fn run_round(&self) -> bool {
-        let (answer, has_succeeded) = oneshot::channel();
-        self.command(Command::Refresh(answer));
-        has_succeeded.await == Ok(true)
+        ready::refreshed(self, max_age, timeout).await
     }
 
     /// Like [`refresh`](Self::refresh), for code that is not async.
@@ -261,6 +210,36 @@ impl Client {
         FlagChanges::new(&self.reader)
     }
 
+    /// Streams each change of the flags and segments that are served, as the JSON text that was
+    /// received. It is for keeping a copy of them, or passing them on.
+    ///
+    /// The first update has everything, and comes as soon as there are flags of any origin.
+    /// Overrides are left out.
+    ///
+    /// ```
+    /// use std::collections::HashMap;
+    ///
+    /// async fn mirror(client: &flagkeel::Client) {
+    ///     let mut copy = HashMap::new();
+    ///     let mut updates = client.updates();
+    ///     while let Some(update) = updates.changed().await {
+    ///         if update.is_full() {
+    ///             copy.clear();
+    ///         }
+    ///         for item in update.changes() {
+    ///             let id = (item.kind(), item.key().to_owned());
+    ///             match item.json() {
+    ///                 Some(json) => copy.insert(id, json.to_owned()),
+    ///                 None => copy.remove(&id),
+    ///             };
+    ///         }
+    ///     }
+    /// }
+    /// ```
+    pub fn updates(&self) -> Updates {
+        self.reader.dataset().subscribe(Audience::Application)
+    }
+
     /// Follows a flag's value for one context.
     ///
     /// ```
@@ -312,12 +291,12 @@ impl Client {
 impl Client {
     /// How the data system is doing now, and how fresh the flags are. It never blocks.
     pub fn status(&self) -> Status {
-        self.control.board.status()
+        self.control.status.status()
     }
 
     /// The status now, and then after each change.
     pub fn status_changes(&self) -> StatusChanges {
-        self.control.board.changes()
+        self.control.status.changes()
     }
 
     /// What has become of analytics events. All is zero if events are off.
@@ -339,8 +318,7 @@ impl Client {
     ///
     /// A wait that a server asked for, with `Retry-After` or a directive, still holds.
     pub fn retry_now(&self) {
-        self.expect_attempts();
-        self.command(Command::RetryNow);
+        self.restart(Command::RetryNow);
         self.control
             .delivery
             .iter()
@@ -365,13 +343,7 @@ impl Client {
             Some(delivery) => delivery.change_key(&self.control.key, key),
             None => self.control.key.store(Arc::new(key)),
         }
-        self.expect_attempts();
-        // At once, so that a `refresh` on the next line does not trust the old flags.
-        self.control.board.update(|facts| {
-            facts.is_for_old_key =
-                matches!(facts.origin, Some(Origin::Source { .. } | Origin::Cache));
-        });
-        self.command(Command::ChangeKey(Arc::clone(&self.control.key)));
+        self.restart(Command::KeyChanged);
         Ok(())
     }
 
@@ -387,14 +359,14 @@ impl Client {
             key,
             &constant_flag(&cut_short(value.into())),
         );
-        self.reader.store().edit_overrides(Layer::Code, &changes);
+        self.reader.dataset().edit_overrides(Layer::Code, &changes);
     }
 
     /// Takes back a [`set_override`](Self::set_override).
     pub fn clear_override(&self, key: &str) {
         let mut changes = ChangeSet::partial();
         changes.delete(ItemKind::Flag, key, 0);
-        self.reader.store().edit_overrides(Layer::Code, &changes);
+        self.reader.dataset().edit_overrides(Layer::Code, &changes);
     }
 
     /// How the big segment store was doing when it was last polled, or `None` if there is none.
@@ -431,7 +403,7 @@ impl Client {
         match &control.delivery {
             Some(delivery) => {
                 delivery
-                    .flush(control.board.now(), control.close_timeout)
+                    .flush(self.reader.dataset().clock().now(), control.close_timeout)
                     .await
             }
             None => Ok(()),
@@ -456,8 +428,8 @@ impl Client {
         control.shutdown.release();
         within(control.close_timeout, control.finished.released()).await;
         // The background work does this as it ends, unless the application's code has it stuck.
-        control.board.turn_off(None);
-        self.reader.close();
+        control.status.hear(News::Stopped(None));
+        self.reader.dataset().close();
         control
             .delivery
             .as_ref()

@@ -1,77 +1,69 @@
-//! The one loop that carries reports to the schedule, and its decisions to the sources.
+//! The one loop. It carries what sources report to the dataset and the schedule, and the
+//! schedule's decisions to the sources.
 
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::health::{Health, News};
 use super::running::Running;
-use super::schedule::{AttemptId, Roster, Schedule, Success};
-use super::{Ledger, Sources};
+use super::schedule::{AttemptId, Currency, Input, Schedule, Success};
+use super::{Activity, Incident, Roster};
 use crate::callback::Callback;
+use crate::dataset::{Dataset, Freshness, Rank, Supplier};
+use crate::error::{SourceError, SourceErrorKind};
+use crate::model::ChangeSet;
 use crate::retry::Jitter;
-use crate::runtime::{Latch, until};
+use crate::runtime::{Latch, compute, until};
 use crate::sdk_key::SdkKey;
-use crate::sources::{Attempt, ChangeSet, DynSource, PreparedSource, Report, SourceError};
-use crate::status::{Board, Origin};
+use crate::sources::{Attempt, DynSource, Report};
 
 /// What the application can ask of a running data system.
 #[derive(Debug)]
 pub(crate) enum Command {
     RetryNow,
-    /// The key is read when this is obeyed, so that of two changes at once the last one holds.
-    ChangeKey(Arc<ArcSwap<SdkKey>>),
+    KeyChanged,
     /// Answered, when no round is under way, with whether a source succeeded in the last one.
     Refresh(oneshot::Sender<bool>),
+}
+
+/// Hears what the data system does, once the dataset has the result of it.
+pub(crate) trait ActivitySink: Send + Sync {
+    fn activity(&self, activity: Activity, incidents: Vec<Incident>);
+    fn environment_id(&self, id: &str);
 }
 
 pub(crate) struct Driver {
     schedule: Schedule,
     sources: Vec<Callback<dyn DynSource>>,
     running: Option<Running>,
-    ledger: Ledger,
-    health: Health,
+    dataset: Arc<Dataset>,
+    /// What the dataset was last told.
+    currency: Option<Currency>,
+    sink: Box<dyn ActivitySink>,
     refreshes: Vec<oneshot::Sender<bool>>,
     round_has_succeeded: bool,
-    on_environment: Box<dyn Fn(&str) + Send>,
 }
 
 impl Driver {
     pub(crate) fn new(
-        sources: Sources,
-        ledger: Ledger,
-        board: Arc<Board>,
+        roster: Roster,
+        dataset: Arc<Dataset>,
         jitter: Jitter,
-        on_environment: impl Fn(&str) + Send + 'static,
+        sink: impl ActivitySink + 'static,
     ) -> Self {
-        let mut runners = Vec::new();
-        let mut enlist = |PreparedSource { source, spec }| {
-            runners.push(source);
-            spec
-        };
-        let roster = Roster {
-            initializers: sources.initializers.into_iter().map(&mut enlist).collect(),
-            synchronizers: sources.synchronizers.into_iter().map(&mut enlist).collect(),
-            fdv1_fallback: sources.fdv1_fallback.map(&mut enlist),
-        };
-        let has_cached_data = board.facts().origin == Some(Origin::Cache);
-        let mut schedule = Schedule::new(roster, sources.timers, has_cached_data, jitter);
-        let now = board.now();
-        let mut health = Health::new(board);
-        health.publish(&mut schedule, now);
+        let schedule = Schedule::new(&roster, jitter);
+        sink.activity(schedule.activity(), Vec::new());
         Self {
             schedule,
-            sources: runners,
+            sources: roster.sources.into_iter().map(|each| each.source).collect(),
             running: None,
-            ledger,
-            health,
+            dataset,
+            currency: None,
+            sink: Box::new(sink),
             refreshes: Vec::new(),
             round_has_succeeded: false,
-            on_environment: Box::new(on_environment),
         }
     }
 
@@ -81,33 +73,37 @@ impl Driver {
         shutdown: &Latch,
         mut commands: mpsc::UnboundedReceiver<Command>,
     ) {
+        let mut input = match self.dataset.admits(Rank::LastResort) {
+            true => Input::Tick,
+            false => Input::LastResortsOutranked,
+        };
         loop {
-            // Every wake-up checks every deadline, so a chatty source cannot starve one.
-            let deadline = self.settle(Instant::now());
-            tokio::select! {
+            self.schedule.handle(Instant::now(), input);
+            self.carry_out();
+            input = tokio::select! {
                 biased;
                 () = shutdown.released() => break,
                 Some(command) = commands.recv() => self.obey(command),
-                (attempt, report) = next_report(&mut self.running) => {
-                    shutdown.unless_released(self.take(attempt, report)).await;
+                (attempt, key, report) = next_report(&mut self.running) => {
+                    let taken = shutdown.unless_released(self.take(attempt, key, report));
+                    taken.await.unwrap_or(Input::Tick)
                 }
-                () = until(deadline) => {}
-            }
+                () = until(self.schedule.next_deadline()) => Input::Tick,
+            };
         }
-        if self.schedule.is_live() {
-            // So that the cache file says how fresh its flags really were.
-            let _ = self.ledger.confirm();
-        }
+        // So that the cache file says how fresh its flags really were.
+        self.schedule.handle(Instant::now(), Input::Closed);
+        self.tell_currency();
     }
 
-    /// Brings the schedule, the running attempt and the status up to `now`.
-    fn settle(&mut self, now: Instant) -> Option<Instant> {
-        self.schedule.advance(now);
-        self.health.publish(&mut self.schedule, now);
+    /// Makes the running attempt, the dataset and the status agree with the schedule.
+    fn carry_out(&mut self) {
+        self.tell_currency();
+        let incidents = self.schedule.take_incidents();
+        self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
         if self.running.as_ref().map(|running| running.id) != wanted {
             self.running = None;
-            self.health.transfer_dropped();
             self.running = wanted.map(|attempt| self.start(attempt));
         }
         if !self.schedule.is_in_round() {
@@ -116,114 +112,131 @@ impl Driver {
                 let _ = answer.send(has_succeeded);
             }
         }
-        self.schedule.next_deadline(now)
+    }
+
+    fn tell_currency(&mut self) {
+        if let Some(currency) = self
+            .schedule
+            .currency()
+            .filter(|new| Some(*new) != self.currency)
+        {
+            self.currency = Some(currency);
+            self.dataset.set_freshness(self.freshness(currency));
+        }
+    }
+
+    fn freshness(&self, currency: Currency) -> Freshness {
+        match currency {
+            Currency::Live => Freshness::Live,
+            Currency::AsOf(time) => Freshness::as_of(self.dataset.clock().moment().back_to(time)),
+        }
     }
 
     fn start(&self, id: AttemptId) -> Running {
+        let (spec, key) = (self.schedule.spec(id), self.dataset.key());
         Running::start(id, self.sources[id.slot].clone(), |reports| Attempt {
             reports,
-            basis: self.ledger.basis(),
-            key: self.ledger.key(),
+            basis: self.dataset.basis_for(&spec.supplier, &key),
+            key,
             response_timeout: self.schedule.response_timeout(id),
-            retrier: self.schedule.spec(id).retrier.clone(),
+            retrier: spec.retrier.clone(),
         })
     }
 
-    fn obey(&mut self, command: Command) {
-        let now = Instant::now();
+    fn obey(&mut self, command: Command) -> Input {
         match command {
-            Command::RetryNow => self.schedule.retry_now(now),
-            Command::ChangeKey(key) => {
-                self.ledger.change_key(SdkKey::clone(&key.load()));
-                self.schedule.key_changed(now);
+            Command::RetryNow => Input::RetryNow,
+            Command::KeyChanged => {
                 self.round_has_succeeded = false;
-                self.health.note(News::KeyChanged);
+                Input::KeyChanged
             }
             Command::Refresh(answer) => {
-                self.schedule.refresh(now);
                 self.refreshes.push(answer);
+                Input::Refresh
             }
         }
     }
 
-    async fn take(&mut self, attempt: AttemptId, report: Report) {
-        if let Err(error) = self.apply(attempt, report).await {
-            self.ledger
-                .note_failure(&error, self.schedule.spec(attempt).kind);
-            self.schedule.ended(Instant::now(), Err(error));
-        }
+    async fn take(&mut self, attempt: AttemptId, key: SdkKey, report: Report) -> Input {
+        let from = self.schedule.spec(attempt).supplier.clone();
+        self.apply(report, &from, &key)
+            .await
+            .unwrap_or_else(|error| {
+                if error.kind() == SourceErrorKind::InvalidData {
+                    self.dataset.note_invalid_transfer(&from, &key);
+                }
+                Input::Ended(Err(error))
+            })
     }
 
     /// An error ends the attempt.
-    async fn apply(&mut self, attempt: AttemptId, report: Report) -> Result<(), SourceError> {
-        let now = Instant::now();
-        match report {
-            Report::Progress => {
-                self.schedule.progressed(now, Duration::ZERO);
-                self.health.transfer_progressed(now);
-            }
-            Report::NoTransfer => self.drop_transfer(),
-            Report::Pause(pause) => self.schedule.paused(now, pause),
-            Report::Patch { changes, version } if !self.ledger.is_newer(&changes, version) => {
-                self.drop_transfer()
+    async fn apply(
+        &mut self,
+        report: Report,
+        from: &Supplier,
+        key: &SdkKey,
+    ) -> Result<Input, SourceError> {
+        Ok(match report {
+            Report::Progress(bytes) => Input::Received(bytes),
+            Report::NoTransfer => Input::NoTransfer,
+            Report::Pause(pause) => Input::Paused(pause),
+            Report::Directive(ttl) => Input::Directed(ttl),
+            Report::Ended(result) => result.map(|()| Input::Ended(Ok(())))?,
+            Report::Patch { changes, version } if !self.dataset.is_newer(&changes, version) => {
+                Input::NoTransfer
             }
             Report::Data(changes) | Report::Patch { changes, .. } => {
-                self.commit(attempt, changes).await?
+                self.commit(changes, from, key).await?
             }
             Report::Current => {
-                self.ledger.confirm()?;
-                self.succeeded(Success::Conclusive, News::Confirmed);
+                let currency = self.schedule.currency_of_success(Instant::now());
+                self.dataset.confirm(from, key, self.freshness(currency))?;
+                self.succeeded(from, currency, Success::Conclusive)
             }
-            Report::Validator(validator) => self.ledger.set_validator(validator),
+            Report::Validator(validator) => {
+                self.dataset.set_validator(validator);
+                Input::Tick
+            }
             Report::Environment(id) => {
-                let key = self.ledger.key();
-                if key.environment_id().as_deref() != Some(&id) {
-                    key.set_environment_id(&id);
-                    (self.on_environment)(&id);
-                }
+                key.set_environment_id(&id);
+                self.sink.environment_id(&id);
+                Input::Tick
             }
-            Report::Directive(ttl) => self.schedule.directed(now, ttl),
-            Report::Ended(result) => {
-                result?;
-                self.schedule.ended(now, Ok(()));
-            }
-        }
-        Ok(())
+        })
     }
 
-    fn drop_transfer(&mut self) {
-        self.schedule.transfer_dropped();
-        self.health.transfer_dropped();
-    }
-
-    async fn commit(&mut self, attempt: AttemptId, changes: ChangeSet) -> Result<(), SourceError> {
+    async fn commit(
+        &mut self,
+        changes: ChangeSet,
+        from: &Supplier,
+        key: &SdkKey,
+    ) -> Result<Input, SourceError> {
         let success = match changes.selector {
             Some(_) => Success::Conclusive,
             None => Success::Provisional,
         };
-        let spec = self.schedule.spec(attempt);
-        let source = Arc::clone(&spec.name);
-        self.ledger.commit(changes, spec.kind).await?;
-        self.succeeded(
-            success,
-            News::Committed {
-                source,
-                undecodable: self.ledger.undecodable(),
-            },
-        );
-        Ok(())
+        let currency = self.schedule.currency_of_success(Instant::now());
+        let (dataset, supplier, key) = (Arc::clone(&self.dataset), from.clone(), key.clone());
+        let bytes = changes.byte_size();
+        let draft = compute(bytes, move || dataset.draft(changes, &supplier, &key)).await?;
+        Ok(match self.dataset.commit(draft, self.freshness(currency)) {
+            true => self.succeeded(from, currency, success),
+            false => Input::LastResortsOutranked,
+        })
     }
 
-    fn succeeded(&mut self, success: Success, news: News) {
-        self.schedule.succeeded(Instant::now(), success);
-        self.health.note(news);
-        self.round_has_succeeded = true;
+    fn succeeded(&mut self, from: &Supplier, currency: Currency, success: Success) -> Input {
+        if !from.is_last_resort() {
+            (self.currency, self.round_has_succeeded) = (Some(currency), true);
+        }
+        Input::Succeeded(success)
     }
 }
 
-async fn next_report(running: &mut Option<Running>) -> (AttemptId, Report) {
-    match running {
-        Some(running) => (running.id, running.next_report().await),
-        None => pending().await,
-    }
+async fn next_report(running: &mut Option<Running>) -> (AttemptId, SdkKey, Report) {
+    let Some(running) = running else {
+        return pending().await;
+    };
+    let report = running.next_report().await;
+    (running.id, running.key.clone(), report)
 }

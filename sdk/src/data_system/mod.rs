@@ -1,15 +1,17 @@
-//! Keeping flags current: which source runs when, what it may commit, and what the status says.
+//! Keeping flags current: which source runs when, and carrying what it brings to the dataset.
 
+mod activity;
+mod declared;
 mod driver;
-mod health;
-mod ledger;
+mod roster;
 mod running;
 mod schedule;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::driver::{Command, Driver};
-pub(crate) use self::ledger::Ledger;
+pub use self::activity::SourceState;
+pub(crate) use self::activity::{Activity, Incident, Outlook, Plan, SourcePlan};
+pub(crate) use self::driver::{ActivitySink, Command, Driver};
+pub(crate) use self::roster::Roster;
 pub use self::settings::DataSystem;
-pub(crate) use self::settings::Sources;

@@ -9,12 +9,15 @@ use super::schedule::AttemptId;
 use crate::callback::Callback;
 use crate::contain;
 use crate::logging;
+use crate::sdk_key::SdkKey;
 use crate::sources::{Attempt, DynSource, Report, SourceError};
 
 /// The attempt's future is polled here and not spawned, so dropping this stops the source at
 /// once, and two sources can never overlap.
 pub(super) struct Running {
     pub(super) id: AttemptId,
+    /// The key that it asks with, which the application may have changed since.
+    pub(super) key: SdkKey,
     future: Fuse<BoxFuture<'static, ()>>,
     reports: mpsc::Receiver<Report>,
 }
@@ -25,9 +28,10 @@ impl Running {
         source: Callback<dyn DynSource>,
         attempt: impl FnOnce(mpsc::Sender<Report>) -> Attempt,
     ) -> Self {
-        // With room for one report, a source cannot run ahead of the store.
+        // With room for one report, a source cannot run ahead of the dataset.
         let (sender, reports) = mpsc::channel(1);
         let attempt = attempt(sender);
+        let key = attempt.key.clone();
         let future = async move {
             let result = contain::future(async { source.run_boxed(&attempt).await }).await;
             let result = result.unwrap_or_else(|panic| Err(SourceError::terminal(panic)));
@@ -35,6 +39,7 @@ impl Running {
         };
         Self {
             id,
+            key,
             future: future.boxed().fuse(),
             reports,
         }

@@ -7,8 +7,7 @@ use std::task::{Context, Poll, Waker};
 use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 
-use super::Snapshot;
-use crate::model::Key;
+use crate::model::{Key, Snapshot};
 
 /// How many unread notices a listener may gather before those of deleted flags are let go.
 const SPARE_NOTICES: usize = 10_000;
@@ -69,6 +68,10 @@ impl Listeners {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().topics.is_empty()
+    }
+
     /// Tells listeners that these flags may evaluate differently on `snapshot`.
     pub(crate) fn notify(&self, flags: Vec<Key>, snapshot: &Snapshot) {
         let registry = self.0.lock();
@@ -118,7 +121,7 @@ impl Inbox {
         self.waker.take()
     }
 
-    /// Keys of flags that exist are bounded by the store. Only those that came and went are not.
+    /// Keys of flags that exist are bounded by the flags. Only those that came and went are not.
     fn prune(&mut self, snapshot: &Snapshot) {
         self.pruned_to = self.pruned_to.min(self.queue.len());
         if self.queue.len() > 2 * self.pruned_to + SPARE_NOTICES {

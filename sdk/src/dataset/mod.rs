@@ -1,135 +1,251 @@
-//! The flags in memory: immutable snapshots, swapped atomically.
+//! Which flags are served, where they came from and how fresh they are.
 //!
-//! Readers never wait. An update costs what it changes, since each snapshot shares the rest with
-//! the one before.
+//! Sources, the cache file and a store all offer their flags here, and [`contenders`] decides among
+//! them. One swap then publishes the flags together with their label, so readers never wait and
+//! never see one without the other.
 
+mod contenders;
+mod feed;
+mod freshness;
+mod label;
 mod listeners;
+mod offers;
 mod overrides;
+mod supplier;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::task::Waker;
 
 use arc_swap::{ArcSwap, Guard};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
+use self::contenders::{Contenders, Holding};
+pub(crate) use self::feed::Audience;
+use self::feed::Feed;
+pub use self::feed::Updates;
+pub(crate) use self::freshness::Freshness;
+pub(crate) use self::label::{Basis, Label, Validator};
+pub use self::label::{Origin, Undecodable};
+use self::listeners::Listeners;
+pub(crate) use self::listeners::Subscription;
+pub(crate) use self::overrides::Layer;
+use self::overrides::Overrides;
+pub(crate) use self::supplier::{Family, Rank, Supplier};
+use self::update::Touched;
+pub use self::update::{FlagSet, RawItem, Update};
 use crate::logging;
-use crate::model::Key;
-use crate::model::{ChangeSet, ItemKind};
-use crate::model::{Contents, Retire, Retired, Snapshot, apply};
-pub(crate) use listeners::{Listeners, Subscription};
-pub(crate) use overrides::Layer;
-use overrides::Overrides;
+use crate::model::{ChangeSet, Contents, ItemKind, Key, Retire, Snapshot};
+use crate::runtime::{Clock, Moment};
+use crate::sdk_key::SdkKey;
 
-pub(crate) struct Store {
-    current: ArcSwap<Snapshot>,
+pub(crate) struct Dataset {
+    served: ArcSwap<Served>,
+    /// Whoever publishes takes turns by this lock. Readers do not touch it.
+    guarded: Mutex<Guarded>,
     listeners: Listeners,
     retire: Retire,
-    /// Also makes a commit and an edit of the overrides take turns.
-    overrides: Mutex<Overrides>,
+    key: Arc<ArcSwap<SdkKey>>,
+    clock: Clock,
+    started: Moment,
 }
 
-/// A compiled update, ready to be committed. Dropping it instead changes nothing.
-#[derive(Debug)]
-#[must_use]
-pub(crate) struct Prepared {
-    snapshot: Snapshot,
-    affected: Vec<Key>,
+struct Guarded {
+    contenders: Contenders,
+    overrides: Overrides,
+    feed: Feed,
+    revisions: u64,
+    invalid_transfers: u32,
 }
 
-impl Store {
-    /// `retire` gets each snapshot's contents from whichever thread lets go of it last, so that it
-    /// can have them freed elsewhere. It must not block.
-    pub(crate) fn new(retire: impl Fn(Retired) + Send + Sync + 'static) -> Self {
-        let empty = Snapshot {
-            contents: Contents::default(),
-            overrides: None,
+/// The flags that readers get, and what is known of them.
+#[derive(Clone, Debug)]
+pub(crate) struct Served {
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) label: Label,
+    /// The same for as long as the contents are.
+    pub(crate) revision: u64,
+}
+
+impl Deref for Served {
+    type Target = Snapshot;
+
+    #[inline]
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl Served {
+    /// Other contents in place of these, under the same overrides.
+    pub(crate) fn with_contents(&self, contents: Contents) -> Arc<Self> {
+        let snapshot = Snapshot {
+            contents,
+            overrides: self.overrides.clone(),
             retire: None,
         };
+        Arc::new(Self {
+            snapshot: Arc::new(snapshot),
+            ..self.clone()
+        })
+    }
+}
+
+impl Dataset {
+    pub(crate) fn new(key: Arc<ArcSwap<SdkKey>>, clock: Clock, retire: Retire) -> Self {
+        let started = clock.moment();
+        let nothing = Holding {
+            contents: Contents::default(),
+            label: Label::of_nothing(SdkKey::clone(&key.load()), started),
+            revision: 0,
+        };
         Self {
-            current: ArcSwap::from_pointee(empty),
+            served: ArcSwap::from_pointee(Served {
+                snapshot: Arc::default(),
+                label: nothing.label.clone(),
+                revision: 0,
+            }),
+            guarded: Mutex::new(Guarded {
+                contenders: Contenders {
+                    own: nothing,
+                    stored: None,
+                },
+                overrides: Overrides::default(),
+                feed: Feed::default(),
+                revisions: 0,
+                invalid_transfers: 0,
+            }),
             listeners: Listeners::default(),
-            retire: Arc::new(retire),
-            overrides: Mutex::default(),
+            retire,
+            key,
+            clock,
+            started,
         }
     }
 
-    /// Borrows the current snapshot for a moment, without writing to shared memory.
+    /// A dataset with no key and no background work.
+    pub(crate) fn detached() -> Self {
+        let key = Arc::new(ArcSwap::from_pointee(SdkKey::none()));
+        Self::new(key, Clock::default(), Arc::new(drop))
+    }
+
+    /// Borrows what is served for a moment, without writing to shared memory.
     #[inline]
-    pub(crate) fn load(&self) -> Guard<Arc<Snapshot>> {
-        self.current.load()
+    pub(crate) fn load(&self) -> Guard<Arc<Served>> {
+        self.served.load()
     }
 
-    /// Returns the current snapshot, to keep.
-    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
-        self.current.load_full()
+    /// Returns what is served, to keep.
+    pub(crate) fn current(&self) -> Arc<Served> {
+        self.served.load_full()
     }
 
-    /// Does all the work of an update, on top of the current snapshot.
-    ///
-    /// There is one writer: nothing else may be committed between this and its own commit.
-    pub(crate) fn prepare(&self, changes: &ChangeSet) -> Prepared {
-        let (contents, affected) = apply(&self.snapshot().contents, changes);
-        Prepared {
-            snapshot: self.snapshot_of(contents),
-            affected,
-        }
+    /// The SDK key now in force.
+    pub(crate) fn key(&self) -> SdkKey {
+        SdkKey::clone(&self.key.load())
     }
 
-    /// Shows an update to readers, and then tells listeners.
-    pub(crate) fn commit(
-        &self,
-        Prepared {
-            mut snapshot,
-            affected,
-        }: Prepared,
-    ) {
-        let turn = self.overrides.lock();
-        snapshot.overrides.clone_from(&self.load().overrides);
-        let snapshot = Arc::new(snapshot);
-        self.current.store(Arc::clone(&snapshot));
-        drop(turn);
-        self.listeners.notify(affected, &snapshot);
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Follows one flag, or with `None` every flag.
+    pub(crate) fn listen(&self, flag: Option<Key>) -> Subscription {
+        self.listeners.subscribe(flag)
+    }
+
+    pub(crate) fn subscribe(&self, audience: Audience) -> Updates {
+        let mut guarded = self.guarded.lock();
+        let served = Some(self.current()).filter(|served| served.has_data());
+        let first = served.map(|served| Update {
+            touched: None,
+            snapshot: FlagSet(served),
+        });
+        guarded.feed.subscribe(audience, first)
+    }
+
+    /// Whether the application wants to hear of changes.
+    pub(crate) fn is_followed(&self) -> bool {
+        !self.listeners.is_empty() || self.guarded.lock().feed.has_application()
+    }
+
+    /// Ends the streams of changes. Flags can still be read.
+    pub(crate) fn close(&self) {
+        let wakers = self.guarded.lock().feed.close();
+        wakers.into_iter().for_each(Waker::wake);
+        self.listeners.close();
     }
 
     /// Changes one layer of overrides. Any thread may, at any time.
     pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
-        let mut overrides = self.overrides.lock();
-        let keys = overrides.edit(layer, changes);
+        let mut guarded = self.guarded.lock();
+        let keys = guarded.overrides.edit(layer, changes);
         if keys.is_empty() {
             return;
         }
-        let mut snapshot = self.snapshot_of(self.load().contents.clone());
-        snapshot.overrides = overrides.table();
-        let snapshot = Arc::new(snapshot);
-        self.current.store(Arc::clone(&snapshot));
-        drop(overrides);
+        let mut served = Served::clone(&self.load());
+        Arc::make_mut(&mut served.snapshot).overrides = guarded.overrides.table();
+        let snapshot = Arc::clone(&served.snapshot);
+        self.served.store(Arc::new(served));
+        drop(guarded);
 
         let flags: Vec<_> = keys.iter().map(Key::as_str).collect();
         logging::warn!(?flags, "local overrides have changed");
         let changed: Vec<_> = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
-        self.listeners.notify(
-            snapshot.contents.dependents.affected_flags(&changed),
-            &snapshot,
-        );
+        self.notify(&changed, &snapshot);
     }
 
-    fn snapshot_of(&self, contents: Contents) -> Snapshot {
-        Snapshot {
-            contents,
-            overrides: None,
-            retire: Some(Arc::clone(&self.retire)),
+    /// Shows readers the holding that ranks highest, and then tells whoever follows it.
+    ///
+    /// `touched` is what a delta that has just been kept names.
+    fn publish(&self, guarded: MutexGuard<'_, Guarded>, touched: Option<Touched>) {
+        let (before, holding) = (self.current(), guarded.contenders.served());
+        let has_new_contents = holding.revision != before.revision;
+        let snapshot = match has_new_contents {
+            true => Arc::new(Snapshot {
+                contents: holding.contents.clone(),
+                overrides: before.overrides.clone(),
+                retire: Some(Arc::clone(&self.retire)),
+            }),
+            false => Arc::clone(&before.snapshot),
+        };
+        let after = Arc::new(Served {
+            snapshot,
+            label: holding.label.clone(),
+            revision: holding.revision,
+        });
+        self.served.store(Arc::clone(&after));
+
+        let is_same_rank = after.label.rank == before.label.rank;
+        let update = |touched: Option<Touched>| Update {
+            touched: touched.filter(|_| is_same_rank).map(Arc::new),
+            snapshot: FlagSet(Arc::clone(&after)),
+        };
+        let wakers = match (after.has_data(), is_same_rank && !has_new_contents) {
+            (false, _) => Vec::new(),
+            (true, true) => guarded.feed.post_label(&update(Some(Touched::new()))),
+            (true, false) => guarded.feed.post(&update(touched)),
+        };
+        drop(guarded);
+
+        wakers.into_iter().for_each(Waker::wake);
+        if has_new_contents && !self.listeners.is_empty() {
+            self.notify(&before.contents.differences(&after.contents), &after);
         }
     }
 
-    pub(crate) fn listeners(&self) -> &Listeners {
-        &self.listeners
+    fn notify(&self, changed: &[(ItemKind, Key)], snapshot: &Snapshot) {
+        let affected = snapshot.contents.affected_flags(changed);
+        self.listeners.notify(affected, snapshot);
     }
 }
 
-impl fmt::Debug for Store {
+impl fmt::Debug for Dataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Store").field(&**self.load()).finish()
+        f.debug_tuple("Dataset").field(&self.load().label).finish()
     }
 }

@@ -27,10 +27,8 @@ impl Overrides {
             let id = (layer, change.key.clone());
             match &change.effect {
                 Effect::Put(json) => {
-                    let unchanged = before
-                        .get(&id)
-                        .filter(|held| held.was_compiled_from(json.get()));
-                    let compile = || Arc::new(Entry::compile(&change.key, json.get()));
+                    let unchanged = before.get(&id).filter(|held| held.json == *json);
+                    let compile = || Arc::new(Entry::compile(&change.key, json));
                     self.0
                         .insert(id, unchanged.map_or_else(compile, Arc::clone))
                 }

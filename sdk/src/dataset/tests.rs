@@ -9,20 +9,28 @@ use super::*;
 use crate::client::read::fixtures::{apply, flag, in_segments, matching, needing};
 use crate::model::ItemKind::{Flag, Segment};
 
-fn store_of(data: &Value) -> Store {
-    let store = Store::new(drop);
-    apply(&store, ChangeSet::full(), data);
-    store
+fn commit(dataset: &Dataset, set: ChangeSet) {
+    apply(dataset, set, &json!({}));
 }
 
-fn put(store: &Store, data: Value) {
-    apply(store, ChangeSet::partial(), &data);
+fn version_of(snapshot: &Snapshot, kind: ItemKind, key: &str) -> Option<u64> {
+    Some(snapshot.contents.text_of(kind, key)?.version)
 }
 
-fn delete(store: &Store, key: &str) {
+fn dataset_of(data: &Value) -> Dataset {
+    let dataset = Dataset::detached();
+    apply(&dataset, ChangeSet::full(), data);
+    dataset
+}
+
+fn put(dataset: &Dataset, data: Value) {
+    apply(dataset, ChangeSet::partial(), &data);
+}
+
+fn delete(dataset: &Dataset, key: &str) {
     let mut set = ChangeSet::partial();
     set.delete(Flag, key, 1);
-    store.commit(store.prepare(&set));
+    commit(dataset, set);
 }
 
 /// The unread notices, sorted.
@@ -38,15 +46,15 @@ fn notices(subscription: &Subscription) -> Vec<String> {
 
 #[test]
 fn only_a_committed_full_set_is_data() {
-    let store = Store::new(drop);
-    let listener = store.listeners().subscribe(None);
+    let dataset = Dataset::detached();
+    let listener = dataset.listen(None);
     let data = json!({"flags": {"a": flag(json!({}))}});
-    put(&store, data.clone());
-    drop(store.prepare(&ChangeSet::full()));
-    assert!(!store.load().has_data());
-    notices(&listener);
-    apply(&store, ChangeSet::full(), &data);
-    assert!(store.load().has_data());
+    let (from, key) = (Supplier::live("test", Family::Fdv2), dataset.key());
+    assert!(dataset.draft(ChangeSet::partial(), &from, &key).is_err());
+    drop(dataset.draft(ChangeSet::full(), &from, &key).unwrap());
+    assert!(!dataset.load().has_data());
+    apply(&dataset, ChangeSet::full(), &data);
+    assert!(dataset.load().has_data());
     assert_eq!(
         notices(&listener),
         ["a"],
@@ -56,56 +64,60 @@ fn only_a_committed_full_set_is_data() {
 
 #[test]
 fn changes_apply_in_order_and_leave_older_snapshots_alone() {
-    let store = store_of(&json!({"flags": {"a": {"version": 5}, "b": {"version": 5}}}));
-    let before = store.snapshot();
+    let dataset = dataset_of(&json!({"flags": {"a": {"version": 5}, "b": {"version": 5}}}));
+    let before = dataset.current();
     let mut set = ChangeSet::partial();
     set.delete(Flag, "a", 6);
     set.put(Flag, "a", &json!({"version": 2}));
     set.delete(Flag, "b", 6);
     set.put(Flag, "c", &json!({"version": 7, "deleted": true}));
-    store.commit(store.prepare(&set));
+    commit(&dataset, set);
 
-    let versions = |snapshot: &Snapshot| ["a", "b", "c"].map(|key| snapshot.version_of(Flag, key));
+    let versions = |snapshot: &Snapshot| ["a", "b", "c"].map(|key| version_of(snapshot, Flag, key));
     assert_eq!(versions(&before), [Some(5), Some(5), None]);
-    assert_eq!(versions(&store.load()), [Some(2), None, Some(7)]);
-    assert_eq!(store.load().version_of(Segment, "a"), None);
-    assert_eq!(store.load().flags().count(), 1);
+    assert_eq!(versions(&dataset.load()), [Some(2), None, Some(7)]);
+    assert_eq!(version_of(&dataset.load(), Segment, "a"), None);
+    assert_eq!(dataset.load().flags().count(), 1);
 }
 
 #[test]
 fn a_first_set_that_is_compiled_on_several_threads_still_applies_in_order() {
-    let (store, padding) = (Store::new(drop), " ".repeat(1000));
+    let (dataset, padding) = (Dataset::detached(), " ".repeat(1000));
     let mut set = ChangeSet::full();
     for version in 0..2000 {
         let item = json!({"version": version, "salt": padding});
         set.put(Flag, (version % 100).to_string(), &item);
     }
     set.delete(Flag, "0", 2000);
-    store.commit(store.prepare(&set));
-    let versions = (0..100).map(|key| store.load().version_of(Flag, &key.to_string()));
+    commit(&dataset, set);
+    let versions = (0..100).map(|key| version_of(&dataset.load(), Flag, &key.to_string()));
     assert!(versions.eq([None].into_iter().chain((1901..2000).map(Some))));
 }
 
 #[test]
 fn unchanged_text_keeps_its_compiled_flag() {
     let data = json!({"flags": {"a": flag(json!({}))}});
-    let store = store_of(&data);
-    let before = store.snapshot();
-    apply(&store, ChangeSet::full(), &data);
+    let dataset = dataset_of(&data);
+    let before = dataset.current();
+    apply(&dataset, ChangeSet::full(), &data);
     assert!(Arc::ptr_eq(
         before.find_flag("a").unwrap(),
-        store.load().find_flag("a").unwrap()
+        dataset.load().find_flag("a").unwrap()
     ));
 }
 
 #[test]
 fn the_last_reader_hands_old_data_over_instead_of_freeing_it() {
     let (retire, retired) = mpsc::channel();
-    let store = Store::new(move |contents| drop(retire.send(contents)));
-    apply(&store, ChangeSet::full(), &json!({"flags": {"a": {}}}));
-    let reader = store.load();
+    let dataset = Dataset::new(
+        Arc::new(ArcSwap::from_pointee(SdkKey::none())),
+        Clock::default(),
+        Arc::new(move |contents| drop(retire.send(contents))),
+    );
+    apply(&dataset, ChangeSet::full(), &json!({"flags": {"a": {}}}));
+    let reader = dataset.current();
     let old_flag = Arc::downgrade(reader.find_flag("a").unwrap());
-    apply(&store, ChangeSet::full(), &json!({}));
+    apply(&dataset, ChangeSet::full(), &json!({}));
     assert!(retired.try_recv().is_err());
 
     drop(reader);
@@ -140,21 +152,21 @@ fn an_undecodable_item_is_logged_once_and_listed_until_it_is_fixed() {
     let _logging = tracing::subscriber::set_default(subscriber);
 
     let data = json!({"flags": {"good": {}}, "segments": {"bad\n": {"rules": 1}}});
-    let store = store_of(&data);
-    apply(&store, ChangeSet::full(), &data);
-    let snapshot = store.snapshot();
-    let listed: Vec<_> = snapshot.undecodable().collect();
+    let dataset = dataset_of(&data);
+    apply(&dataset, ChangeSet::full(), &data);
+    let snapshot = dataset.current();
+    let listed: Vec<_> = snapshot.contents.undecodable().collect();
     assert!(matches!(listed[..], [(Segment, "bad\n", cause)] if cause.contains("invalid type")));
     assert!(snapshot.find_flag("good").is_some());
     assert_eq!(String::from_utf8_lossy(&log.0.lock()).lines().count(), 1);
 
-    put(&store, json!({"segments": {"bad\n": {}}}));
-    assert_eq!(store.load().undecodable().count(), 0);
+    put(&dataset, json!({"segments": {"bad\n": {}}}));
+    assert_eq!(dataset.load().contents.undecodable().count(), 0);
 }
 
 #[test]
 fn a_change_reaches_everything_that_depends_on_it() {
-    let store = store_of(&json!({
+    let dataset = dataset_of(&json!({
         "flags": {
             "uses": matching(in_segments(&["outer"])),
             "loop1": needing(&["uses", "loop2"]),
@@ -163,39 +175,39 @@ fn a_change_reaches_everything_that_depends_on_it() {
         },
         "segments": {"outer": {"rules": [{"clauses": [in_segments(&["inner"])]}]}},
     }));
-    let all = store.listeners().subscribe(None);
-    let one = store.listeners().subscribe(Some(Key::new("loop2")));
-    put(&store, json!({"segments": {"inner": {}}}));
+    let all = dataset.listen(None);
+    let one = dataset.listen(Some(Key::new("loop2")));
+    put(&dataset, json!({"segments": {"inner": {}}}));
     assert_eq!(notices(&all), ["loop1", "loop2", "uses"]);
     assert_eq!(notices(&one), ["loop2"]);
 
-    put(&store, json!({"flags": {"loop1": needing(&[])}}));
+    put(&dataset, json!({"flags": {"loop1": needing(&[])}}));
     assert_eq!(notices(&all), ["loop1", "loop2"]);
-    put(&store, json!({"segments": {"inner": {"version": 2}}}));
+    put(&dataset, json!({"segments": {"inner": {"version": 2}}}));
     assert_eq!(notices(&all), ["uses"]);
 }
 
 #[test]
 fn a_full_set_reports_what_differs_by_version_or_content() {
-    let store = store_of(
+    let dataset = dataset_of(
         &json!({"flags": {"same": {}, "edited": {}, "lowered": {"version": 2}, "gone": {}}}),
     );
-    let listener = store.listeners().subscribe(None);
+    let listener = dataset.listen(None);
     let flags = json!({"same": {}, "edited": {"on": true}, "lowered": {"version": 1}, "new": {}, "dead": {"deleted": true}});
-    apply(&store, ChangeSet::full(), &json!({"flags": flags}));
-    delete(&store, "never-there");
+    apply(&dataset, ChangeSet::full(), &json!({"flags": flags}));
+    delete(&dataset, "never-there");
     assert_eq!(notices(&listener), ["edited", "gone", "lowered", "new"]);
 }
 
 #[test]
 fn a_listener_that_never_reads_stays_bounded_and_still_hears_of_what_exists() {
-    let store = store_of(&json!({}));
-    let listener = store.listeners().subscribe(None);
-    put(&store, json!({"flags": {"kept": {}}}));
+    let dataset = dataset_of(&json!({}));
+    let listener = dataset.listen(None);
+    put(&dataset, json!({"flags": {"kept": {}}}));
     for n in 0..30_000 {
         let key = format!("temporary-{n}");
-        put(&store, json!({"flags": {&key: {}}}));
-        delete(&store, &key);
+        put(&dataset, json!({"flags": {&key: {}}}));
+        delete(&dataset, &key);
     }
     let heard = notices(&listener);
     assert!(
@@ -207,30 +219,29 @@ fn a_listener_that_never_reads_stays_bounded_and_still_hears_of_what_exists() {
 
 #[test]
 fn a_dropped_listener_leaves_nothing_behind() {
-    let store = Store::new(drop);
-    let churn =
-        || (0..100).for_each(|n| drop(store.listeners().subscribe(Some(Key::new(&n.to_string())))));
+    let dataset = Dataset::detached();
+    let churn = || (0..100).for_each(|n| drop(dataset.listen(Some(Key::new(&n.to_string())))));
     churn();
     assert_eq!(allocation_counter::measure(churn).bytes_current, 0);
 }
 
 #[test]
-fn a_one_flag_update_allocates_about_the_same_in_a_large_store() {
+fn a_one_flag_update_allocates_about_the_same_in_a_large_set() {
     let bytes_per_update = |flags: usize| {
         let clause = json!({"op": "segmentMatch", "values": ["everyone"]});
         let in_segment = json!({"rules": [{"clauses": [clause]}]});
         let text = serde_json::value::to_raw_value(&in_segment).unwrap();
-        let store = Store::new(drop);
+        let dataset = Dataset::detached();
         let mut set = ChangeSet::full();
         (0..flags).for_each(|n| set.put_raw(Flag, n.to_string(), text.clone()));
-        store.commit(store.prepare(&set));
-        let _listener = store.listeners().subscribe(None);
+        commit(&dataset, set);
+        let _listener = dataset.listen(None);
         let mut edited = in_segment;
         edited["version"] = json!(2);
         let updates = (0..200).map(|n| {
             let mut set = ChangeSet::partial();
             set.put(Flag, n.to_string(), &edited);
-            allocation_counter::measure(|| store.commit(store.prepare(&set))).bytes_total
+            allocation_counter::measure(|| commit(&dataset, set)).bytes_total
         });
         updates.sum::<u64>() / 200
     };

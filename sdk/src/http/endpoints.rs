@@ -159,6 +159,13 @@ impl Endpoints {
         Ok(url)
     }
 
+    /// The client's URL for a service, if the application gave one.
+    pub(crate) fn given(&self, service: Service) -> Option<&UrlSetting> {
+        self.by_service[service as usize]
+            .as_ref()
+            .or(self.base.as_ref())
+    }
+
     /// Notes a source whose URLs are wholly its own.
     pub(crate) fn note_own_url(&mut self, url: &Url) {
         self.any_own_url = true;

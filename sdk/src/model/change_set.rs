@@ -1,4 +1,4 @@
-//! What a source hands to the store: flags and segments, still as JSON.
+//! What a source delivers: flags and segments, still as JSON.
 
 use std::fmt;
 
@@ -45,7 +45,7 @@ pub(crate) struct Change {
 #[derive(Clone, Debug)]
 pub(crate) enum Effect {
     /// Stores the item. One with `"deleted": true` stays as a tombstone that keeps its version.
-    Put(Box<RawValue>),
+    Put(Box<str>),
     /// Removes the item and leaves nothing in memory. The version is for persistent stores.
     Delete { version: u64 },
 }
@@ -85,6 +85,11 @@ impl ChangeSet {
 
     /// Like [`put`](Self::put), for an item that is already JSON text.
     pub fn put_raw(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<RawValue>) {
+        self.put_text(kind, key, item.into());
+    }
+
+    /// Text that is no JSON makes an undecodable item.
+    pub(crate) fn put_text(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<str>) {
         self.changes.push(Change {
             kind,
             key: key.into(),
@@ -101,7 +106,8 @@ impl ChangeSet {
         });
     }
 
-    /// Names the data that this set leaves the client holding, so that a source can resume from it.
+    /// Names the data that this set leaves the client holding, so that the source can resume from
+    /// it. No other source is given the name.
     ///
     /// A set without a selector clears the one held.
     pub fn set_selector(&mut self, selector: impl Into<String>) {
@@ -111,7 +117,7 @@ impl ChangeSet {
     /// How much JSON there is to compile.
     pub(crate) fn byte_size(&self) -> usize {
         let size = |change: &Change| match &change.effect {
-            Effect::Put(json) => json.get().len(),
+            Effect::Put(json) => json.len(),
             Effect::Delete { .. } => change.key.len(),
         };
         self.changes.iter().map(size).sum()

@@ -1,11 +1,10 @@
-//! What the store holds under a key: a definition, a tombstone, or the reason there is neither.
+//! What is held under a key: the text as received, and what it compiled to.
 
 use std::error::Error;
 use std::sync::Arc;
 
 use super::wire::{Int, WireHeader};
 use super::{CompiledFlag, Key, Segment};
-use crate::context::hash_salted;
 use crate::model::ItemKind;
 
 /// A decoding error can quote a value of any length.
@@ -60,8 +59,8 @@ pub(crate) struct Entry<T> {
     pub(crate) key: Key,
     pub(crate) version: u64,
     pub(crate) body: Compiled<T>,
-    /// A hash of the JSON text, which is not kept.
-    digest: u64,
+    /// As received, for the cache file, a store and the feed of updates.
+    pub(crate) json: Box<str>,
 }
 
 #[derive(Debug)]
@@ -74,18 +73,22 @@ pub(crate) enum Compiled<T> {
 
 impl<T: Definition> Entry<T> {
     pub(crate) fn compile(key: &str, json: &str) -> Self {
+        Self::from_text(key, json.into())
+    }
+
+    pub(crate) fn from_text(key: &str, json: Box<str>) -> Self {
         // Serde would also take a list for a struct.
         let decoded = if json.trim_start().starts_with('{') {
-            T::decode(key, json)
+            T::decode(key, &json)
         } else {
             Err(format!("a {} must be a JSON object", T::KIND).into())
         };
-        let decoded = decoded.unwrap_or_else(|failure| Decoded::salvage(json, &failure));
+        let decoded = decoded.unwrap_or_else(|failure| Decoded::salvage(&json, &failure));
         Self {
             key: Key::new(key),
             version: decoded.version.map_or(0, Int::unsigned),
             body: decoded.body,
-            digest: digest(json),
+            json,
         }
     }
 
@@ -95,10 +98,6 @@ impl<T: Definition> Entry<T> {
 }
 
 impl<T> Entry<T> {
-    pub(crate) fn was_compiled_from(&self, json: &str) -> bool {
-        self.digest == digest(json)
-    }
-
     #[inline]
     pub(crate) fn live(&self) -> Option<&T> {
         match &self.body {
@@ -121,14 +120,32 @@ impl<T> Entry<T> {
     }
 }
 
+impl<T: Definition> Entry<T> {
+    pub(crate) fn text(&self) -> ItemText<'_> {
+        ItemText {
+            kind: T::KIND,
+            key: self.key.as_str(),
+            version: self.version,
+            json: &self.json,
+            is_deleted: self.is_deleted(),
+        }
+    }
+}
+
+/// An entry of either kind, without what it compiled to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ItemText<'a> {
+    pub(crate) kind: ItemKind,
+    pub(crate) key: &'a str,
+    pub(crate) version: u64,
+    pub(crate) json: &'a str,
+    pub(crate) is_deleted: bool,
+}
+
 impl<T> AsRef<Key> for Entry<T> {
     fn as_ref(&self) -> &Key {
         &self.key
     }
-}
-
-fn digest(json: &str) -> u64 {
-    hash_salted(json, json.len() as u64)
 }
 
 /// A compiled entry of either kind. Clones share it.
@@ -143,6 +160,13 @@ impl Item {
         match kind {
             ItemKind::Flag => Self::Flag(Arc::new(Entry::compile(key, json))),
             ItemKind::Segment => Self::Segment(Arc::new(Entry::compile(key, json))),
+        }
+    }
+
+    pub(crate) fn text(&self) -> ItemText<'_> {
+        match self {
+            Self::Flag(flag) => flag.text(),
+            Self::Segment(segment) => segment.text(),
         }
     }
 

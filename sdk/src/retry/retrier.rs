@@ -98,6 +98,11 @@ impl Retrier {
         self.policy.action(error, self.attempt_count()).0
     }
 
+    /// Goes on from the retry wait that `other` has reached, if that is the longer.
+    pub(crate) fn keep_up_with(&mut self, other: &Self) {
+        self.retries = self.retries.max(other.retries);
+    }
+
     pub(crate) fn succeeded(&mut self) {
         self.failures_in_a_row = 0;
     }

@@ -1,21 +1,22 @@
 //! Where the SDK's background work runs, and how callers wait for it.
 
+mod clock;
 mod latch;
+mod offload;
 mod wait;
 
 use std::io;
-use std::panic::resume_unwind;
 use std::thread;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::time::Instant;
 
+pub(crate) use self::clock::{Clock, Moment};
 pub(crate) use self::latch::Latch;
+#[cfg(test)]
+pub(crate) use self::offload::keep_work_on_this_thread;
+pub(crate) use self::offload::{blocking, compute};
 pub(crate) use self::wait::{block_on, until, within};
 use crate::error::ConfigError;
-
-/// Work on more bytes than this leaves the async threads.
-const HEAVY_BYTES: usize = 128 * 1024;
 
 /// A place to run one long task.
 #[derive(Debug)]
@@ -25,8 +26,12 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    /// A thread of the SDK's own, which no load on the application's runtime can hold up.
-    pub(crate) fn own_thread() -> Result<Self, ConfigError> {
+    /// The application's runtime, if it gives one. If not, a thread of the SDK's own, which no load
+    /// on the application can hold up.
+    pub(crate) fn on(runtime: Option<Handle>) -> Result<Self, ConfigError> {
+        if let Some(handle) = runtime {
+            return Ok(Self { handle, own: None });
+        }
         let runtime = Builder::new_current_thread()
             .enable_all()
             .thread_name("flagkeel")
@@ -38,16 +43,12 @@ impl Host {
         })
     }
 
-    pub(crate) fn borrowed(handle: Handle) -> Self {
-        Self { handle, own: None }
-    }
-
     pub(crate) fn handle(&self) -> &Handle {
         &self.handle
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        Clock(Some(self.handle.clone()))
+        Clock::of(self.handle.clone())
     }
 
     /// Runs `task`, and drops `last` when nothing that the task started runs any more.
@@ -96,41 +97,5 @@ impl Drop for OwnRuntime {
         if let Some(runtime) = self.0.take() {
             runtime.shutdown_background();
         }
-    }
-}
-
-/// The time as the background task sees it, from any thread. A test's runtime may have paused it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Clock(Option<Handle>);
-
-impl Clock {
-    pub(crate) fn now(&self) -> Instant {
-        let _entered = self.0.as_ref().map(Handle::enter);
-        Instant::now()
-    }
-}
-
-/// Runs `work`, which reads about `bytes` bytes, without stalling the runtime's other tasks.
-pub(crate) async fn compute<T>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T
-where
-    T: Send + 'static,
-{
-    if bytes < HEAVY_BYTES {
-        work()
-    } else {
-        blocking(work).await
-    }
-}
-
-/// Runs `work` on a thread that may block.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| error.try_into_panic())
-    {
-        Ok(output) => output,
-        Err(Ok(panic)) => resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_cancelled)) => std::future::pending().await,
     }
 }

@@ -14,7 +14,10 @@ use super::{
     SharedParts, Source, SourceError, Streaming,
 };
 use crate::callback::Callback;
+#[cfg(test)]
+use crate::dataset::Family;
 use crate::error::ConfigError;
+use crate::http::{Endpoints, Service};
 use crate::retry::RetryPolicy;
 
 /// Any source. Each built-in one, and each type that implements [`Source`], converts into it.
@@ -36,6 +39,9 @@ enum Settings {
     Files(Files),
     #[serde(skip)]
     Custom(CustomSource),
+    #[cfg(test)]
+    #[serde(skip)]
+    Posing(Box<AnySource>, Family, Option<reqwest::Url>),
 }
 
 /// In YAML, a name with nothing under it has null for its settings.
@@ -57,6 +63,10 @@ impl AnySource {
             Settings::Paged(source) => source.build(parts),
             Settings::Files(source) => source.build(parts),
             Settings::Custom(source) => parts.prepare(source, OwnTimers::default()),
+            #[cfg(test)]
+            Settings::Posing(source, family, endpoint) => {
+                Ok(source.build(parts)?.of(family, endpoint))
+            }
         }
     }
 
@@ -69,7 +79,38 @@ impl AnySource {
             Settings::Paged(_) => Paged::NAME,
             Settings::Files(_) => Files::NAME,
             Settings::Custom(source) => &source.name,
+            #[cfg(test)]
+            Settings::Posing(source, ..) => source.name(),
         }
+    }
+
+    /// The FDv1 poll that goes with this source, if it is one of the service's FDv2 sources.
+    pub(crate) fn fdv1_twin(&self, endpoints: &Endpoints) -> Option<Fdv1Polling> {
+        let url = match &self.0 {
+            Settings::Polling(source) => source.own_url(),
+            // LaunchDarkly's stream host takes no polls, but a relay's does.
+            Settings::Streaming(source) => source.own_url().or_else(|| {
+                let stream_url = endpoints.given(Service::Stream);
+                stream_url.filter(|_| endpoints.given(Service::Poll).is_none())
+            }),
+            _ => return None,
+        };
+        Some(Fdv1Polling::at(url.cloned()))
+    }
+
+    /// Whether it speaks FDv2 to the service that the client's URLs name.
+    pub(crate) fn is_fdv2_at_the_clients_url(&self) -> bool {
+        match &self.0 {
+            Settings::Polling(source) => source.own_url().is_none(),
+            Settings::Streaming(source) => source.own_url().is_none(),
+            _ => false,
+        }
+    }
+
+    /// A scripted source in the place of a built-in one.
+    #[cfg(test)]
+    pub(crate) fn posing_as(self, family: Family, endpoint: Option<reqwest::Url>) -> Self {
+        Self(Settings::Posing(Box::new(self), family, endpoint))
     }
 }
 
@@ -90,6 +131,7 @@ impl<S: Source> From<S> for AnySource {
         Self(Settings::Custom(CustomSource {
             name: source.name().to_owned(),
             poll_interval: source.poll_interval(),
+            may_be_silent: source.may_be_silent(),
             retry_policy: source.retry_policy(),
             source: Callback(Arc::new(source)),
         }))
@@ -101,6 +143,7 @@ impl<S: Source> From<S> for AnySource {
 struct CustomSource {
     name: String,
     poll_interval: Option<Duration>,
+    may_be_silent: bool,
     retry_policy: RetryPolicy,
     source: Callback<dyn DynSource>,
 }
@@ -112,6 +155,10 @@ impl Source for CustomSource {
 
     fn poll_interval(&self) -> Option<Duration> {
         self.poll_interval
+    }
+
+    fn may_be_silent(&self) -> bool {
+        self.may_be_silent
     }
 
     fn retry_policy(&self) -> RetryPolicy {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use http::HeaderValue;
-use reqwest::Url;
 use tokio::sync::mpsc;
 
 use super::{ChangeSet, SourceError};
+use crate::dataset::{Basis, Validator};
 use crate::retry::Retrier;
 use crate::sdk_key::SdkKey;
 
@@ -20,23 +19,10 @@ pub struct Attempt {
     pub(crate) retrier: Retrier,
 }
 
-/// What names the data held, so that a service need not send it again.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Basis {
-    pub(crate) selector: Option<String>,
-    pub(crate) validator: Option<Validator>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Validator {
-    pub(crate) url: Url,
-    pub(crate) etag: HeaderValue,
-}
-
 #[derive(Debug)]
 pub(crate) enum Report {
-    /// Part of a transfer has arrived.
-    Progress,
+    /// This many more bytes of a transfer have arrived.
+    Progress(usize),
     /// No transfer is under way.
     NoTransfer,
     Data(ChangeSet),
@@ -58,19 +44,22 @@ pub(crate) enum Report {
 }
 
 impl Attempt {
-    /// The selector of the data held when the attempt began, whichever source delivered it.
+    /// The selector that this source last [set](ChangeSet::set_selector), if the client still held
+    /// that data when the attempt began.
     ///
     /// Without one, deliver a [full](ChangeSet::full) set first.
     pub fn selector(&self) -> Option<&str> {
         self.basis.selector.as_deref()
     }
 
-    /// Hands over new data. A partial set while the client has no full one fails the attempt.
+    /// Hands over new data. A partial set fails the attempt unless the flags held came from this
+    /// source.
     pub async fn deliver(&self, changes: ChangeSet) {
         self.report(Report::Data(changes)).await;
     }
 
-    /// Says that the data held is current. While the client has none, this fails the attempt.
+    /// Says that the data held is current, which is also how a quiet stream shows that it is alive.
+    /// It fails the attempt unless the flags held came from this source.
     pub async fn confirm(&self) {
         self.report(Report::Current).await;
     }
@@ -79,11 +68,11 @@ impl Attempt {
     ///
     /// From then on more progress, or the delivery, is due within the stalled-transfer time.
     pub async fn progress(&self) {
-        self.report(Report::Progress).await;
+        self.received(usize::MAX).await;
     }
 
-    pub(crate) async fn received(&self, _bytes: usize) {
-        self.report(Report::Progress).await;
+    pub(crate) async fn received(&self, bytes: usize) {
+        self.report(Report::Progress(bytes)).await;
     }
 
     pub(crate) async fn report(&self, report: Report) {

@@ -22,12 +22,13 @@ mod streaming;
 
 pub use self::any_source::AnySource;
 pub use self::attempt::Attempt;
-pub(crate) use self::attempt::{Basis, Report, Validator};
+pub(crate) use self::attempt::Report;
+pub(crate) use self::fdv2::is_selector;
 pub(crate) use self::files::{FileSet, constant_flag};
 pub use self::files::{Files, Finding};
 pub use self::paged::{Page, Paged, Pagination, Paginator};
 pub use self::polling::{Fdv1Polling, Polling};
-pub(crate) use self::prepare::{Pace, PreparedSource, SharedParts, SourceKind, SourceSpec};
+pub(crate) use self::prepare::{Pace, PreparedSource, SharedParts, SourceSpec};
 pub(crate) use self::source_trait::DynSource;
 pub use self::source_trait::Source;
 pub(crate) use self::stream_log::StreamLog;

@@ -8,9 +8,8 @@ use serde::Deserialize;
 
 use super::prepare::OwnTimers;
 use super::service::{DataRoute, Protocol};
-use super::{
-    Attempt, PreparedSource, Report, SharedParts, Source, SourceError, Validator, fdv1, fdv2,
-};
+use super::{Attempt, PreparedSource, Report, SharedParts, Source, SourceError, fdv1, fdv2};
+use crate::dataset::Validator;
 use crate::duration;
 use crate::error::ConfigError;
 use crate::http::{Service, UrlSetting};
@@ -74,7 +73,7 @@ macro_rules! polling_source {
                 parts: &mut SharedParts,
             ) -> Result<PreparedSource, ConfigError> {
                 let url = parts.endpoints.url($name, Service::Poll, self.base_url.as_ref(), path)?;
-                let kind = protocol.kind();
+                let family = protocol.family();
                 let poller = Poller {
                     name: $name,
                     endpoint: DataRoute { http: parts.http()?, url: url.clone(), protocol },
@@ -82,7 +81,7 @@ macro_rules! polling_source {
                     policy: self.retry,
                 };
                 let timers = OwnTimers { park_delay: self.park_delay, ..OwnTimers::default() };
-                Ok(parts.prepare(poller, timers)?.of(kind, Some(url)))
+                Ok(parts.prepare(poller, timers)?.of(family, Some(url)))
             }
         }
     };
@@ -99,6 +98,10 @@ polling_source! {
 }
 
 impl Polling {
+    pub(super) fn own_url(&self) -> Option<&UrlSetting> {
+        self.base_url.as_ref()
+    }
+
     pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         self.build_for(Protocol::Fdv2, "/sdk/poll", parts)
     }
@@ -109,6 +112,13 @@ impl Fdv1Polling {
     pub fn payload_filter(mut self, key: impl Into<String>) -> Self {
         self.payload_filter = Some(key.into());
         self
+    }
+
+    pub(super) fn at(base_url: Option<UrlSetting>) -> Self {
+        Self {
+            base_url,
+            ..Self::default()
+        }
     }
 
     pub(super) fn build(mut self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {

@@ -7,6 +7,7 @@ use reqwest::Url;
 
 use super::{DynSource, Source, StreamLog};
 use crate::callback::Callback;
+use crate::dataset::{Family, Supplier};
 use crate::duration::rounded;
 use crate::error::positive;
 use crate::error::{ConfigError, ensure};
@@ -24,9 +25,10 @@ pub(crate) struct PreparedSource {
 /// All that the schedule knows of a source.
 #[derive(Clone, Debug)]
 pub(crate) struct SourceSpec {
-    pub(crate) name: Arc<str>,
+    pub(crate) supplier: Supplier,
     pub(crate) pace: Pace,
-    pub(crate) kind: SourceKind,
+    /// How long a stream may report nothing, unless that is for ever.
+    pub(crate) read_timeout: Option<Duration>,
     /// Sources with the same endpoint share the waits that its server asks for.
     pub(crate) endpoint: Option<Url>,
     pub(crate) retrier: Retrier,
@@ -36,14 +38,6 @@ pub(crate) struct SourceSpec {
 pub(crate) enum Pace {
     Stream { reset_threshold: Duration },
     Poll { interval: Duration },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SourceKind {
-    Fdv2,
-    Fdv1,
-    File,
-    Other,
 }
 
 /// A source's own timers, where they differ from the data system's.
@@ -153,10 +147,12 @@ impl SharedParts {
                 )?,
             },
         };
+        let name = super::one_line(source.name());
+        let is_timed = source.poll_interval().is_none() && !source.may_be_silent();
         let spec = SourceSpec {
-            name: super::one_line(source.name()),
+            supplier: Supplier::live(Arc::clone(&name), Family::Alone(name)),
             pace,
-            kind: SourceKind::Other,
+            read_timeout: is_timed.then_some(timers.read_timeout),
             endpoint: None,
             retrier: Retrier::new(policy, retry, Doubling::new(park, timers.max_park_delay)),
         };
@@ -168,9 +164,14 @@ impl SharedParts {
 }
 
 impl PreparedSource {
-    pub(super) fn of(mut self, kind: SourceKind, endpoint: Option<Url>) -> Self {
-        self.spec.kind = kind;
+    pub(super) fn of(mut self, family: Family, endpoint: Option<Url>) -> Self {
+        self.spec.supplier.family = family;
         self.spec.endpoint = endpoint;
+        self
+    }
+
+    pub(super) fn at(mut self, endpoint: Url) -> Self {
+        self.spec.endpoint = Some(endpoint);
         self
     }
 }

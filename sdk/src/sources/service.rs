@@ -6,7 +6,8 @@ use http::{HeaderMap, Method, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::{Request, Url};
 
-use super::{Attempt, Report, SourceError, SourceKind};
+use super::{Attempt, Report, SourceError};
+use crate::dataset::Family;
 use crate::http::{Http, Reply};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -22,10 +23,10 @@ pub(super) enum Protocol {
 }
 
 impl Protocol {
-    pub(super) fn kind(&self) -> SourceKind {
+    pub(super) fn family(&self) -> Family {
         match self {
-            Self::Fdv2 => SourceKind::Fdv2,
-            Self::Fdv1 { .. } => SourceKind::Fdv1,
+            Self::Fdv2 => Family::Fdv2,
+            Self::Fdv1 { .. } => Family::Fdv1,
         }
     }
 }

@@ -54,6 +54,15 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// Whether a stream may report nothing for as long as it likes, as one that watches a local
+    /// file may.
+    ///
+    /// With `false`, the default, a stream that has neither delivered nor confirmed for the
+    /// [read timeout](crate::Timers::read_timeout) counts as dead, and is started again.
+    fn may_be_silent(&self) -> bool {
+        false
+    }
+
     /// How to respond to this source's failures.
     fn retry_policy(&self) -> RetryPolicy {
         RetryPolicy::new()

@@ -84,7 +84,7 @@ macro_rules! streaming_source {
                 parts: &mut SharedParts,
             ) -> Result<PreparedSource, ConfigError> {
                 let url = parts.endpoints.url($name, Service::Stream, self.base_url.as_ref(), path)?;
-                let kind = protocol.kind();
+                let family = protocol.family();
                 let streamer = Streamer {
                     name: $name,
                     endpoint: DataRoute { http: parts.http()?, url: url.clone(), protocol },
@@ -99,7 +99,7 @@ macro_rules! streaming_source {
                     reset_threshold: self.reset_threshold,
                     max_retry_delay: None,
                 };
-                Ok(parts.prepare(streamer, timers)?.of(kind, Some(url)))
+                Ok(parts.prepare(streamer, timers)?.of(family, Some(url)))
             }
         }
     };
@@ -116,6 +116,10 @@ streaming_source! {
 }
 
 impl Streaming {
+    pub(super) fn own_url(&self) -> Option<&UrlSetting> {
+        self.base_url.as_ref()
+    }
+
     pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         self.build_for(Protocol::Fdv2, "/sdk/stream", parts)
     }
@@ -148,6 +152,11 @@ struct Streamer {
 impl Source for Streamer {
     fn name(&self) -> &str {
         self.name
+    }
+
+    /// It keeps the read timeout itself, since only it sees the comments that keep a stream alive.
+    fn may_be_silent(&self) -> bool {
+        true
     }
 
     fn retry_policy(&self) -> RetryPolicy {
@@ -188,7 +197,8 @@ async fn follow_fdv2(
     loop {
         let step = match events.next().await? {
             StreamItem::Event(event) => session.handle(&event.event_type, &event.data)?,
-            StreamItem::DataBytes { mid_event } => Some(Step::Report(transfer_report(
+            StreamItem::DataBytes { count, mid_event } => Some(Step::Report(transfer_report(
+                count,
                 mid_event || session.is_mid_transfer(),
             ))),
         };
@@ -218,7 +228,7 @@ async fn follow_fdv1(mut events: EventStream, attempt: &Attempt) -> Result<(), S
                 })
                 .await?
             }
-            StreamItem::DataBytes { mid_event } => Some(transfer_report(mid_event)),
+            StreamItem::DataBytes { count, mid_event } => Some(transfer_report(count, mid_event)),
         };
         if let Some(report) = report {
             attempt.report(report).await;
@@ -227,9 +237,9 @@ async fn follow_fdv1(mut events: EventStream, attempt: &Attempt) -> Result<(), S
 }
 
 /// An event that began like a transfer may turn out to be one to skip, and must not then stall.
-fn transfer_report(is_mid_transfer: bool) -> Report {
+fn transfer_report(bytes: usize, is_mid_transfer: bool) -> Report {
     if is_mid_transfer {
-        Report::Progress
+        Report::Progress(bytes)
     } else {
         Report::NoTransfer
     }

@@ -1,121 +1,106 @@
-//! What a status is made from. Nothing here changes merely because time passes.
+//! The one place where the status is derived. Nothing here changes merely because time passes.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use tokio::time::Instant;
-
-use super::{LastError, Origin, SourceState, State, Undecodable};
+use super::{Known, LastError, State, Supply};
+use crate::data_system::{Activity, Outlook, Plan, SourceState};
+use crate::dataset::{Dataset, Freshness, Origin, Rank, Undecodable};
+use crate::error::SourceError;
+use crate::runtime::Moment;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Facts {
     pub(crate) state: State,
     pub(super) since: SystemTime,
     pub(crate) is_initialised: bool,
-    /// The SDK key has changed since the last success.
-    pub(crate) is_for_old_key: bool,
-    pub(crate) last_error: Option<LastError>,
-    pub(crate) origin: Option<Origin>,
+    /// The freshness is that of flags which are this key's, and that somebody has vouched for.
+    pub(crate) is_confirmed: bool,
+    pub(super) last_error: Option<LastError>,
+    pub(super) origin: Option<Origin>,
     pub(crate) freshness: Freshness,
     pub(crate) plan: Plan,
-    pub(crate) undecodable: Arc<[Undecodable]>,
+    pub(super) undecodable: Arc<[Undecodable]>,
 }
 
 impl Facts {
-    pub(super) fn at_start(now: Instant) -> Self {
-        Self {
-            state: State::Initializing,
-            since: SystemTime::now(),
-            is_initialised: false,
-            is_for_old_key: false,
-            last_error: None,
-            origin: None,
-            freshness: Freshness::as_of(now),
-            plan: Plan::default(),
-            undecodable: Arc::new([]),
-        }
-    }
-
-    /// For a client with no sources, whose state no schedule keeps.
-    pub(crate) fn become_ready(&mut self) {
-        self.is_initialised = true;
-        self.enter(State::Valid);
-    }
-
-    pub(crate) fn enter(&mut self, state: State) {
-        if self.state != state {
-            (self.state, self.since) = (state, SystemTime::now());
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Freshness {
-    /// Any change would arrive at once.
-    Live,
-    /// The flags were `age` old at `at`. A cache file can be older than the monotonic clock.
-    Aging {
-        at: Instant,
-        wall_clock: SystemTime,
-        age: Duration,
-    },
-}
-
-impl Freshness {
-    pub(crate) fn as_of(at: Instant) -> Self {
-        Self::aged(at, Duration::ZERO)
-    }
-
-    pub(crate) fn aged(at: Instant, age: Duration) -> Self {
-        Self::Aging {
-            at,
-            wall_clock: SystemTime::now(),
-            age,
-        }
-    }
-
-    pub(crate) fn age(self, now: Instant) -> Duration {
-        match self {
-            Self::Live => Duration::ZERO,
-            Self::Aging { at, age, .. } => age.saturating_add(now.saturating_duration_since(at)),
-        }
-    }
-
-    /// The monotonic clock may stand still while a serverless function is frozen.
-    pub(crate) fn age_by_either_clock(self, now: Instant) -> Duration {
-        match self {
-            Self::Live => Duration::ZERO,
-            Self::Aging { wall_clock, .. } => {
-                self.age(now).max(wall_clock.elapsed().unwrap_or_default())
+    pub(super) fn derive(known: &Known, dataset: &Dataset, before: Option<&Self>) -> Self {
+        let served = dataset.load();
+        let label = &served.label;
+        let is_live = label.rank == Rank::Live;
+        let (state, is_initialised, is_confirmed) = match &known.supply {
+            Supply::Sources(activity) => {
+                let is_for_this_key = !is_live || label.key == dataset.key();
+                let state = state_of_sources(activity, is_live, is_for_this_key);
+                (state, activity.is_initialised, is_live && is_for_this_key)
             }
+            Supply::StoreAlone { is_readable: None } => (State::Initializing, false, false),
+            Supply::StoreAlone {
+                is_readable: Some(true),
+            }
+            | Supply::Fixed => (State::Valid, true, true),
+            Supply::StoreAlone {
+                is_readable: Some(false),
+            }
+            | Supply::CacheAlone => (State::Interrupted, true, true),
+        };
+        let unchanged = before.filter(|before| before.state == state);
+        Self {
+            state,
+            since: unchanged.map_or_else(|| dataset.clock().moment().date, |before| before.since),
+            is_initialised,
+            is_confirmed,
+            last_error: known.last_error.clone(),
+            origin: label.origin.clone(),
+            freshness: label.freshness,
+            plan: plan(known),
+            undecodable: Arc::clone(&label.undecodable),
         }
+    }
+
+    /// These facts once updates have stopped for good, and why if that was not asked for.
+    pub(super) fn stopped(mut self, cause: Option<&str>, now: Moment) -> Self {
+        (self.state, self.since) = (State::Off, now.date);
+        if self.freshness == Freshness::Live {
+            self.freshness = Freshness::as_of(now);
+        }
+        if let Some(cause) = cause {
+            self.last_error = Some(LastError {
+                source: "client".into(),
+                error: SourceError::terminal(cause),
+                time: now.date,
+            });
+        }
+        let plan = &mut self.plan;
+        (plan.directed_until, plan.outlook) = (None, Outlook::Idle);
+        for source in plan.synchronizers.iter_mut().chain(&mut plan.fdv1_fallback) {
+            (source.state, source.next_attempt) = (SourceState::Available, None);
+        }
+        self
     }
 }
 
-/// What the schedule has in mind.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Plan {
-    pub(crate) synchronizers: Vec<SourcePlan>,
-    pub(crate) fdv1_fallback: Option<SourcePlan>,
-    pub(crate) directed_until: Option<Instant>,
-    pub(crate) outlook: Outlook,
+fn state_of_sources(activity: &Activity, is_live: bool, is_for_this_key: bool) -> State {
+    if !activity.is_initialised {
+        State::Initializing
+    } else if activity.is_failing || !is_for_this_key {
+        State::Interrupted
+    } else if is_live || activity.plan.outlook == Outlook::Idle {
+        State::Valid
+    } else {
+        // A last resort is served, and better sources are still to be heard from.
+        State::Initializing
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct SourcePlan {
-    pub(crate) name: Arc<str>,
-    pub(crate) state: SourceState,
-    pub(crate) next_attempt: Option<Instant>,
-    pub(crate) park_count: u32,
-}
-
-/// Whether waiting for flags can be of any use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Outlook {
-    #[default]
-    Trying,
-    /// Every source is parked, or held back by a directive, until then.
-    HeldUntil(Instant),
-    /// Nothing will run unless the application asks.
-    Idle,
+fn plan(known: &Known) -> Plan {
+    let Supply::Sources(activity) = &known.supply else {
+        return Plan::default();
+    };
+    let mut plan = activity.plan.clone();
+    // A `ready` on the line after a retry must not give up on parks that are about to end.
+    if activity.restarts < known.restarts_asked {
+        plan.outlook = Outlook::Trying;
+    }
+    plan
 }

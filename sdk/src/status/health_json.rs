@@ -10,7 +10,7 @@ use crate::duration::{millis, unix_millis};
 
 impl Serialize for Status {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let after = |wait: Duration| unix_millis(self.wall_clock).saturating_add(millis(wait));
+        let after = |wait: Duration| unix_millis(self.now.date).saturating_add(millis(wait));
         let source = |source: SourceStatus| {
             json!({
                 "name": source.name,

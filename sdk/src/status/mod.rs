@@ -1,28 +1,36 @@
 //! How the client is doing, and how fresh its flags are.
+//!
+//! It is derived from the dataset and from what the schedule and the stores report. None of them
+//! reads it back.
 
-mod board;
+mod changes;
 mod facts;
 mod health_json;
+mod log;
+mod news;
+mod publisher;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use tokio::time::Instant;
 
-pub(crate) use self::board::Board;
-pub use self::board::StatusChanges;
-pub(crate) use self::facts::{Facts, Freshness, Outlook, Plan, SourcePlan};
+pub use self::changes::StatusChanges;
+use self::facts::Facts;
+use self::news::Known;
+pub(crate) use self::news::{News, Supply};
+pub(crate) use self::publisher::Publisher;
+use crate::data_system::{SourcePlan, SourceState};
+use crate::dataset::{Origin, Undecodable};
 use crate::error::SourceError;
-use crate::model::ItemKind;
+use crate::runtime::Moment;
 
 /// The data system at one moment. It serializes to JSON that suits a health endpoint.
 #[derive(Clone)]
 pub struct Status {
     pub(crate) facts: Arc<Facts>,
-    pub(crate) now: Instant,
-    wall_clock: SystemTime,
+    pub(crate) now: Moment,
 }
 
 impl Status {
@@ -49,9 +57,10 @@ impl Status {
     /// How long ago the flags were last known to be current.
     ///
     /// It is zero on a healthy stream, however quiet, and the time since the last successful poll
-    /// when polling. With no flags at all it is the time since the client started.
+    /// when polling. With no flags at all, or only those of a flag file kept as a last resort, it is
+    /// the time since the client started.
     pub fn stale_for(&self) -> Duration {
-        self.facts.freshness.age(self.now)
+        self.facts.freshness.age(self.now.instant)
     }
 
     /// The latest failure. It stays after recovery.
@@ -69,7 +78,7 @@ impl Status {
             .collect()
     }
 
-    /// The source for a directed FDv1 fallback, if one is configured.
+    /// The source for a directed FDv1 fallback, unless there is none or it is a synchronizer.
     pub fn fdv1_fallback(&self) -> Option<SourceStatus> {
         self.facts
             .plan
@@ -83,7 +92,7 @@ impl Status {
         self.facts
             .plan
             .directed_until?
-            .checked_duration_since(self.now)
+            .checked_duration_since(self.now.instant)
     }
 
     /// The flags and segments that arrived but could not be decoded. Evaluating one, or anything
@@ -94,14 +103,14 @@ impl Status {
 
     fn source(&self, plan: &SourcePlan) -> SourceStatus {
         // On demand, nothing wakes up to publish the end of a wait.
-        let next_attempt = plan.next_attempt.filter(|time| *time > self.now);
+        let next_attempt = plan.next_attempt.filter(|time| *time > self.now.instant);
         SourceStatus {
             name: Arc::clone(&plan.name),
             state: match (plan.state, next_attempt) {
                 (SourceState::Waiting | SourceState::Parked, None) => SourceState::Available,
                 (state, _) => state,
             },
-            next_attempt_in: next_attempt.map(|time| time - self.now),
+            next_attempt_in: next_attempt.map(|time| time - self.now.instant),
             park_count: plan.park_count,
         }
     }
@@ -140,11 +149,12 @@ impl fmt::Debug for Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum State {
-    /// No source has succeeded yet. Flags from a cache file or a store may be served meanwhile.
+    /// No source has succeeded yet. Flags from a cache file, a store or a flag file may be served
+    /// meanwhile.
     Initializing,
     /// The last thing that a source reported was a success.
     Valid,
-    /// A source has failed. The client keeps trying, and serves the flags it has.
+    /// A source has failed, or none may run. The client keeps trying, and serves the flags it has.
     Interrupted,
     /// Updates have stopped for good: the client is closed, or the runtime it was given is gone.
     Off,
@@ -161,22 +171,6 @@ impl fmt::Display for State {
     }
 }
 
-/// Where the flags being served came from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Origin {
-    /// The source that last changed them.
-    Source {
-        /// Its name.
-        name: Arc<str>,
-    },
-    /// The cache file.
-    Cache,
-    /// The persistent store.
-    Store,
-}
-
 /// A failure, with where and when it happened.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -187,16 +181,6 @@ pub struct LastError {
     pub error: SourceError,
     /// When.
     pub time: SystemTime,
-}
-
-impl LastError {
-    pub(crate) fn now(source: Arc<str>, error: SourceError) -> Self {
-        Self {
-            source,
-            error,
-            time: SystemTime::now(),
-        }
-    }
 }
 
 impl fmt::Display for LastError {
@@ -217,31 +201,4 @@ pub struct SourceStatus {
     pub next_attempt_in: Option<Duration>,
     /// How often it has been parked since it was last healthy.
     pub park_count: u32,
-}
-
-/// Whether a synchronizer runs, or could.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum SourceState {
-    /// It is the one in use, during an attempt or between two.
-    Active,
-    /// It could take over at once.
-    Available,
-    /// It is sitting out a retry wait, a poll interval or a wait that the server asked for.
-    Waiting,
-    /// It is sitting out a park, after an unexpected failure.
-    Parked,
-}
-
-/// A flag or segment that could not be decoded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Undecodable {
-    /// Flag or segment.
-    pub kind: ItemKind,
-    /// Its key.
-    pub key: String,
-    /// What is wrong with it.
-    pub cause: String,
 }

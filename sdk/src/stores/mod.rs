@@ -8,22 +8,24 @@
 //! timeout, so it is right on any runtime; in async code,
 //! [`for_context_async`](crate::Client::for_context_async) does the lookups without blocking.
 
-mod archive;
 mod big_segments;
 mod cache_file;
 mod database;
+mod lead;
 #[cfg(feature = "redis")]
 mod redis;
+mod store_report;
 mod worker;
 
-pub(crate) use self::archive::{Archive, Items, Unstored};
 pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};
 pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
 pub(crate) use self::cache_file::CacheFile;
+pub use self::cache_file::read_cache_file;
 pub use self::database::{FlagStore, PersistentStore, StoredItem};
 pub(crate) use self::database::{Need, StoredFlags};
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
+pub(crate) use self::store_report::{Reporter, StoreReport};
 pub(crate) use self::worker::{Lookups, StoreSettings, StoreWork};
 
 /// Why a store failed. Its text reaches the status and the log, so it must hold no password.

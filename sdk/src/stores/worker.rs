@@ -8,15 +8,13 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::database::Writer;
-use super::{BigSegmentReader, BigSegments, PersistentStore, StoreError, StoredFlags};
+use super::{BigSegmentReader, BigSegments, PersistentStore, Reporter, StoreError, StoredFlags};
 use crate::contain;
-use crate::dataset::Store;
+use crate::dataset::Dataset;
 use crate::duration::rounded;
 use crate::error::ConfigError;
 use crate::error::with_causes;
 use crate::runtime::{Host, Latch, within};
-use crate::status::Board;
-use crate::stores::Archive;
 
 /// How long a read waits for a lookup, unless the application says otherwise.
 pub(super) const DEFAULT_LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
@@ -39,35 +37,27 @@ pub(crate) struct Lookups {
 }
 
 impl StoreSettings {
-    pub(crate) fn is_written_to(&self) -> bool {
-        self.flags.as_ref().is_some_and(|store| store.is_writable)
-    }
-
-    /// `memory` must already hold whatever the cache file had.
+    /// `host` is called only if there is a store to run.
     pub(crate) fn build(
         self,
-        memory: &Arc<Store>,
-        archive: Option<Arc<Archive>>,
-        board: &Arc<Board>,
+        host: impl FnOnce() -> Result<Host, ConfigError>,
+        dataset: &Arc<Dataset>,
+        report: &Reporter,
         has_sources: bool,
     ) -> Result<Option<StoreWork>, ConfigError> {
         if self.flags.is_none() && self.big_segments.is_none() {
             return Ok(None);
         }
-        let host = Host::own_thread()?;
+        let host = host()?;
         let worker = Worker(host.handle().clone());
-        let writer = self
-            .flags
-            .as_ref()
-            .filter(|store| store.is_writable)
-            .zip(archive);
-        let writer = writer.map(|(store, archive)| Writer::new(store, archive, Arc::clone(board)));
+        let writable = self.flags.as_ref().filter(|store| store.is_writable);
+        let writer = writable.map(|store| Writer::new(store, Arc::clone(dataset), report.clone()));
         let flags = self.flags.map(|store| {
             StoredFlags::new(
                 store,
                 worker.clone(),
-                memory,
-                Arc::clone(board),
+                Arc::clone(dataset),
+                report.clone(),
                 has_sources,
             )
         });

@@ -3,7 +3,8 @@
 use ::metrics::{Label, counter, gauge};
 
 use crate::client::Client;
-use crate::status::{SourceState, State};
+use crate::data_system::SourceState;
+use crate::status::State;
 
 /// Hands the client's health figures, as of now, to the installed `metrics` recorder.
 ///

@@ -16,8 +16,10 @@ mod overrides;
 mod repeated_warnings;
 #[cfg(target_os = "linux")]
 mod soak;
+mod sources;
 mod stores;
 mod strict_files;
 mod support;
 mod telemetry;
+mod updates;
 mod vectors;

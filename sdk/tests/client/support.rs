@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use flagkeel::{Client, ClientBuilder, Context, Events};
+use flagkeel::sources::{Attempt, ChangeSet, Source, SourceError};
+use flagkeel::{Client, ClientBuilder, Context, DataSystem, Events};
 use sdk_test_harness::mock::MockService;
 
 pub(crate) const KEY: &str = "sdk-3f9c1e7a-test-key";
@@ -15,6 +16,24 @@ pub(crate) fn builder(mock: &MockService) -> ClientBuilder {
     Client::builder(KEY)
         .base_url(mock.url())
         .events(Events::off())
+}
+
+/// For a client that is only to send events: its source makes no request.
+pub(crate) fn no_flags() -> DataSystem {
+    struct NoFlags;
+
+    impl Source for NoFlags {
+        fn name(&self) -> &str {
+            "no flags"
+        }
+
+        async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+            attempt.deliver(ChangeSet::full()).await;
+            Ok(())
+        }
+    }
+
+    DataSystem::custom().initializer(NoFlags)
 }
 
 /// Starts a client and waits for its flags.

@@ -1,4 +1,4 @@
-//! A store, a recorder and a reader wired together, and short ways to write flag data.
+//! A dataset, a recorder and a reader wired together, and short ways to write flag data.
 
 use std::sync::Arc;
 
@@ -10,37 +10,37 @@ use serde_json::{Value, json};
 
 use super::{ContextView, Hook, Reader, ReaderParts, Request};
 use crate::context::Context;
-use crate::dataset::Store;
+use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::events::{Recorder, RecorderSettings};
 use crate::model::{ChangeSet, ItemKind};
 use crate::stores::Lookups;
 
 pub(crate) struct Rig {
-    pub(crate) store: Arc<Store>,
+    pub(crate) dataset: Arc<Dataset>,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) reader: Reader,
 }
 
 impl Rig {
-    /// `data` is `{"flags": {…}, "segments": {…}}`, or null for a store that has had none.
+    /// `data` is `{"flags": {…}, "segments": {…}}`, or null for a dataset that has had none.
     pub(crate) fn new(data: Value) -> Self {
         Self::with(data, RecorderSettings::default(), Vec::new())
     }
 
     pub(crate) fn with(data: Value, settings: RecorderSettings, hooks: Vec<Arc<dyn Hook>>) -> Self {
-        let store = Arc::new(Store::new(drop));
+        let dataset = Arc::new(Dataset::detached());
         if !data.is_null() {
-            apply(&store, ChangeSet::full(), &data);
+            apply(&dataset, ChangeSet::full(), &data);
         }
         let recorder = Arc::new(Recorder::new(settings));
         let reader = Reader::new(ReaderParts {
-            store: Arc::clone(&store),
+            dataset: Arc::clone(&dataset),
             hooks,
             recorder: Some(Arc::clone(&recorder)),
             lookups: Lookups::default(),
         });
         Self {
-            store,
+            dataset,
             recorder,
             reader,
         }
@@ -48,7 +48,7 @@ impl Rig {
 
     pub(crate) fn put_flag(&self, key: &str, flag: Value) {
         apply(
-            &self.store,
+            &self.dataset,
             ChangeSet::partial(),
             &json!({"flags": {key: flag}}),
         );
@@ -66,7 +66,9 @@ impl Rig {
         default: T,
     ) -> T {
         let request = Request::new("variation", key, context);
-        self.reader.read_or(&self.store.load(), request, default).0
+        self.reader
+            .read_or(&self.dataset.load(), request, default)
+            .0
     }
 
     /// Drains the events, and takes off their times.
@@ -102,13 +104,15 @@ impl Rig {
 }
 
 /// Adds `{"flags": {…}, "segments": {…}}` to a change set, and commits it.
-pub(crate) fn apply(store: &Store, mut set: ChangeSet, data: &Value) {
+pub(crate) fn apply(dataset: &Dataset, mut set: ChangeSet, data: &Value) {
     for (kind, name) in [(ItemKind::Flag, "flags"), (ItemKind::Segment, "segments")] {
         for (key, item) in data[name].as_object().into_iter().flatten() {
             set.put(kind, key, item);
         }
     }
-    store.commit(store.prepare(&set));
+    dataset
+        .commit_now(set, &Supplier::live("test", Family::Fdv2), Freshness::Live)
+        .unwrap();
 }
 
 /// A flag at version 1 that is on and serves `true`, with `members` laid over it.

@@ -10,7 +10,7 @@ use super::convert::{from_json, to_json};
 use super::hooks::HookChain;
 use super::{Detail, Hook};
 use crate::context::Context;
-use crate::dataset::Store;
+use crate::dataset::{Dataset, Rank, Served};
 use crate::eval::{
     self, BigSegmentLookup, Cause, EvalError, FlagEntry, Outcome, PrerequisiteResult, Scope,
 };
@@ -18,11 +18,11 @@ use crate::events::{Evaluation, Recorder};
 use crate::logging;
 use crate::model::Snapshot;
 use crate::model::{CompiledFlag, Variation};
-use crate::stores::{Lookups, Need, Prefetched};
+use crate::stores::{Lookups, Need, Prefetched, StoredFlags};
 
 /// What a [`Reader`] is made from.
 pub(crate) struct ReaderParts {
-    pub(crate) store: Arc<Store>,
+    pub(crate) dataset: Arc<Dataset>,
     /// In the order of registration.
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     /// `None` if events are off.
@@ -36,7 +36,7 @@ pub(crate) struct Reader(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    store: Arc<Store>,
+    dataset: Arc<Dataset>,
     hooks: HookChain,
     recorder: Option<Arc<Recorder>>,
     lookups: Lookups,
@@ -125,7 +125,7 @@ impl<'s> Answer<'s> {
 impl Reader {
     pub(crate) fn new(parts: ReaderParts) -> Self {
         Self(Arc::new(Shared {
-            store: parts.store,
+            dataset: parts.dataset,
             hooks: HookChain::new(parts.hooks),
             recorder: parts.recorder,
             lookups: parts.lookups,
@@ -137,24 +137,33 @@ impl Reader {
         self.0.hooks.set_environment_id(id);
     }
 
-    /// Ends the streams of changes. Flags can still be read.
-    pub(crate) fn close(&self) {
-        self.0.store.listeners().close();
+    pub(crate) fn dataset(&self) -> &Arc<Dataset> {
+        &self.0.dataset
     }
 
+    /// The flags to evaluate on, after a lookup in the store if that may have better ones.
     #[inline]
-    pub(crate) fn store(&self) -> &Store {
-        &self.0.store
-    }
-
-    /// The snapshot to evaluate on: memory's or, until that has live flags, a persistent store's.
-    #[inline]
-    pub(crate) fn snapshot(&self, need: Need<'_>) -> Guard<Arc<Snapshot>> {
-        let memory = self.0.store.load();
-        match &self.0.lookups.flags {
-            None => memory,
-            Some(stored) => stored.snapshot(memory, need),
+    pub(crate) fn snapshot(&self, need: Need<'_>) -> Guard<Arc<Served>> {
+        let served = self.0.dataset.load();
+        match self.store_to_ask(&served) {
+            None => served,
+            Some(store) => store.flags(need),
         }
+    }
+
+    /// The same, without blocking.
+    pub(crate) async fn snapshot_async(&self, need: Need<'_>) -> Arc<Served> {
+        let served = self.0.dataset.current();
+        match self.store_to_ask(&served) {
+            None => served,
+            Some(store) => store.flags_async(need).await,
+        }
+    }
+
+    #[inline]
+    fn store_to_ask(&self, served: &Served) -> Option<&Arc<StoredFlags>> {
+        let store = self.0.lookups.flags.as_ref();
+        store.filter(|_| served.label.rank <= Rank::Store)
     }
 
     pub(crate) fn lookups(&self) -> &Lookups {

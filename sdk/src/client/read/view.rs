@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arc_swap::Guard;
 use futures_util::future::{OptionFuture, join};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,7 +40,7 @@ impl ContextView {
     pub(crate) fn new(reader: &Reader, context: &Context) -> Self {
         Self {
             reader: reader.clone(),
-            snapshot: Guard::into_inner(reader.snapshot(Need::Everything)),
+            snapshot: Arc::clone(&reader.snapshot(Need::Everything).snapshot),
             context: context.clone(),
             memberships: None,
         }
@@ -49,21 +48,13 @@ impl ContextView {
 
     /// Does every lookup in a store now, so that no read of the view blocks.
     pub(crate) async fn looked_up(reader: &Reader, context: &Context) -> Self {
-        let lookups = reader.lookups();
-        let memory = reader.store().snapshot();
-        let stored = lookups
-            .flags
-            .as_ref()
-            .map(|stored| stored.whole_snapshot(Arc::clone(&memory)));
-        let memberships = lookups
-            .big_segments
-            .as_ref()
-            .map(|store| store.memberships(context));
-        let (stored, memberships) =
-            join(OptionFuture::from(stored), OptionFuture::from(memberships)).await;
+        let big_segments = reader.lookups().big_segments.as_ref();
+        let memberships = OptionFuture::from(big_segments.map(|store| store.memberships(context)));
+        let (served, memberships) =
+            join(reader.snapshot_async(Need::Everything), memberships).await;
         Self {
             reader: reader.clone(),
-            snapshot: stored.unwrap_or(memory),
+            snapshot: Arc::clone(&served.snapshot),
             context: context.clone(),
             memberships,
         }

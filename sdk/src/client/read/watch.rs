@@ -27,7 +27,7 @@ pub struct FlagChanges(Subscription);
 
 impl FlagChanges {
     pub(crate) fn new(reader: &Reader) -> Self {
-        Self(reader.store().listeners().subscribe(None))
+        Self(reader.dataset().listen(None))
     }
 
     /// Waits for the next key. Returns `None` once the client has closed. It is cancel safe.
@@ -103,10 +103,7 @@ impl<T: DeserializeOwned + Serialize + Clone> Watch<T> {
             default,
         };
         // Subscribing first leaves no gap in which a change could be missed.
-        let notices = reader
-            .store()
-            .listeners()
-            .subscribe(Some(watched.key.clone()));
+        let notices = reader.dataset().listen(Some(watched.key.clone()));
         let (value, json) = watched.read();
         Self {
             watched,

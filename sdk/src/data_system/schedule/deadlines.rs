@@ -1,128 +1,102 @@
-//! What the schedule does as time passes.
+//! Every time that the schedule waits for, in one table.
 
 use tokio::time::Instant;
 
-use super::turn::{Timer, Turn};
-use super::{Phase, Schedule};
-use crate::duration::rounded;
-use crate::error::Circumstance;
-use crate::sources::SourceError;
+/// Of several that are due at once, the first here is acted on first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Deadline {
+    /// This source's retry wait, park or poll interval ends.
+    OwnWait(usize),
+    /// The wait that the server asked of this source ends. Nothing cuts it short.
+    ServerWait(usize),
+    /// The directed fallback ends.
+    Directive,
+    /// The pause after a park ends.
+    Failover,
 
-impl Schedule {
-    /// The earliest time after `now` at which [`advance`](Self::advance) may have work to do.
-    pub(in crate::data_system) fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let of_phase = match &self.phase {
-            Phase::Idle => return None,
-            Phase::Round(_) => Some(now),
-            Phase::Choosing { not_before, .. } => Some(*not_before).filter(|time| *time > now),
-            Phase::Active(turn) => turn.deadlines().min(),
-        };
-        // Any source whose wait ends may be the one that a move is waiting for.
-        let waits = self
-            .slots
-            .iter()
-            .filter(|slot| !slot.runs_once)
-            .filter_map(|slot| slot.waits_until(now));
-        let directive_end = self.directed_until.filter(|_| !self.is_on_demand());
-        waits.chain(of_phase).chain(directive_end).min()
+    /// The attempt has brought no success, or a poll no sign of life.
+    Answer,
+    /// The transfer under way has brought too little.
+    Stall,
+    /// A custom stream has reported nothing.
+    Silence,
+    /// The transfer under way is taking long enough for the flags to count as behind it.
+    Lag,
+    /// The stream has been healthy for the reset threshold.
+    Healthy,
+
+    /// The turn has brought no success. It also bounds the wait for a directive's data.
+    FirstResult,
+    /// The source has gone on failing since its first error.
+    GiveWay,
+    /// A better source is to be tried again.
+    Recovery,
+}
+
+impl Deadline {
+    pub(super) fn is_a_wait(self) -> bool {
+        matches!(self, Self::OwnWait(_) | Self::ServerWait(_))
     }
 
-    pub(super) fn check_directive_end(&mut self, now: Instant) {
-        if self.is_on_demand() || self.directed_until.take_if(|end| *end <= now).is_none() {
-            return;
-        }
-        let not_before = match self.phase {
-            Phase::Choosing { not_before, .. } => not_before,
-            _ => now,
-        };
-        self.phase = Phase::Choosing {
-            from: self.synchronizers.start,
-            not_before,
-        };
+    pub(super) fn is_of_attempt(self) -> bool {
+        (Self::Answer..=Self::Healthy).contains(&self)
     }
 
-    pub(super) fn check_turn(&mut self, now: Instant) {
-        self.check_attempt(now);
-        self.check_first_result(now);
-        self.check_fallback(now);
-        self.check_move(now);
-    }
-
-    fn check_attempt(&mut self, now: Instant) {
-        let Phase::Active(turn) = &mut self.phase else {
-            return;
-        };
-        let Some(attempt) = &mut turn.attempt else {
-            return;
-        };
-        let slot = &mut self.slots[turn.slot];
-        if attempt.response.fires(now) {
-            let error = SourceError::slow_response(slot.poll_timeout(&self.timers));
-            self.failed(now, error);
-        } else if attempt.stall.fires(now) {
-            let stall = self.timers.stalled_transfer;
-            let error =
-                SourceError::network(format_args!("a transfer stalled for {}", rounded(stall)));
-            self.failed(now, error.under(Circumstance::SilentFor(stall)));
-        } else if attempt.health.fires(now) {
-            slot.proved_healthy();
-        }
-    }
-
-    fn check_first_result(&mut self, now: Instant) {
-        let waited = rounded(self.first_result_time());
-        let Phase::Active(turn) = &mut self.phase else {
-            return;
-        };
-        if !turn.first_result.fires(now) {
-            return;
-        }
-        let (index, is_directed) = (turn.slot, turn.directive().is_some());
-        let error = gave_nothing(turn, format!("no result within {waited}"));
-        self.report(index, error, None);
-        self.note_fruitless_turn(index, now);
-        if is_directed || self.slots[index].runs_once {
-            self.close_attempt(now);
-        }
-    }
-
-    fn check_fallback(&mut self, now: Instant) {
-        let Phase::Active(turn) = &mut self.phase else {
-            return;
-        };
-        if turn.fallback.fires(now) {
-            let (index, error) = (turn.slot, gave_nothing(turn, "still failing".to_owned()));
-            self.report(index, error, None);
-        }
-    }
-
-    /// Moves to another source if one is wanted and available. Until then the current one runs on.
-    fn check_move(&mut self, now: Instant) {
-        let Phase::Active(turn) = &mut self.phase else {
-            return;
-        };
-        turn.recovery.fires(now);
-        let (index, is_overdue) = (turn.slot, turn.is_overdue());
-        let wants_recovery = turn.recovery == Timer::Elapsed;
-        if turn.directive().is_some() || self.slots[index].runs_once {
-            return;
-        }
-        let ahead = self
-            .available_ahead_of(index, now)
-            .filter(|_| wants_recovery);
-        let other = self
-            .available_from(index + 1, now)
-            .find(|next| is_overdue && *next != index);
-        if let Some(next) = ahead.or(other) {
-            self.activate(next, now);
-        }
+    pub(super) fn is_of_turn(self) -> bool {
+        self >= Self::Answer
     }
 }
 
-/// The error for a timer that ran out, which keeps the cause if there is one.
-fn gave_nothing(turn: &Turn, what: String) -> SourceError {
-    match turn.last_error.clone() {
-        Some(cause) => cause.context(what),
-        None => SourceError::network(what),
+#[derive(Clone, Debug, Default)]
+pub(super) struct Timetable(Vec<(Deadline, Instant)>);
+
+impl Timetable {
+    pub(super) fn get(&self, deadline: Deadline) -> Option<Instant> {
+        let found = self.0.iter().find(|(name, _)| *name == deadline);
+        found.map(|(_, time)| *time)
+    }
+
+    pub(super) fn has(&self, deadline: Deadline) -> bool {
+        self.get(deadline).is_some()
+    }
+
+    pub(super) fn set(&mut self, deadline: Deadline, time: Instant) {
+        self.clear(deadline);
+        self.0.push((deadline, time));
+    }
+
+    /// Sets it, unless it is already set for later.
+    pub(super) fn extend(&mut self, deadline: Deadline, time: Instant) {
+        self.set(
+            deadline,
+            self.get(deadline).map_or(time, |old| old.max(time)),
+        );
+    }
+
+    pub(super) fn clear(&mut self, deadline: Deadline) {
+        self.clear_all(|name| name == deadline);
+    }
+
+    pub(super) fn clear_all(&mut self, which: impl Fn(Deadline) -> bool) {
+        self.0.retain(|(name, _)| !which(*name));
+    }
+
+    /// Removes and returns one of the chosen deadlines that has passed.
+    pub(super) fn take_due(
+        &mut self,
+        now: Instant,
+        which: impl Fn(Deadline) -> bool,
+    ) -> Option<Deadline> {
+        let due = self
+            .0
+            .iter()
+            .filter(|(name, time)| *time <= now && which(*name));
+        due.map(|(name, _)| *name)
+            .min()
+            .inspect(|name| self.clear(*name))
+    }
+
+    pub(super) fn earliest(&self) -> Option<Instant> {
+        self.0.iter().map(|(_, time)| *time).min()
     }
 }

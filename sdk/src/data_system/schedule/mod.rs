@@ -1,14 +1,18 @@
 //! The schedule: which source runs, and when.
 //!
-//! It is a plain state machine with no clock, I/O or randomness of its own. Its driver tells it
-//! what happened, calls [`Schedule::advance`], makes [`Schedule::running`] come true, and sleeps
-//! until [`Schedule::next_deadline`].
+//! It is a plain state machine with no clock, I/O or randomness of its own. Its driver passes each
+//! [`Input`] to [`Schedule::handle`], makes [`Schedule::running`] come true, and sleeps until
+//! [`Schedule::next_deadline`].
 
+mod choosing;
+mod commands;
 mod deadlines;
-mod inputs;
+mod directives;
+mod expiry;
+mod outputs;
+mod results;
 mod slot;
 mod turn;
-mod view;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,40 +20,37 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(super) use self::inputs::Success;
+use self::deadlines::{Deadline, Timetable};
 use self::slot::Slot;
-use self::turn::{Timer, Turn};
+use self::turn::Turn;
+use super::{Incident, Roster};
+use crate::error::SourceError;
 use crate::retry::timers::Timers;
 use crate::retry::{Doubling, Jitter};
-use crate::sources::{Pace, SourceError, SourceKind, SourceSpec};
 
 /// Where the first-result time and the response timeout stop doubling.
 const MAX_PATIENCE: Duration = Duration::from_secs(120);
-
-/// The sources, in their roles.
-#[derive(Clone, Debug)]
-pub(super) struct Roster {
-    pub(super) initializers: Vec<SourceSpec>,
-    pub(super) synchronizers: Vec<SourceSpec>,
-    pub(super) fdv1_fallback: Option<SourceSpec>,
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct Schedule {
     timers: Timers,
     jitter: Jitter,
-    /// The initializers, the synchronizers, and then any FDv1 fallback.
+    /// In the order of the roster.
     slots: Vec<Slot>,
     synchronizers: Range<usize>,
+    deadlines: Timetable,
     phase: Phase,
-    directed_until: Option<Instant>,
+    /// The fallback of the latest directive. It counts while that directive's deadline is set.
+    fallback: Option<usize>,
     /// Rounds since the last success in which every synchronizer had a turn.
     fruitless_rounds: u32,
     attempts_begun: u64,
+    restarts: u64,
     has_succeeded: bool,
     is_initialised: bool,
-    /// A file initializer must not replace data that came from a service, by way of a cache or not.
-    holds_remote_data: bool,
+    is_failing: bool,
+    skips_last_resorts: bool,
+    currency: Option<Currency>,
     incidents: Vec<Incident>,
 }
 
@@ -57,173 +58,143 @@ pub(super) struct Schedule {
 enum Phase {
     /// These slots are to run once each, until one has the service's data.
     Round(Range<usize>),
-    /// The first candidate that is available, looking from `from` and wrapping round, is to start.
+    /// The first available candidate is to start, looking on from `after` and wrapping round.
     Choosing {
-        from: usize,
-        not_before: Instant,
+        after: Option<usize>,
     },
     Active(Turn),
     /// There is no synchronizer, and the round is over.
     Idle,
 }
 
+/// Everything that can happen to the schedule.
+#[derive(Clone, Debug)]
+pub(super) enum Input {
+    /// Time has passed.
+    Tick,
+    /// This many more bytes of a transfer have arrived.
+    Received(usize),
+    /// What began like a transfer was none.
+    NoTransfer,
+    /// The attempt sits out a wait that the server asked for.
+    Paused(Duration),
+    Succeeded(Success),
+    /// The service directs the client to FDv1, for this long if it says.
+    Directed(Option<Duration>),
+    Ended(Result<(), SourceError>),
+    /// The dataset holds better flags than a last resort's, and always will.
+    LastResortsOutranked,
+    Refresh,
+    RetryNow,
+    KeyChanged,
+    /// The client is closing, and this is the last input.
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Success {
+    /// Data with a selector, or word that the data held is current.
+    Conclusive,
+    /// Data without a selector, after which the next initializer is still tried.
+    Provisional,
+}
+
+/// What the sources have shown of how current their flags are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Currency {
+    /// A stream is connected and has delivered, so any change would arrive at once.
+    Live,
+    AsOf(Instant),
+}
+
 /// One attempt of one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct AttemptId {
-    /// The source's place in the roster, read as one list.
+    /// The source's place in the roster.
     pub(super) slot: usize,
     serial: u64,
 }
 
-/// A failure for the status and the log.
-#[derive(Clone, Debug)]
-pub(super) struct Incident {
-    pub(super) source: Arc<str>,
-    pub(super) error: SourceError,
-    pub(super) parked_for: Option<Duration>,
-}
-
 impl Schedule {
-    pub(super) fn new(
-        roster: Roster,
-        timers: Timers,
-        has_cached_data: bool,
-        jitter: Jitter,
-    ) -> Self {
-        let Roster {
-            initializers,
-            synchronizers,
-            fdv1_fallback,
-        } = roster;
-        let range = initializers.len()..initializers.len() + synchronizers.len();
-        let specs = initializers
-            .into_iter()
-            .chain(synchronizers)
-            .chain(fdv1_fallback);
-        // With no synchronizer nothing runs by itself, so the fallback too runs once per request.
-        let runs_once = |index| index < range.start || range.is_empty();
+    /// Nothing runs until the first input.
+    pub(super) fn new(roster: &Roster, jitter: Jitter) -> Self {
+        let synchronizers = roster.synchronizers.clone();
+        // With no synchronizer nothing runs by itself, so a fallback too runs once per request.
+        let runs_once = |index| index < synchronizers.start || synchronizers.is_empty();
+        let slots = roster.sources.iter().zip(&roster.fallbacks).enumerate();
         Self {
-            timers,
+            timers: roster.timers.clone(),
             jitter,
-            slots: specs
-                .enumerate()
-                .map(|(index, spec)| Slot::new(spec, runs_once(index)))
+            slots: slots
+                .map(|(index, (source, to))| Slot::new(source.spec.clone(), runs_once(index), *to))
                 .collect(),
-            phase: Phase::Round(0..range.start),
-            directed_until: None,
+            deadlines: Timetable::default(),
+            phase: Phase::Round(0..synchronizers.start),
+            fallback: None,
             fruitless_rounds: 0,
             attempts_begun: 0,
+            restarts: 0,
             has_succeeded: false,
             is_initialised: false,
-            holds_remote_data: has_cached_data,
+            is_failing: false,
+            skips_last_resorts: false,
+            currency: None,
             incidents: Vec::new(),
-            synchronizers: range,
+            synchronizers,
         }
     }
 
-    /// Acts on every deadline that has passed, and starts whatever can start.
-    pub(super) fn advance(&mut self, now: Instant) {
-        self.check_directive_end(now);
-        self.check_turn(now);
-        self.continue_round(now);
-        self.choose(now);
-        self.begin_attempt(now);
+    /// The one way in. Whatever the input, it acts on every deadline that has passed, so a chatty
+    /// source cannot starve one.
+    pub(super) fn handle(&mut self, now: Instant, input: Input) {
+        // The input comes before the other deadlines, since it may have been waiting to be read
+        // while the process was suspended. It must not see a wait that is over, though.
+        while self.deadlines.take_due(now, Deadline::is_a_wait).is_some() {}
+        match input {
+            Input::Tick => {}
+            Input::Received(bytes) => self.received(now, bytes),
+            Input::NoTransfer => self.drop_transfer(),
+            Input::Paused(pause) => self.paused(now, pause),
+            Input::Succeeded(success) => self.succeeded(now, success),
+            Input::Directed(ttl) => self.directed(now, ttl),
+            Input::Ended(result) => self.ended(now, result),
+            Input::LastResortsOutranked => self.skip_last_resorts(now),
+            Input::Refresh => self.refresh(now),
+            Input::RetryNow => self.retry_now(now),
+            Input::KeyChanged => self.key_changed(now),
+            Input::Closed => return self.enter(now, Phase::Idle),
+        }
+        while let Some(deadline) = self.deadlines.take_due(now, |_| true) {
+            self.expire(now, deadline);
+        }
+        self.advance(now);
     }
 
-    pub(super) fn take_incidents(&mut self) -> Vec<Incident> {
-        std::mem::take(&mut self.incidents)
-    }
-
-    fn continue_round(&mut self, now: Instant) {
-        let Phase::Round(remaining) = &self.phase else {
-            return;
-        };
-        let next = remaining.clone().find(|&index| {
-            let slot = &self.slots[index];
-            let is_outranked = slot.spec.kind == SourceKind::File && self.holds_remote_data;
-            slot.is_available(now) && !is_outranked
-        });
-        match next {
-            Some(index) => self.activate(index, now),
-            None => self.finish_round(now),
+    fn turn(&self) -> Option<&Turn> {
+        match &self.phase {
+            Phase::Active(turn) => Some(turn),
+            _ => None,
         }
     }
 
-    fn finish_round(&mut self, now: Instant) {
-        self.is_initialised |= self.has_succeeded;
-        self.phase = if self.is_on_demand() {
-            Phase::Idle
-        } else {
-            Phase::Choosing {
-                from: self.candidates().start,
-                not_before: now,
-            }
-        };
+    /// Ends the turn, if there is one.
+    fn enter(&mut self, now: Instant, phase: Phase) {
+        self.stop_being_live(now);
+        self.deadlines.clear_all(Deadline::is_of_turn);
+        self.phase = phase;
     }
 
-    fn choose(&mut self, now: Instant) {
-        let Phase::Choosing { from, not_before } = self.phase else {
-            return;
-        };
-        let next = self.available_from(from, now).next();
-        if let Some(index) = next.filter(|_| not_before <= now) {
-            self.activate(index, now);
+    /// The flags were current until `time`, or until a transfer began that never ended.
+    fn stop_being_live(&mut self, time: Instant) {
+        if self.currency == Some(Currency::Live) {
+            self.currency = Some(Currency::AsOf(
+                self.transfer_began().map_or(time, |began| began.min(time)),
+            ));
         }
     }
 
-    fn activate(&mut self, index: usize, now: Instant) {
-        let mut turn = Turn::new(index, now + self.first_result_time());
-        if self.synchronizers.contains(&index) && index != self.synchronizers.start {
-            turn.recovery
-                .set(now + self.jitter.up_to_a_quarter_off(self.timers.recover_after));
-        }
-        self.phase = Phase::Active(turn);
-    }
-
-    fn begin_attempt(&mut self, now: Instant) {
-        let Phase::Active(turn) = &mut self.phase else {
-            return;
-        };
-        let slot = &mut self.slots[turn.slot];
-        if turn.attempt.is_some() || !slot.is_available(now) {
-            return;
-        }
-        // An outage or a directive sends a whole fleet to the same source in the same second.
-        let arrived_in_a_crowd = !turn.has_attempted && turn.slot != self.synchronizers.start;
-        slot.begin(now, arrived_in_a_crowd.then_some(&mut self.jitter));
-        self.attempts_begun += 1;
-        let response = match slot.spec.pace {
-            Pace::Poll { .. } => Timer::Running(now + slot.poll_timeout(&self.timers)),
-            Pace::Stream { .. } => Timer::Off,
-        };
-        turn.begin_attempt(self.attempts_begun, response);
-    }
-
-    /// The slots that may keep the flags current at present.
-    fn candidates(&self) -> Range<usize> {
-        match self.directed_until {
-            Some(_) => self.fallback(),
-            None => self.synchronizers.clone(),
-        }
-    }
-
-    /// Empty if none is configured.
-    fn fallback(&self) -> Range<usize> {
-        self.synchronizers.end..self.slots.len()
-    }
-
-    fn available_from(&self, from: usize, now: Instant) -> impl Iterator<Item = usize> + use<'_> {
-        let Range { start, end } = self.candidates();
-        let from = from.clamp(start, end);
-        (from..end)
-            .chain(start..from)
-            .filter(move |&index| self.slots[index].is_available(now))
-    }
-
-    fn available_ahead_of(&self, index: usize, now: Instant) -> Option<usize> {
-        self.available_from(0, now)
-            .next()
-            .filter(|first| *first < index)
+    fn transfer_began(&self) -> Option<Instant> {
+        Some(self.turn()?.attempt.as_ref()?.transfer?.began)
     }
 
     fn is_on_demand(&self) -> bool {
@@ -235,29 +206,11 @@ impl Schedule {
     }
 
     fn report(&mut self, index: usize, error: SourceError, parked_for: Option<Duration>) {
-        let source = Arc::clone(&self.slots[index].spec.name);
+        self.is_failing = true;
         self.incidents.push(Incident {
-            source,
+            source: Arc::clone(&self.slots[index].spec.supplier.name),
             error,
             parked_for,
         });
-    }
-
-    /// Notes that a source had its turn and brought nothing.
-    fn note_fruitless_turn(&mut self, index: usize, now: Instant) {
-        // On demand there are no synchronizers, so each such turn counts as a round.
-        if !self.synchronizers.contains(&index) && !self.is_on_demand() {
-            return;
-        }
-        self.slots[index].had_fruitless_turn = true;
-        let all = &mut self.slots[self.synchronizers.clone()];
-        if all
-            .iter()
-            .all(|slot| slot.had_fruitless_turn || slot.is_parked(now))
-        {
-            all.iter_mut()
-                .for_each(|slot| slot.had_fruitless_turn = false);
-            self.fruitless_rounds = self.fruitless_rounds.saturating_add(1);
-        }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use reqwest::Url;
 
 use super::MAX_PATIENCE;
-use crate::error::Circumstance;
+use crate::error::{Circumstance, SourceError};
 use crate::retry::timers::Timers;
 use crate::retry::{Action, Doubling, Jitter, Verdict};
-use crate::sources::{Pace, SourceError, SourceSpec};
+use crate::sources::{Pace, SourceSpec};
 
 /// Polls in a row that must succeed before a source counts as healthy again.
 const HEALTHY_POLLS: u32 = 2;
@@ -18,18 +18,16 @@ pub(super) struct Slot {
     pub(super) spec: SourceSpec,
     /// It runs as part of a round, and keeps to no interval.
     pub(super) runs_once: bool,
+    /// Where a directive that it gets sends the client.
+    pub(super) fallback: Option<usize>,
     pub(super) had_fruitless_turn: bool,
-    /// The end of its own wait: a retry, a park or a poll's interval.
-    own_wait: Option<Instant>,
-    /// The end of a wait that the server asked for, which nothing cuts short.
-    server_wait: Option<Instant>,
-    is_wait_a_park: bool,
+    pub(super) is_wait_a_park: bool,
     timeouts: u32,
     polls_in_a_row: u32,
 }
 
 impl Slot {
-    pub(super) fn new(mut spec: SourceSpec, runs_once: bool) -> Self {
+    pub(super) fn new(mut spec: SourceSpec, runs_once: bool, fallback: Option<usize>) -> Self {
         if let Pace::Poll { interval } = spec.pace
             && !runs_once
         {
@@ -38,47 +36,40 @@ impl Slot {
         Self {
             spec,
             runs_once,
+            fallback,
             had_fruitless_turn: false,
-            own_wait: None,
-            server_wait: None,
             is_wait_a_park: false,
             timeouts: 0,
             polls_in_a_row: 0,
         }
     }
 
-    /// When it becomes available, if it is not yet.
-    pub(super) fn waits_until(&self, now: Instant) -> Option<Instant> {
-        self.own_wait.max(self.server_wait).filter(|end| *end > now)
+    pub(super) fn is_stream(&self) -> bool {
+        matches!(self.spec.pace, Pace::Stream { .. })
     }
 
-    pub(super) fn is_available(&self, now: Instant) -> bool {
-        self.waits_until(now).is_none()
+    pub(super) fn stream_host(&self) -> Option<impl PartialEq + use<>> {
+        let endpoint = self.spec.endpoint.as_ref().filter(|_| self.is_stream());
+        endpoint.map(Url::origin)
     }
 
-    pub(super) fn is_parked(&self, now: Instant) -> bool {
-        self.is_wait_a_park && !self.is_available(now)
+    pub(super) fn is_last_resort(&self) -> bool {
+        self.spec.supplier.is_last_resort()
     }
 
     pub(super) fn response_timeout(&self, timers: &Timers) -> Duration {
         Doubling::new(timers.response_timeout, MAX_PATIENCE).after(self.timeouts)
     }
 
-    /// How long a poll may show no sign of life. Its own timeout, if it has one, comes first.
-    pub(super) fn poll_timeout(&self, timers: &Timers) -> Duration {
-        self.response_timeout(timers) + timers.stalled_transfer
-    }
-
-    /// With `stagger`, a poll's next one comes a random part of an interval late. Clients that
-    /// began polling in the same second would otherwise stay in step for good.
-    pub(super) fn begin(&mut self, now: Instant, stagger: Option<&mut Jitter>) {
-        self.is_wait_a_park = false;
-        if let Pace::Poll { interval } = self.spec.pace
-            && !self.runs_once
-        {
-            let delay = stagger.map(|jitter| jitter.up_to(interval * 4 / 5));
-            self.own_wait = Some(now + interval + delay.unwrap_or_default());
-        }
+    /// How long an attempt may bring nothing. The source's own timeout, if it has one, comes first.
+    pub(super) fn patience(&self, timers: &Timers, first_result: Duration) -> Duration {
+        let response = self.response_timeout(timers);
+        timers.stalled_transfer
+            + match self.spec.pace {
+                Pace::Poll { .. } => response,
+                // A service that has been slow to answer gets as much longer here too.
+                Pace::Stream { .. } => first_result + (response - timers.response_timeout),
+            }
     }
 
     pub(super) fn poll_succeeded(&mut self) {
@@ -93,13 +84,13 @@ impl Slot {
         self.timeouts = 0;
     }
 
+    /// Counts a failure. Gives its verdict, and how long the source is to wait.
     pub(super) fn failed(
         &mut self,
-        now: Instant,
         error: SourceError,
         timers: &Timers,
         jitter: &mut Jitter,
-    ) -> Verdict {
+    ) -> (Verdict, Duration) {
         // A whole fleet that was waiting on one server times out in the same second.
         let timeout = match error.circumstance {
             Circumstance::SlowResponse => self.response_timeout(timers),
@@ -112,21 +103,8 @@ impl Slot {
         }
         let verdict = self.spec.retrier.failed(error, jitter);
         self.polls_in_a_row = 0;
-        self.own_wait = self.own_wait.max(Some(now + verdict.wait + spread));
         self.is_wait_a_park = verdict.action == Action::Park;
-        verdict
-    }
-
-    pub(super) fn hold_for_server(&mut self, until: Instant) {
-        self.server_wait = self.server_wait.max(Some(until));
-    }
-
-    pub(super) fn after_server_wait(&self, time: Instant) -> Instant {
-        self.server_wait.map_or(time, |end| end.max(time))
-    }
-
-    pub(super) fn end_own_wait(&mut self) {
-        self.own_wait = None;
-        self.is_wait_a_park = false;
+        let wait = verdict.wait + spread;
+        (verdict, wait)
     }
 }

@@ -1,4 +1,4 @@
-//! A whole client on a paused clock. The timeouts that its callers give run on real time.
+//! Waiting for a client, and closing it. The timeouts that its callers give run on real time.
 
 use std::time::Duration;
 
@@ -55,7 +55,7 @@ async fn ready_waits_through_failures_and_then_holds_for_good() {
 async fn ready_fails_at_its_timeout_with_the_last_error_and_retries_go_on() {
     let (client, stage) = staged(Cast::of(&[STREAM])).await;
     play(&stage, &[Fail(Fault::Status(503))]).await;
-    let error = client.ready(TICK * 20).await.unwrap_err().to_string();
+    let error = client.ready_blocking(TICK * 20).unwrap_err().to_string();
     assert!(
         error.contains("stream: ") && error.contains("HTTP 503"),
         "{error}"
@@ -100,8 +100,12 @@ async fn ready_fails_at_once_under_a_directive_with_no_fallback_or_after_close()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_with_no_sources_is_ready_and_stays_valid() {
-    let client = start(DataSystem::custom());
+async fn an_offline_client_is_ready_and_stays_valid() {
+    let client = Client::builder("old-key")
+        .offline(true)
+        .runtime(Handle::current())
+        .start()
+        .unwrap();
     client.ready(Duration::ZERO).await.unwrap();
     client.set_sdk_key("new-key").unwrap();
     sleep(TICK).await;

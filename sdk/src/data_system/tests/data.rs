@@ -1,19 +1,19 @@
-//! The real loop and its data: selectors, bad transfers, floods and close.
+//! Data: selectors, bad transfers and close.
 
 use serde_json::json;
 
 use super::rig::Cue::*;
 use super::rig::*;
 use crate::sources::{ChangeSet, ItemKind, Report};
-use crate::status::{Origin, State};
+use crate::{Origin, State};
 
-fn streaming() -> Looped {
-    Looped::new(&Cast::of(&[STREAM]), 0)
+fn streaming() -> Subject {
+    Subject::new(&Cast::of(&[STREAM]), 0)
 }
 
 #[test]
 fn the_selector_passes_from_source_to_source_until_fdv1_clears_it() {
-    let mut client = Looped::new(&Cast::of(&[STREAM]).after(&[FIRST_POLL]).or(FDV1_STREAM), 0);
+    let mut client = Subject::new(&Cast::of(&[STREAM]).after(&[FIRST_POLL]).or(FDV1_STREAM), 0);
     client.play(&[Data, Done]);
     assert_eq!(client.stage.selector().as_deref(), Some("1"));
     client.play(&[Directive(Some(secs(4))), Data, UnnamedData]);
@@ -44,7 +44,7 @@ fn a_delta_or_a_confirmation_with_nothing_to_build_on_fails_the_attempt() {
         assert!(
             client
                 .last_error()
-                .ends_with("it holds no full set of flags")
+                .ends_with("it holds no full set of flags from this source")
         );
         assert_eq!(
             (client.state(), client.version()),
@@ -60,7 +60,7 @@ fn a_confirmation_of_the_cache_initialises_and_ends_the_initializers() {
         has_cache: true,
         ..Cast::of(&[STREAM]).after(&[FIRST_POLL, RELAY])
     };
-    let mut client = Looped::new(&cast, 0);
+    let mut client = Subject::new(&cast, 0);
     assert_eq!(client.stage.selector().as_deref(), Some("1"));
     client.play(&[Confirm, Done]);
     assert_eq!(

@@ -2,13 +2,13 @@
 
 use super::rig::Cue::*;
 use super::rig::*;
-use crate::status::{SourceState, State};
+use crate::{SourceState, State};
 
 const REFUSED: Cue = Fail(Fault::Status(401));
 
 #[test]
 fn initializers_run_once_each_without_delay_until_one_has_a_selector() {
-    on_both(
+    with_seeds(
         Cast::of(&[STREAM]).after(&[FIRST_POLL, FILE, RELAY, FDV1]),
         |client| {
             client.cue(REFUSED);
@@ -29,8 +29,11 @@ fn initializers_run_once_each_without_delay_until_one_has_a_selector() {
 
 #[test]
 fn data_without_a_selector_initialises_when_the_list_ends_or_from_a_synchronizer() {
-    for cast in [Cast::of(&[STREAM]).after(&[FILE]), Cast::of(&[FDV1_STREAM])] {
-        on_both(cast, |client| {
+    for cast in [
+        Cast::of(&[STREAM]).after(&[FDV1_STREAM]),
+        Cast::of(&[FDV1_STREAM]),
+    ] {
+        with_seeds(cast, |client| {
             client.cue(UnnamedData);
             assert_eq!(client.state(), State::Valid);
         });
@@ -39,7 +42,7 @@ fn data_without_a_selector_initialises_when_the_list_ends_or_from_a_synchronizer
 
 #[test]
 fn an_initializer_is_skipped_after_ten_seconds_without_progress() {
-    on_both(Cast::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
+    with_seeds(Cast::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
         for _ in 0..20 {
             client.expect_no_change(secs(9));
             client.cue(Progress);
@@ -55,7 +58,7 @@ fn a_file_initializer_does_not_replace_the_cache() {
         has_cache: true,
         ..Cast::of(&[STREAM]).after(&[FILE])
     };
-    on_both(cast, |client| {
+    with_seeds(cast, |client| {
         assert_eq!(
             (client.running(), client.state()),
             (Some("stream"), State::Initializing)
@@ -65,7 +68,7 @@ fn a_file_initializer_does_not_replace_the_cache() {
 
 #[test]
 fn a_park_moves_on_after_the_failover_delay_and_then_waits_for_the_earliest() {
-    on_both(Cast::of(&[STREAM, POLL, RELAY]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL, RELAY]), |client| {
         client.play(&[Data, REFUSED]);
         assert_eq!(
             (client.running(), client.state()),
@@ -87,7 +90,7 @@ fn a_park_moves_on_after_the_failover_delay_and_then_waits_for_the_earliest() {
 
 #[test]
 fn the_first_result_time_doubles_each_round_until_a_success() {
-    on_both(Cast::of(&[STREAM, RELAY]), |client| {
+    with_seeds(Cast::of(&[STREAM, RELAY]), |client| {
         for time in [10., 20., 40., 80., 120., 120.] {
             client.expect("relay", time..=time);
             client.expect("stream", time..=time);
@@ -101,7 +104,7 @@ fn the_first_result_time_doubles_each_round_until_a_success() {
 
 #[test]
 fn errors_do_not_stop_the_first_result_timer_which_reports_their_cause() {
-    on_both(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
         client.fail(Fault::Status(503));
         client.pass(secs(2));
         client.fail(Fault::Status(503));
@@ -117,7 +120,7 @@ fn errors_do_not_stop_the_first_result_timer_which_reports_their_cause() {
 
 #[test]
 fn the_fallback_time_counts_from_the_first_error_since_a_success() {
-    on_both(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
         for _ in 0..3 {
             client.play(&[Data, Fail(Fault::Network)]);
             client.pass(secs(40));
@@ -133,15 +136,15 @@ fn the_fallback_time_counts_from_the_first_error_since_a_success() {
 #[test]
 fn an_overdue_source_runs_on_until_another_is_available_unless_it_delivers() {
     for delivers in [false, true] {
-        on_both(Cast::of(&[POLL, STREAM]), |client| {
-            client.fail(Fault::Busy(503, secs(100)));
+        with_seeds(Cast::of(&[POLL, STREAM]), |client| {
+            client.fail(Fault::Busy(503, secs(50)));
             client.expect("stream", 10. ..=10.);
-            client.expect_no_change(secs(50));
+            client.expect_no_change(secs(30));
             if delivers {
                 client.cue(Data);
-                client.expect("poll", 175. ..=250.);
+                client.expect("poll", 195. ..=270.);
             } else {
-                client.expect("poll", 40. ..=90.);
+                client.expect("poll", 10. ..=35.);
             }
         });
     }
@@ -149,7 +152,7 @@ fn an_overdue_source_runs_on_until_another_is_available_unless_it_delivers() {
 
 #[test]
 fn recovery_goes_to_the_first_available_source_ahead_and_waits_for_one() {
-    on_both(Cast::of(&[STREAM, POLL, RELAY]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL, RELAY]), |client| {
         client.fail(Fault::Busy(403, secs(1800)));
         client.expect("poll", 0.5..=1.);
         client.fail(Fault::Network);
@@ -167,7 +170,7 @@ fn recovery_goes_to_the_first_available_source_ahead_and_waits_for_one() {
 
 #[test]
 fn a_poll_interval_outlives_the_turn() {
-    on_both(Cast::of(&[POLL, STREAM]), |client| {
+    with_seeds(Cast::of(&[POLL, STREAM]), |client| {
         client.expect("stream", 10. ..=10.);
         client.expect("poll", 20. ..=20.);
     });
@@ -175,7 +178,7 @@ fn a_poll_interval_outlives_the_turn() {
 
 #[test]
 fn only_the_first_interval_after_a_failover_is_lengthened() {
-    on_both(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
         client.expect("poll", 10. ..=10.);
         client.play(&[Data, Done]);
         client.expect("poll", 30. ..=54.);

@@ -3,13 +3,13 @@
 use super::rig::Cue::*;
 use super::rig::*;
 use crate::sdk_key::SdkKey;
-use crate::status::{SourceState, State};
+use crate::{SourceState, State};
 
 const REFUSED: Cue = Fail(Fault::Status(401));
 
 #[test]
 fn retry_now_goes_back_to_the_first_synchronizer_and_leaves_a_healthy_one_alone() {
-    on_both(Cast::of(&[STREAM, RELAY]), |client| {
+    with_seeds(Cast::of(&[STREAM, RELAY]), |client| {
         client.cue(REFUSED);
         client.expect("relay", 0.5..=1.);
         client.cue(Data);
@@ -27,7 +27,7 @@ fn retry_now_goes_back_to_the_first_synchronizer_and_leaves_a_healthy_one_alone(
 
 #[test]
 fn retry_now_gives_an_overdue_first_synchronizer_a_new_turn() {
-    on_both(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
         client.expect("poll", 10. ..=10.);
         client.cue(REFUSED);
         client.pass(secs(60));
@@ -40,7 +40,7 @@ fn retry_now_gives_an_overdue_first_synchronizer_a_new_turn() {
 
 #[test]
 fn a_servers_wait_survives_retry_now_and_a_new_key() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         client.fail(Fault::Busy(403, secs(20)));
         client.order(Order::RetryNow);
         client.order(Order::ChangeKey);
@@ -50,7 +50,7 @@ fn a_servers_wait_survives_retry_now_and_a_new_key() {
 
 #[test]
 fn a_directive_survives_retry_now_but_not_a_new_key() {
-    on_both(Cast::of(&[STREAM, RELAY]).or(FDV1), |client| {
+    with_seeds(Cast::of(&[STREAM, RELAY]).or(FDV1), |client| {
         client.expect("relay", 10. ..=10.);
         client.cue(Directive(None));
         client.order(Order::RetryNow);
@@ -67,7 +67,7 @@ fn a_directive_survives_retry_now_but_not_a_new_key() {
 
 #[test]
 fn a_new_key_starts_afresh_and_serves_the_old_flags_until_a_full_set_arrives() {
-    let mut client = Looped::new(&Cast::of(&[STREAM, RELAY]), 0);
+    let mut client = Subject::new(&Cast::of(&[STREAM, RELAY]), 0);
     client.cue(REFUSED);
     client.expect("relay", 0.5..=1.);
     client.cue(Data);
@@ -93,7 +93,7 @@ fn a_new_key_starts_afresh_and_serves_the_old_flags_until_a_full_set_arrives() {
 
 #[test]
 fn a_new_key_at_the_start_does_not_skip_the_initializers() {
-    on_both(Cast::of(&[STREAM]).after(&[FIRST_POLL, FILE]), |client| {
+    with_seeds(Cast::of(&[STREAM]).after(&[FIRST_POLL, FILE]), |client| {
         client.order(Order::ChangeKey);
         assert_eq!(client.running(), Some("first poll"));
         client.cue(REFUSED);
@@ -107,31 +107,34 @@ fn on_demand() -> Cast {
 
 #[test]
 fn on_demand_nothing_runs_unasked_and_callers_share_a_round() {
-    let mut client = Looped::new(&on_demand(), 0);
+    let mut client = Subject::new(&on_demand(), 0);
     client.play(&[Data, Done]);
     client.expect_no_change(secs(86_400));
-    let mut answers = vec![client.refresh(), client.refresh()];
+    let mut answers = [client.refresh(), client.refresh()];
     client.cue(Confirm);
-    answers.push(client.refresh());
-    assert!(answers[0].try_recv().is_err());
+    let mut late = client.refresh();
+    assert!(answers[0].outcome().is_none());
     client.cue(Done);
     assert!(
         answers
             .iter_mut()
-            .all(|answer| answer.try_recv() == Ok(true))
+            .all(|answer| answer.outcome() == Some(true))
     );
+    assert_eq!(late.outcome(), None, "the answer was older than its call");
+    client.play(&[Confirm, Done]);
+    assert_eq!(late.outcome(), Some(true));
     client.expect_no_change(secs(86_400));
 }
 
 #[test]
 fn on_demand_a_failed_source_sits_out_its_wait() {
-    let mut client = Looped::new(&on_demand(), 0);
+    let mut client = Subject::new(&on_demand(), 0);
     client.play(&[Data, Done]);
     let mut answer = client.refresh();
     client.cue(REFUSED);
-    assert_eq!(answer.try_recv(), Ok(false));
+    assert_eq!(answer.outcome(), Some(false));
     client.pass(secs(149));
-    assert_eq!(client.refresh().try_recv(), Ok(false));
+    assert_eq!(client.refresh().outcome(), Some(false));
     client.pass(secs(151));
     client.order(Order::Refresh);
     assert_eq!(client.running(), Some("poll"));
@@ -139,7 +142,7 @@ fn on_demand_a_failed_source_sits_out_its_wait() {
 
 #[test]
 fn on_demand_a_directive_sends_rounds_to_the_fallback_until_its_end() {
-    on_both(on_demand(), |client| {
+    with_seeds(on_demand(), |client| {
         client.play(&[Directive(Some(secs(400))), Fail(Fault::Status(500))]);
         assert_eq!(client.running(), Some("fdv1"));
         client.play(&[UnnamedData, Done]);
@@ -159,7 +162,7 @@ fn on_demand_a_directive_sends_rounds_to_the_fallback_until_its_end() {
 
 #[test]
 fn on_demand_a_slow_service_still_loads() {
-    on_both(on_demand(), |client| {
+    with_seeds(on_demand(), |client| {
         client.pass(secs(10));
         assert_eq!(client.running(), None);
         client.order(Order::Refresh);
@@ -171,7 +174,7 @@ fn on_demand_a_slow_service_still_loads() {
 
 #[test]
 fn on_demand_a_new_key_fetches_at_once() {
-    on_both(on_demand(), |client| {
+    with_seeds(on_demand(), |client| {
         client.cue(REFUSED);
         client.order(Order::ChangeKey);
         assert_eq!(client.running(), Some("poll"));

@@ -11,14 +11,14 @@ use super::rig::Cue::*;
 use super::rig::*;
 use crate::status::{State, Status, StatusChanges};
 
-fn staleness_after(client: &mut dyn Subject, seconds: u64) -> Duration {
+fn staleness_after(client: &mut Subject, seconds: u64) -> Duration {
     client.pass(secs(seconds));
     client.status().stale_for()
 }
 
 #[test]
 fn a_stream_is_stale_from_its_failure_to_its_next_success() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         assert_eq!(staleness_after(client, 3), secs(3));
         client.cue(Data);
         assert_eq!(staleness_after(client, 86_400), secs(0));
@@ -33,7 +33,7 @@ fn a_stream_is_stale_from_its_failure_to_its_next_success() {
 
 #[test]
 fn after_a_read_timeout_staleness_counts_from_the_last_byte() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         client.cue(Data);
         client.pass(secs(1000));
         client.fail(Fault::Silence(secs(300)));
@@ -43,7 +43,7 @@ fn after_a_read_timeout_staleness_counts_from_the_last_byte() {
 
 #[test]
 fn after_a_lost_transfer_staleness_counts_from_its_start() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         client.cue(Data);
         for _ in 0..2 {
             client.pass(secs(30));
@@ -54,8 +54,28 @@ fn after_a_lost_transfer_staleness_counts_from_its_start() {
 }
 
 #[test]
+fn a_change_that_is_slow_to_arrive_counts_as_staleness_meanwhile() {
+    with_seeds(Cast::of(&[STREAM]), |client| {
+        client.play(&[Data, Drip]);
+        assert_eq!(staleness_after(client, 20), secs(20));
+        client.cue(Data);
+        assert_eq!(staleness_after(client, 20), secs(0));
+    });
+}
+
+#[test]
+fn a_polls_answer_is_as_old_as_its_first_byte() {
+    with_seeds(Cast::of(&[POLL]), |client| {
+        client.cue(Progress);
+        client.pass(secs(8));
+        client.play(&[Data, Done]);
+        assert_eq!(staleness_after(client, 1), secs(9));
+    });
+}
+
+#[test]
 fn a_new_key_does_not_hide_a_lost_transfer() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         client.play(&[Data, Progress]);
         client.pass(secs(5));
         client.order(Order::ChangeKey);
@@ -65,7 +85,7 @@ fn a_new_key_does_not_hide_a_lost_transfer() {
 
 #[test]
 fn a_poller_is_as_stale_as_its_last_success_is_old() {
-    on_both(Cast::of(&[POLL]), |client| {
+    with_seeds(Cast::of(&[POLL]), |client| {
         client.play(&[Data, Done]);
         assert_eq!(staleness_after(client, 30), secs(30));
         client.fail(Fault::Network);
@@ -77,7 +97,7 @@ fn a_poller_is_as_stale_as_its_last_success_is_old() {
 
 #[test]
 fn errors_leave_the_state_initializing_and_stay_after_recovery() {
-    on_both(Cast::of(&[STREAM]), |client| {
+    with_seeds(Cast::of(&[STREAM]), |client| {
         client.fail(Fault::Status(503));
         client.pass(secs(1));
         let error = "stream: HTTP 503 Service Unavailable";
@@ -95,7 +115,7 @@ fn errors_leave_the_state_initializing_and_stay_after_recovery() {
 
 #[test]
 fn the_status_serializes_for_a_health_endpoint() {
-    let mut client = Looped::new(&Cast::of(&[STREAM, POLL]), 0);
+    let mut client = Subject::new(&Cast::of(&[STREAM, POLL]), 0);
     client.play(&[Data, Fail(Fault::Status(401))]);
     client.pass(secs(2));
     let status = serde_json::to_value(client.status()).unwrap();
@@ -121,12 +141,10 @@ fn drain(changes: &mut StatusChanges) -> Vec<Status> {
 
 #[test]
 fn the_stream_has_the_status_now_then_each_change_and_ends_when_off() {
-    let mut client = Looped::new(&Cast::of(&[STREAM]), 0);
-    let mut changes = client.board.changes();
+    let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
+    let mut changes = client.client.status_changes();
     client.play(&[Data, Progress, Data, Confirm, Fail(Fault::Network)]);
-    client.board.turn_off(None);
-    client.pass(secs(1));
-    client.cue(Data);
+    client.close();
     let states: Vec<_> = drain(&mut changes).iter().map(Status::state).collect();
     assert_eq!(
         states,
@@ -139,13 +157,13 @@ fn the_stream_has_the_status_now_then_each_change_and_ends_when_off() {
     );
     assert!(matches!(changes.next().now_or_never(), Some(None)));
     assert_eq!(client.state(), State::Off);
-    assert_eq!(drain(&mut client.board.changes()).len(), 1);
+    assert_eq!(drain(&mut client.client.status_changes()).len(), 1);
 }
 
 #[test]
 fn a_listener_that_falls_behind_misses_the_oldest_changes() {
-    let mut client = Looped::new(&Cast::of(&[STREAM]), 0);
-    let mut changes = client.board.changes();
+    let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
+    let mut changes = client.client.status_changes();
     for _ in 0..100 {
         client.fail(Fault::Network);
         client.pass(secs(30));
@@ -182,7 +200,7 @@ fn assert_logs(story: impl FnOnce(), expected: &[&str]) {
 #[test]
 fn an_outage_is_logged_once_and_so_is_recovery() {
     let story = || {
-        let mut client = Looped::new(&Cast::of(&[STREAM]), 0);
+        let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
         client.cue(Data);
         for _ in 0..100 {
             client.fail(Fault::Status(503));
@@ -204,7 +222,7 @@ fn an_outage_is_logged_once_and_so_is_recovery() {
 #[test]
 fn parks_moves_and_directives_are_logged() {
     let story = || {
-        let mut client = Looped::new(&Cast::of(&[STREAM, POLL]).or(FDV1), 0);
+        let mut client = Subject::new(&Cast::of(&[STREAM, POLL]).or(FDV1), 0);
         client.fail(Fault::Status(401));
         client.pass(secs(1));
         client.play(&[Directive(None), Data, Done]);

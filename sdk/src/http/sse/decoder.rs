@@ -15,6 +15,7 @@ pub(crate) enum StreamItem {
     Event(Event),
     /// Bytes of events that carry data have arrived, and all complete events have been given out.
     DataBytes {
+        count: usize,
         /// The last such event is still incomplete.
         mid_event: bool,
     },
@@ -60,7 +61,7 @@ impl Decoder {
             }
         }
         let mid_event = self.meter.is_in_data_event();
-        let has_data_bytes = self.meter.take_data_bytes();
-        Ok(has_data_bytes.then_some(StreamItem::DataBytes { mid_event }))
+        let count = self.meter.take_data_bytes();
+        Ok((count > 0).then_some(StreamItem::DataBytes { count, mid_event }))
     }
 }

@@ -13,7 +13,7 @@ pub(super) struct Meter {
     line_bytes: usize,
     event_bytes: usize,
     is_in_data_event: bool,
-    has_new_data_bytes: bool,
+    new_data_bytes: usize,
     follows_carriage_return: bool,
 }
 
@@ -34,7 +34,7 @@ impl Meter {
             line_bytes: 0,
             event_bytes: 0,
             is_in_data_event: false,
-            has_new_data_bytes: false,
+            new_data_bytes: 0,
             follows_carriage_return: false,
         }
     }
@@ -43,9 +43,9 @@ impl Meter {
         self.is_in_data_event
     }
 
-    /// Whether bytes of an event that carries data have come since the last call.
-    pub(super) fn take_data_bytes(&mut self) -> bool {
-        mem::take(&mut self.has_new_data_bytes)
+    /// How many bytes of events that carry data have come since the last call.
+    pub(super) fn take_data_bytes(&mut self) -> usize {
+        mem::take(&mut self.new_data_bytes)
     }
 
     /// Reads `chunk` no further than the first blank line.
@@ -78,7 +78,9 @@ impl Meter {
             self.line_head
                 .extend(text.iter().take(HEAD_LENGTH - self.line_head.len()));
             self.line_bytes += text.len();
-            self.has_new_data_bytes |= self.is_in_data_event && !self.line_head.starts_with(b":");
+            if self.is_in_data_event && !self.line_head.starts_with(b":") {
+                self.new_data_bytes += text.len();
+            }
         }
         self.event_bytes + self.line_bytes
     }
@@ -92,7 +94,9 @@ impl Meter {
         if let Some(name) = line.strip_prefix(b"event:") {
             let is_named = |known: &&str| known.as_bytes() == name.trim_ascii();
             self.is_in_data_event = self.data_events.iter().any(is_named);
-            self.has_new_data_bytes |= self.is_in_data_event;
+            if self.is_in_data_event {
+                self.new_data_bytes += self.line_bytes;
+            }
         }
         self.line_head.clear();
         self.line_bytes = 0;

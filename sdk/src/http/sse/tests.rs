@@ -43,7 +43,7 @@ fn progress(chunks: &[&'static str]) -> Vec<Option<bool>> {
     let after = |chunk: &&'static str| {
         decoder.push(Bytes::from(*chunk));
         match std::iter::from_fn(|| decoder.next().unwrap()).last() {
-            Some(StreamItem::DataBytes { mid_event }) => Some(mid_event),
+            Some(StreamItem::DataBytes { mid_event, .. }) => Some(mid_event),
             _ => None,
         }
     };

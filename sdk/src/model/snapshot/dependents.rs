@@ -10,7 +10,7 @@ use crate::model::Key;
 
 /// References between items, looked up from the item referred to, which need not exist.
 #[derive(Clone, Default)]
-pub(crate) struct Dependents(ByKind<Referrers>);
+pub(super) struct Dependents(ByKind<Referrers>);
 
 /// The items that refer to one item.
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Dependents {
     }
 
     /// The flags among `changed`, and then those that depend on any of it, each once.
-    pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+    pub(super) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
         let mut seen = HashSet::with_capacity(changed.len());
         let changed = changed.iter().map(|(kind, key)| (*kind, key));
         let mut reached: Vec<_> = changed.filter(|item| seen.insert(*item)).collect();

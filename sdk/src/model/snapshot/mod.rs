@@ -1,6 +1,9 @@
 //! The flags and segments of one moment.
+//!
+//! An update costs what it changes, since each snapshot shares the rest with the one before.
 
 mod apply;
+mod contents;
 mod dependents;
 mod parallel;
 mod trie;
@@ -8,102 +11,36 @@ mod trie;
 use std::sync::Arc;
 use std::{fmt, mem};
 
-pub(crate) use self::apply::apply;
-use self::dependents::Dependents;
-use self::trie::Trie;
-use crate::context::hash_text;
-use crate::model::ItemKind;
-use crate::model::{CompiledFlag, Definition, Entry, Item, Key, Segment};
+pub(crate) use self::contents::{Contents, Table};
+use super::{CompiledFlag, Entry, Key, Segment};
 
-pub(crate) type Retire = Arc<dyn Fn(Retired) + Send + Sync>;
+/// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
+/// elsewhere. It must not block.
+pub(crate) type Retire = Arc<dyn Fn(Contents) + Send + Sync>;
 
-/// The flags and segments of one moment. It never changes.
+/// What flags are evaluated on. It never changes.
+#[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     pub(crate) contents: Contents,
     /// Flags that take the place of those in `contents`.
     pub(crate) overrides: Option<Arc<Table<CompiledFlag>>>,
-    /// Takes the contents when the last reader lets go.
     pub(crate) retire: Option<Retire>,
 }
 
-/// What a replaced snapshot held. Dropping it frees whatever no later snapshot shares.
-pub(crate) struct Retired {
-    _contents: Contents,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Contents {
-    pub(crate) has_data: bool,
-    pub(crate) revision: u64,
-    pub(crate) flags: Table<CompiledFlag>,
-    pub(crate) segments: Table<Segment>,
-    pub(crate) dependents: Dependents,
-}
-
-/// The entries of one kind.
-pub(crate) struct Table<T> {
-    pub(crate) entries: Trie<Entry<T>>,
-    /// Those of the entries that could not be decoded.
-    undecodable: Trie<Entry<T>>,
-}
-
 impl Snapshot {
-    /// Makes a snapshot that holds just these items, apart from any store.
-    pub(crate) fn from_items(items: impl IntoIterator<Item = Item>) -> Self {
-        let mut contents = Contents {
-            has_data: true,
-            ..Contents::default()
-        };
-        for item in items {
-            match item {
-                Item::Flag(flag) => drop(contents.flags.insert(flag)),
-                Item::Segment(segment) => drop(contents.segments.insert(segment)),
-            }
-        }
+    #[cfg(test)]
+    pub(crate) fn from_items(items: impl IntoIterator<Item = super::Item>) -> Self {
         Self {
-            contents,
+            contents: Contents::of(items),
             overrides: None,
             retire: None,
         }
     }
 
-    /// The same flags under the overrides of `other`.
-    pub(crate) fn with_overrides_of(self: Arc<Self>, other: &Self) -> Arc<Self> {
-        match other.overrides.clone() {
-            None => self,
-            overrides => Arc::new(Self {
-                contents: self.contents.clone(),
-                overrides,
-                retire: None,
-            }),
-        }
-    }
-
-    /// How many commits led to it. A change of overrides is none.
-    pub(crate) fn revision(&self) -> u64 {
-        self.contents.revision
-    }
-
-    /// Tells whether a full set has been committed.
+    /// Tells whether there is a full set.
     #[inline]
     pub(crate) fn has_data(&self) -> bool {
         self.contents.has_data
-    }
-
-    /// The version held under a key, which may be a tombstone's.
-    pub(crate) fn version_of(&self, kind: ItemKind, key: &str) -> Option<u64> {
-        match kind {
-            ItemKind::Flag => self.contents.flags.find(key).map(|entry| entry.version),
-            ItemKind::Segment => self.contents.segments.find(key).map(|entry| entry.version),
-        }
-    }
-
-    /// The kind, key and cause of each item that could not be decoded, in no set order.
-    pub(crate) fn undecodable(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
-        self.contents
-            .flags
-            .failures()
-            .chain(self.contents.segments.failures())
     }
 
     /// Finds a flag that is not deleted.
@@ -170,68 +107,13 @@ impl Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         if let Some(retire) = &self.retire {
-            retire(Retired {
-                _contents: mem::take(&mut self.contents),
-            });
-        }
-    }
-}
-
-impl<T: Definition> Table<T> {
-    #[inline]
-    pub(crate) fn find(&self, key: &str) -> Option<&Arc<Entry<T>>> {
-        self.entries.find(hash_text(key), key)
-    }
-
-    /// Returns the entry that was replaced.
-    pub(crate) fn insert(&mut self, entry: Arc<Entry<T>>) -> Option<Arc<Entry<T>>> {
-        if entry.failure().is_some() {
-            self.undecodable.insert(Arc::clone(&entry));
-        } else {
-            self.undecodable.remove(&entry.key);
-        }
-        self.entries.insert(entry)
-    }
-
-    pub(crate) fn remove(&mut self, key: &Key) -> Option<Arc<Entry<T>>> {
-        self.undecodable.remove(key);
-        self.entries.remove(key)
-    }
-
-    fn failures(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
-        let entries = self.undecodable.iter();
-        entries.filter_map(|entry| Some((T::KIND, entry.key.as_str(), entry.failure()?)))
-    }
-}
-
-impl<T> Clone for Table<T> {
-    fn clone(&self) -> Self {
-        Self {
-            entries: self.entries.clone(),
-            undecodable: self.undecodable.clone(),
-        }
-    }
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self {
-            entries: Trie::Empty,
-            undecodable: Trie::Empty,
+            retire(mem::take(&mut self.contents));
         }
     }
 }
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot")
-            .field("has_data", &self.has_data())
-            .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Retired {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Retired").finish_non_exhaustive()
+        f.debug_tuple("Snapshot").field(&self.contents).finish()
     }
 }

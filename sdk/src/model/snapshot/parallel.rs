@@ -8,18 +8,21 @@ use parking_lot::Mutex;
 const BATCH: usize = 8;
 
 /// Applies `work` to each input, on this thread and up to `helpers` more. The order is kept.
-pub(super) fn map<T: Sync, U: Default + Send>(
-    inputs: &[T],
+pub(super) fn map<T: Send, U: Send>(
+    inputs: Vec<T>,
     helpers: usize,
-    work: impl Fn(&T) -> U + Sync,
-) -> Vec<U> {
-    let mut outputs: Vec<_> = inputs.iter().map(|_| U::default()).collect();
-    let batches = Mutex::new(inputs.chunks(BATCH).zip(outputs.chunks_mut(BATCH)));
+    work: impl Fn(T) -> U + Sync,
+) -> impl Iterator<Item = U> {
+    let mut jobs: Vec<_> = inputs
+        .into_iter()
+        .map(|input| (Some(input), None))
+        .collect();
+    let batches = Mutex::new(jobs.chunks_mut(BATCH));
     let next_batch = || batches.lock().next();
     let drain = || {
-        while let Some((inputs, outputs)) = next_batch() {
-            for (input, output) in inputs.iter().zip(outputs) {
-                *output = work(input);
+        while let Some(batch) = next_batch() {
+            for (input, output) in batch {
+                *output = input.take().map(&work);
             }
         }
     };
@@ -32,5 +35,5 @@ pub(super) fn map<T: Sync, U: Default + Send>(
         }
         drain();
     });
-    outputs
+    jobs.into_iter().filter_map(|(_, output)| output)
 }

@@ -16,7 +16,7 @@ const WIDTH: usize = 1 << BITS;
 
 /// A map of values that know their own key.
 #[derive(Default)]
-pub(crate) enum Trie<V> {
+pub(super) enum Trie<V> {
     #[default]
     Empty,
     Leaf(Arc<V>),
@@ -54,6 +54,35 @@ impl<V: AsRef<Key>> Trie<V> {
         // Removing nothing must copy nothing.
         self.get(key)?;
         self.remove_at(key, 0)
+    }
+
+    /// Visits each key whose value is not the very same in both, with its value in each. What the
+    /// two share is passed over, so this costs what differs.
+    pub(super) fn differences<'a>(
+        &'a self,
+        other: &'a Self,
+        visit: &mut impl FnMut(Option<&'a Arc<V>>, Option<&'a Arc<V>>),
+    ) {
+        match (self, other) {
+            (Self::Empty, Self::Empty) => {}
+            (Self::Leaf(ours), Self::Leaf(theirs)) if Arc::ptr_eq(ours, theirs) => {}
+            (Self::Branch(ours), Self::Branch(theirs)) if Arc::ptr_eq(ours, theirs) => {}
+            (Self::Branch(ours), Self::Branch(theirs)) => {
+                iter::zip(&**ours, &**theirs).for_each(|(a, b)| a.differences(b, visit));
+            }
+            // One side has a single value at most, so these scans take linear time.
+            _ => {
+                let twin = |trie: &'a Self, of| trie.iter().find(|v| key_of(v) == key_of(of));
+                for ours in self.iter() {
+                    let theirs = twin(other, ours);
+                    if theirs.is_none_or(|theirs| !Arc::ptr_eq(ours, theirs)) {
+                        visit(Some(ours), theirs);
+                    }
+                }
+                let added = other.iter().filter(|theirs| twin(self, theirs).is_none());
+                added.for_each(|theirs| visit(None, Some(theirs)));
+            }
+        }
     }
 
     fn insert_at(&mut self, value: Arc<V>, depth: u32) -> Option<Arc<V>> {
@@ -169,6 +198,13 @@ mod tests {
                 }
                 prop_assert_eq!((trie.get(&key).is_some(), trie.is_empty()), (insert, model.is_empty()));
                 history.push((trie.clone(), model.clone()));
+            }
+            for ((trie, model), (later, later_model)) in history.iter().zip(history.iter().rev()) {
+                let mut only_in_one = BTreeSet::new();
+                trie.differences(later, &mut |a, b| {
+                    only_in_one.extend(a.xor(b).map(|key| key.as_str().parse::<u8>().unwrap()));
+                });
+                prop_assert_eq!(only_in_one, model ^ later_model);
             }
             for (trie, model) in history {
                 let mut held: Vec<u8> = trie.iter().map(|key| key.as_str().parse().unwrap()).collect();

@@ -95,7 +95,7 @@ impl MessageData<'_> {
 
     fn into_put(self) -> Result<Message, Error> {
         let object = self.object.ok_or_else(|| Error::missing_field("object"));
-        self.into_change(|_| Ok(Effect::Put(object?.to_owned())))
+        self.into_change(|_| Ok(Effect::Put(object?.get().into())))
     }
 
     fn into_delete(self) -> Result<Message, Error> {

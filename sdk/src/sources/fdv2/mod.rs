@@ -19,6 +19,12 @@ pub(super) const DATA_EVENTS: &[&str] = &[
     "payload-transferred",
 ];
 
+/// Relay Proxy's offline mode calls every state `offline`, and answers `none` to it whatever its
+/// flags have become.
+pub(crate) fn is_selector(state: &str) -> bool {
+    state != "offline"
+}
+
 /// What an event leads to, if anything.
 #[derive(Debug)]
 pub(super) enum Step {
@@ -111,7 +117,9 @@ impl Session {
                         "`payload-transferred` came before any `server-intent`",
                     )
                 })?;
-                changes.set_selector(state);
+                if is_selector(&state) {
+                    changes.set_selector(state);
+                }
                 Some(self.settle(Report::Data(changes)))
             }
             // The transfer stays open. If the server never sends it again it stalls, and the

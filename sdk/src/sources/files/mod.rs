@@ -24,7 +24,8 @@ pub(crate) use self::file_set::FileSet;
 pub use self::finding::Finding;
 use self::parse::Format;
 use super::prepare::OwnTimers;
-use super::{Attempt, PreparedSource, SharedParts, Source, SourceError, SourceKind};
+use super::{Attempt, PreparedSource, SharedParts, Source, SourceError};
+use crate::dataset::Family;
 use crate::error::{ConfigError, ensure};
 use crate::http::HttpSettings;
 
@@ -146,13 +147,17 @@ impl Files {
             max_retry_delay: delay,
             ..OwnTimers::default()
         };
-        Ok(parts.prepare(files, timers)?.of(SourceKind::File, None))
+        Ok(parts.prepare(files, timers)?.of(Family::Files, None))
     }
 }
 
 impl Source for FileSet {
     fn name(&self) -> &str {
         Files::NAME
+    }
+
+    fn may_be_silent(&self) -> bool {
+        true
     }
 
     async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {

@@ -24,7 +24,7 @@ fn load_all(files: &[(&str, &[u8])]) -> Result<BTreeMap<String, Value>, String> 
         };
         (
             format!("{} {}", change.kind, change.key),
-            serde_json::from_str(json.get()).unwrap(),
+            serde_json::from_str(&json).unwrap(),
         )
     });
     Ok(items.collect())

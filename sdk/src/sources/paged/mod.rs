@@ -20,7 +20,7 @@ use self::load::Loader;
 pub use self::paginator::{Page, Pagination, Paginator};
 use self::walk::Layout;
 use super::prepare::OwnTimers;
-use super::{ItemKind, PreparedSource, SharedParts, SourceKind};
+use super::{ItemKind, PreparedSource, SharedParts};
 use crate::callback::Callback;
 use crate::duration;
 use crate::error::{ConfigError, ensure};
@@ -174,7 +174,7 @@ impl Paged {
             layout: self.into_layout(),
         };
         let prepared = parts.prepare_paged(loader, OwnTimers::default())?;
-        Ok(prepared.of(SourceKind::Other, Some(flags_url)))
+        Ok(prepared.at(flags_url))
     }
 
     fn into_layout(self) -> Layout {

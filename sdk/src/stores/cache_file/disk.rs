@@ -1,8 +1,8 @@
 //! Replacing a file so that every reader, and every crash, finds a whole one.
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,9 +11,25 @@ const SUFFIX: &str = ".flagkeel-tmp";
 /// No write takes this long, so an older temporary file was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
-pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+/// No header is longer, and a file that is no cache file may have no line end at all.
+const MAX_HEADER: u64 = 4096;
+
+/// The first line of the file at `path`, or nothing if that cannot be read.
+pub(super) fn header(path: &Path) -> Vec<u8> {
+    let mut line = Vec::new();
+    if let Ok(file) = File::open(path) {
+        let _ = BufReader::new(file.take(MAX_HEADER)).read_until(b'\n', &mut line);
+    }
+    line
+}
+
+/// Replaces the file, unless its header is no longer `expected` because another process got there
+/// first. Returns whether it did.
+pub(super) fn replace(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<bool> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
+    // First, since they may be what has filled the disk.
+    remove_abandoned(folder);
     let mut prefix = OsString::from(path.file_name().unwrap_or_default());
     prefix.push(".");
     // It is made readable by its owner alone, under a name that no other process uses.
@@ -23,9 +39,14 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
         .tempfile_in(folder)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;
+    // Writers take turns by the old file's lock, on a file system that has locks.
+    let old = File::open(path).ok();
+    let lock = old.as_ref().map(File::try_lock);
+    if matches!(lock, Some(Err(TryLockError::WouldBlock))) || header(path) != expected {
+        return Ok(false);
+    }
     file.persist(path)?;
-    remove_abandoned(folder);
-    Ok(())
+    Ok(true)
 }
 
 fn remove_abandoned(folder: &Path) {

@@ -5,24 +5,25 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use crate::dataset::Family;
 use crate::duration::unix_millis;
-use crate::model::ItemKind;
+use crate::model::{ChangeSet, Contents, ItemKind};
 use crate::sdk_key::SdkKey;
-use crate::stores::archive::{Contents, Stamp};
+use crate::sources::is_selector;
 
 const FORMAT: &str = "flagkeel-cache";
 const VERSION: u64 = 1;
 
 /// What every version's first line has.
 #[derive(Deserialize)]
-struct Label {
+struct Signature {
     format: String,
     version: u64,
 }
@@ -38,11 +39,31 @@ struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Body {
+struct Body<Items> {
     selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    custom_selector: Option<CustomSelector>,
     confirmed_at_ms: u64,
-    flags: BTreeMap<Arc<str>, Arc<RawValue>>,
-    segments: BTreeMap<Arc<str>, Arc<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    heard_at_ms: Option<u64>,
+    flags: Items,
+    segments: Items,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CustomSelector {
+    source: Arc<str>,
+    selector: String,
+}
+
+/// What a file says of its flags.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Particulars {
+    /// With its owner.
+    pub(super) selector: Option<(Family, String)>,
+    pub(super) confirmed_at: SystemTime,
+    /// When a source last delivered or confirmed them.
+    pub(super) heard_at: SystemTime,
 }
 
 /// Why a file's contents are not used.
@@ -65,26 +86,38 @@ impl fmt::Display for Unusable {
     }
 }
 
-pub(super) fn encode(contents: Contents) -> serde_json::Result<Vec<u8>> {
-    let (mut flags, mut segments) = (BTreeMap::new(), BTreeMap::new());
-    for ((kind, key), json) in contents.items {
-        match kind {
-            ItemKind::Flag => flags.insert(key, json),
-            ItemKind::Segment => segments.insert(key, json),
-        };
-    }
-    let confirmed_at_ms = unix_millis(contents.stamp.confirmed_at);
+pub(super) fn encode(
+    flags: &Contents,
+    about: &Particulars,
+    key: &SdkKey,
+) -> serde_json::Result<Vec<u8>> {
+    let of_kind = |kind| -> serde_json::Result<BTreeMap<_, &RawValue>> {
+        let texts = flags.texts().filter(|text| text.kind == kind);
+        texts
+            .map(|text| Ok((text.key, serde_json::from_str(text.json)?)))
+            .collect()
+    };
+    let (selector, custom_selector) = match about.selector.clone() {
+        Some((Family::Fdv2, selector)) => (Some(selector), None),
+        Some((Family::Alone(source), selector)) => {
+            (None, Some(CustomSelector { source, selector }))
+        }
+        _ => (None, None),
+    };
+    let confirmed_at_ms = unix_millis(about.confirmed_at);
     let mut body = serde_json::to_vec(&Body {
-        selector: contents.selector,
+        selector,
+        custom_selector,
         confirmed_at_ms,
-        flags,
-        segments,
+        heard_at_ms: Some(unix_millis(about.heard_at)).filter(|time| *time != confirmed_at_ms),
+        flags: of_kind(ItemKind::Flag)?,
+        segments: of_kind(ItemKind::Segment)?,
     })?;
     body.push(b'\n');
     let mut header = serde_json::to_vec(&Header {
         format: FORMAT.to_owned(),
         version: VERSION,
-        key_fingerprint: fingerprint(&contents.key),
+        key_fingerprint: fingerprint(key),
         checksum: digest(&body),
     })?;
     header.push(b'\n');
@@ -92,44 +125,60 @@ pub(super) fn encode(contents: Contents) -> serde_json::Result<Vec<u8>> {
     Ok(body)
 }
 
-pub(super) fn decode(file: &[u8], key: &SdkKey) -> Result<Contents, Unusable> {
-    let line_end = memchr::memchr(b'\n', file).ok_or(Unusable::Damaged)?;
-    let (header, body) = file.split_at(line_end + 1);
-    match parse::<Label>(header)? {
-        Label { format, .. } if format != FORMAT => return Err(Unusable::Damaged),
-        Label {
+/// With no key, it takes a file that was written under any.
+pub(super) fn decode(
+    file: &[u8],
+    key: Option<&SdkKey>,
+) -> Result<(ChangeSet, Particulars), Unusable> {
+    let (header, body) = split(file);
+    match parse::<Signature>(header)? {
+        Signature { format, .. } if format != FORMAT => return Err(Unusable::Damaged),
+        Signature {
             version: VERSION, ..
         } => {}
-        Label { version: 0, .. } => return Err(Unusable::Damaged),
-        Label { version, .. } => return Err(Unusable::NewerFormat(version)),
+        Signature { version: 0, .. } => return Err(Unusable::Damaged),
+        Signature { version, .. } => return Err(Unusable::NewerFormat(version)),
     }
     let header: Header = parse(header)?;
     if header.checksum != digest(body) {
         return Err(Unusable::Damaged);
     }
-    if header.key_fingerprint != fingerprint(key) {
+    if key.is_some_and(|key| header.key_fingerprint != fingerprint(key)) {
         return Err(Unusable::OtherKey);
     }
-    let Body {
-        selector,
-        confirmed_at_ms,
-        flags,
-        segments,
-    } = parse(body)?;
-    let confirmed_at = UNIX_EPOCH.checked_add(Duration::from_millis(confirmed_at_ms));
-    let of = |kind| move |(key, json)| ((kind, key), json);
-    let flags = flags.into_iter().map(of(ItemKind::Flag));
-    Ok(Contents {
-        items: flags
-            .chain(segments.into_iter().map(of(ItemKind::Segment)))
-            .collect(),
-        selector,
-        key: key.clone(),
-        stamp: Stamp {
-            revision: 0,
-            confirmed_at: confirmed_at.ok_or(Unusable::Damaged)?,
-        },
-    })
+    let body: Body<BTreeMap<String, Box<RawValue>>> = parse(body)?;
+    let date = |millis| {
+        UNIX_EPOCH
+            .checked_add(Duration::from_millis(millis))
+            .ok_or(Unusable::Damaged)
+    };
+    let services = body
+        .selector
+        .filter(|state| is_selector(state))
+        .map(|state| (Family::Fdv2, state));
+    let custom = body
+        .custom_selector
+        .map(|own| (Family::Alone(own.source), own.selector));
+    let about = Particulars {
+        selector: services.or(custom),
+        confirmed_at: date(body.confirmed_at_ms)?,
+        heard_at: date(body.heard_at_ms.unwrap_or(body.confirmed_at_ms))?,
+    };
+    let mut flags = ChangeSet::full();
+    for (kind, items) in [
+        (ItemKind::Flag, body.flags),
+        (ItemKind::Segment, body.segments),
+    ] {
+        items
+            .into_iter()
+            .for_each(|(key, json)| flags.put_raw(kind, key, json));
+    }
+    Ok((flags, about))
+}
+
+/// The first line, whose checksum tells one file from another, and the rest.
+pub(super) fn split(file: &[u8]) -> (&[u8], &[u8]) {
+    file.split_at(memchr::memchr(b'\n', file).map_or(0, |end| end + 1))
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Unusable> {

@@ -2,6 +2,7 @@
 
 mod disk;
 mod format;
+mod saving;
 #[cfg(test)]
 mod tests;
 
@@ -10,17 +11,17 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::Archive;
-use super::archive::Stamp;
-use crate::error::{ConfigError, ensure};
+use self::format::Particulars;
+use self::saving::Saved;
+use super::store_report::store_error;
+use super::{Reporter, StoreReport};
+use crate::dataset::{Audience, Dataset, FlagSet, Freshness, Served};
+use crate::error::{ConfigError, SourceError, ensure};
 use crate::logging;
 use crate::model::ChangeSet;
 use crate::runtime::{Latch, blocking};
-use crate::sdk_key::SdkKey;
-use crate::status::{Board, Freshness};
 
 /// The least time between two writes. Updates within it are written together.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -28,128 +29,137 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// Unchanged flags are written again this often, so that the file's age stays near the truth.
 const RESTAMP: Duration = Duration::from_secs(300);
 
+/// Reads the flags of a [cache file](crate::ClientBuilder::cache_file), whatever SDK key it was
+/// written under. It blocks, and changes nothing.
+///
+/// # Errors
+///
+/// If the file is missing, damaged or from a newer release.
+pub fn read_cache_file(path: impl AsRef<Path>) -> Result<FlagSet, SourceError> {
+    let path = path.as_ref();
+    let unusable =
+        |why: &dyn std::fmt::Display| store_error(format_args!("{path:?} cannot be used: {why}"));
+    let file = std::fs::read(path).map_err(|why| unusable(&why))?;
+    let (flags, about) = format::decode(&file, None).map_err(|why| unusable(&why))?;
+    let dataset = Dataset::detached();
+    restore(&dataset, flags, about);
+    Ok(FlagSet(dataset.current()))
+}
+
+fn restore(dataset: &Dataset, mut flags: ChangeSet, about: Particulars) {
+    let family;
+    (family, flags.selector) = about.selector.unzip();
+    dataset.restore(flags, family, about.confirmed_at);
+}
+
 #[derive(Debug)]
 pub(crate) struct CacheFile {
     path: PathBuf,
-    archive: Arc<Archive>,
-    written: Option<Stamp>,
+    dataset: Arc<Dataset>,
+    report: Reporter,
+    saved: Saved,
     is_failing: bool,
 }
 
 impl CacheFile {
-    pub(crate) fn new(path: &Path, archive: Arc<Archive>) -> Result<Self, ConfigError> {
+    /// Offers the dataset the flags in the file, if it is usable.
+    pub(crate) fn open(
+        path: &Path,
+        dataset: Arc<Dataset>,
+        report: Reporter,
+    ) -> Result<Self, ConfigError> {
         ensure(
             path.file_name().is_some() && !path.is_dir(),
             format_args!(
                 "`cache_file` is {path:?}; give the path of a file, such as \"flags.cache\""
             ),
         )?;
-        // The process may change its directory later.
-        let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Ok(Self {
-            path,
-            archive,
-            written: None,
+        let mut cache = Self {
+            // The process may change its directory later.
+            path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            dataset,
+            report,
+            saved: Saved::default(),
             is_failing: false,
-        })
+        };
+        if let Err(why) = cache.load() {
+            let error = store_error(format_args!("{:?} is ignored: {why}", cache.path));
+            logging::warn!(%error, "the cache file cannot be used");
+            (cache.report)(StoreReport::CacheFailed(error));
+        }
+        Ok(cache)
     }
 
-    /// The flags in the file and their age, if it is usable.
-    pub(crate) fn load(&mut self, key: &SdkKey, board: &Board) -> Option<(ChangeSet, Duration)> {
-        let path = &self.path;
-        let decoded = match std::fs::read(path) {
-            Ok(file) => format::decode(&file, key).map_err(|why| why.to_string()),
+    fn load(&mut self) -> Result<(), String> {
+        let file = match std::fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                logging::info!(?path, "the cache file is missing, and will be made");
-                return None;
+                logging::info!(path = ?self.path, "the cache file is missing, and will be made");
+                return Ok(());
             }
-            Err(error) => Err(error.to_string()),
+            read => read.map_err(|error| error.to_string())?,
         };
-        let contents = decoded
-            .map_err(|why| {
-                board.report_store_error("cache", format_args!("{path:?} is ignored: {why}"))
-            })
-            .inspect_err(|error| logging::warn!(%error, "the cache file cannot be used"))
-            .ok()?;
-
-        let mut data = ChangeSet::full();
-        for ((kind, key), json) in &contents.items {
-            data.put_raw(*kind, &**key, (**json).to_owned());
-        }
-        data.selector.clone_from(&contents.selector);
-        let age = contents.stamp.confirmed_at.elapsed().unwrap_or_default();
-        self.written = Some(contents.stamp);
-        self.archive.restore(contents);
-        Some((data, age))
+        let decoded = format::decode(&file, Some(&self.dataset.key()));
+        let (flags, about) = decoded.map_err(|why| why.to_string())?;
+        restore(&self.dataset, flags, about);
+        self.saved.header = format::split(&file).0.to_vec();
+        Ok(())
     }
 
     /// Keeps the file up to date, and writes it a last time once `sources_stopped` is released.
-    pub(crate) async fn run(mut self, board: &Board, sources_stopped: &Latch) {
-        let mut touched = self.archive.subscribe();
+    pub(crate) async fn run(mut self, sources_stopped: &Latch) {
+        let mut updates = self.dataset.subscribe(Audience::Writer);
+        let mut latest = None;
+        let mut is_last = false;
         loop {
-            let has_written = self.write_if_behind(RESTAMP, board).await;
+            let mut sets = updates
+                .drain()
+                .into_iter()
+                .map(|update| Arc::clone(&update.snapshot().0));
+            latest = sets
+                .rfind(|served| served.label.is_worth_keeping())
+                .or(latest);
+            let restamp = if is_last {
+                Duration::from_millis(1)
+            } else {
+                RESTAMP
+            };
+            let has_tried = self.save_if_behind(latest.as_ref(), restamp).await;
+            if is_last {
+                return;
+            }
+            let is_live = latest
+                .as_ref()
+                .is_some_and(|it| it.label.freshness == Freshness::Live);
             let next = async {
-                match (has_written, self.is_failing) {
-                    (true, true) => sleep(PAUSE_AFTER_FAILURE).await,
-                    (true, false) => sleep(PAUSE).await,
-                    (false, _) => self.news(&mut touched, board).await,
+                tokio::select! {
+                    () = sleep(if self.is_failing { PAUSE_AFTER_FAILURE } else { PAUSE }), if has_tried => {}
+                    () = updates.arrival(), if !has_tried => {}
+                    // A healthy stream that stays quiet confirms the flags too.
+                    () = sleep(RESTAMP), if is_live => {}
                 }
             };
-            if sources_stopped.unless_released(next).await.is_none() {
-                break;
-            }
-        }
-        self.write_if_behind(Duration::from_millis(1), board).await;
-    }
-
-    /// Waits for a commit or a confirmation. A healthy stream that stays quiet is one too.
-    async fn news(&self, touched: &mut watch::Receiver<()>, board: &Board) {
-        let is_live = || board.facts().freshness == Freshness::Live;
-        tokio::select! {
-            _ = touched.changed() => {}
-            () = sleep(RESTAMP), if is_live() => {
-                if is_live() {
-                    self.archive.confirm();
-                }
-            }
+            is_last = sources_stopped.unless_released(next).await.is_none();
         }
     }
 
     /// Whether it tried to write.
-    async fn write_if_behind(&mut self, restamp: Duration, board: &Board) -> bool {
-        let is_behind = |latest: Stamp| {
-            self.written.is_none_or(|written| {
-                let later_by = latest.confirmed_at.duration_since(written.confirmed_at);
-                written.revision != latest.revision || later_by.is_ok_and(|by| by >= restamp)
-            })
-        };
-        if !self.archive.stamp().is_some_and(is_behind) {
+    async fn save_if_behind(&mut self, flags: Option<&Arc<Served>>, restamp: Duration) -> bool {
+        let now = self.dataset.clock().moment();
+        let Some(flags) = flags.filter(|flags| self.saved.is_behind(flags, now, restamp)) else {
             return false;
-        }
-        let (archive, path) = (Arc::clone(&self.archive), self.path.clone());
-        let outcome = blocking(move || write(&archive, &path)).await;
+        };
+        let (path, flags, saved) = (self.path.clone(), Arc::clone(flags), self.saved.clone());
+        let outcome = blocking(move || saved.save(&path, &flags, now)).await;
         let was_failing = std::mem::replace(&mut self.is_failing, outcome.is_err());
         match outcome {
-            Ok(stamp) => self.written = stamp,
+            Ok(saved) => self.saved = saved,
             Err(_) if was_failing => {}
             Err(cause) => {
-                let path = &self.path;
-                let error = board.report_store_error(
-                    "cache",
-                    format_args!("{path:?} cannot be written: {cause}"),
-                );
+                let error = store_error(format_args!("{:?} cannot be written: {cause}", self.path));
                 logging::warn!(%error, "the cache file is falling behind; updates go on");
+                (self.report)(StoreReport::CacheFailed(error));
             }
         }
         true
     }
-}
-
-fn write(archive: &Archive, path: &Path) -> io::Result<Option<Stamp>> {
-    let Some(contents) = archive.contents() else {
-        return Ok(None);
-    };
-    let stamp = contents.stamp;
-    disk::replace(path, &format::encode(contents)?)?;
-    Ok(Some(stamp))
 }

@@ -1,79 +1,97 @@
-use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use serde_json::value::to_raw_value;
-use tokio::time::sleep;
 
-use super::format::{Unusable, decode, encode};
-use super::{CacheFile, RESTAMP, disk};
-use crate::model::{ChangeSet, ItemKind};
-use crate::runtime::{Clock, Latch};
+use super::disk;
+use super::format::{Particulars, Unusable, decode, encode};
+use crate::dataset::Family;
+use crate::model::{ChangeSet, Contents, ItemKind};
 use crate::sdk_key::SdkKey;
-use crate::status::{Board, Freshness};
-use crate::stores::archive::{Archive, Contents, Stamp};
 
 fn key() -> SdkKey {
     SdkKey::parse("sample-key").unwrap()
 }
 
-fn contents() -> impl Strategy<Value = Contents> {
-    let id = (
-        prop_oneof![Just(ItemKind::Flag), Just(ItemKind::Segment)],
-        any::<String>().prop_map(Arc::from),
-    );
-    let item = any::<(String, i64)>()
-        .prop_map(|(text, number)| to_raw_value(&json!({text: number})).unwrap().into());
-    (
-        btree_map(id, item, 0..6),
-        any::<Option<String>>(),
-        0..1u64 << 45,
-    )
-        .prop_map(|(items, selector, millis)| {
-            let stamp = Stamp {
-                revision: 0,
-                confirmed_at: UNIX_EPOCH + Duration::from_millis(millis),
-            };
-            Contents {
-                items,
-                selector,
-                key: key(),
-                stamp,
-            }
-        })
+fn flags() -> impl Strategy<Value = Contents> {
+    let kind = prop_oneof![Just(ItemKind::Flag), Just(ItemKind::Segment)];
+    btree_map((kind, any::<String>()), any::<(String, i64)>(), 0..6).prop_map(|items| {
+        let mut set = ChangeSet::full();
+        for ((kind, key), (text, number)) in items {
+            set.put(kind, key, &json!({text: number}));
+        }
+        Contents::default().after(set)
+    })
+}
+
+fn particulars() -> impl Strategy<Value = Particulars> {
+    let owner = any::<Option<String>>()
+        .prop_map(|name| name.map_or(Family::Fdv2, |name| Family::Alone(name.into())));
+    let date = || (0..1u64 << 45).prop_map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
+    let selector = prop::option::of((owner, any::<String>()));
+    (selector, date(), date()).prop_map(|(selector, confirmed_at, heard_at)| Particulars {
+        selector,
+        confirmed_at,
+        heard_at,
+    })
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn what_is_written_reads_back(contents in contents()) {
-        let read = decode(&encode(contents.clone()).unwrap(), &key()).unwrap();
-        prop_assert_eq!(format!("{read:?}"), format!("{contents:?}"));
+    fn what_is_written_reads_back(flags in flags(), about in particulars()) {
+        let file = encode(&flags, &about, &key()).unwrap();
+        let (read, read_about) = decode(&file, Some(&key())).unwrap();
+        prop_assert_eq!(read_about, about);
+        prop_assert_eq!(Contents::default().after(read).differences(&flags), []);
     }
 
     #[test]
-    fn no_changed_or_missing_byte_goes_unnoticed(contents in contents(), at: prop::sample::Index, flip in 1..=255u8) {
-        let mut file = encode(contents).unwrap();
+    fn no_changed_or_missing_byte_goes_unnoticed(flags in flags(), about in particulars(), at: prop::sample::Index, flip in 1..=255u8) {
+        let mut file = encode(&flags, &about, &key()).unwrap();
         let at = at.index(file.len());
-        prop_assert_eq!(decode(&file[..at], &key()).err(), Some(Unusable::Damaged));
+        prop_assert_eq!(decode(&file[..at], Some(&key())).err(), Some(Unusable::Damaged));
         file[at] ^= flip;
-        prop_assert!(decode(&file, &key()).is_err());
+        prop_assert!(decode(&file, Some(&key())).is_err());
     }
 
     #[test]
     fn other_files_are_refused(file in vec(any::<u8>(), 0..200)) {
-        prop_assert_eq!(decode(&file, &key()).err(), Some(Unusable::Damaged));
+        prop_assert_eq!(decode(&file, None).err(), Some(Unusable::Damaged));
     }
 }
 
 #[test]
 fn this_release_writes_the_format_of_the_sample() {
     let sample = include_bytes!("../../../tests/samples/format-1.cache");
-    assert_eq!(encode(decode(sample, &key()).unwrap()).unwrap(), sample);
+    let (flags, about) = decode(sample, Some(&key())).unwrap();
+    assert_eq!(
+        encode(&Contents::default().after(flags), &about, &key()).unwrap(),
+        sample
+    );
+}
+
+#[test]
+fn the_selector_offline_in_a_file_is_none() {
+    let about = Particulars {
+        selector: Some((Family::Fdv2, "offline".into())),
+        confirmed_at: UNIX_EPOCH,
+        heard_at: UNIX_EPOCH,
+    };
+    let file = encode(&Contents::empty_set(), &about, &key()).unwrap();
+    assert_eq!(decode(&file, None).unwrap().1.selector, None);
+}
+
+#[test]
+fn a_file_that_another_process_has_just_written_is_not_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("c");
+    assert!(disk::replace(&path, b"", b"theirs\n").unwrap());
+    assert!(!disk::replace(&path, b"", b"ours\n").unwrap());
+    assert!(disk::replace(&path, b"theirs\n", b"ours\n").unwrap());
 }
 
 #[test]
@@ -91,26 +109,6 @@ fn only_old_temporary_files_are_cleared_away() {
         aged("c.new.flagkeel-tmp", 5),
         aged("c.bak", 3600),
     ];
-    disk::replace(&folder.path().join("c"), b"flags").unwrap();
+    disk::replace(&folder.path().join("c"), b"", b"flags").unwrap();
     assert_eq!(files.map(|path| path.exists()), [false, true, true]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_quiet_stream_keeps_the_flags_young_only_while_it_is_live() {
-    let (folder, archive) = (tempfile::tempdir().unwrap(), Arc::<Archive>::default());
-    let board = Arc::new(Board::new(Clock::default()));
-    board.update(|facts| facts.freshness = Freshness::Live);
-    archive.record(ChangeSet::full(), SdkKey::none());
-    let cache = CacheFile::new(&folder.path().join("cache"), Arc::clone(&archive)).unwrap();
-    let shown = Arc::clone(&board);
-    tokio::spawn(async move { cache.run(&shown, &Latch::default()).await });
-    let is_restamped = async || {
-        let before = archive.stamp();
-        sleep(RESTAMP * 3 / 2).await;
-        archive.stamp() != before
-    };
-
-    assert!(is_restamped().await);
-    board.update(|facts| facts.freshness = Freshness::as_of(board.now()));
-    assert!(!is_restamped().await);
 }

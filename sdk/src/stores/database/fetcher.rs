@@ -1,94 +1,97 @@
-//! Reading a store into the read cache.
+//! Reading a store.
+//!
+//! All of it goes into the dataset. A read of one flag needs only that flag and what it refers to,
+//! and while the dataset has no flags it is answered from just those. Once the dataset has flags,
+//! such a lookup only checks them, and a difference loads everything. So reads never go back and
+//! forth between two copies.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use parking_lot::RwLock;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::DynFlagStore;
-use super::read_cache::{Cached, ItemId, Need, ReadCache, renewal_age};
+use super::read_cache::{Cached, Fragment, Need, ReadCache, StoreKey, renewal_age};
 use crate::callback::Callback;
-use crate::model::Item;
-use crate::model::ItemKind;
-use crate::model::Snapshot;
-use crate::runtime::blocking;
+use crate::dataset::{Dataset, Freshness, Rank};
+use crate::model::{ChangeSet, Contents, Item, ItemKind};
+use crate::runtime::compute;
 use crate::stores::worker::{BULK_LIMIT, no_answer};
 
 #[derive(Debug)]
 pub(super) struct Fetcher {
     store: Callback<dyn DynFlagStore>,
+    pub(super) dataset: Arc<Dataset>,
     pub(super) cache: RwLock<ReadCache>,
     pub(super) lifetime: Duration,
-    requires_initialized: bool,
+    has_sources: bool,
     was_ever_initialized: AtomicBool,
-    has_found_items: AtomicBool,
     /// Readers that want everything at the same time share one load.
     whole_load: tokio::sync::Mutex<()>,
 }
 
+/// An item, or that there is none, and when the store was asked.
+type Fetched = (StoreKey, Option<Item>, Instant);
+
 impl Fetcher {
     pub(super) fn new(
         store: Callback<dyn DynFlagStore>,
+        dataset: Arc<Dataset>,
         lifetime: Duration,
-        requires_initialized: bool,
+        has_sources: bool,
     ) -> Self {
         Self {
             store,
+            dataset,
             cache: RwLock::default(),
             lifetime,
-            requires_initialized,
+            has_sources,
             was_ever_initialized: AtomicBool::new(false),
-            has_found_items: AtomicBool::new(false),
             whole_load: tokio::sync::Mutex::default(),
         }
     }
 
     pub(super) fn is_known_uninitialized(&self, cache: &ReadCache, now: Instant) -> bool {
-        cache
-            .is_initialized
-            .as_ref()
-            .is_some_and(|known| !known.value && known.holds_at(now, self.lifetime))
+        let known = cache.is_initialized.as_ref();
+        known.is_some_and(|known| !known.value && known.holds_at(now, self.lifetime))
     }
 
-    /// Whether reads would find flags in the store.
-    pub(super) async fn probe(&self) -> Result<bool, String> {
-        let is_initialized = self.is_initialized().await?;
+    /// Asks whether the store has flags, and lets the dataset know if so.
+    pub(super) async fn probe(&self) -> Result<(), String> {
+        let now = Instant::now();
         let is_usable =
-            is_initialized && !self.is_known_uninitialized(&self.cache.read(), Instant::now());
-        Ok(is_usable || self.has_found_items.load(Relaxed))
+            self.is_initialized().await? && !self.is_known_uninitialized(&self.cache.read(), now);
+        let has_flags = is_usable || self.dataset.load().label.rank == Rank::Store;
+        if has_flags && !self.dataset.note_store(self.confirmation()) {
+            self.fetch(Need::Everything, now).await?;
+        }
+        Ok(())
     }
 
-    /// What a read made at `read_at` needs, or `None` if the store is not to be used yet.
-    pub(super) async fn fetch(
-        &self,
-        need: Need<'_>,
-        read_at: Instant,
-    ) -> Result<Option<Arc<Snapshot>>, String> {
-        if !self.is_open().await? {
+    /// Fetches what a read made at `read_at` needs.
+    pub(super) async fn fetch(&self, need: Need<'_>, read_at: Instant) -> Result<Fragment, String> {
+        if !self.dataset.admits(Rank::Store) || !self.is_open().await? {
             return Ok(None);
         }
-        let snapshot = match need {
-            Need::Flag(key) => self.flag(key, read_at).await?,
-            Need::Everything => self.everything(read_at).await?,
-        };
-        self.has_found_items
-            .fetch_or(snapshot.flags().next().is_some(), Relaxed);
-        Ok(Some(snapshot))
+        let is_young = |asked_at| read_at < asked_at + renewal_age(self.lifetime);
+        match (need, self.dataset.load().label.rank) {
+            (Need::Flag(key), Rank::Nothing | Rank::Store) => self.flag(key, &is_young).await,
+            _ => self.everything(is_young).await,
+        }
     }
 
     async fn is_open(&self) -> Result<bool, String> {
-        if !self.requires_initialized
-            || self
-                .cache
-                .read()
-                .is_initialized
-                .as_ref()
-                .is_some_and(|known| known.value)
-        {
+        let was_open = self
+            .cache
+            .read()
+            .is_initialized
+            .as_ref()
+            .is_some_and(|known| known.value);
+        if was_open || !self.has_sources {
             return Ok(true);
         }
         let (asked_at, is_initialized) = (Instant::now(), self.is_initialized().await?);
@@ -107,79 +110,125 @@ impl Fetcher {
         Ok(is_initialized)
     }
 
-    async fn everything(&self, read_at: Instant) -> Result<Arc<Snapshot>, String> {
+    /// With sources, nobody has said how old the store's flags are. With none, its answer is all
+    /// that there is to go by.
+    fn confirmation(&self) -> Option<Freshness> {
+        (!self.has_sources).then(|| Freshness::as_of(self.dataset.clock().moment()))
+    }
+
+    /// Loads everything, unless the last load was made at a time that `will_do`.
+    async fn everything(&self, will_do: impl Fn(Instant) -> bool) -> Result<Fragment, String> {
         // Bounded, or loads would queue up without end behind a store that hangs.
-        let _turn = timeout(BULK_LIMIT, self.whole_load.lock())
-            .await
-            .map_err(|_| no_answer(BULK_LIMIT))?;
-        if let Some(cached) = self
-            .cache
-            .read()
-            .snapshot(Need::Everything)
-            .filter(|cached| self.is_young(cached, read_at))
+        let turn = timeout(BULK_LIMIT, self.whole_load.lock()).await;
+        let _turn = turn.map_err(|_| no_answer(BULK_LIMIT))?;
+        if let Some(last) = self.cache.read().lookup(Need::Everything)
+            && will_do(last.asked_at)
         {
-            return Ok(Arc::clone(&cached.value));
+            return Ok(last.value.clone());
         }
         let (asked_at, items) = (Instant::now(), self.store.get_all().await?);
-        if items.is_empty() {
-            self.is_initialized().await?;
+        let has_flags = !items.is_empty() || self.is_initialized().await?;
+        let mut found = None;
+        if has_flags || self.dataset.load().label.rank == Rank::Store {
+            let mut flags = ChangeSet::full();
+            items
+                .into_iter()
+                .for_each(|it| flags.put_text(it.kind, it.key, it.json.into()));
+            let (dataset, confirmed) = (Arc::clone(&self.dataset), self.confirmation());
+            compute(flags.byte_size(), move || {
+                dataset.load_store(flags, confirmed)
+            })
+            .await;
+        } else {
+            found = Some(self.dataset.load().with_contents(Contents::empty_set()));
         }
-        let compiled = items
+        Ok(self.keep(Need::Everything, found, asked_at))
+    }
+
+    async fn flag(
+        &self,
+        key: &str,
+        is_young: &(impl Fn(Instant) -> bool + Sync),
+    ) -> Result<Fragment, String> {
+        let items = self.with_references(key, is_young).await?;
+        let oldest = items
+            .iter()
+            .map(|(.., asked_at)| *asked_at)
+            .fold(Instant::now(), Instant::min);
+        let served = self.dataset.current();
+        if served.has_data() {
+            let differs = |((kind, key), entry, _): &&Fetched| {
+                served.contents.text_of(*kind, key) != entry.as_ref().map(Item::text)
+            };
+            return match items.iter().filter(differs).map(|(.., at)| *at).max() {
+                Some(seen_at) => self.everything(|asked_at| asked_at > seen_at).await,
+                None => Ok(self.keep(Need::Flag(key), None, oldest)),
+            };
+        }
+        let entries: Vec<_> = items
             .into_iter()
-            .map(|item| Item::compile(item.kind, &item.key, &item.json));
-        let snapshot = blocking(|| Snapshot::from_items(compiled)).await;
-        Ok(self.keep(Need::Everything, snapshot, asked_at))
+            .filter_map(|(_, entry, _)| entry)
+            .collect();
+        if (self.has_sources || !entries.is_empty())
+            && !self.dataset.note_store(self.confirmation())
+        {
+            // Other flags have come meanwhile.
+            return self.everything(is_young).await;
+        }
+        let found = served.with_contents(Contents::of(entries));
+        Ok(self.keep(Need::Flag(key), Some(found), oldest))
     }
 
     /// Fetches a flag and then, a level at a time, what it refers to.
-    async fn flag(&self, key: &str, read_at: Instant) -> Result<Arc<Snapshot>, String> {
+    async fn with_references(
+        &self,
+        key: &str,
+        is_young: &(impl Fn(Instant) -> bool + Sync),
+    ) -> Result<Vec<Fetched>, String> {
         let mut level = vec![(ItemKind::Flag, key.to_owned())];
-        let mut seen: HashSet<ItemId> = level.iter().cloned().collect();
-        let (mut items, mut oldest) = (Vec::new(), Instant::now());
+        let mut seen: HashSet<StoreKey> = level.iter().cloned().collect();
+        let mut items = Vec::new();
         while !level.is_empty() {
-            for (item, asked_at) in
-                try_join_all(level.drain(..).map(|id| self.item(id, read_at))).await?
-            {
-                oldest = oldest.min(asked_at);
-                let references = item.iter().flat_map(Item::references);
+            for item in try_join_all(level.drain(..).map(|id| self.item(id, is_young))).await? {
+                let references = item.1.iter().flat_map(Item::references);
                 let ids = references.map(|(kind, key)| (kind, key.as_str().to_owned()));
                 level.extend(ids.filter(|id| seen.insert(id.clone())));
-                items.extend(item);
+                items.push(item);
             }
         }
-        Ok(self.keep(Need::Flag(key), Snapshot::from_items(items), oldest))
+        Ok(items)
     }
 
-    async fn item(&self, id: ItemId, read_at: Instant) -> Result<(Option<Item>, Instant), String> {
-        if let Some(cached) = self
-            .cache
-            .read()
-            .item(&id)
-            .filter(|cached| self.is_young(cached, read_at))
+    async fn item(
+        &self,
+        id: StoreKey,
+        is_young: impl Fn(Instant) -> bool,
+    ) -> Result<Fetched, String> {
+        if let Some(cached) = self.cache.read().item(&id)
+            && is_young(cached.asked_at)
         {
-            return Ok((cached.value.clone(), cached.asked_at));
+            return Ok((id, cached.value.clone(), cached.asked_at));
         }
         let (asked_at, json) = (Instant::now(), self.store.get(id.0, &id.1).await?);
         if json.is_none() {
             self.is_initialized().await?;
         }
-        let item = json.map(|json| Item::compile(id.0, &id.1, &json));
+        let entry = json.map(|json| {
+            self.dataset
+                .load()
+                .contents
+                .entry_for(id.0, &id.1, json.into())
+        });
         self.cache
             .write()
-            .keep_item(id, Cached::new(item.clone(), asked_at));
-        Ok((item, asked_at))
+            .keep_item(id.clone(), Cached::new(entry.clone(), asked_at));
+        Ok((id, entry, asked_at))
     }
 
-    /// Too young to be due for renewal.
-    fn is_young<T>(&self, cached: &Cached<T>, read_at: Instant) -> bool {
-        cached.holds_at(read_at, renewal_age(self.lifetime))
-    }
-
-    fn keep(&self, need: Need<'_>, snapshot: Snapshot, asked_at: Instant) -> Arc<Snapshot> {
-        let snapshot = Arc::new(snapshot);
+    fn keep(&self, need: Need<'_>, found: Fragment, asked_at: Instant) -> Fragment {
         self.cache
             .write()
-            .keep_snapshot(need, Cached::new(Arc::clone(&snapshot), asked_at));
-        snapshot
+            .keep_lookup(need, Cached::new(found.clone(), asked_at));
+        found
     }
 }

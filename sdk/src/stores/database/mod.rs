@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
 
 pub(crate) use self::read_cache::Need;
 pub(crate) use self::read_through::StoredFlags;
 pub(super) use self::writer::Writer;
 use super::StoreError;
+use super::lead::version_in;
 use super::worker::{BULK_LIMIT, DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
 use crate::callback::Callback;
 use crate::duration::FOREVER;
@@ -65,11 +65,7 @@ pub struct StoredItem {
 impl StoredItem {
     /// The version that its JSON has, or 0.
     pub fn version(&self) -> u64 {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u64,
-        }
-        serde_json::from_str(&self.json).map_or(0, |item: Versioned| item.version)
+        version_in(&self.json)
     }
 }
 

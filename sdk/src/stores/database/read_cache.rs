@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::model::Item;
-use crate::model::ItemKind;
-use crate::model::Snapshot;
+use tokio::time::Instant;
+
+use crate::dataset::Served;
+use crate::model::{Item, ItemKind};
 
 /// Keys can come from requests, so what is remembered of unknown ones is bounded.
 const MAX_MISSES: usize = 10_000;
 
-pub(super) type ItemId = (ItemKind, String);
+pub(super) type StoreKey = (ItemKind, String);
 
 /// What a read needs from the store.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +26,7 @@ pub(crate) enum Need<'a> {
 #[derive(Debug)]
 pub(super) struct Cached<T> {
     pub(super) value: T,
-    /// When the store was asked. For a snapshot, that is for its oldest item.
+    /// When the store was asked. For a lookup, that is for its oldest item.
     pub(super) asked_at: Instant,
     is_being_renewed: AtomicBool,
 }
@@ -55,20 +56,23 @@ pub(super) fn renewal_age(lifetime: Duration) -> Duration {
     lifetime * 4 / 5
 }
 
+/// What a lookup found that the dataset does not have. `None` if the dataset has it all.
+pub(super) type Fragment = Option<Arc<Served>>;
+
 #[derive(Debug, Default)]
 pub(super) struct ReadCache {
     /// Whether the store has been initialized, which a client with sources insists on.
     pub(super) is_initialized: Option<Cached<bool>>,
-    /// Shared by the snapshots, so that a segment is fetched and compiled once for all its flags.
-    items: HashMap<ItemId, Cached<Option<Item>>>,
-    by_flag: HashMap<String, Cached<Arc<Snapshot>>>,
-    everything: Option<Cached<Arc<Snapshot>>>,
+    /// Shared by the lookups, so that a segment is fetched and compiled once for all its flags.
+    items: HashMap<StoreKey, Cached<Option<Item>>>,
+    by_flag: HashMap<String, Cached<Fragment>>,
+    everything: Option<Cached<Fragment>>,
     misses: usize,
 }
 
 impl ReadCache {
-    /// The newest snapshot that meets the need, however old.
-    pub(super) fn snapshot(&self, need: Need<'_>) -> Option<&Cached<Arc<Snapshot>>> {
+    /// The newest lookup that meets the need, however old.
+    pub(super) fn lookup(&self, need: Need<'_>) -> Option<&Cached<Fragment>> {
         let of_flag = match need {
             Need::Flag(key) => self.by_flag.get(key),
             Need::Everything => None,
@@ -79,26 +83,30 @@ impl ReadCache {
             .max_by_key(|cached| cached.asked_at)
     }
 
-    pub(super) fn keep_snapshot(&mut self, need: Need<'_>, snapshot: Cached<Arc<Snapshot>>) {
+    pub(super) fn keep_lookup(&mut self, need: Need<'_>, found: Cached<Fragment>) {
         match need {
-            Need::Flag(key) => self.by_flag.insert(key.to_owned(), snapshot),
-            Need::Everything => self.everything.replace(snapshot),
-        };
+            Need::Flag(key) => drop(self.by_flag.insert(key.to_owned(), found)),
+            Need::Everything => {
+                (self.items, self.by_flag, self.misses) = Default::default();
+                self.everything = Some(found);
+            }
+        }
     }
 
-    pub(super) fn item(&self, id: &ItemId) -> Option<&Cached<Option<Item>>> {
+    pub(super) fn item(&self, id: &StoreKey) -> Option<&Cached<Option<Item>>> {
         self.items.get(id)
     }
 
-    pub(super) fn keep_item(&mut self, id: ItemId, item: Cached<Option<Item>>) {
+    pub(super) fn keep_item(&mut self, id: StoreKey, item: Cached<Option<Item>>) {
         let is_miss = item.value.is_none();
         let is_new = self.items.insert(id, item).is_none();
         self.misses += usize::from(is_miss && is_new);
         if self.misses > MAX_MISSES {
             self.misses = 0;
             self.items.retain(|_, item| item.value.is_some());
+            let items = &self.items;
             self.by_flag
-                .retain(|key, snapshot| snapshot.value.find_flag(key).is_some());
+                .retain(|key, _| items.contains_key(&(ItemKind::Flag, key.clone())));
         }
     }
 }
@@ -111,15 +119,14 @@ mod tests {
     fn unknown_keys_are_forgotten_and_known_ones_kept() {
         let (mut cache, now) = (ReadCache::default(), Instant::now());
         let mut keep = |key: &str, item: Option<Item>| {
-            let snapshot = Arc::new(Snapshot::from_items(item.clone()));
             cache.keep_item((ItemKind::Flag, key.to_owned()), Cached::new(item, now));
-            cache.keep_snapshot(Need::Flag(key), Cached::new(snapshot, now));
+            cache.keep_lookup(Need::Flag(key), Cached::new(None, now));
         };
         keep("known", Some(Item::compile(ItemKind::Flag, "known", "{}")));
         (0..3 * MAX_MISSES).for_each(|n| keep(&format!("unknown-{n}"), None));
 
         assert!(cache.items.len() <= MAX_MISSES + 2 && cache.by_flag.len() <= MAX_MISSES + 2);
-        assert!(cache.snapshot(Need::Flag("known")).is_some());
+        assert!(cache.lookup(Need::Flag("known")).is_some());
     }
 
     #[test]

@@ -1,134 +1,120 @@
-//! Serving flags from a store while memory has no live ones.
+//! Reads that go to a store, for as long as the dataset has nothing better.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::Guard;
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 
 use super::PersistentStore;
 use super::fetcher::Fetcher;
-use super::read_cache::{Need, ReadCache};
-use crate::dataset::Store;
-use crate::error::ConfigError;
-use crate::error::positive;
+use super::read_cache::{Fragment, Need, ReadCache};
+use crate::dataset::{Dataset, Rank, Served};
+use crate::error::{ConfigError, positive};
 use crate::logging;
-use crate::model::Snapshot;
 use crate::runtime::block_on;
-use crate::status::{Board, Freshness, Origin, State};
+use crate::stores::store_report::store_error;
 use crate::stores::worker::{Worker, no_answer};
+use crate::stores::{Reporter, StoreReport};
 
 const PROBE_WHILE_WANTING: Duration = Duration::from_millis(500);
 const PROBE_WHILE_SERVING: Duration = Duration::from_secs(5);
-
-type Memory = Guard<Arc<Snapshot>>;
+/// However short the cache time, listeners cost no more than one load in this long.
+const MIN_PAUSE_BETWEEN_LOADS: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(crate) struct StoredFlags {
     fetcher: Fetcher,
-    memory: Arc<Store>,
     worker: Worker,
-    board: Arc<Board>,
+    report: Reporter,
     lookup_timeout: Duration,
-    has_sources: bool,
-    /// What memory started with. The store outranks that until the service has confirmed it.
-    preloaded_revision: u64,
     /// Reads do not wait for a store that is failing; the probe finds out when it is back.
-    is_failing: AtomicBool,
+    failed: Mutex<Option<StoreRequest>>,
 }
 
-/// What can be said without asking the store.
-enum Known {
-    Answer(Option<Arc<Snapshot>>),
-    Nothing,
+/// What has been asked of the store. A store that has failed one is back once it answers the same.
+#[derive(Clone, Debug)]
+enum StoreRequest {
+    Probe,
+    Flag(String),
+    Everything,
 }
 
 impl StoredFlags {
     pub(in crate::stores) fn new(
         settings: PersistentStore,
         worker: Worker,
-        memory: &Arc<Store>,
-        board: Arc<Board>,
+        dataset: Arc<Dataset>,
+        report: Reporter,
         has_sources: bool,
     ) -> Result<Arc<Self>, ConfigError> {
         Ok(Arc::new(Self {
             lookup_timeout: positive("lookup_timeout", settings.lookup_timeout)?,
-            fetcher: Fetcher::new(settings.store, settings.cache_time, has_sources),
-            memory: Arc::clone(memory),
+            fetcher: Fetcher::new(settings.store, dataset, settings.cache_time, has_sources),
             worker,
-            board,
-            has_sources,
-            preloaded_revision: memory.load().revision(),
-            is_failing: AtomicBool::new(false),
+            report,
+            failed: Mutex::default(),
         }))
     }
 
-    /// The snapshot to evaluate on. It may block for the lookup timeout.
-    pub(crate) fn snapshot(self: &Arc<Self>, memory: Memory, need: Need<'_>) -> Memory {
-        if memory.revision() != self.preloaded_revision {
-            return memory;
-        }
-        let stored = match self.known(need) {
-            Known::Answer(stored) => stored,
-            Known::Nothing => block_on(self.look_up(need)),
-        };
-        self.or_memory(stored)
+    /// The flags to evaluate on. It may block for the lookup timeout.
+    pub(crate) fn flags(self: &Arc<Self>, need: Need<'_>) -> Guard<Arc<Served>> {
+        self.or_dataset(
+            self.known(need)
+                .unwrap_or_else(|| block_on(self.look_up(need))),
+        )
     }
 
-    /// A snapshot of everything, without blocking.
-    pub(crate) async fn whole_snapshot(self: &Arc<Self>, memory: Arc<Snapshot>) -> Arc<Snapshot> {
-        if memory.revision() != self.preloaded_revision {
-            return memory;
-        }
-        let stored = match self.known(Need::Everything) {
-            Known::Answer(stored) => stored,
-            Known::Nothing => self.look_up(Need::Everything).await,
+    /// The same, without blocking.
+    pub(crate) async fn flags_async(self: &Arc<Self>, need: Need<'_>) -> Arc<Served> {
+        let found = match self.known(need) {
+            Some(found) => found,
+            None => self.look_up(need).await,
         };
-        Guard::into_inner(self.or_memory(stored))
+        Guard::into_inner(self.or_dataset(found))
     }
 
-    /// Memory is loaded afresh, since live flags may have come while the store was asked.
-    fn or_memory(&self, stored: Option<Arc<Snapshot>>) -> Memory {
-        let memory = self.memory.load();
-        stored
-            .map(|stored| stored.with_overrides_of(&memory))
-            .map_or(memory, Guard::from_inner)
+    /// The dataset is loaded afresh, since flags may have come while the store was asked.
+    fn or_dataset(&self, found: Fragment) -> Guard<Arc<Served>> {
+        let served = self.fetcher.dataset.load();
+        match found.filter(|_| !served.has_data()) {
+            None => served,
+            Some(found) if found.overrides.is_none() && served.overrides.is_none() => {
+                Guard::from_inner(found)
+            }
+            Some(found) => Guard::from_inner(served.with_contents(found.contents.clone())),
+        }
     }
 
     pub(crate) fn is_failing(&self) -> bool {
-        self.is_failing.load(Relaxed)
+        self.failed.lock().is_some()
     }
 
-    fn known(self: &Arc<Self>, need: Need<'_>) -> Known {
-        if self.has_sources && self.board.facts().is_initialised {
-            return Known::Answer(None);
-        }
-        let (now, lifetime) = (Instant::now(), self.fetcher.lifetime);
+    /// What can be said without asking the store.
+    fn known(self: &Arc<Self>, need: Need<'_>) -> Option<Fragment> {
+        let (now, lifetime) = (self.fetcher.dataset.clock().now(), self.fetcher.lifetime);
         let cache = self.fetcher.cache.read();
-        match cache.snapshot(need) {
+        match cache.lookup(need) {
             Some(cached) if cached.holds_at(now, lifetime) => {
                 if cached.claim_renewal(now, lifetime) {
                     let renewal = self.fetch(need, now);
                     self.worker.begin(async { drop(renewal.await) });
                 }
-                Known::Answer(Some(Arc::clone(&cached.value)))
+                Some(cached.value.clone())
             }
-            _ if self.is_failing() => Known::Answer(last_good(&cache, need)),
-            _ if self.fetcher.is_known_uninitialized(&cache, now) => Known::Answer(None),
-            _ => Known::Nothing,
+            _ if self.is_failing() => Some(last_good(&cache, need)),
+            _ if self.fetcher.is_known_uninitialized(&cache, now) => Some(None),
+            _ => None,
         }
     }
 
-    async fn look_up(self: &Arc<Self>, need: Need<'_>) -> Option<Arc<Snapshot>> {
-        match self
-            .worker
-            .ask(self.lookup_timeout, self.fetch(need, Instant::now()))
-            .await
-        {
-            Some(Ok(stored)) => return stored,
-            Some(Err(())) => {}
-            None => self.failed(&no_answer(self.lookup_timeout)),
+    async fn look_up(self: &Arc<Self>, need: Need<'_>) -> Fragment {
+        let fetch = self.fetch(need, self.fetcher.dataset.clock().now());
+        match self.worker.ask(self.lookup_timeout, fetch).await {
+            Some(Some(found)) => return found,
+            Some(None) => {}
+            None => self.fail(need.into(), &no_answer(self.lookup_timeout)),
         }
         last_good(&self.fetcher.cache.read(), need)
     }
@@ -137,91 +123,92 @@ impl StoredFlags {
         self: &Arc<Self>,
         need: Need<'_>,
         read_at: Instant,
-    ) -> impl Future<Output = Result<Option<Arc<Snapshot>>, ()>> + use<> {
-        let this = Arc::clone(self);
-        let flag = match need {
-            Need::Flag(key) => Some(key.to_owned()),
-            Need::Everything => None,
-        };
-        async move {
-            let need = flag.as_deref().map_or(Need::Everything, Need::Flag);
-            this.fetcher
-                .fetch(need, read_at)
-                .await
-                .map_err(|cause| this.failed(&cause))
-        }
+    ) -> impl Future<Output = Option<Fragment>> + use<> {
+        let (this, request) = (Arc::clone(self), need.into());
+        async move { this.make(request, read_at).await }
     }
 
-    /// Keeps the status true, and finds out when a failing store is back, until a source takes over.
+    /// Gives `None` if the store fails.
+    async fn make(&self, request: StoreRequest, read_at: Instant) -> Option<Fragment> {
+        let outcome = match &request {
+            StoreRequest::Probe => self.fetcher.probe().await.map(|()| None),
+            StoreRequest::Flag(key) => self.fetcher.fetch(Need::Flag(key), read_at).await,
+            StoreRequest::Everything => self.fetcher.fetch(Need::Everything, read_at).await,
+        };
+        let found = outcome.map_err(|cause| self.fail(request, &cause)).ok()?;
+        if !self.is_failing() {
+            (self.report)(StoreReport::Readable);
+        }
+        Some(found)
+    }
+
+    /// Keeps the dataset and the status true, until a source takes over.
     pub(in crate::stores) async fn watch(&self) {
-        let probing = async {
-            loop {
-                let has_flags = self
-                    .fetcher
-                    .probe()
-                    .await
-                    .inspect_err(|cause| self.failed(cause));
-                let is_serving = has_flags.is_ok_and(|has_flags| self.answered(has_flags));
-                let began = Instant::now();
-                sleep(PROBE_WHILE_WANTING).await;
-                while is_serving && !self.is_failing() && began.elapsed() < PROBE_WHILE_SERVING {
-                    sleep(PROBE_WHILE_WANTING).await;
-                }
-            }
-        };
-        let taken_over = async {
-            let mut changes = self.board.changes();
-            while changes
-                .changed()
-                .await
-                .is_some_and(|status| !status.facts.is_initialised)
-            {}
-        };
         tokio::select! {
-            () = probing => {}
-            () = taken_over, if self.has_sources => {}
+            () = self.probe() => {}
+            () = self.follow() => {}
         }
         *self.fetcher.cache.write() = ReadCache::default();
-        // With no new data, it was the cache file's that the service confirmed.
-        self.board.update(|facts| {
-            if facts.is_initialised && facts.origin == Some(Origin::Store) {
-                facts.origin = Some(Origin::Cache);
-            }
-        });
     }
 
-    fn answered(&self, has_flags: bool) -> bool {
-        if self.is_failing.swap(false, Relaxed) {
-            logging::info!("the store can be read again");
+    async fn probe(&self) {
+        let dataset = &self.fetcher.dataset;
+        let mut served_at = None::<Instant>;
+        while dataset.admits(Rank::Store) {
+            let (now, failed) = (Instant::now(), self.failed.lock().clone());
+            let is_due = served_at.is_none_or(|time| now - time >= PROBE_WHILE_SERVING);
+            if let Some(request) = failed {
+                if self.make(request, now).await.is_some() {
+                    *self.failed.lock() = None;
+                    logging::info!("the store can be read again");
+                    served_at = None;
+                    (self.report)(StoreReport::Readable);
+                }
+            } else if is_due {
+                self.make(StoreRequest::Probe, now).await;
+                served_at = (dataset.load().label.rank == Rank::Store).then_some(now);
+            }
+            sleep(PROBE_WHILE_WANTING).await;
         }
-        let now = self.board.now();
-        self.board.update(|facts| {
-            let is_live = self.has_sources && facts.is_initialised;
-            if has_flags && !is_live && !matches!(facts.origin, Some(Origin::Source { .. })) {
-                facts.origin = Some(Origin::Store);
-            }
-            if !self.has_sources {
-                facts.become_ready();
-                facts.freshness = Freshness::as_of(now);
-            }
-        });
-        has_flags
     }
 
-    fn failed(&self, cause: &str) {
-        if self.is_failing.swap(true, Relaxed) || self.board.facts().state == State::Off {
+    /// Listeners make no reads, so for them everything is loaded before each cache time is over.
+    async fn follow(&self) {
+        let Fetcher {
+            dataset, lifetime, ..
+        } = &self.fetcher;
+        let pause = (*lifetime / 10).clamp(MIN_PAUSE_BETWEEN_LOADS, PROBE_WHILE_WANTING);
+        loop {
+            if dataset.is_followed() && !self.is_failing() {
+                self.make(StoreRequest::Everything, Instant::now() + pause)
+                    .await;
+            }
+            sleep(pause).await;
+        }
+    }
+
+    fn fail(&self, request: StoreRequest, cause: &str) {
+        let mut failed = self.failed.lock();
+        if failed.is_some() {
             return;
         }
-        let error = self
-            .board
-            .report_store_error("store", format_args!("it cannot be read: {cause}"));
+        *failed = Some(request);
+        drop(failed);
+        let error = store_error(format_args!("it cannot be read: {cause}"));
         logging::warn!(%error, "the store is failing; flags already read from it are still served");
-        if !self.has_sources && self.board.facts().is_initialised {
-            self.board.update(|facts| facts.enter(State::Interrupted));
+        (self.report)(StoreReport::Unreadable(error));
+    }
+}
+
+impl From<Need<'_>> for StoreRequest {
+    fn from(need: Need<'_>) -> Self {
+        match need {
+            Need::Flag(key) => Self::Flag(key.to_owned()),
+            Need::Everything => Self::Everything,
         }
     }
 }
 
-fn last_good(cache: &ReadCache, need: Need<'_>) -> Option<Arc<Snapshot>> {
-    cache.snapshot(need).map(|cached| Arc::clone(&cached.value))
+fn last_good(cache: &ReadCache, need: Need<'_>) -> Fragment {
+    cache.lookup(need)?.value.clone()
 }

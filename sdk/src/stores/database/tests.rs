@@ -8,11 +8,9 @@ use tokio::time::{Instant, sleep};
 
 use super::fetcher::Fetcher;
 use super::*;
+use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::model::ChangeSet;
-use crate::runtime::{Clock, Latch};
-use crate::sdk_key::SdkKey;
-use crate::status::{Board, Freshness, State};
-use crate::stores::Archive;
+use crate::runtime::Latch;
 
 /// It has been initialized, counts full writes, and never answers a read of everything.
 #[derive(Clone, Default)]
@@ -49,23 +47,26 @@ impl FlagStore for Tally {
 
 #[tokio::test(start_paused = true)]
 async fn loads_do_not_pile_up_behind_a_store_that_hangs() {
-    let fetcher = Fetcher::new(Callback(Arc::new(Tally::default())), Duration::ZERO, false);
+    let fetcher = Fetcher::new(
+        Callback(Arc::new(Tally::default())),
+        Arc::new(Dataset::detached()),
+        Duration::ZERO,
+        false,
+    );
     let began = Instant::now();
-    let loads = (0..10).map(|_| fetcher.fetch(Need::Everything, began.into_std()));
+    let loads = (0..10).map(|_| fetcher.fetch(Need::Everything, began));
     assert!(join_all(loads).await.iter().all(Result::is_err));
     assert!(began.elapsed() < BULK_LIMIT * 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn old_flags_do_not_replace_those_of_a_store_that_is_back() {
-    let (store, archive) = (Tally::default(), Arc::<Archive>::default());
-    let board = Arc::new(Board::new(Clock::default()));
-    let fetch = || {
-        archive.record(ChangeSet::full(), SdkKey::none());
-        board.update(|facts| {
-            facts.enter(State::Valid);
-            facts.freshness = Freshness::as_of(Instant::now());
-        });
+    let (store, dataset) = (Tally::default(), Arc::new(Dataset::detached()));
+    let fetch = |family| {
+        let (from, now) = (Supplier::live("poll", family), dataset.clock().moment());
+        dataset
+            .commit_now(ChangeSet::full(), &from, Freshness::as_of(now))
+            .unwrap();
     };
     let writes_after_outage = async |seconds| {
         store.is_down.store(true, SeqCst);
@@ -75,14 +76,14 @@ async fn old_flags_do_not_replace_those_of_a_store_that_is_back() {
         store.full_writes.load(SeqCst)
     };
     let settings = PersistentStore::read_write(store.clone());
-    let writer = Writer::new(&settings, Arc::clone(&archive), Arc::clone(&board));
+    let writer = Writer::new(&settings, Arc::clone(&dataset), Callback(Arc::new(drop)));
     tokio::spawn(async { writer.run(&Latch::default(), Duration::ZERO).await });
 
-    fetch();
+    fetch(Family::Fdv2);
     assert_eq!(writes_after_outage(2).await, 1);
     assert_eq!(writes_after_outage(600).await, 1);
-    fetch();
+    fetch(Family::Fdv2);
     assert_eq!(writes_after_outage(2).await, 2);
-    archive.stop_following();
+    fetch(Family::Files);
     assert_eq!(writes_after_outage(2).await, 2);
 }

@@ -171,7 +171,7 @@ fn timers_flush_events_and_forget_contexts() {
     let (mock, clock) = (service(), Clock::stopped());
     let client = ready(
         builder(&mock)
-            .data_system(DataSystem::custom())
+            .data_system(crate::support::no_flags())
             .events(Events::new())
             .runtime(clock.runtime()),
     );

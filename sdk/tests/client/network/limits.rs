@@ -2,7 +2,7 @@
 
 use flagkeel::retry::{Action, Filter, RetryPolicy};
 use flagkeel::sources::{AnySource, Fdv1Polling, Fdv1Streaming, Pagination, Polling, Streaming};
-use flagkeel::{DataSystem, Events, HttpSettings, State};
+use flagkeel::{Events, HttpSettings, State};
 use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 
 use super::{INSTANT, error_with, only, paged, quick, service};
@@ -149,7 +149,7 @@ fn endless_answers_to_events() {
     let is_cut = Filter::new(Action::Retry)
         .when(|failure| failure.body_text().len() == 64 * 1024 && failure.json().is_object());
     let client = builder(&mock)
-        .data_system(DataSystem::custom().timers(quick()))
+        .data_system(crate::support::no_flags().timers(quick()))
         .events(Events::new().retry(RetryPolicy::new().filter(is_cut)))
         .close_timeout(PATIENCE)
         .start()

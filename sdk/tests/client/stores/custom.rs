@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use flagkeel::sources::ItemKind;
+use flagkeel::sources::{Files, ItemKind};
 use flagkeel::stores::{
     BigSegmentStore, BigSegments, FlagStore, Membership, PersistentStore, StoreError, StoredItem,
 };
-use flagkeel::{BigSegmentsStatus, Client, EvalError, Origin, State};
-use futures_util::StreamExt;
+use flagkeel::{BigSegmentsStatus, Client, DataSystem, EvalError, Origin, State};
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
@@ -368,4 +368,71 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
 
     client.close().await.unwrap();
     assert_eq!(changes.next().await, None);
+}
+
+#[test]
+fn a_store_outranks_a_flag_file_and_its_flags_stay_when_it_fails() {
+    let (mock, folder, _) = cached();
+    take_down(&mock);
+    let file = folder.path().join("shipped.json");
+    std::fs::write(&file, r#"{"flagValues": {"limit": 9, "unread": 9}}"#).unwrap();
+    let shelf = Shelf::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
+    let sources = DataSystem::default().initializer(Files::new(file));
+    let client = ready(
+        builder(&mock)
+            .data_system(sources)
+            .store(shelf.read_only().cache_time(Duration::ZERO)),
+    );
+    assert_eq!(
+        (number(&client, "limit"), client.status().origin()),
+        (5, Some(&Origin::Store))
+    );
+
+    shelf.set_mood(Mood::Fails);
+    assert_eq!(number(&client, "limit"), 5);
+    assert_ne!(number(&client, "unread"), 9);
+}
+
+#[test]
+fn listeners_of_a_client_with_no_sources_hear_of_changes_in_the_store() {
+    let shelf = Shelf::with_limit(5);
+    let client = ready(daemon(
+        shelf.read_only().cache_time(Duration::from_millis(200)),
+    ));
+    let mut watch = client.watch_variation("limit", user(), -1);
+    let mut updates = client.updates();
+    assert_eq!(*watch.current(), 5);
+
+    shelf.with(ItemKind::Flag, "limit", &serving(2, 6));
+    wait_until("the watch", || {
+        watch
+            .changed()
+            .now_or_never()
+            .flatten()
+            .is_some_and(|change| change.new == 6)
+    });
+    let update = updates.changed().now_or_never().flatten().unwrap();
+    assert_eq!(
+        update
+            .changes()
+            .map(|item| item.version())
+            .collect::<Vec<_>>(),
+        [2]
+    );
+}
+
+#[test]
+fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
+    let shelf = Shelf::default().with(ItemKind::Flag, "gated", &for_segment("beta"));
+    let client = ready(daemon(shelf.read_only().cache_time(Duration::ZERO)));
+    let changes = client.status_changes();
+    shelf.set_mood(Mood::FailsForSegments);
+    wait_until("staleness to rise", || {
+        number(&client, "gated");
+        client.status().stale_for() > Duration::from_secs(2)
+    });
+    client.close_blocking().unwrap();
+    let mut states: Vec<_> = pollster::block_on(changes.map(|status| status.state()).collect());
+    states.dedup();
+    assert_eq!(states, [State::Valid, State::Interrupted, State::Off]);
 }

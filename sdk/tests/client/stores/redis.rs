@@ -386,3 +386,40 @@ fn tls_passwords_and_acl_users_work_through_the_url_and_stay_out_of_the_log() {
         assert!(!log.contains(password), "{log}");
     }
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_initialized_redis_outranks_a_flag_file_that_is_an_initializer() {
+    let server = Server::start();
+    server.put_flag("limit", &serving(1, 5));
+    server.mark_initialized();
+    let (mock, folder, _) = cached();
+    take_down(&mock);
+    let file = folder.path().join("shipped.json");
+    fs::write(&file, r#"{"flagValues": {"limit": 9}}"#).unwrap();
+    let sources = DataSystem::default().initializer(Files::new(file));
+    let client = ready(
+        builder(&mock)
+            .data_system(sources)
+            .store(uncached(server.store())),
+    );
+    assert_eq!(
+        (number(&client, "limit"), client.status().origin()),
+        (5, Some(&Origin::Store))
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_watch_on_a_client_that_reads_only_redis_hears_within_the_cache_time() {
+    let (server, cache_time) = (Server::start(), Duration::from_secs(5));
+    server.put_flag("limit", &serving(1, 1));
+    server.mark_initialized();
+    let client = ready(daemon(uncached(server.store()).cache_time(cache_time)));
+    let mut watch = client.watch_variation("limit", user(), -1);
+    for value in [2, 3] {
+        server.put_flag("limit", &serving(value, value as i64));
+        let change = tokio::time::timeout(cache_time, watch.changed()).await;
+        assert_eq!(change.unwrap().unwrap().new, value as i64);
+    }
+}

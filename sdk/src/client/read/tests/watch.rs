@@ -19,7 +19,7 @@ fn a_slow_reader_skips_to_the_latest_value() {
     let rig = Rig::new(Value::Null);
     let mut watch = Watch::new(&rig.reader, "f", user("a"), -1);
     apply(
-        &rig.store,
+        &rig.dataset,
         ChangeSet::full(),
         &json!({"flags": {"f": serving(json!(0))}}),
     );
@@ -42,7 +42,7 @@ fn a_watch_follows_segments_for_its_own_context() {
     let rig = Rig::new(json!({"flags": {"f": numbers}}));
     let mut watches = ["a", "b"].map(|key| Watch::new(&rig.reader, "f", user(key), -1));
     apply(
-        &rig.store,
+        &rig.dataset,
         ChangeSet::partial(),
         &json!({"segments": {"s": {"included": ["a"]}}}),
     );
@@ -60,7 +60,7 @@ async fn waiting_streams_wake_for_a_change_and_end_at_close() {
         // On a paused clock this returns once the other tasks are waiting again.
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    rig.reader.close();
+    rig.dataset.close();
 
     let limit = Duration::from_secs(60);
     assert_eq!(timeout(limit, keys).await.unwrap().unwrap(), ["f", "f"]);

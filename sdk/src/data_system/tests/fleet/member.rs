@@ -1,41 +1,49 @@
 //! One client of a fleet, from a healthy stream through the fault and back.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::Outcome;
-use super::service::{Reply, STREAM_SLOT};
-use crate::data_system::schedule::{Roster, Schedule, Success};
+use super::service::{FDV1_STREAM_SLOT, Reply, STREAM_SLOT};
+use crate::data_system::Roster;
+use crate::data_system::schedule::{Currency, Input, Schedule, Success};
 use crate::data_system::tests::rig::{Fault, secs};
 use crate::retry::Jitter;
-use crate::retry::timers::Timers;
 
-pub(super) fn live(roster: Roster, seed: u64, outcome: &mut Outcome) {
+pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
     let scenario = outcome.scenario;
     let (mut schedule, start) = streaming_for_an_hour(roster, seed);
     let end = start + scenario.length;
     let (delay, reply) = scenario.onset();
     let (mut running, mut pending) = (schedule.running(), Some((start + delay, reply)));
-    let (mut now, mut last_poll) = (start, None);
+    let (mut last_success, mut last_poll) = (None, None::<Instant>);
     loop {
-        let deadlines = schedule.next_deadline(now).into_iter();
-        now = deadlines
+        let deadlines = schedule.next_deadline().into_iter();
+        let now = deadlines
             .chain(pending.map(|(time, _)| time))
             .min()
             .expect("the client is stuck");
         assert!(now < end + secs(7200), "client {seed} never streams again");
-        if let Some((_, reply)) = pending.take_if(|(time, _)| *time <= now) {
-            receive(&mut schedule, now, reply);
-            if reply == Reply::Data {
-                note_success(outcome, now, end, last_poll.replace(now));
+        let reply = pending
+            .take_if(|(time, _)| *time <= now)
+            .map(|(_, reply)| reply);
+        let slot = running.map(|attempt| attempt.slot);
+        for input in inputs(reply, slot) {
+            schedule.handle(now, input);
+        }
+        if reply == Some(Reply::Data) {
+            let previous = last_success.replace(now);
+            if let Some(polled) = last_poll {
+                outcome.oldest_when_polling = outcome.oldest_when_polling.max(now - polled);
             }
-            if reply == Reply::Data && schedule.is_live() {
+            last_poll = (schedule.currency() != Some(Currency::Live)).then_some(now);
+            if now >= end && previous.is_none_or(|time| time < end) {
+                outcome.catch_ups.push(now - end);
+            }
+            if slot == Some(STREAM_SLOT) {
                 outcome.last_return = outcome.last_return.max(now - end);
                 return;
             }
         }
-        schedule.advance(now);
         schedule.take_incidents();
         if running != schedule.running() {
             running = schedule.running();
@@ -49,39 +57,23 @@ pub(super) fn live(roster: Roster, seed: u64, outcome: &mut Outcome) {
     }
 }
 
-fn streaming_for_an_hour(roster: Roster, seed: u64) -> (Schedule, Instant) {
-    let mut schedule = Schedule::new(roster, Timers::new(), false, Jitter::seeded(seed));
-    let now = Instant::now();
-    schedule.advance(now);
-    schedule.succeeded(now, Success::Conclusive);
-    schedule.advance(now + secs(3600));
+fn streaming_for_an_hour(roster: &Roster, seed: u64) -> (Schedule, Instant) {
+    let (mut schedule, now) = (Schedule::new(roster, Jitter::seeded(seed)), Instant::now());
+    schedule.handle(now, Input::Tick);
+    schedule.handle(now, Input::Succeeded(Success::Conclusive));
+    schedule.handle(now + secs(3600), Input::Tick);
     (schedule, now + secs(3600))
 }
 
-fn receive(schedule: &mut Schedule, now: Instant, reply: Reply) {
+fn inputs(reply: Option<Reply>, slot: Option<usize>) -> Vec<Input> {
+    let success = Input::Succeeded(Success::Conclusive);
+    let failure = |fault: Fault| Input::Ended(Err(fault.error()));
     match reply {
-        Reply::Data => {
-            schedule.succeeded(now, Success::Conclusive);
-            if schedule
-                .running()
-                .is_some_and(|attempt| attempt.slot != STREAM_SLOT)
-            {
-                schedule.ended(now, Ok(()));
-            }
-        }
-        Reply::Failure(fault) => schedule.ended(now, Err(fault.error())),
-        Reply::Directive(ttl) => {
-            schedule.directed(now, Some(ttl));
-            schedule.ended(now, Err(Fault::Goodbye.error()));
-        }
-        Reply::Fragment => schedule.progressed(now, Duration::ZERO),
-    }
-}
-
-fn note_success(outcome: &mut Outcome, now: Instant, end: Instant, previous: Option<Instant>) {
-    let age = previous.map(|time| now - time).unwrap_or_default();
-    outcome.oldest_when_polling = outcome.oldest_when_polling.max(age);
-    if now >= end && previous.is_none_or(|time| time < end) {
-        outcome.catch_ups.push(now - end);
+        None => vec![Input::Tick],
+        Some(Reply::Data) if matches!(slot, Some(STREAM_SLOT | FDV1_STREAM_SLOT)) => vec![success],
+        Some(Reply::Data) => vec![success, Input::Ended(Ok(()))],
+        Some(Reply::Failure(fault)) => vec![failure(fault)],
+        Some(Reply::Directive(ttl)) => vec![Input::Directed(Some(ttl)), failure(Fault::Goodbye)],
+        Some(Reply::Fragment) => vec![Input::Received(100)],
     }
 }

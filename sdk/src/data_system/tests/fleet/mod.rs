@@ -8,10 +8,14 @@ use std::fmt;
 use std::time::Duration;
 
 use self::service::{Scenario, Trouble};
-use super::rig::{Cast, FDV1, POLL, STREAM, secs};
+use super::rig::secs;
+use crate::data_system::{DataSystem, Roster};
+use crate::http::{Endpoints, UrlSetting};
+use crate::retry::Jitter;
+use crate::sources::{SharedParts, Streaming};
 
-/// In the order of the cast.
-const ENDPOINTS: [&str; 3] = ["stream", "poll", "FDv1 poll"];
+/// The default synchronizers, and then the fallback.
+const ENDPOINTS: [&str; 4] = ["stream", "poll", "FDv1 stream", "FDv1 poll"];
 
 const SCENARIOS: [Scenario; 7] = [
     Scenario::new("Total outage, refused", Trouble::Refused, 30),
@@ -28,7 +32,7 @@ struct Outcome {
     scenario: Scenario,
     clients: u32,
     /// For each second, the requests to each endpoint.
-    requests: Vec<[u32; 3]>,
+    requests: Vec<[u32; 4]>,
     /// For each client, sorted: the time from the fault's end until its flags were current.
     catch_ups: Vec<Duration>,
     /// The time from the fault's end until the last client was streaming again.
@@ -38,7 +42,7 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn of(scenario: Scenario, cast: &Cast, clients: u32) -> Self {
+    fn of(scenario: Scenario, roster: &Roster, clients: u32) -> Self {
         let mut outcome = Self {
             scenario,
             clients,
@@ -47,8 +51,7 @@ impl Outcome {
             last_return: Duration::ZERO,
             oldest_when_polling: Duration::ZERO,
         };
-        let roster = cast.roster();
-        (0..clients).for_each(|seed| member::live(roster.clone(), seed.into(), &mut outcome));
+        (0..clients).for_each(|seed| member::live(roster, seed.into(), &mut outcome));
         outcome.catch_ups.sort();
         outcome
     }
@@ -56,14 +59,14 @@ impl Outcome {
     fn count_request(&mut self, time: Duration, endpoint: usize) {
         let second = time.as_secs() as usize;
         self.requests
-            .resize(self.requests.len().max(second + 1), [0; 3]);
+            .resize(self.requests.len().max(second + 1), [0; 4]);
         self.requests[second][endpoint] += 1;
     }
 
     /// The busiest second of each endpoint, after the first minute.
-    fn peaks(&self) -> [u32; 3] {
+    fn peaks(&self) -> [u32; 4] {
         let later = &self.requests[60..];
-        [0, 1, 2].map(|endpoint| {
+        [0, 1, 2, 3].map(|endpoint| {
             later
                 .iter()
                 .map(|second| second[endpoint])
@@ -112,9 +115,23 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// Without the initializers, since the fleet is streaming already. Nothing is ever sent.
+fn roster(mut settings: DataSystem) -> Roster {
+    settings.initializers = Some(Vec::new());
+    let mut endpoints = Endpoints::default();
+    endpoints.base = Some(UrlSetting::new("http://127.0.0.1:1"));
+    let mut parts = SharedParts::new(
+        endpoints,
+        Default::default(),
+        Default::default(),
+        Jitter::seeded(0),
+    );
+    Roster::new(settings, &mut parts).unwrap()
+}
+
 fn default_fleet(clients: u32) -> [Outcome; SCENARIOS.len()] {
-    let cast = Cast::of(&[STREAM, POLL]).or(FDV1);
-    SCENARIOS.map(|scenario| Outcome::of(scenario, &cast, clients))
+    let roster = roster(DataSystem::default());
+    SCENARIOS.map(|scenario| Outcome::of(scenario, &roster, clients))
 }
 
 #[test]
@@ -126,7 +143,8 @@ fn a_small_fleet_stays_out_of_step() {
 fn timeouts_do_not_keep_a_fleet_with_one_source_in_step() {
     for trouble in [Trouble::Hanging, Trouble::Stalled] {
         let scenario = Scenario::new("Only a stream", trouble, 15);
-        Outcome::of(scenario, &Cast::of(&[STREAM]), 2000).assert_bounds();
+        let only_a_stream = roster(DataSystem::custom().synchronizer(Streaming::new()));
+        Outcome::of(scenario, &only_a_stream, 2000).assert_bounds();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{ENDPOINTS, Outcome};
 
-const COLOURS: [&str; 3] = ["#0072b2", "#d55e00", "#009e73"];
+const COLOURS: [&str; 4] = ["#0072b2", "#d55e00", "#cc79a7", "#009e73"];
 const LEFT: usize = 50;
 const TOP: usize = 84;
 const ROW: usize = 96;
@@ -30,7 +30,7 @@ pub(super) fn draw(outcomes: &[Outcome]) -> String {
         ),
     ];
     for (place, (endpoint, colour)) in ENDPOINTS.iter().zip(COLOURS).enumerate() {
-        svg.push(text(LEFT + 540 + place * 60, 20, "start", colour, endpoint));
+        svg.push(text(LEFT + 400 + place * 85, 20, "start", colour, endpoint));
     }
     svg.extend(
         outcomes

@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::data_system::tests::rig::{Fault, secs};
 
 pub(super) const STREAM_SLOT: usize = 0;
-const FDV1_SLOT: usize = 2;
+pub(super) const FDV1_STREAM_SLOT: usize = 2;
+const FDV1_POLL_SLOT: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Trouble {
@@ -62,11 +63,13 @@ impl Scenario {
             Trouble::Hanging | Trouble::Stalled => {
                 return (timeout, Reply::Failure(Fault::SlowResponse));
             }
-            Trouble::StreamRefused if slot != STREAM_SLOT => Reply::Data,
+            Trouble::StreamRefused if !matches!(slot, STREAM_SLOT | FDV1_STREAM_SLOT) => {
+                Reply::Data
+            }
             Trouble::Refused | Trouble::StreamRefused => Reply::Failure(Fault::Network),
             Trouble::Unauthorized => Reply::Failure(Fault::Status(401)),
             Trouble::Throttled => Reply::Failure(Fault::Busy(429, secs(60))),
-            Trouble::Directed if slot == FDV1_SLOT => Reply::Data,
+            Trouble::Directed if slot == FDV1_POLL_SLOT => Reply::Data,
             Trouble::Directed => Reply::Directive(secs(300)),
         };
         (Duration::ZERO, reply)

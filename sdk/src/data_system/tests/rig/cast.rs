@@ -3,23 +3,32 @@
 use std::time::Duration;
 
 use super::{Stage, secs};
-use crate::data_system::schedule::Roster;
-use crate::data_system::{DataSystem, Sources};
-use crate::sources::{PreparedSource, SharedParts, SourceKind};
+use crate::data_system::DataSystem;
+use crate::dataset::Family;
+use crate::sources::AnySource;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Part {
     pub(crate) name: &'static str,
     pub(crate) interval: Option<Duration>,
-    pub(crate) kind: SourceKind,
+    pub(crate) role: Role,
     /// It has the same endpoint as the others that say so.
     pub(crate) shares_endpoint: bool,
+}
+
+/// The built-in source that a part plays, if any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Fdv2,
+    Fdv1,
+    File,
+    Custom,
 }
 
 pub(crate) const STREAM: Part = Part {
     name: "stream",
     interval: None,
-    kind: SourceKind::Fdv2,
+    role: Role::Fdv2,
     shares_endpoint: false,
 };
 pub(crate) const RELAY: Part = Part {
@@ -38,7 +47,7 @@ pub(crate) const FIRST_POLL: Part = Part {
 };
 pub(crate) const FDV1: Part = Part {
     name: "fdv1",
-    kind: SourceKind::Fdv1,
+    role: Role::Fdv1,
     shares_endpoint: false,
     ..POLL
 };
@@ -49,9 +58,30 @@ pub(crate) const FDV1_STREAM: Part = Part {
 };
 pub(crate) const FILE: Part = Part {
     name: "file",
-    kind: SourceKind::File,
+    role: Role::File,
     ..STREAM
 };
+
+pub(crate) const CUSTOM: Part = Part {
+    name: "custom",
+    role: Role::Custom,
+    ..STREAM
+};
+
+impl Part {
+    fn source(self, slot: usize, stage: &Stage) -> AnySource {
+        let puppet = AnySource::from(stage.puppet(slot, self));
+        let endpoint = self
+            .shares_endpoint
+            .then(|| "http://127.0.0.1/poll".parse().unwrap());
+        match self.role {
+            Role::Fdv2 => puppet.posing_as(Family::Fdv2, endpoint),
+            Role::Fdv1 => puppet.posing_as(Family::Fdv1, endpoint),
+            Role::File => puppet.posing_as(Family::Files, endpoint),
+            Role::Custom => puppet,
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cast {
@@ -94,46 +124,12 @@ impl Cast {
         self.parts()
             .enumerate()
             .fold(DataSystem::custom(), |system, (slot, part)| {
-                let puppet = stage.puppet(slot, part);
+                let puppet = part.source(slot, stage);
                 match slot {
                     _ if slot < first_synchronizer => system.initializer(puppet),
                     _ if slot < fallback => system.synchronizer(puppet),
                     _ => system.fdv1_fallback(puppet),
                 }
             })
-    }
-
-    /// Built as a client builds them, so with the default timers.
-    pub(in crate::data_system) fn sources(&self, stage: &Stage) -> Sources {
-        let mut parts = SharedParts::new(
-            Default::default(),
-            Default::default(),
-            Default::default(),
-            crate::retry::Jitter::seeded(0),
-        );
-        let mut sources = self.data_system(stage).build(&mut parts).unwrap();
-        let lists = sources
-            .initializers
-            .iter_mut()
-            .chain(&mut sources.synchronizers);
-        for (PreparedSource { spec, .. }, part) in
-            lists.chain(&mut sources.fdv1_fallback).zip(self.parts())
-        {
-            spec.kind = part.kind;
-            spec.endpoint = part
-                .shares_endpoint
-                .then(|| "http://127.0.0.1/poll".parse().unwrap());
-        }
-        sources
-    }
-
-    pub(in crate::data_system) fn roster(&self) -> Roster {
-        let sources = self.sources(&Stage::default());
-        let spec = |prepared: PreparedSource| prepared.spec;
-        Roster {
-            initializers: sources.initializers.into_iter().map(spec).collect(),
-            synchronizers: sources.synchronizers.into_iter().map(spec).collect(),
-            fdv1_fallback: sources.fdv1_fallback.map(spec),
-        }
     }
 }

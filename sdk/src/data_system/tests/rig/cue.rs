@@ -13,10 +13,10 @@ pub(crate) enum Cue {
     Data,
     /// A full set without a selector, as from a file or over FDv1.
     UnnamedData,
-    /// Data, many times over without a pause.
-    Flood,
     Confirm,
     Progress,
+    /// One more byte of a transfer.
+    Drip,
     NoTransfer,
     Pause(Duration),
     Directive(Option<Duration>),

@@ -8,11 +8,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 
-use super::{Call, Cue, Fault, Part};
+use super::{Call, Cue, Fault, Part, Role};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Attempt, ChangeSet, ItemKind, Report, Source, SourceError};
-
-const FLOOD: usize = 100;
 
 #[derive(Clone, Default)]
 pub(crate) struct Stage {
@@ -68,7 +66,7 @@ impl Stage {
 
     pub(crate) fn cue(&self, cue: Cue) {
         match cue {
-            Cue::Data | Cue::Flood => {
+            Cue::Data => {
                 let is_delta = self.selector().is_some();
                 let mut data = self.next_data(if is_delta {
                     ChangeSet::partial()
@@ -76,12 +74,12 @@ impl Stage {
                     ChangeSet::full()
                 });
                 data.set_selector(self.version().to_string());
-                let times = if cue == Cue::Flood { FLOOD } else { 1 };
-                (0..times).for_each(|_| self.report(Report::Data(data.clone())));
+                self.report(Report::Data(data));
             }
             Cue::UnnamedData => self.report(Report::Data(self.next_data(ChangeSet::full()))),
             Cue::Confirm => self.report(Report::Current),
-            Cue::Progress => self.report(Report::Progress),
+            Cue::Progress => self.report(Report::Progress(4096)),
+            Cue::Drip => self.report(Report::Progress(1)),
             Cue::NoTransfer => self.report(Report::NoTransfer),
             Cue::Pause(pause) => self.report(Report::Pause(pause)),
             Cue::Directive(ttl) => self.report(Report::Directive(ttl)),
@@ -148,6 +146,10 @@ impl Source for Puppet {
 
     fn poll_interval(&self) -> Option<Duration> {
         self.part.interval
+    }
+
+    fn may_be_silent(&self) -> bool {
+        self.part.role != Role::Custom
     }
 
     async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {

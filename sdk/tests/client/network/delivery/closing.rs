@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use flagkeel::DataSystem;
 use sdk_test_harness::mock::{Endpoint, Fault};
 
 use super::{assert_arrived, evaluate, evaluations, manual, payload_ids, sender, start, track};
@@ -96,7 +95,7 @@ fn dropping_the_last_handle_still_sends_the_events() {
 fn a_request_that_hangs_costs_close_no_event() {
     let mock = service();
     mock.fault(Endpoint::Events, Fault::hang().once());
-    let patient = DataSystem::custom().timers(quick().response_timeout(NEVER));
+    let patient = crate::support::no_flags().timers(quick().response_timeout(NEVER));
     let builder = sender(&mock, manual().flush_interval(INSTANT));
     let client = builder.data_system(patient).start().unwrap();
     track(&client, 0..3);

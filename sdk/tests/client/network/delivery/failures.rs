@@ -1,6 +1,5 @@
 //! A service that fails.
 
-use flagkeel::DataSystem;
 use flagkeel::retry::{Action, Backoff, Filter, RetryPolicy};
 use sdk_test_harness::mock::{Endpoint, Fault};
 
@@ -116,7 +115,7 @@ fn good_events_flow_past_bad_batches_even_if_those_fill_the_capacity() {
     // The clock stands still, so nothing here depends on the end of a wait.
     let (mock, clock) = (service(), Clock::stopped());
     mock.refuse_events_with("poison", 500);
-    let builder = sender(&mock, manual().capacity(10)).data_system(DataSystem::custom());
+    let builder = sender(&mock, manual().capacity(10)).data_system(crate::support::no_flags());
     let client = builder
         .runtime(clock.runtime())
         .close_timeout(INSTANT)

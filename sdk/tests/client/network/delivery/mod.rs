@@ -10,7 +10,7 @@ mod sizes;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use flagkeel::{Client, ClientBuilder, Context, CustomEvent, DataSystem, Events};
+use flagkeel::{Client, ClientBuilder, Context, CustomEvent, Events};
 use sdk_test_harness::mock::{Endpoint, MockService};
 
 use super::{NEVER, quick};
@@ -25,7 +25,7 @@ fn manual() -> Events {
 }
 
 fn sender(mock: &MockService, events: Events) -> ClientBuilder {
-    let no_sources = DataSystem::custom().timers(quick());
+    let no_sources = crate::support::no_flags().timers(quick());
     builder(mock)
         .data_system(no_sources)
         .events(events)

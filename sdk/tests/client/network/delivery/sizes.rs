@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use flagkeel::{Context, CustomEvent, DataSystem};
+use flagkeel::{Context, CustomEvent};
 use parking_lot::Mutex;
 use sdk_test_harness::mock::{Endpoint, Fault};
 
@@ -59,7 +59,7 @@ fn events_reach_a_service_that_answers_400_to_large_bodies() {
         let mock = service();
         mock.refuse_events_over(16 << 10, 400);
         // With the default waits, only one of which must be sat out.
-        let builder = sender(&mock, manual()).data_system(DataSystem::custom());
+        let builder = sender(&mock, manual()).data_system(crate::support::no_flags());
         let client = builder.start().unwrap();
         track(&client, 0..600);
         evaluate(&client, 5);
@@ -99,7 +99,7 @@ fn a_service_that_answers_413_to_everything_gets_few_requests_and_the_log_few_li
 
     let (mock, clock) = (service(), Clock::stopped());
     mock.fault(Endpoint::Events, Fault::status(413));
-    let builder = sender(&mock, manual()).data_system(DataSystem::custom());
+    let builder = sender(&mock, manual()).data_system(crate::support::no_flags());
     let client = builder
         .runtime(clock.runtime())
         .close_timeout(INSTANT)

@@ -1,0 +1,131 @@
+//! A change of the flags that are served, as subscribers see it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Family, Origin, Served};
+use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
+
+/// The items that a delta names, each with the version of its deletion if it has been removed.
+pub(super) type Touched = BTreeMap<(ItemKind, String), u64>;
+
+pub(super) fn touched_by(delta: &ChangeSet) -> Touched {
+    let entry = |Change { kind, key, effect }: &Change| match effect {
+        Effect::Put(_) => ((*kind, key.clone()), 0),
+        Effect::Delete { version } => ((*kind, key.clone()), *version),
+    };
+    delta.changes.iter().map(entry).collect()
+}
+
+/// One change of the flags that a client serves, from [`Client::updates`](crate::Client::updates).
+#[derive(Clone, Debug)]
+pub struct Update {
+    /// `None` if everything is replaced.
+    pub(super) touched: Option<Arc<Touched>>,
+    pub(super) snapshot: FlagSet,
+}
+
+impl Update {
+    /// Whether this replaces everything. If not, it builds on the update before it.
+    pub fn is_full(&self) -> bool {
+        self.touched.is_none()
+    }
+
+    /// Every item of a full update, or else each item that was put or deleted, in no set order.
+    pub fn changes(&self) -> impl Iterator<Item = RawItem<'_>> {
+        let everything = self.is_full().then(|| self.snapshot.items());
+        let touched = self.touched.iter().flat_map(|touched| touched.iter());
+        let changed = touched.map(|((kind, key), &version)| {
+            let deletion = ItemText {
+                kind: *kind,
+                key,
+                version,
+                json: "",
+                is_deleted: true,
+            };
+            RawItem(
+                self.snapshot
+                    .contents()
+                    .text_of(*kind, key)
+                    .unwrap_or(deletion),
+            )
+        });
+        everything.into_iter().flatten().chain(changed)
+    }
+
+    /// All the flags and segments after this update.
+    pub fn snapshot(&self) -> &FlagSet {
+        &self.snapshot
+    }
+}
+
+/// All the flags and segments of one moment, as the JSON text that was received. Overrides are not
+/// among them. Clones are cheap, and keep the flags in memory.
+#[derive(Clone)]
+pub struct FlagSet(pub(crate) Arc<Served>);
+
+impl FlagSet {
+    /// Every flag and segment, in no set order. Those that could not be decoded are here too.
+    pub fn items(&self) -> impl Iterator<Item = RawItem<'_>> {
+        let texts = self.contents().texts();
+        texts.filter(|text| !text.is_deleted).map(RawItem)
+    }
+
+    /// One flag or segment.
+    pub fn get(&self, kind: ItemKind, key: &str) -> Option<RawItem<'_>> {
+        let text = self.contents().text_of(kind, key);
+        text.filter(|text| !text.is_deleted).map(RawItem)
+    }
+
+    /// The flag service's name for this data, if it came over FDv2 with one.
+    pub fn selector(&self) -> Option<&str> {
+        let label = &self.0.label;
+        let selector = label.basis.selector.as_deref();
+        selector.filter(|_| label.family == Some(Family::Fdv2))
+    }
+
+    /// Where the data came from.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.0.label.origin.as_ref()
+    }
+
+    pub(crate) fn contents(&self) -> &Contents {
+        &self.0.contents
+    }
+}
+
+impl fmt::Debug for FlagSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FlagSet")
+            .field("origin", &self.origin())
+            .field("selector", &self.selector())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A flag or segment as it was received, or its deletion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawItem<'a>(ItemText<'a>);
+
+impl<'a> RawItem<'a> {
+    /// Flag or segment.
+    pub fn kind(&self) -> ItemKind {
+        self.0.kind
+    }
+
+    /// Its key.
+    pub fn key(&self) -> &'a str {
+        self.0.key
+    }
+
+    /// Its version, or that of its deletion.
+    pub fn version(&self) -> u64 {
+        self.0.version
+    }
+
+    /// Its wire format, or `None` if it has been deleted.
+    pub fn json(&self) -> Option<&'a str> {
+        (!self.0.is_deleted).then_some(self.0.json)
+    }
+}

@@ -1,0 +1,155 @@
+//! A full set of flags and segments. Clones share all that they have not changed.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::dependents::Dependents;
+use super::trie::Trie;
+use crate::context::hash_text;
+use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Segment};
+
+#[derive(Clone, Default)]
+pub(crate) struct Contents {
+    /// False only before the first full set.
+    pub(super) has_data: bool,
+    pub(super) flags: Table<CompiledFlag>,
+    pub(super) segments: Table<Segment>,
+    pub(super) dependents: Dependents,
+}
+
+impl Contents {
+    pub(crate) fn empty_set() -> Self {
+        Self {
+            has_data: true,
+            ..Self::default()
+        }
+    }
+
+    /// Just these entries, for evaluation alone: who refers to whom is not worked out.
+    pub(crate) fn of(entries: impl IntoIterator<Item = Item>) -> Self {
+        let mut contents = Self::empty_set();
+        for entry in entries {
+            match entry {
+                Item::Flag(flag) => drop(contents.flags.insert(flag)),
+                Item::Segment(segment) => drop(contents.segments.insert(segment)),
+            }
+        }
+        contents
+    }
+
+    /// How much text there is.
+    pub(crate) fn byte_size(&self) -> usize {
+        self.flags.bytes + self.segments.bytes
+    }
+
+    /// What is held under a key, which may be a tombstone.
+    pub(crate) fn text_of(&self, kind: ItemKind, key: &str) -> Option<ItemText<'_>> {
+        match kind {
+            ItemKind::Flag => self.flags.find(key).map(|entry| entry.text()),
+            ItemKind::Segment => self.segments.find(key).map(|entry| entry.text()),
+        }
+    }
+
+    /// Every entry, tombstones too, in no set order.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = ItemText<'_>> {
+        let flags = self.flags.entries.iter().map(|entry| entry.text());
+        flags.chain(self.segments.entries.iter().map(|entry| entry.text()))
+    }
+
+    /// The kind, key and cause of each item that could not be decoded, in no set order.
+    pub(crate) fn undecodable(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
+        self.flags.failures().chain(self.segments.failures())
+    }
+
+    /// The items that are not the same in `other`. A tombstone counts as no item.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<(ItemKind, Key)> {
+        let mut found = Vec::new();
+        self.flags.differences(&other.flags, &mut found);
+        self.segments.differences(&other.segments, &mut found);
+        found
+    }
+
+    /// The flags among `changed`, and then those that depend on any of it, each once.
+    pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+        self.dependents.affected_flags(changed)
+    }
+}
+
+impl fmt::Debug for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Contents")
+            .field("has_data", &self.has_data)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The entries of one kind.
+pub(crate) struct Table<T> {
+    pub(super) entries: Trie<Entry<T>>,
+    /// Those of the entries that could not be decoded.
+    undecodable: Trie<Entry<T>>,
+    bytes: usize,
+}
+
+impl<T: Definition> Table<T> {
+    #[inline]
+    pub(super) fn find(&self, key: &str) -> Option<&Arc<Entry<T>>> {
+        self.entries.find(hash_text(key), key)
+    }
+
+    /// Returns the entry that was replaced.
+    pub(crate) fn insert(&mut self, entry: Arc<Entry<T>>) -> Option<Arc<Entry<T>>> {
+        if entry.failure().is_some() {
+            self.undecodable.insert(Arc::clone(&entry));
+        } else {
+            self.undecodable.remove(&entry.key);
+        }
+        self.bytes += entry.json.len();
+        let replaced = self.entries.insert(entry);
+        replaced.inspect(|entry| self.bytes -= entry.json.len())
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) -> Option<Arc<Entry<T>>> {
+        self.undecodable.remove(key);
+        let removed = self.entries.remove(key);
+        removed.inspect(|entry| self.bytes -= entry.json.len())
+    }
+
+    fn failures(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
+        let entries = self.undecodable.iter();
+        entries.filter_map(|entry| Some((T::KIND, entry.key.as_str(), entry.failure()?)))
+    }
+
+    fn differences<'a>(&'a self, other: &'a Self, found: &mut Vec<(ItemKind, Key)>) {
+        let text = |entry: Option<&'a Arc<Entry<T>>>| {
+            entry
+                .filter(|entry| !entry.is_deleted())
+                .map(|entry| &entry.json)
+        };
+        self.entries
+            .differences(&other.entries, &mut |ours, theirs| {
+                let differing = ours.or(theirs).filter(|_| text(ours) != text(theirs));
+                found.extend(differing.map(|entry| (T::KIND, entry.key.clone())));
+            });
+    }
+}
+
+impl<T> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            undecodable: self.undecodable.clone(),
+            bytes: self.bytes,
+        }
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            entries: Trie::Empty,
+            undecodable: Trie::Empty,
+            bytes: 0,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What the rest of the client tells the status, and what it remembers of that.
+
+use super::LastError;
+use crate::data_system::{Activity, Incident};
+use crate::error::SourceError;
+use crate::runtime::Moment;
+use crate::stores::StoreReport;
+
+#[derive(Debug)]
+pub(crate) enum News {
+    Schedule(Activity, Vec<Incident>),
+    /// The application has asked for a retry, or changed the key. The schedule has yet to hear.
+    RestartAsked,
+    /// The dataset has what the files said at the start.
+    FilesRead,
+    Store(StoreReport),
+    BadOverrides(SourceError),
+    /// Updates have stopped for good, and why if that was not asked for.
+    Stopped(Option<&'static str>),
+}
+
+/// What keeps a client's flags current.
+#[derive(Clone, Debug)]
+pub(crate) enum Supply {
+    Sources(Activity),
+    /// `is_readable` is `None` until the store has first answered.
+    StoreAlone {
+        is_readable: Option<bool>,
+    },
+    /// Nothing does: there is only the cache file.
+    CacheAlone,
+    /// They are meant to stay as they are, offline or in a test.
+    Fixed,
+}
+
+#[derive(Debug)]
+pub(super) struct Known {
+    pub(super) supply: Supply,
+    pub(super) last_error: Option<LastError>,
+    pub(super) restarts_asked: u64,
+}
+
+impl Known {
+    pub(super) fn new(supply: Supply) -> Self {
+        Self {
+            supply,
+            last_error: None,
+            restarts_asked: 0,
+        }
+    }
+
+    pub(super) fn learn(&mut self, news: &News, now: Moment) {
+        match (news, &mut self.supply) {
+            (News::Schedule(latest, _), Supply::Sources(activity)) => activity.clone_from(latest),
+            (News::RestartAsked, _) => self.restarts_asked += 1,
+            (News::Store(StoreReport::Readable), Supply::StoreAlone { is_readable }) => {
+                *is_readable = Some(true);
+            }
+            (News::Store(StoreReport::Unreadable(_)), Supply::StoreAlone { is_readable }) => {
+                *is_readable = is_readable.and(Some(false));
+            }
+            _ => {}
+        }
+        if let Some((source, error)) = news.failure() {
+            self.last_error = Some(LastError {
+                source: source.into(),
+                error: error.clone(),
+                time: now.date,
+            });
+        }
+    }
+}
+
+impl News {
+    fn failure(&self) -> Option<(&str, &SourceError)> {
+        match self {
+            Self::Schedule(_, incidents) => {
+                incidents.last().map(|last| (&*last.source, &last.error))
+            }
+            Self::Store(StoreReport::Unreadable(error) | StoreReport::Unwritable(error)) => {
+                Some(("store", error))
+            }
+            Self::Store(StoreReport::CacheFailed(error)) => Some(("cache", error)),
+            Self::BadOverrides(error) => Some(("overrides", error)),
+            Self::Store(StoreReport::Readable)
+            | Self::RestartAsked
+            | Self::FilesRead
+            | Self::Stopped(_) => None,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What the cache file and a store have to say for the status.
+
+use std::fmt;
+
+use crate::callback::Callback;
+use crate::error::{SourceError, SourceErrorKind};
+
+pub(crate) type Reporter = Callback<dyn Fn(StoreReport) + Send + Sync>;
+
+#[derive(Debug)]
+pub(crate) enum StoreReport {
+    /// The store has answered, and the dataset has what it said.
+    Readable,
+    Unreadable(SourceError),
+    Unwritable(SourceError),
+    CacheFailed(SourceError),
+}
+
+pub(super) fn store_error(cause: impl fmt::Display) -> SourceError {
+    SourceError::new(SourceErrorKind::StoreError, cause)
+}
