@@ -1,6 +1,6 @@
 //! The dispatcher on a virtual clock, against a model of the service.
 
-mod model;
-mod rig;
+mod delivery_rig;
+mod model_service;
+mod random_runs;
 mod scenes;
-mod simulation;

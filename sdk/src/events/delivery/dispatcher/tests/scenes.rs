@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::model::{POISON, Weather};
-use super::rig::{DeliveryRig, FIRST_KEY, GRACE, secs};
+use super::delivery_rig::{DeliveryRig, FIRST_KEY, GRACE, secs};
+use super::model_service::{POISON, ServiceState};
 use crate::events::delivery::dispatcher::DeliveryInput;
 
 fn rig() -> DeliveryRig {
@@ -26,26 +26,22 @@ fn arrived(rig: &DeliveryRig) -> (usize, u64) {
 fn a_long_outage_takes_bounded_room_and_few_requests_and_loses_no_count() {
     const FLUSHES: u64 = 1440;
     // After a 500, which may be for its content, each new batch has a try of its own.
-    for (weather, most_requests) in [
-        (Weather::Status(500), FLUSHES + 400),
-        (Weather::Status(503), 400),
-        (Weather::Status(401), 10),
-        (Weather::Hangs, 250),
+    for (state, most_requests) in [
+        (ServiceState::Status(500), FLUSHES + 400),
+        (ServiceState::Status(503), 400),
+        (ServiceState::Status(401), 10),
+        (ServiceState::Hangs, 250),
     ] {
         let mut rig = DeliveryRig::new(1, 50);
-        rig.service.weather = weather;
+        rig.service.state = state;
         traffic(&mut rig, FLUSHES, "good", 3, 2);
-        assert!(
-            rig.requests <= most_requests,
-            "{weather:?}: {}",
-            rig.requests
-        );
+        assert!(rig.requests <= most_requests, "{state:?}: {}", rig.requests);
         assert!(rig.dispatcher.outbox.batches.len() <= 50 + 64 + 10);
         assert!(rig.notices <= 130, "{}", rig.notices);
-        rig.service.weather = Weather::Fair;
+        rig.service.state = ServiceState::Well;
         rig.pass(secs(3600));
         let (events, evaluations) = arrived(&rig);
-        assert!((50..=100).contains(&events), "{weather:?}: {events}");
+        assert!((50..=100).contains(&events), "{state:?}: {events}");
         assert_eq!(evaluations, 2 * FLUSHES);
         rig.close();
     }
@@ -53,24 +49,24 @@ fn a_long_outage_takes_bounded_room_and_few_requests_and_loses_no_count() {
 
 #[test]
 fn a_service_that_fails_at_random_or_limits_the_rate_loses_nothing() {
-    for weather in [0.3, 0.6, 0.9]
-        .map(Weather::Flaky)
+    for state in [0.3, 0.6, 0.9]
+        .map(ServiceState::Flaky)
         .into_iter()
-        .chain([Weather::RateLimited])
+        .chain([ServiceState::RateLimited])
     {
         let mut rig = rig();
-        rig.service.weather = weather;
+        rig.service.state = state;
         traffic(&mut rig, 500, "good", 1, 1);
-        rig.service.weather = Weather::Fair;
+        rig.service.state = ServiceState::Well;
         rig.pass(secs(60));
-        assert_eq!(arrived(&rig), (500, 500), "{weather:?}");
+        assert_eq!(arrived(&rig), (500, 500), "{state:?}");
     }
 }
 
 #[test]
 fn a_rate_limit_does_not_starve_a_kept_batch() {
     let mut rig = rig();
-    rig.service.weather = Weather::RateLimited;
+    rig.service.state = ServiceState::RateLimited;
     for _ in 0..200 {
         rig.record("good", 1, 0);
         rig.flush();
@@ -128,14 +124,14 @@ fn one_bad_event_is_found_and_dropped_and_the_rest_of_its_batch_arrives() {
 fn splitting_backs_off_when_nothing_fits_and_keeps_what_it_has_not_tried() {
     for status in [400, 413] {
         let mut rig = rig();
-        rig.service.weather = Weather::Status(status);
+        rig.service.state = ServiceState::Status(status);
         rig.record("good", 2000, 0);
         rig.flush();
         rig.pass(secs(7));
         assert!(rig.requests <= 32, "{}", rig.requests);
         rig.pass(secs(600));
         assert!(rig.requests <= 75 && rig.notices <= 12, "{}", rig.requests);
-        rig.service.weather = Weather::Fair;
+        rig.service.state = ServiceState::Well;
         rig.pass(secs(40));
         assert!(arrived(&rig).0 > 1950, "{:?}", arrived(&rig));
         rig.close();
@@ -157,32 +153,32 @@ fn close_finds_the_size_that_fits() {
 #[test]
 fn close_gives_each_of_many_kept_batches_its_attempt() {
     let mut rig = rig();
-    rig.service.weather = Weather::Status(500);
+    rig.service.state = ServiceState::Status(500);
     traffic(&mut rig, 300, "good", 1, 1);
-    rig.service.weather = Weather::Fair;
+    rig.service.state = ServiceState::Well;
     rig.close();
     assert_eq!(arrived(&rig), (300, 300));
 }
 
 #[test]
 fn close_repeats_a_request_that_hangs_and_waits_for_one_that_is_slow() {
-    for (weather, latency, began_before) in [
-        (Weather::Hangs, secs(0), true),
-        (Weather::Hangs, secs(0), false),
-        (Weather::LosesAnswers, secs(0), true),
-        (Weather::Fair, secs(4), true),
+    for (state, latency, began_before) in [
+        (ServiceState::Hangs, secs(0), true),
+        (ServiceState::Hangs, secs(0), false),
+        (ServiceState::LosesAnswers, secs(0), true),
+        (ServiceState::Well, secs(4), true),
     ] {
         let mut rig = rig();
-        (rig.service.weather, rig.service.latency) = (weather, latency);
+        (rig.service.state, rig.service.latency) = (state, latency);
         rig.record("good", 3, 2);
         if began_before {
             rig.flush();
         } else {
             rig.tell(DeliveryInput::Close(GRACE));
         }
-        rig.service.weather = Weather::Fair;
+        rig.service.state = ServiceState::Well;
         rig.close();
-        assert_eq!((arrived(&rig), rig.dropped()), ((3, 2), 0), "{weather:?}");
+        assert_eq!((arrived(&rig), rig.dropped()), ((3, 2), 0), "{state:?}");
     }
 }
 

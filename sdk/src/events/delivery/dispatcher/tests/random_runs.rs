@@ -1,4 +1,4 @@
-//! Random traffic, weather and changes of key. `DeliveryRig` and `ModelService` check that nothing
+//! Random traffic, failures and changes of key. `DeliveryRig` and `ModelService` check that nothing
 //! arrives twice or in the wrong environment, that the server's waits are kept, and that whatever
 //! does not arrive is counted as dropped.
 
@@ -8,28 +8,28 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::model::{POISON, Weather, environment_of};
-use super::rig::{DeliveryRig, secs};
+use super::delivery_rig::{DeliveryRig, secs};
+use super::model_service::{POISON, ServiceState, environment_of};
 use crate::events::delivery::dispatcher::DeliveryInput;
 
 const SEEDS: u64 = 60;
 const MOVES: u64 = 120;
-const WEATHERS: [Weather; 12] = [
-    Weather::Fair,
-    Weather::Fair,
-    Weather::Status(401),
-    Weather::Status(429),
-    Weather::Status(500),
-    Weather::Status(503),
-    Weather::RetryAfter(2),
-    Weather::RetryAfter(200),
-    Weather::Flaky(0.5),
-    Weather::LosesAnswers,
-    Weather::Hangs,
-    Weather::RateLimited,
+const STATES: [ServiceState; 12] = [
+    ServiceState::Well,
+    ServiceState::Well,
+    ServiceState::Status(401),
+    ServiceState::Status(429),
+    ServiceState::Status(500),
+    ServiceState::Status(503),
+    ServiceState::RetryAfter(2),
+    ServiceState::RetryAfter(200),
+    ServiceState::Flaky(0.5),
+    ServiceState::LosesAnswers,
+    ServiceState::Hangs,
+    ServiceState::RateLimited,
 ];
 
-struct Run {
+struct RandomRun {
     rig: DeliveryRig,
     random: Xoshiro256PlusPlus,
     capacity: usize,
@@ -40,7 +40,7 @@ struct Run {
     nudges: u64,
 }
 
-impl Run {
+impl RandomRun {
     fn new(seed: u64) -> Self {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let capacity = *[5, 40, 10_000].choose(&mut random).unwrap();
@@ -75,7 +75,7 @@ impl Run {
             6 if self.is_lossy => rig.record(POISON, random.random_range(0..2), 1),
             7 | 8 => rig.flush(),
             9 => rig.tell(DeliveryInput::RetryNow),
-            10 | 11 => rig.service.weather = *WEATHERS.choose(random).unwrap(),
+            10 | 11 => rig.service.state = *STATES.choose(random).unwrap(),
             12 => self.change_key(number),
             _ => {
                 self.nudges -= 1;
@@ -120,18 +120,18 @@ impl Run {
     }
 }
 
-fn for_each_seed(check: impl Fn(Run)) {
+fn for_each_seed(check: impl Fn(RandomRun)) {
     for seed in 0..SEEDS {
         // Shown if the test fails.
         println!("seed {seed}");
-        let mut run = Run::new(seed);
+        let mut run = RandomRun::new(seed);
         run.play();
         check(run);
     }
 }
 
 #[test]
-fn closing_in_any_weather_ends_in_time_and_accounts_for_everything() {
+fn closing_in_any_state_ends_in_time_and_accounts_for_everything() {
     for_each_seed(|mut run| run.rig.close());
 }
 
@@ -139,7 +139,7 @@ fn closing_in_any_weather_ends_in_time_and_accounts_for_everything() {
 fn once_the_service_is_well_all_that_had_room_arrives() {
     for_each_seed(|mut run| {
         let rig = &mut run.rig;
-        rig.service.weather = Weather::Fair;
+        rig.service.state = ServiceState::Well;
         rig.flush();
         rig.pass(secs(4000));
         if !run.is_lossy {
@@ -154,7 +154,7 @@ fn once_the_service_is_well_all_that_had_room_arrives() {
 #[test]
 fn a_seed_replays_its_run() {
     let [first, second] = [(); 2].map(|()| {
-        let mut run = Run::new(7);
+        let mut run = RandomRun::new(7);
         run.play();
         (run.rig.requests, run.rig.dropped(), run.rig.service.events)
     });

@@ -16,8 +16,8 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) const POISON: &str = "poison";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Weather {
-    Fair,
+pub(super) enum ServiceState {
+    Well,
     Status(u16),
     RetryAfter(u64),
     /// 503 for this share of the requests.
@@ -30,7 +30,7 @@ pub(super) enum Weather {
 }
 
 pub(super) struct ModelService {
-    pub(super) weather: Weather,
+    pub(super) state: ServiceState,
     pub(super) latency: Duration,
     /// A size in bytes, and the status for any request above it.
     pub(super) limit: Option<(usize, u16)>,
@@ -54,7 +54,7 @@ pub(super) fn environment_of(key: &str) -> &str {
 impl ModelService {
     pub(super) fn new(random: Xoshiro256PlusPlus) -> Self {
         Self {
-            weather: Weather::Fair,
+            state: ServiceState::Well,
             latency: Duration::from_millis(50),
             limit: None,
             poison_status: 500,
@@ -74,21 +74,21 @@ impl ModelService {
         let follows_success = std::mem::take(&mut self.was_last_taken);
         let timeout = (Err(SourceError::slow_response(TIMEOUT)), TIMEOUT);
         let mut headers = HeaderMap::new();
-        let status = match (self.weather, self.limit) {
-            (Weather::Hangs, _) => return timeout,
-            (Weather::Status(status), _) => status,
-            (Weather::RetryAfter(seconds), _) => {
+        let status = match (self.state, self.limit) {
+            (ServiceState::Hangs, _) => return timeout,
+            (ServiceState::Status(status), _) => status,
+            (ServiceState::RetryAfter(seconds), _) => {
                 headers.insert("retry-after", seconds.into());
                 429
             }
-            (Weather::Flaky(share), _) if self.random.random_bool(share) => 503,
-            (Weather::RateLimited, _) if follows_success => 503,
+            (ServiceState::Flaky(share), _) if self.random.random_bool(share) => 503,
+            (ServiceState::RateLimited, _) if follows_success => 503,
             _ if self.revoked_keys.contains(post.key.expose()) => 401,
             (_, Some((bytes, status))) if body.len() > bytes => status,
             _ if body.contains(POISON) => self.poison_status,
             _ => {
                 self.take(post);
-                if self.weather == Weather::LosesAnswers {
+                if self.state == ServiceState::LosesAnswers {
                     return timeout;
                 }
                 self.was_last_taken = true;

@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::model::{ModelService, environment_of};
+use super::model_service::{ModelService, environment_of};
 use crate::context::Context;
 use crate::error::SourceError;
 use crate::eval::{EvalError, Outcome};
@@ -26,7 +26,7 @@ pub(super) fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-struct Answer {
+struct DueAnswer {
     due: Instant,
     number: u64,
     batch: u64,
@@ -44,7 +44,7 @@ pub(super) struct DeliveryRig {
     pub(super) notices: u64,
     intake: Intake,
     context: Context,
-    answers: Vec<Answer>,
+    answers: Vec<DueAnswer>,
     server_wait_end: Instant,
     flushes: u64,
 }
@@ -186,7 +186,7 @@ impl DeliveryRig {
         format!("{}/{word}", environment_of(self.key.load().expose()))
     }
 
-    fn hear(&mut self, answer: Answer) {
+    fn hear(&mut self, answer: DueAnswer) {
         let response = answer
             .result
             .as_ref()
@@ -234,7 +234,7 @@ impl DeliveryRig {
         assert!(post.json.len() <= MAX_REQUEST_BYTES);
         self.requests += 1;
         let (result, latency) = self.service.answer(post);
-        self.answers.push(Answer {
+        self.answers.push(DueAnswer {
             due: self.now + latency,
             number: post.number,
             batch: post.batch,
