@@ -127,22 +127,26 @@ fn a_thousand_email_patterns_in_one_flag() {
     assert_eq!(allocation_counter::measure(read).count_total, 0);
 }
 
-/// Compiled, these patterns come to more than the process may have.
+/// Large patterns may hold 64 MiB, and these come to about 90.
 #[test]
 fn patterns_past_the_memory_for_them_give_right_answers_and_leave_room_for_ordinary_ones() {
     if !is_child() {
         return rerun_capped(CAP_MIB);
     }
-    let data = (0..150).fold(Data::new(), |data, n| {
+    let data = (0..30).fold(Data::new(), |data, n| {
         let pattern = format!("^(?:{}|key-{n})$", ".{1000}".repeat(3));
         data.flag(&n.to_string(), matching_any([pattern]))
     });
     let mock = MockService::with_data(data);
     let client = ready(builder(&mock));
-    for n in 0..150 {
-        assert_eq!(read_for(&client, &n.to_string(), &format!("key-{n}")), 1);
-    }
-    assert_eq!(read_for(&client, "149", "key-148"), 0);
+    let memory = allocation_counter::measure(|| {
+        for n in 0..30 {
+            assert_eq!(read_for(&client, &n.to_string(), &format!("key-{n}")), 1);
+        }
+        assert_eq!(read_for(&client, "29", "key-28"), 0);
+    });
+    let held_mib = memory.bytes_current >> 20;
+    assert!((56..=68).contains(&held_mib), "{held_mib} MiB");
 
     mock.apply(Changes::new().flag("ordinary", matching_any([r"^u-\d+$".into()])));
     wait_until("the delta", || number(&client, "ordinary") == 1);
