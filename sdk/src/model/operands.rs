@@ -1,7 +1,7 @@
 //! Which texts an operator can use. A clause skips any other without a word.
 
 use super::date::Date;
-use super::pattern::PatternCompiler;
+use super::pattern;
 use super::version::Version;
 
 pub(crate) fn is_date(text: &str) -> bool {
@@ -14,5 +14,5 @@ pub(crate) fn is_version(text: &str) -> bool {
 
 /// A pattern that is only too large counts as one, since it makes its item undecodable.
 pub(crate) fn is_pattern(text: &str) -> bool {
-    !matches!(PatternCompiler::new().compile(text), Ok(None))
+    !pattern::is_invalid(text)
 }

@@ -59,6 +59,11 @@ impl Pattern {
     }
 }
 
+/// Tells whether RE2 would refuse the pattern. It compiles nothing.
+pub(super) fn is_invalid(source: &str) -> bool {
+    matches!(RegexTree::parse(source), Ok(None))
+}
+
 /// Checks the patterns of one flag or segment, and compiles those that are cheap to compile.
 pub(super) struct PatternCompiler {
     steps_left: usize,
