@@ -24,6 +24,7 @@ pub(super) fn warnings(file: &Value) -> Vec<Warning> {
     for (id @ (section, key), item) in items {
         let mut texts = missing(file, item);
         texts.extend(bad_patterns(item));
+        texts.extend(lookalikes(item));
         texts.extend(bad_choices(item));
         texts.extend(bad_lists(item));
         if endless.contains(&id) {
@@ -102,6 +103,38 @@ fn bad_patterns(item: &Value) -> impl Iterator<Item = String> {
     operands(item, "matches")
         .filter(|pattern| regex_syntax::parse(pattern).is_err())
         .map(|pattern| format!("the pattern {pattern:?} is not valid"))
+}
+
+/// Keys and values with a stray space, an invisible character or an accent of its own.
+fn lookalikes(item: &Value) -> impl Iterator<Item = String> {
+    let entries = [
+        "/targets",
+        "/contextTargets",
+        "/includedContexts",
+        "/excludedContexts",
+    ];
+    let keys = (entries.into_iter().flat_map(|name| list(item, name)))
+        .flat_map(|entry| list(entry, "/values"))
+        .chain(list(item, "/included"))
+        .chain(list(item, "/excluded"))
+        .filter_map(Value::as_str);
+    let whole = keys
+        .chain(operands(item, "in"))
+        .map(|text| (text, text.trim() != text));
+    let parts = ["startsWith", "endsWith", "contains"]
+        .into_iter()
+        .flat_map(|op| operands(item, op));
+    let is_hidden = |c| {
+        matches!(
+            c,
+            '\u{a0}' | '\u{ad}' | '\u{300}'
+                ..='\u{36f}' | '\u{200b}' | '\u{200e}' | '\u{202f}' | '\u{2060}' | '\u{feff}'
+        )
+    };
+    whole
+        .chain(parts.map(|text| (text, false)))
+        .filter(move |(text, is_padded)| *is_padded || text.contains(is_hidden))
+        .map(|(text, _)| format!("{text:?} is not the text that it looks like"))
 }
 
 fn bad_choices(flag: &Value) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Number;
 use serde_json::value::RawValue;
 
 use super::tree::{Content, Element, Field, MAX_NESTING, SyntaxError, TOO_DEEP};
@@ -52,7 +53,11 @@ fn content(source: &str, depth: usize) -> serde_json::Result<Content<'_>> {
         Some(b't') => Content::Bool(true),
         Some(b'f') => Content::Bool(false),
         Some(b'n') => Content::Null,
-        _ => Content::Number(source.parse()?),
+        _ => match source.parse::<Number>() {
+            // With `arbitrary_precision`, which an application may turn on, any number parses.
+            Ok(number) if number.as_f64().is_some() => Content::Number(number),
+            _ => Content::Unreadable("this number is out of range; write a smaller one".into()),
+        },
     })
 }
 
@@ -96,7 +101,7 @@ fn syntax_error(text: &str, error: &serde_json::Error) -> SyntaxError {
     let advice = match text[offset..].chars().next() {
         Some('/' | '#') => "; JSON has no comments, so use a \"_comment\" field, or YAML",
         Some('\'' | '“' | '”' | '‘' | '’') => "; JSON needs straight double quotes",
-        Some('\u{a0}') => "; this is a no-break space, so type a plain one",
+        Some('N' | 'I') => "; JSON has no NaN or Infinity, and text needs quotes",
         _ => "",
     };
     let message = format!("invalid JSON: {}{advice}", without_position(error));

@@ -66,10 +66,37 @@ impl<'a> FileText<'a> {
         if text.split(['\n', '\r']).map(str::trim).all(says_nothing) {
             return Ok(None);
         }
-        match self.format {
+        let parsed = match self.format {
             Format::Json => super::json_file::parse(text).map(Some),
             #[cfg(feature = "yaml")]
             Format::Yaml => super::yaml_file::parse(text, max_bytes),
-        }
+        };
+        parsed.map_err(|error| pasting_slip(text, error.offset).unwrap_or(error))
     }
+}
+
+/// What pasting leaves behind, and a parser blames on something else or on the next line.
+fn pasting_slip(text: &str, failed_at: usize) -> Option<SyntaxError> {
+    let slip = |offset, message: &str| SyntaxError {
+        offset,
+        message: message.into(),
+    };
+    if text.get(failed_at..)?.starts_with("```") {
+        return Some(slip(
+            failed_at,
+            "this is a fence from Markdown; remove it, and the one at the end",
+        ));
+    }
+    let end = text[failed_at..]
+        .find('\n')
+        .map_or(text.len(), |at| failed_at + at);
+    let start = text[..end]
+        .rmatch_indices('\n')
+        .nth(1)
+        .map_or(0, |(at, _)| at);
+    let mut spaces = text[start..end]
+        .match_indices('\u{a0}')
+        .map(|(at, _)| start + at);
+    let offset = spaces.find(|at| text[..*at].ends_with([':', '-', ',', ' ', '\n']))?;
+    Some(slip(offset, "this is a no-break space; type a plain one"))
 }

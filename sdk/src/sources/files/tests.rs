@@ -320,6 +320,18 @@ segments:
     }
 
     #[test]
+    fn what_pasting_leaves_behind_is_named() {
+        let text = "flagValues:\n  a:\u{a0}1\n  b: 2\n";
+        assert_refused("a.yaml", text, &["line 2, column 5", "no-break space"]);
+        assert_refused(
+            "a.json",
+            "{\"flags\":\u{a0}{}}",
+            &["column 10", "no-break space"],
+        );
+        assert_refused("a.yaml", "```yaml\nflags: {}\n```", &["line 1", "Markdown"]);
+    }
+
+    #[test]
     fn a_dash_out_of_line_is_refused() {
         let text = "segments:\n  a:\n    excluded:\n      - u-1\n        - u-2\n";
         assert_refused("a.yaml", text, &["line 4", "line the dashes up"]);

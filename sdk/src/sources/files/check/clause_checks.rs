@@ -43,6 +43,13 @@ impl<'a> Inspector<'a> {
         }
         for value in clause.list("values") {
             self.operand(operator, attribute.trim_start_matches('/'), value);
+            match (operator, value.as_text()) {
+                ("in", Some(text)) => self.whole_text(text, value.source),
+                ("startsWith" | "endsWith" | "contains", Some(text)) => {
+                    self.partial_text(text, value.source)
+                }
+                _ => {}
+            }
         }
     }
 
@@ -114,7 +121,7 @@ impl<'a> Inspector<'a> {
                     "Unix milliseconds, not seconds, or a time like \"2030-01-31T00:00:00Z\""
                 }
                 None if text.is_some_and(is_date) => return,
-                None => "a date with a time and a zone, like \"2030-01-31T00:00:00Z\"",
+                None => "a date, a `T`, a time and a zone, as in \"2030-01-31T00:00:00Z\"",
             },
             "semVerEqual" | "semVerLessThan" | "semVerGreaterThan"
                 if !text.is_some_and(is_version) =>
@@ -132,6 +139,7 @@ impl<'a> Inspector<'a> {
         let (Some(attribute), path) = (map.get(name), map.text(name)) else {
             return;
         };
+        self.whole_text(path, attribute.source);
         if !path.starts_with('/') || self.is_explained(map, kind) {
             return;
         }

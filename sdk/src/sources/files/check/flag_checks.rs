@@ -121,6 +121,7 @@ impl<'a> Inspector<'a> {
                 self.require(target, "values", target.source, text);
             }
             for (key, place) in keys(target.list("values")) {
+                self.whole_text(key, place);
                 if *given.entry((kind, key)).or_insert(variation) != variation {
                     let key = short(key);
                     let text = format!("{key:?} is also a target of another variation; keep one");

@@ -7,6 +7,7 @@ mod clause_checks;
 mod flag_checks;
 mod inspector;
 mod links;
+mod lookalike;
 mod rollout_checks;
 mod sections;
 mod segment_checks;

@@ -37,7 +37,7 @@ impl<'a> Inspector<'a> {
             return self.refuse(root.source, text);
         }
         self.repeats(root);
-        let unchecked = self.unchecked(root);
+        let (unchecked, is_dump) = (self.unchecked(root), is_dump(root));
         for section in root.fields() {
             (self.item, self.is_from_service) = (None, false);
             let (name, items) = (&*section.name, &section.value);
@@ -46,7 +46,7 @@ impl<'a> Inspector<'a> {
                 "segments" => ItemKind::Segment,
                 _ if SECTIONS.contains(&name) || is_private(name) => continue,
                 _ => {
-                    self.unknown_section(root, section);
+                    self.unknown_section(section, is_dump);
                     continue;
                 }
             };
@@ -92,12 +92,8 @@ impl<'a> Inspector<'a> {
             .collect()
     }
 
-    fn unknown_section(&mut self, root: &Element<'_>, section: &Field<'_>) {
+    fn unknown_section(&mut self, section: &Field<'_>, is_dump: bool) {
         let unknown = format!("unknown field {} at the top", ticked(&section.name));
-        let items = |name| root.get(name).map_or(&[][..], Element::fields);
-        let is_dump = root.get("flagValues").is_none()
-            && !items("flags").is_empty()
-            && items("flags").iter().all(|f| is_from_service(&f.value));
         let advice = match spelling::meant(&section.name, SECTIONS.into_iter()) {
             Some(guess) => format!("write `{}`", guess.name),
             None if is_dump && !looks_like_a_flag(&section.value) => {
@@ -172,9 +168,9 @@ impl<'a> Inspector<'a> {
     }
 
     fn item_key(&mut self, item: &Field<'_>) {
-        let is_stray = |c: char| c.is_whitespace() || "\u{200b}\u{feff}“”‘’".contains(c);
-        if item.name.is_empty() || item.name.trim_matches(is_stray) != item.name {
-            let text = "the key is empty, or has a space or a curly quote at one end; retype it";
+        self.whole_text(&item.name, item.source);
+        if item.name.is_empty() || item.name.starts_with(['“', '”', '‘', '’']) {
+            let text = "the key is empty, or is in curly quotes; retype it";
             self.refuse_if_typed(item.source, text);
         }
     }
@@ -237,6 +233,13 @@ impl<'a> Inspector<'a> {
 /// The service writes both of these in every item, and a person needs neither.
 fn is_from_service(item: &Element<'_>) -> bool {
     item.get("key").is_some() && item.get("version").is_some()
+}
+
+fn is_dump(root: &Element<'_>) -> bool {
+    let flags = root.get("flags").map_or(&[][..], Element::fields);
+    root.get("flagValues").is_none()
+        && !flags.is_empty()
+        && flags.iter().all(|flag| is_from_service(&flag.value))
 }
 
 fn looks_like_a_flag(value: &Element<'_>) -> bool {

@@ -55,6 +55,9 @@ impl<'a> Inspector<'a> {
             }
             contexts.extend(of_kind(self.kind(list), list.list("values")));
         }
+        for ((_, key), place) in &contexts {
+            self.whole_text(key, place);
+        }
         contexts
     }
 
