@@ -11,11 +11,13 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    cli: "docs/cli.md",
     configuration: "docs/configuration.md",
     data_system: "docs/data-system.md",
     dependability: "docs/dependability.md",
     evaluation: "docs/evaluation.md",
     events: "docs/events.md",
+    flag_files: "docs/flag-files.md",
     moving: "docs/moving.md",
     open_feature: "docs/open-feature.md",
     operations: "docs/operations.md",

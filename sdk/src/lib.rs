@@ -83,4 +83,7 @@ pub use http::HttpSettings;
 #[doc(no_inline)]
 pub use reqwest;
 pub use retry::timers::Timers;
+/// The JSON library, whose `Value` holds a flag's value of any type.
+#[doc(no_inline)]
+pub use serde_json;
 pub use status::{LastError, SourceStatus, State, Status, StatusChanges};

@@ -1,0 +1,91 @@
+//! `flagkeel check`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use flagkeel::sources::{Files, Finding};
+
+use crate::output::{
+    BOLD, ERROR, Failure, MARGIN, Outcome, WARNING, counted, exit_code, printable,
+};
+
+#[derive(Args)]
+#[command(after_help = "\
+An error is what makes a client refuse the files. Warnings alone leave the exit status 0.")]
+pub(crate) struct Check {
+    /// The files, in JSON or YAML. They are checked as one set, as a client merges them
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Check each file by itself, as when there is one for each environment
+    #[arg(long)]
+    each: bool,
+    /// They are overrides files, which may refer to the service's flags and segments
+    #[arg(long)]
+    overrides: bool,
+}
+
+impl Check {
+    pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
+        let mut findings = Vec::new();
+        let set_size = if self.each { 1 } else { self.files.len() };
+        for files in self.files.chunks(set_size).filter_map(merged) {
+            let found = if self.overrides {
+                files.check_as_overrides()
+            } else {
+                files.check()
+            };
+            findings.extend(found.map_err(Failure::misuse)?);
+        }
+        for finding in &findings {
+            show(finding, out)?;
+        }
+        let errors = findings.iter().filter(|finding| finding.is_error()).count();
+        writeln!(
+            out,
+            "Checked {}: {}, {}",
+            counted(self.files.len(), "file"),
+            counted(errors, "error"),
+            counted(findings.len() - errors, "warning"),
+        )?;
+        if errors > 0 && set_size > 1 {
+            writeln!(
+                out,
+                "They were checked as one set. To check each by itself, add --each."
+            )?;
+        }
+        Ok(exit_code(errors == 0))
+    }
+}
+
+/// `None` if there are no paths.
+pub(crate) fn merged(paths: &[PathBuf]) -> Option<Files> {
+    let (first, others) = paths.split_first()?;
+    Some(others.iter().fold(Files::new(first), Files::and))
+}
+
+pub(crate) fn show(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+    let (style, level) = if finding.is_error() {
+        (ERROR, "error")
+    } else {
+        (WARNING, "warning")
+    };
+    let (path, message) = (
+        printable(finding.path().display()),
+        printable(finding.message()),
+    );
+    let (line, column) = (finding.line(), finding.column());
+    let (before, after) = finding.excerpt();
+    let (before, after) = (printable(before), printable(after));
+    let (margin, indent) = (line.to_string().len(), before.chars().count());
+    writeln!(
+        out,
+        "{BOLD}{path}:{line}:{column}:{BOLD:#} {style}{level}:{style:#} {message}"
+    )?;
+    writeln!(out, " {MARGIN}{line} |{MARGIN:#} {before}{after}")?;
+    writeln!(
+        out,
+        " {MARGIN}{:margin$} |{MARGIN:#} {:indent$}{style}^{style:#}",
+        "", ""
+    )
+}

@@ -1,0 +1,78 @@
+//! The `flagkeel` program.
+
+mod check;
+mod context;
+mod eval;
+mod generate;
+mod mismatch;
+mod output;
+mod pull;
+mod source;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+use flagkeel::sources::Files;
+
+use crate::output::{Failure, Outcome};
+
+/// Checks flag files, evaluates and explains flags, and generates typed constants
+#[derive(Parser)]
+#[command(
+    name = "flagkeel",
+    version,
+    after_help = "\
+Examples:
+  flagkeel check flags.yaml
+  flagkeel eval new-cart --flags flags.yaml --context '{\"key\": \"u-17\", \"plan\": \"pro\"}' --explain
+  FLAGKEEL_SDK_KEY=... flagkeel pull --url http://127.0.0.1:8030 --out last-resort.json
+  flagkeel generate --flags flags.yaml > src/flags.rs
+
+It exits with 0 if all is well, 1 for findings or a failure, and 2 for misuse.
+It sends no analytics."
+)]
+enum Command {
+    /// List every slip in flag files
+    Check(check::Check),
+    /// Evaluate one flag, or all, for a context
+    Eval(eval::Eval),
+    /// Write the service's flags as a flag file, to ship as a last resort
+    Pull(pull::Pull),
+    /// Print a Rust module with a typed constant for each flag
+    Generate(generate::Generate),
+    /// Print the JSON Schema of flag files, for an editor
+    Schema,
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Example:\n  source <(flagkeel completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let mut out = anstream::stdout().lock();
+    run(Command::parse(), &mut out).unwrap_or_else(Failure::report)
+}
+
+fn run(command: Command, out: &mut dyn Write) -> Outcome {
+    match command {
+        Command::Check(check) => check.run(out),
+        Command::Eval(eval) => eval.run(out),
+        Command::Pull(pull) => pull.run(out),
+        Command::Generate(generate) => generate.run(out),
+        Command::Schema => {
+            out.write_all(Files::JSON_SCHEMA.as_bytes())?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            // It would panic if it wrote to a closed pipe itself.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "flagkeel", &mut script);
+            out.write_all(&script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Where a command gets its flags.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args};
+use flagkeel::sources::{
+    Attempt, ChangeSet, Fdv1Polling, Fdv1Streaming, Files, Finding, Polling, Source, SourceError,
+    Streaming,
+};
+use flagkeel::{Client, ClientBuilder, DataSystem, Events, FlagSet, stores};
+use serde_json::value::RawValue;
+
+use crate::check;
+use crate::output::{Failure, counted};
+
+const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
+
+#[derive(Args)]
+#[command(next_help_heading = "Where the flags come from")]
+#[command(group = ArgGroup::new("source").required(true).args(["flags", "cache", "url"]))]
+pub(crate) struct FlagSource {
+    /// A flag file, in JSON or YAML. Repeat it to merge several
+    #[arg(long, value_name = "FILE")]
+    flags: Vec<PathBuf>,
+    /// A client's cache file. It needs no SDK key
+    #[arg(long, value_name = "FILE")]
+    cache: Option<PathBuf>,
+    /// A flag service or relay. The SDK key is taken from FLAGKEEL_SDK_KEY
+    #[arg(long)]
+    url: Option<String>,
+    /// How long to wait for the flags
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+impl FlagSource {
+    /// Starts a client that sends no events, and waits for its flags.
+    pub(crate) fn client(&self, overrides: Option<&PathBuf>) -> Result<Client, Failure> {
+        let mut builder = match (check::merged(&self.flags), &self.cache, &self.url) {
+            (Some(files), ..) => {
+                show_findings(files.check().map_err(Failure::misuse)?)?;
+                local(DataSystem::custom().synchronizer(files))
+            }
+            (_, Some(path), _) => {
+                let flags = stores::read_cache_file(path).map_err(Failure::misuse)?;
+                local(DataSystem::custom().initializer(Cached(flags)))
+            }
+            (.., url) => remote(url.as_deref().unwrap_or_default())?,
+        };
+        if let Some(path) = overrides {
+            let findings = Files::new(path).check_as_overrides();
+            show_findings(findings.map_err(Failure::misuse)?)?;
+            builder = builder.overrides_file(path);
+        }
+        let client = builder.events(Events::off()).start();
+        let client = client.map_err(Failure::misuse)?;
+        client
+            .ready_blocking(self.timeout)
+            .map_err(Failure::failed)?;
+        Ok(client)
+    }
+
+    /// The flags and segments, as they were received.
+    pub(crate) fn items(&self) -> Result<FlagSet, Failure> {
+        let client = self.client(None)?;
+        let first = pollster::block_on(client.updates().changed());
+        let first = first.ok_or_else(|| Failure::failed("the client closed without flags"))?;
+        Ok(first.snapshot().clone())
+    }
+}
+
+/// With no source that has a URL, the key goes nowhere.
+fn local(sources: DataSystem) -> ClientBuilder {
+    Client::builder("unused").data_system(sources)
+}
+
+/// Tries each protocol once, so that a service that is down fails the command at once.
+fn remote(url: &str) -> Result<ClientBuilder, Failure> {
+    let key = env::var(KEY_VARIABLE)
+        .ok()
+        .filter(|key| !key.trim().is_empty());
+    let key = key.ok_or_else(|| {
+        Failure::misuse(format_args!(
+            "--url needs the SDK key; set {KEY_VARIABLE} to it"
+        ))
+    })?;
+    let sources = DataSystem::custom()
+        .initializer(Polling::new())
+        .initializer(Streaming::new())
+        .initializer(Fdv1Polling::new())
+        .initializer(Fdv1Streaming::new());
+    Ok(Client::builder(key).base_url(url).data_system(sources))
+}
+
+fn show_findings(findings: Vec<Finding>) -> Result<(), Failure> {
+    let mut stderr = anstream::stderr().lock();
+    for finding in &findings {
+        check::show(finding, &mut stderr)?;
+    }
+    match findings.iter().filter(|finding| finding.is_error()).count() {
+        0 => Ok(()),
+        errors => Err(Failure::failed(format_args!(
+            "a client would refuse these flags, for {}",
+            counted(errors, "error")
+        ))),
+    }
+}
+
+/// Serves what a cache file holds, and leaves the file as it is.
+struct Cached(FlagSet);
+
+impl Source for Cached {
+    fn name(&self) -> &str {
+        "cache file"
+    }
+
+    async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+        let mut changes = ChangeSet::full();
+        for item in self.0.items() {
+            let json = RawValue::from_string(item.json().unwrap_or_default().into());
+            changes.put_raw(
+                item.kind(),
+                item.key(),
+                json.map_err(SourceError::invalid_data)?,
+            );
+        }
+        attempt.deliver(changes).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! The program, as a process.
+
+mod check;
+mod eval;
+mod generate;
+#[cfg(unix)]
+mod manual;
+mod pull;
+mod support;
