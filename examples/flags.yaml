@@ -1,4 +1,5 @@
 # Flags for local development. Each save reaches running clients.
+# yaml-language-server: $schema=../sdk/flag-file.schema.json
 flagValues:
   max-items: 25
 

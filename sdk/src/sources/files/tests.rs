@@ -129,13 +129,10 @@ fn bad_json_gives_its_line_and_cause() {
         format!(r#"{{"flagValues": {{"a": {deep}}}}}"#),
         &["120 deep"],
     );
-    // Under `serde_json/arbitrary_precision` the number parses, and it is the flag that is refused.
-    let is_parsed = serde_json::from_str::<Value>("1e999").is_ok();
-    let column = if is_parsed { "column 17" } else { "column 22" };
     assert_refused(
         "a.json",
         r#"{"flagValues": {"a": 1e999}}"#,
-        &[column, "out of range"],
+        &["column 22", "out of range"],
     );
     assert_refused("a.json", "{\n// why\n}", &["line 2", "no comments"]);
 }
