@@ -70,7 +70,7 @@ impl fmt::Display for Finding {
 }
 
 /// A finding whose line is not yet known.
-pub(super) struct Remark<'a> {
+pub(super) struct Unplaced<'a> {
     /// The file's position among those checked.
     pub(super) file: usize,
     pub(super) offset: usize,
@@ -80,7 +80,7 @@ pub(super) struct Remark<'a> {
 }
 
 /// Puts remarks in the order of the files, and finds their lines in one pass over each.
-pub(super) fn locate(files: &[FileText<'_>], mut remarks: Vec<Remark<'_>>) -> Vec<Finding> {
+pub(super) fn locate(files: &[FileText<'_>], mut remarks: Vec<Unplaced<'_>>) -> Vec<Finding> {
     remarks.sort_by_key(|remark| (remark.file, remark.offset));
     let mut findings = Vec::new();
     for remarks in remarks.chunk_by(|a, b| a.file == b.file) {

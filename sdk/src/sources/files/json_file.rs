@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-use super::tree::{Content, Element, Field, MAX_NESTING, SyntaxError, TOO_DEEP};
+use super::tree::{Element, Field, MAX_NESTING, Parsed, SyntaxError, TOO_DEEP};
 
 pub(super) fn parse(text: &str) -> Result<Element<'_>, SyntaxError> {
     match serde_json::from_str(text) {
@@ -26,13 +26,13 @@ pub(super) fn parse(text: &str) -> Result<Element<'_>, SyntaxError> {
 fn element(raw: &RawValue, depth: usize) -> Element<'_> {
     let source = raw.get();
     let content = content(source, depth)
-        .unwrap_or_else(|error| Content::Unreadable(without_position(&error).into()));
+        .unwrap_or_else(|error| Parsed::Unreadable(without_position(&error).into()));
     Element { source, content }
 }
 
-fn content(source: &str, depth: usize) -> serde_json::Result<Content<'_>> {
+fn content(source: &str, depth: usize) -> serde_json::Result<Parsed<'_>> {
     Ok(match source.as_bytes().first() {
-        Some(b'{' | b'[') if depth >= MAX_NESTING => Content::Unreadable(TOO_DEEP.into()),
+        Some(b'{' | b'[') if depth >= MAX_NESTING => Parsed::Unreadable(TOO_DEEP.into()),
         Some(b'{') => {
             let RawFields(fields) = serde_json::from_str(source)?;
             let fields = fields.into_iter().map(|(name, value)| {
@@ -42,21 +42,21 @@ fn content(source: &str, depth: usize) -> serde_json::Result<Content<'_>> {
                     value: element(value, depth + 1),
                 })
             });
-            Content::Map(fields.collect::<serde_json::Result<_>>()?)
+            Parsed::Map(fields.collect::<serde_json::Result<_>>()?)
         }
         Some(b'[') => {
             let list: Vec<&RawValue> = serde_json::from_str(source)?;
             let elements = list.into_iter().map(|raw| element(raw, depth + 1));
-            Content::List(elements.collect())
+            Parsed::List(elements.collect())
         }
-        Some(b'"') => Content::Text(unquote(source)?),
-        Some(b't') => Content::Bool(true),
-        Some(b'f') => Content::Bool(false),
-        Some(b'n') => Content::Null,
+        Some(b'"') => Parsed::Text(unquote(source)?),
+        Some(b't') => Parsed::Bool(true),
+        Some(b'f') => Parsed::Bool(false),
+        Some(b'n') => Parsed::Null,
         _ => match source.parse::<Number>() {
             // With `arbitrary_precision`, which an application may turn on, any number parses.
-            Ok(number) if number.as_f64().is_some() => Content::Number(number),
-            _ => Content::Unreadable("this number is out of range; write a smaller one".into()),
+            Ok(number) if number.as_f64().is_some() => Parsed::Number(number),
+            _ => Parsed::Unreadable("this number is out of range; write a smaller one".into()),
         },
     })
 }

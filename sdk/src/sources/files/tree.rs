@@ -20,12 +20,12 @@ const MAX_QUOTED_CHARS: usize = 60;
 pub(super) struct Element<'a> {
     /// A slice of the file that begins where this does. For JSON and for scalars it is all of it.
     pub(super) source: &'a str,
-    pub(super) content: Content<'a>,
+    pub(super) content: Parsed<'a>,
 }
 
 #[derive(Clone)]
 #[cfg_attr(not(feature = "yaml"), expect(dead_code))]
-pub(super) enum Content<'a> {
+pub(super) enum Parsed<'a> {
     Null,
     /// Nothing was written, as in YAML's `colour: #fff`.
     Omitted,
@@ -56,23 +56,23 @@ pub(super) struct SyntaxError {
 
 impl<'a> Element<'a> {
     pub(super) fn is_null(&self) -> bool {
-        matches!(self.content, Content::Null | Content::Omitted)
+        matches!(self.content, Parsed::Null | Parsed::Omitted)
     }
 
     pub(super) fn is_map(&self) -> bool {
-        matches!(self.content, Content::Map(_))
+        matches!(self.content, Parsed::Map(_))
     }
 
     pub(super) fn as_bool(&self) -> Option<bool> {
         match self.content {
-            Content::Bool(value) => Some(value),
+            Parsed::Bool(value) => Some(value),
             _ => None,
         }
     }
 
     pub(super) fn as_number(&self) -> Option<f64> {
         match &self.content {
-            Content::Number(number) => number.as_f64(),
+            Parsed::Number(number) => number.as_f64(),
             _ => None,
         }
     }
@@ -85,8 +85,8 @@ impl<'a> Element<'a> {
 
     pub(super) fn as_text(&self) -> Option<&str> {
         match &self.content {
-            Content::Text(text) => Some(text),
-            Content::Word(_) => Some(self.source),
+            Parsed::Text(text) => Some(text),
+            Parsed::Word(_) => Some(self.source),
             _ => None,
         }
     }
@@ -94,7 +94,7 @@ impl<'a> Element<'a> {
     /// Empty unless this is a list.
     pub(super) fn elements(&self) -> &[Self] {
         match &self.content {
-            Content::List(elements) => elements,
+            Parsed::List(elements) => elements,
             _ => &[],
         }
     }
@@ -102,7 +102,7 @@ impl<'a> Element<'a> {
     /// Empty unless this is a map.
     pub(super) fn fields(&self) -> &[Field<'a>] {
         match &self.content {
-            Content::Map(fields) => fields,
+            Parsed::Map(fields) => fields,
             _ => &[],
         }
     }
@@ -147,14 +147,14 @@ impl<'a> Element<'a> {
 impl fmt::Display for Element<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.content {
-            Content::Null => f.write_str("null"),
-            Content::Omitted => f.write_str("nothing"),
-            Content::Bool(value) => write!(f, "{value}"),
-            Content::Number(_) => write!(f, "the number {}", short(self.source)),
-            Content::Text(text) => write!(f, "the text {:?}", short(text)),
-            Content::Word(_) | Content::Unreadable(_) => f.write_str(&ticked(self.source)),
-            Content::List(_) => f.write_str("a list"),
-            Content::Map(_) => f.write_str("a map"),
+            Parsed::Null => f.write_str("null"),
+            Parsed::Omitted => f.write_str("nothing"),
+            Parsed::Bool(value) => write!(f, "{value}"),
+            Parsed::Number(_) => write!(f, "the number {}", short(self.source)),
+            Parsed::Text(text) => write!(f, "the text {:?}", short(text)),
+            Parsed::Word(_) | Parsed::Unreadable(_) => f.write_str(&ticked(self.source)),
+            Parsed::List(_) => f.write_str("a list"),
+            Parsed::Map(_) => f.write_str("a map"),
         }
     }
 }
@@ -162,16 +162,16 @@ impl fmt::Display for Element<'_> {
 impl Serialize for Element<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.content {
-            Content::Null | Content::Omitted => serializer.serialize_unit(),
-            Content::Bool(value) => value.serialize(serializer),
-            Content::Number(number) => number.serialize(serializer),
-            Content::Text(text) => text.serialize(serializer),
-            Content::Word(_) => self.source.serialize(serializer),
-            Content::List(elements) => elements[..].serialize(serializer),
-            Content::Map(fields) => {
+            Parsed::Null | Parsed::Omitted => serializer.serialize_unit(),
+            Parsed::Bool(value) => value.serialize(serializer),
+            Parsed::Number(number) => number.serialize(serializer),
+            Parsed::Text(text) => text.serialize(serializer),
+            Parsed::Word(_) => self.source.serialize(serializer),
+            Parsed::List(elements) => elements[..].serialize(serializer),
+            Parsed::Map(fields) => {
                 serializer.collect_map(fields.iter().map(|field| (&field.name, &field.value)))
             }
-            Content::Unreadable(why) => Err(S::Error::custom(why)),
+            Parsed::Unreadable(why) => Err(S::Error::custom(why)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, Span, StrInput, Tag};
 
-use super::tree::{Content, Element, Field, MAX_NESTING, SyntaxError, TOO_DEEP, offset_in, ticked};
+use super::tree::{Element, Field, MAX_NESTING, Parsed, SyntaxError, TOO_DEEP, offset_in, ticked};
 use super::yaml_scalar;
 
 /// What an element counts for, besides its text, against the limit on size.
@@ -105,12 +105,12 @@ impl<'a> YamlReader<'a> {
         let (anchor, tag) = (event.anchor_id(), event.tag().cloned());
         let is_text = tag.as_ref().and_then(Tag::core_suffix) == Some("str");
         let content = match event {
-            Event::Scalar { value, .. } if is_text => Content::Text(value),
-            Event::Scalar { style, .. } if style.is_omitted() => Content::Omitted,
+            Event::Scalar { value, .. } if is_text => Parsed::Text(value),
+            Event::Scalar { style, .. } if style.is_omitted() => Parsed::Omitted,
             Event::Scalar { value, style, .. } if style.is_plain() => {
                 yaml_scalar::read(value, source)
             }
-            Event::Scalar { value, .. } => Content::Text(value),
+            Event::Scalar { value, .. } => Parsed::Text(value),
             _ if depth >= MAX_NESTING => return Err(self.error(source, TOO_DEEP)),
             Event::SequenceStart { .. } => self.list(&mut extent, depth)?,
             _ => self.map(&mut extent, depth)?,
@@ -160,15 +160,15 @@ impl<'a> YamlReader<'a> {
         Ok(Some(element))
     }
 
-    fn list(&mut self, extent: &mut Extent, depth: usize) -> Result<Content<'a>, SyntaxError> {
+    fn list(&mut self, extent: &mut Extent, depth: usize) -> Result<Parsed<'a>, SyntaxError> {
         let mut elements = Vec::new();
         while let Some(element) = self.child(extent, depth)? {
             elements.push(element);
         }
-        Ok(Content::List(elements.into()))
+        Ok(Parsed::List(elements.into()))
     }
 
-    fn map(&mut self, extent: &mut Extent, depth: usize) -> Result<Content<'a>, SyntaxError> {
+    fn map(&mut self, extent: &mut Extent, depth: usize) -> Result<Parsed<'a>, SyntaxError> {
         let (mut fields, mut merged) = (Vec::new(), Vec::new());
         while let Some(key) = self.child(extent, depth)?
             && let Some(value) = self.child(extent, depth)?
@@ -190,14 +190,14 @@ impl<'a> YamlReader<'a> {
             merged.retain(|field| names.insert(field.name.clone()));
             fields.append(&mut merged);
         }
-        Ok(Content::Map(fields.into()))
+        Ok(Parsed::Map(fields.into()))
     }
 
     /// A key is the text that was typed, whatever it would mean as a value.
     fn name(&self, key: Element<'a>) -> Result<Cow<'a, str>, SyntaxError> {
         match key.content {
-            Content::Text(text) => Ok(text),
-            Content::List(_) | Content::Map(_) | Content::Omitted => {
+            Parsed::Text(text) => Ok(text),
+            Parsed::List(_) | Parsed::Map(_) | Parsed::Omitted => {
                 Err(self.error(key.source, "a key must be text; put quotes round it"))
             }
             _ => Ok(key.source.into()),
@@ -210,7 +210,7 @@ impl<'a> YamlReader<'a> {
         source: &str,
     ) -> Result<Vec<Field<'a>>, SyntaxError> {
         let maps = match &value.content {
-            Content::List(maps) => &maps[..],
+            Parsed::List(maps) => &maps[..],
             _ => std::slice::from_ref(value),
         };
         for map in maps {
@@ -235,14 +235,14 @@ impl<'a> YamlReader<'a> {
 }
 
 /// Whether a tag only says what the content is anyway.
-fn is_fitting(tag: &Tag, content: &Content<'_>) -> bool {
+fn is_fitting(tag: &Tag, content: &Parsed<'_>) -> bool {
     matches!(
         (tag.core_suffix(), content),
-        (Some("str"), Content::Text(_))
-            | (Some("int" | "float"), Content::Number(_))
-            | (Some("bool"), Content::Bool(_))
-            | (Some("null"), Content::Null | Content::Omitted)
-            | (Some("seq"), Content::List(_))
-            | (Some("map"), Content::Map(_))
+        (Some("str"), Parsed::Text(_))
+            | (Some("int" | "float"), Parsed::Number(_))
+            | (Some("bool"), Parsed::Bool(_))
+            | (Some("null"), Parsed::Null | Parsed::Omitted)
+            | (Some("seq"), Parsed::List(_))
+            | (Some("map"), Parsed::Map(_))
     )
 }

@@ -4,34 +4,34 @@ use std::borrow::Cow;
 
 use serde_json::Number;
 
-use super::tree::{Content, short, ticked};
+use super::tree::{Parsed, short, ticked};
 
 const MISTYPED_BOOLEANS: [&str; 7] = ["true", "false", "ture", "treu", "flase", "fasle", "fales"];
 const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '«'];
 
 /// `source` is the value as it was typed, and `text` the same with its lines folded into one.
-pub(super) fn read<'a>(text: Cow<'a, str>, source: &str) -> Content<'a> {
+pub(super) fn read<'a>(text: Cow<'a, str>, source: &str) -> Parsed<'a> {
     let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(&text));
     let mut later_lines = source.lines().skip(1);
     let problem = match &*text {
-        "~" | "null" | "Null" | "NULL" => return Content::Null,
-        "true" | "True" | "TRUE" => return Content::Bool(true),
-        "false" | "False" | "FALSE" => return Content::Bool(false),
-        _ if is_one_of(&["yes", "on"]) => return Content::Word(true),
-        _ if is_one_of(&["no", "off"]) => return Content::Word(false),
+        "~" | "null" | "Null" | "NULL" => return Parsed::Null,
+        "true" | "True" | "TRUE" => return Parsed::Bool(true),
+        "false" | "False" | "FALSE" => return Parsed::Bool(false),
+        _ if is_one_of(&["yes", "on"]) => return Parsed::Word(true),
+        _ if is_one_of(&["no", "off"]) => return Parsed::Word(false),
         _ if is_one_of(&MISTYPED_BOOLEANS) => "is not a boolean; write true or false",
         _ if text.starts_with(CURLY_QUOTES) => {
             let advice = format!("{} has curly quotes; type straight ones", ticked(&text));
-            return Content::Unreadable(advice.into());
+            return Parsed::Unreadable(advice.into());
         }
         _ if text.trim() != text => "has an invisible space at one end; remove it",
         _ if later_lines.any(|line| line.trim_start().starts_with("- ")) => {
             "takes in the line below it; line the dashes up"
         }
         _ => match number(&text) {
-            Some(Ok(number)) => return Content::Number(number),
+            Some(Ok(number)) => return Parsed::Number(number),
             Some(Err(problem)) => problem,
-            None => return Content::Text(text),
+            None => return Parsed::Text(text),
         },
     };
     let advice = format!(
@@ -39,7 +39,7 @@ pub(super) fn read<'a>(text: Cow<'a, str>, source: &str) -> Content<'a> {
         ticked(&text),
         short(&text)
     );
-    Content::Unreadable(advice.into())
+    Parsed::Unreadable(advice.into())
 }
 
 /// Returns `None` for what looks like no number.

@@ -1,11 +1,11 @@
 //! Checks that a clause can match, since one that cannot matches everyone once it is negated.
 
 use super::inspector::Inspector;
-use super::links::Link;
+use super::links::ItemLink;
 use super::spelling;
 use crate::context::{AttributeRef, Context};
 use crate::model::{ItemKind, OPERATORS, is_date, is_pattern, is_version};
-use crate::sources::files::tree::{Content, Element, short, ticked};
+use crate::sources::files::tree::{Element, Parsed, short, ticked};
 
 /// A smaller number of milliseconds is before March 1973, and so is seconds or a date's digits.
 const EARLIEST_MILLIS: f64 = 1e11;
@@ -77,7 +77,7 @@ impl<'a> Inspector<'a> {
             // These have been reported.
             _ if matches!(
                 value.content,
-                Content::Unreadable(_) | Content::Omitted | Content::Word(_)
+                Parsed::Unreadable(_) | Parsed::Omitted | Parsed::Word(_)
             ) =>
             {
                 return;
@@ -94,7 +94,11 @@ impl<'a> Inspector<'a> {
             {
                 "text; put quotes round it"
             }
-            "segmentMatch" => return self.links.extend(Link::new(ItemKind::Segment, value, None)),
+            "segmentMatch" => {
+                return self
+                    .links
+                    .extend(ItemLink::new(ItemKind::Segment, value, None));
+            }
             "matches" if !text.is_some_and(is_pattern) => {
                 "a valid pattern in RE2's syntax, which has no look-around; write `.*` for any \
                  text, and put `\\` before a bracket that stands for itself"

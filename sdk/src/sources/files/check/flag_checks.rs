@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::inspector::Inspector;
-use super::links::Link;
+use super::links::ItemLink;
 use super::shapes;
 use crate::model::ItemKind;
-use crate::sources::files::tree::{Content, Element, short};
+use crate::sources::files::tree::{Element, Parsed, short};
 
 impl<'a> Inspector<'a> {
     /// `key` is where the flag's key is written.
@@ -58,7 +58,7 @@ impl<'a> Inspector<'a> {
         let has_booleans = variations.iter().any(|value| value.as_bool().is_some());
         let has_numbers = variations.iter().any(|value| value.as_number().is_some());
         for value in variations {
-            let Content::Text(text) = &value.content else {
+            let Parsed::Text(text) = &value.content else {
                 continue;
             };
             if (has_booleans && text.to_lowercase().parse::<bool>().is_ok())
@@ -79,7 +79,7 @@ impl<'a> Inspector<'a> {
             return;
         };
         let count = match flag.get("variations").map(|list| &list.content) {
-            Some(Content::List(variations)) => variations.len(),
+            Some(Parsed::List(variations)) => variations.len(),
             None if !self.is_explained(flag, "variations") => 0,
             _ => return,
         };
@@ -162,7 +162,7 @@ impl<'a> Inspector<'a> {
         let text = "the prerequisite has no `variation`; add the position of the one it needs";
         let variation = self.require(prerequisite, "variation", place, text);
         self.links
-            .extend(key.and_then(|key| Link::new(ItemKind::Flag, key, variation)));
+            .extend(key.and_then(|key| ItemLink::new(ItemKind::Flag, key, variation)));
     }
 }
 

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::ptr;
 
-use super::links::Link;
+use super::links::ItemLink;
 use crate::model::ItemKind;
-use crate::sources::files::finding::Remark;
+use crate::sources::files::finding::Unplaced;
 use crate::sources::files::parse::FileText;
 use crate::sources::files::tree::{Element, offset_in};
 
@@ -19,10 +19,10 @@ pub(super) struct Inspector<'a> {
     /// be a likely slip of a person's is meant.
     pub(super) is_from_service: bool,
     /// The item's references to others.
-    pub(super) links: Vec<Link<'a>>,
+    pub(super) links: Vec<ItemLink<'a>>,
     /// Fields that were reported as misspelt or empty, and so need no report as missing.
     pub(super) explained: HashSet<(*const Element<'a>, &'static str)>,
-    pub(super) remarks: Vec<Remark<'a>>,
+    pub(super) remarks: Vec<Unplaced<'a>>,
     /// A YAML anchor is checked at each use, and a new field of the service's is on every flag.
     said: HashSet<(usize, Option<usize>, String)>,
     pub(super) errors: usize,
@@ -93,7 +93,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn remark(&mut self, offset: usize, is_error: bool, text: String) {
-        self.remarks.push(Remark {
+        self.remarks.push(Unplaced {
             file: self.file,
             offset,
             item: self.item,

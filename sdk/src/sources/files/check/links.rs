@@ -14,13 +14,13 @@ const MAX_CHAIN: usize = 100;
 const MAX_GUESSES: usize = 50;
 
 /// A prerequisite, or a segment in a clause.
-pub(super) struct Link<'a> {
+pub(super) struct ItemLink<'a> {
     to: ItemId<'a>,
     place: &'a str,
     variation: Option<&'a Element<'a>>,
 }
 
-impl<'a> Link<'a> {
+impl<'a> ItemLink<'a> {
     pub(super) fn new(
         kind: ItemKind,
         key: &'a Element<'a>,
@@ -38,7 +38,7 @@ impl<'a> Link<'a> {
 pub(super) struct Outline<'a> {
     pub(super) file: usize,
     pub(super) offer: Offer,
-    pub(super) links: Vec<Link<'a>>,
+    pub(super) links: Vec<ItemLink<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,11 +51,11 @@ pub(super) enum Offer {
     Unknown,
 }
 
-pub(super) type Outlines<'a> = BTreeMap<ItemId<'a>, Outline<'a>>;
+pub(super) type Catalogue<'a> = BTreeMap<ItemId<'a>, Outline<'a>>;
 
 impl<'a> Inspector<'a> {
     /// Checks that each link leads to something.
-    pub(super) fn link_targets(&mut self, items: &Outlines<'a>) {
+    pub(super) fn link_targets(&mut self, items: &Catalogue<'a>) {
         let mut guesses = 0..MAX_GUESSES;
         for (id, outline) in items {
             (self.file, self.item) = (outline.file, Some(*id));
@@ -69,9 +69,9 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    fn missing(&mut self, link: &Link<'a>, candidates: Option<&Outlines<'a>>) {
+    fn missing(&mut self, link: &ItemLink<'a>, candidates: Option<&Catalogue<'a>>) {
         let (kind, key) = link.to;
-        let others = candidates.into_iter().flat_map(Outlines::keys);
+        let others = candidates.into_iter().flat_map(Catalogue::keys);
         let others = others.filter(|id| id.0 == kind && id.1 != key);
         let advice = match spelling::nearest(key, others.map(|id| id.1)) {
             Some(guess) => format!("write {:?}, or define it", short(guess.name)),
@@ -81,7 +81,7 @@ impl<'a> Inspector<'a> {
         self.refuse(link.place, text);
     }
 
-    fn needed_variation(&mut self, link: &Link<'a>, offer: Offer) {
+    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer) {
         let Some((variation, position)) = link.variation.and_then(|v| Some((v, v.as_count()?)))
         else {
             return;
@@ -102,7 +102,7 @@ impl<'a> Inspector<'a> {
 
     /// Checks that no chain of links comes back on itself or is too long to follow. The walk keeps
     /// its own stack, since a chain can be as long as the file.
-    pub(super) fn chains(&mut self, items: &Outlines<'a>) {
+    pub(super) fn chains(&mut self, items: &Catalogue<'a>) {
         // `None` while the item is on the path.
         let mut lengths = HashMap::<ItemId<'a>, Option<usize>>::new();
         for (&start, outline) in items.iter().filter(|(_, item)| !item.links.is_empty()) {
@@ -141,7 +141,7 @@ impl<'a> Inspector<'a> {
         outline: &Outline<'a>,
         lengths: &HashMap<ItemId<'a>, Option<usize>>,
     ) -> usize {
-        let through = |link: &Link<'a>| Some(((*lengths.get(&link.to)?)? + 1, link.place));
+        let through = |link: &ItemLink<'a>| Some(((*lengths.get(&link.to)?)? + 1, link.place));
         let Some((length, place)) = outline.links.iter().filter_map(through).max() else {
             return 0;
         };

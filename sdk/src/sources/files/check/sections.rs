@@ -7,13 +7,13 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::inspector::{Inspector, ItemId};
-use super::links::{Offer, Outline, Outlines};
+use super::links::{Catalogue, Offer, Outline};
 use super::structure::is_private;
 use super::{Purpose, shapes, spelling};
 use crate::model::{ChangeSet, Item, ItemKind};
 use crate::sources::files::json_file::without_position;
 use crate::sources::files::parse::Format;
-use crate::sources::files::tree::{Content, Element, Field, ticked};
+use crate::sources::files::tree::{Element, Field, Parsed, ticked};
 
 const SECTIONS: [&str; 4] = ["flags", "flagValues", "segments", "unchecked"];
 
@@ -24,7 +24,7 @@ pub(crate) fn constant_flag(value: &Value) -> Value {
 
 /// The items of all the files.
 pub(super) struct Gathered<'a> {
-    pub(super) outlines: Outlines<'a>,
+    pub(super) outlines: Catalogue<'a>,
     pub(super) changes: ChangeSet,
 }
 
@@ -129,7 +129,7 @@ impl<'a> Inspector<'a> {
             self.any_value(value, item.source);
         }
         let offer = match value.content {
-            Content::Bool(false) => Offer::PlainFalse,
+            Parsed::Bool(false) => Offer::PlainFalse,
             _ => Offer::Variations(1),
         };
         let flag = serde_json::to_value(value).map(|value| constant_flag(&value));
@@ -147,13 +147,13 @@ impl<'a> Inspector<'a> {
         let mut offer = Offer::Unknown;
         match (kind, &value.content) {
             _ if value.is_true("deleted") => offer = Offer::Deleted,
-            (ItemKind::Flag, Content::Map(_)) => {
+            (ItemKind::Flag, Parsed::Map(_)) => {
                 self.flag(item.source, value);
                 if self.errors == errors {
                     offer = Offer::Variations(value.list("variations").len());
                 }
             }
-            (ItemKind::Segment, Content::Map(_)) => self.segment(item.source, value),
+            (ItemKind::Segment, Parsed::Map(_)) => self.segment(item.source, value),
             (ItemKind::Flag, _) => self.refuse(
                 item.source,
                 format!("it is {value}, not a map; a plain value goes under `flagValues`"),

@@ -5,7 +5,7 @@ use std::ptr;
 use super::inspector::Inspector;
 use super::shapes::{Expected, Shape, home_of};
 use super::spelling;
-use crate::sources::files::tree::{Content, Element, Field, ticked};
+use crate::sources::files::tree::{Element, Field, Parsed, ticked};
 
 /// Fields that describe, and that nobody expects to change a value.
 const DESCRIPTIONS: [&str; 7] = [
@@ -32,10 +32,10 @@ impl<'a> Inspector<'a> {
             let known = shape.fields.iter().find(|(name, _)| *name == field.name);
             match (known, &field.value.content) {
                 (None, _) => self.unknown_field(map, field, shape),
-                (Some(_), Content::Null) | (Some((_, Expected::List(_))), Content::Omitted) => {}
+                (Some(_), Parsed::Null) | (Some((_, Expected::List(_))), Parsed::Omitted) => {}
                 // Some tools write the service's nulls this way.
-                (Some(_), Content::Omitted) if self.is_from_service => {}
-                (Some((name, _)), Content::Omitted) => {
+                (Some(_), Parsed::Omitted) if self.is_from_service => {}
+                (Some((name, _)), Parsed::Omitted) => {
                     self.explained.insert((ptr::from_ref(map), name));
                     let text = format!("`{name}` has no value; give it one, or remove it");
                     self.refuse(field.source, text);
@@ -55,8 +55,8 @@ impl<'a> Inspector<'a> {
     /// Checks a value that may be of any type, so that nothing around it tells what was meant.
     pub(super) fn any_value(&mut self, value: &Element<'_>, place: &str) {
         match &value.content {
-            Content::Unreadable(why) => self.refuse(value.source, &**why),
-            Content::Word(meaning) => {
+            Parsed::Unreadable(why) => self.refuse(value.source, &**why),
+            Parsed::Word(meaning) => {
                 let word = value.source;
                 let text = format!(
                     "a bare `{word}` can be read in two ways; write {meaning} for the boolean, \
@@ -64,44 +64,44 @@ impl<'a> Inspector<'a> {
                 );
                 self.refuse(word, text);
             }
-            Content::Omitted => self.refuse(
+            Parsed::Omitted => self.refuse(
                 place,
                 "there is no value; put quotes round text that starts with #, or write null",
             ),
-            Content::List(elements) => {
+            Parsed::List(elements) => {
                 for element in elements.iter() {
                     self.any_value(element, element.source);
                 }
             }
-            Content::Map(fields) => {
+            Parsed::Map(fields) => {
                 self.repeats(value);
                 for field in fields.iter() {
                     self.any_value(&field.value, field.source);
                 }
             }
-            Content::Null | Content::Bool(_) | Content::Number(_) | Content::Text(_) => {}
+            Parsed::Null | Parsed::Bool(_) | Parsed::Number(_) | Parsed::Text(_) => {}
         }
     }
 
     fn expect(&mut self, value: &'a Element<'a>, expected: Expected, name: &str, is_entry: bool) {
         let is_whole = value.as_number().is_some_and(|n| n.fract() == 0.0);
         let wanted = match (expected, &value.content) {
-            (Expected::Anything, _) | (_, Content::Unreadable(_)) => {
+            (Expected::Anything, _) | (_, Parsed::Unreadable(_)) => {
                 return self.any_value(value, value.source);
             }
-            (Expected::Map(shape), Content::Map(_)) => return self.shape(value, shape),
-            (Expected::List(each), Content::List(elements)) => {
+            (Expected::Map(shape), Parsed::Map(_)) => return self.shape(value, shape),
+            (Expected::List(each), Parsed::List(elements)) => {
                 for element in elements.iter() {
                     self.expect(element, *each, name, true);
                 }
                 return;
             }
-            (Expected::Bool, Content::Bool(_)) => return,
-            (Expected::Text, Content::Text(_) | Content::Word(_)) => return,
+            (Expected::Bool, Parsed::Bool(_)) => return,
+            (Expected::Text, Parsed::Text(_) | Parsed::Word(_)) => return,
             (Expected::Count | Expected::Index, _) if value.as_count().is_some() => return,
             (Expected::Integer, _) if is_whole => return,
             (Expected::Bool, _) => "a boolean; write true or false, without quotes".into(),
-            (Expected::Text, Content::List(_) | Content::Map(_)) => "one text".into(),
+            (Expected::Text, Parsed::List(_) | Parsed::Map(_)) => "one text".into(),
             (Expected::Text, _) => "text; put quotes round it".into(),
             (Expected::Count, _) if name == "weight" => {
                 "a whole number of thousandths of a percent; write 25000 for 25%".into()
