@@ -6,6 +6,8 @@ mod builder;
 mod overrides_file;
 pub(crate) mod read;
 mod ready;
+#[cfg(test)]
+mod simulation;
 mod surface;
 
 use std::sync::Arc;
@@ -56,6 +58,16 @@ struct Control {
     shutdown: Latch,
     finished: Latch,
     close_timeout: Duration,
+}
+
+impl Control {
+    /// How long `flush` and `close` wait. After a fork there is nobody to wait for.
+    fn patience(&self) -> Duration {
+        match self.status.is_inherited() {
+            true => Duration::ZERO,
+            false => self.close_timeout,
+        }
+    }
 }
 
 impl Drop for Control {

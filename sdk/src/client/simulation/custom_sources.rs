@@ -1,0 +1,91 @@
+//! Sources of the application's own, written as the manual says, that read the same service.
+
+use std::panic::resume_unwind;
+use std::time::Duration;
+
+use super::history::flags_of;
+use super::secs;
+use super::service::{Due, Fate, Route, Service};
+use crate::sources::{Attempt, ChangeSet, ItemKind, Source, SourceError};
+
+pub(super) struct Database {
+    pub(super) service: Service,
+    pub(super) is_a_stream: bool,
+}
+
+impl Source for Database {
+    fn name(&self) -> &str {
+        "database"
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        (!self.is_a_stream).then_some(secs(20))
+    }
+
+    async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
+        let (mut connection, fate) = self.service.receive(Route::Custom).await;
+        match fate {
+            Fate::Healthy => {}
+            // Unlike `panic!`, this prints nothing.
+            Fate::Status(401) => resume_unwind(Box::new("the database is gone")),
+            Fate::Garbled => return Err(SourceError::invalid_data("garbled")),
+            _ => return Err(SourceError::network("no connection")),
+        }
+        let state = connection.take_state();
+        match attempt.selector() {
+            Some(selector) if selector == self.selector(state) => attempt.confirm().await,
+            Some(selector) if selector.starts_with(self.prefix()) => {
+                attempt
+                    .deliver(self.changes(ChangeSet::partial(), state))
+                    .await;
+            }
+            Some(other) => self
+                .service
+                .records()
+                .complaints
+                .push(format!("a custom source was given {other}")),
+            None => {
+                attempt
+                    .deliver(self.changes(ChangeSet::full(), state))
+                    .await
+            }
+        }
+        while self.is_a_stream {
+            match connection.next().await {
+                Due::Change { to, .. } => {
+                    attempt
+                        .deliver(self.changes(ChangeSet::partial(), to))
+                        .await
+                }
+                Due::Heartbeat => attempt.confirm().await,
+                Due::Break => return Err(SourceError::network("the connection broke")),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Database {
+    fn prefix(&self) -> &'static str {
+        if self.is_a_stream {
+            "position-"
+        } else {
+            "revision-"
+        }
+    }
+
+    fn selector(&self, state: i64) -> String {
+        format!("{}{state}", self.prefix())
+    }
+
+    fn changes(&self, mut changes: ChangeSet, state: i64) -> ChangeSet {
+        for (key, flag) in flags_of(state) {
+            match flag {
+                Some(flag) => changes.put(ItemKind::Flag, key, &flag),
+                None => changes.delete(ItemKind::Flag, key, state as u64),
+            }
+        }
+        changes.set_selector(self.selector(state));
+        changes
+    }
+}

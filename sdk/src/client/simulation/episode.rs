@@ -1,0 +1,365 @@
+//! One seed's story: storms, each followed by a calm in which the client must recover.
+
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+use tempfile::TempDir;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep};
+
+use super::application::Application;
+use super::dice::Dice;
+use super::history::FLAGS;
+use super::oracle::{self, Oracle, Sighting};
+use super::scenario::{self, CACHE, Lineup, OVERRIDES, SHIPPED, Scenario};
+use super::service::Service;
+use super::store::{Health, MemoryStore};
+use super::{HOUR, Tally, secs};
+use crate::Origin;
+use crate::client::Simulated;
+use crate::runtime::{Moment, keep_work_on_this_thread};
+
+/// After the last fault: a read timeout, a fallback time, and the longest timeout and retry wait.
+const SETTLING: Duration = secs(12 * 60);
+/// How long a change may then take to arrive: a poll's first interval, and a failover.
+const PROMPTLY: Duration = secs(60);
+
+pub(super) fn run(seed: u64, is_traced: bool) -> Tally {
+    keep_work_on_this_thread();
+    let runtime = Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let mut world = World::new(seed, is_traced);
+        // So that some clients start in the middle of an outage.
+        world.service.begin_storm();
+        let mut process = world.start();
+        for _ in 0..2 {
+            process = world.storm(process).await;
+            world.calm(&mut process).await;
+        }
+        process = world.storm(process).await;
+        world.close(process).await;
+        world.assert_silence().await
+    })
+}
+
+struct World {
+    scenario: Scenario,
+    service: Service,
+    store: MemoryStore,
+    folder: TempDir,
+    dice: Dice,
+    epoch: Moment,
+    key: u64,
+    /// Counts down, and gives each file and override a value of its own.
+    local_value: i64,
+    file_value: i64,
+    file_override: Option<i64>,
+    tally: Tally,
+    is_traced: bool,
+}
+
+struct Process {
+    application: Application,
+    oracle: Oracle,
+    /// What the cache file must hold at least, if the process starts from it.
+    cached: Option<i64>,
+}
+
+impl World {
+    fn new(seed: u64, is_traced: bool) -> Self {
+        let mut dice = Dice::new(seed);
+        let scenario = Scenario::random(&mut dice);
+        // In memory where there is a choice, since the client syncs each write of its cache file.
+        let folder = TempDir::new_in("/dev/shm")
+            .or_else(|_| TempDir::new())
+            .unwrap();
+        let mut world = Self {
+            service: Service::new(scenario.nature, dice.seed()),
+            scenario,
+            store: MemoryStore::new(),
+            folder,
+            dice,
+            epoch: Moment {
+                instant: Instant::now(),
+                date: SystemTime::now(),
+            },
+            key: 0,
+            local_value: 0,
+            file_value: 0,
+            file_override: None,
+            tally: Tally {
+                episodes: 1,
+                ..Tally::default()
+            },
+            is_traced,
+        };
+        world.trace(format_args!("{:#?}", world.scenario));
+        world.save_file();
+        if world.dice.percent(70) {
+            world.store.tables().fill(1);
+        }
+        world
+    }
+
+    fn start(&mut self) -> Process {
+        let key = format!("key-{}", self.key);
+        let builder = self
+            .scenario
+            .builder(&key, &self.service, &self.store, self.folder.path());
+        let mut builder = builder.runtime(Handle::current());
+        builder.simulated = Some(Simulated {
+            seed: self.dice.seed(),
+            epoch: self.epoch,
+        });
+        self.service.forget_client();
+        self.tally.starts += 1;
+        Process {
+            application: Application::new(builder.start().unwrap(), self.scenario.has_listeners),
+            oracle: Oracle::default(),
+            cached: None,
+        }
+    }
+
+    /// Closes the client, and asserts that every event was delivered or counted as dropped.
+    async fn close(&mut self, process: Process) {
+        let Application {
+            client, recorded, ..
+        } = process.application;
+        let _ = client.close().await;
+        let mut service = self.service.records();
+        assert_eq!(service.open_requests, 0, "a request outlived close");
+        let (stats, sink) = (client.event_stats(), std::mem::take(&mut service.sink));
+        if self.scenario.has_events {
+            assert_eq!(
+                stats.sent + stats.evaluations_sent + stats.dropped,
+                recorded,
+                "{stats:?}"
+            );
+            let has_arrived = sink.tracked.len() as u64 >= stats.sent
+                && sink.evaluations >= stats.evaluations_sent;
+            assert!(has_arrived, "{stats:?} claims more than {sink:?}");
+            self.tally.events += recorded;
+        }
+    }
+
+    async fn assert_silence(mut self) -> Tally {
+        self.tally.time = self.epoch.instant.elapsed();
+        self.tally.requests = self.service.records().requests;
+        sleep(2 * HOUR).await;
+        assert_eq!(
+            self.service.records().requests,
+            self.tally.requests,
+            "a request after close"
+        );
+        assert_eq!(
+            Handle::current().metrics().num_alive_tasks(),
+            0,
+            "a task outlived close"
+        );
+        self.tally
+    }
+
+    async fn storm(&mut self, mut process: Process) -> Process {
+        self.service.begin_storm();
+        let end = Instant::now() + self.dice.time(&[60, 900, 7200]);
+        while Instant::now() < end {
+            self.look(&mut process).await;
+            let pause = self.dice.time(&[0, 2, 30, 30, 200]);
+            pass(pause).await;
+            process = self.do_something(process).await;
+        }
+        process
+    }
+
+    async fn do_something(&mut self, mut process: Process) -> Process {
+        let (action, application) = (self.dice.seed() % 100, &mut process.application);
+        self.trace(format_args!("action {action}"));
+        match action {
+            0..30 => self.service.change_flags(),
+            30..45 => application.track(self.dice.seed()),
+            45..53 => self.write_store(),
+            53..59 => {
+                let health = [
+                    Health::Well,
+                    Health::Well,
+                    Health::Down,
+                    Health::Hanging,
+                    Health::AnswersOnlyProbes,
+                ];
+                self.store.tables().set_health(self.dice.pick(&health));
+            }
+            59 => self.store.tables().empty(),
+            60..63 => self.service.begin_storm(),
+            63..65 => application.client.retry_now(),
+            65 => {
+                self.key += 1;
+                application
+                    .client
+                    .set_sdk_key(format!("key-{}", self.key))
+                    .unwrap();
+            }
+            66..69 => application.set_override(self.maybe_local_value()),
+            69..71 if self.scenario.has_overrides_file => self.save_overrides().await,
+            71..73 => self.save_file(),
+            73..78 => drop(application.client.refresh(secs(60), HOUR).await),
+            78..82 => return self.restart(process, action == 78).await,
+            _ => {}
+        }
+        process
+    }
+
+    /// A crash leaves the cache file as it was at that moment.
+    async fn restart(&mut self, process: Process, is_a_crash: bool) -> Process {
+        let (path, last_live) = (self.folder.path().join(CACHE), process.oracle.last_live);
+        let left_behind = fs::read(&path);
+        self.close(process).await;
+        match left_behind {
+            Ok(file) if is_a_crash => fs::write(path, file).unwrap(),
+            _ => {}
+        }
+        pass(self.dice.time(&[1, 600])).await;
+        Process {
+            cached: last_live.filter(|_| !is_a_crash),
+            ..self.start()
+        }
+    }
+
+    /// Once faults stop, and the waits that they earned are over, each change must arrive.
+    async fn calm(&mut self, process: &mut Process) {
+        self.trace(format_args!("calm"));
+        self.service.end_storm();
+        self.store.tables().set_health(Health::Well);
+        // An answer that was on its way may earn a wait too.
+        pass(secs(1)).await;
+        let settled = self.service.records().excused_until.max(Instant::now()) + SETTLING;
+        while Instant::now() < settled {
+            pass(self.dice.time(&[300])).await;
+            self.look(process).await;
+        }
+        for _ in 0..4 {
+            self.service.change_flags();
+            self.write_store();
+            pass(PROMPTLY).await;
+            if self.scenario.lineup == Lineup::OnDemand {
+                let refreshed = process.application.client.refresh(secs(30), HOUR).await;
+                refreshed.expect("a healthy service was not heard");
+                pass(secs(2)).await;
+            }
+            self.assert_current(process).await;
+            pass(self.dice.time(&[1, 400])).await;
+        }
+        self.tally.recoveries += 1;
+    }
+
+    async fn assert_current(&mut self, process: &mut Process) {
+        let current = self.service.records().history.current();
+        let is_a_file = self.scenario.lineup == Lineup::FileAlone;
+        let seen = self.look(process).await;
+        let expected = if is_a_file { self.file_value } else { current };
+        assert_eq!(
+            seen.value,
+            Some(expected),
+            "updates have stopped: {:?}",
+            seen.status
+        );
+        if self.scenario.store.is_some() && !is_a_file {
+            let stored = self.store.tables().values().map(|values| values[0]);
+            assert_eq!(stored, Some(Some(current)), "the store is behind");
+        }
+    }
+
+    /// Reads flags, in one of the two ways, and has the oracle judge them.
+    async fn look(&mut self, process: &mut Process) -> Sighting {
+        let Process {
+            application,
+            oracle,
+            cached,
+        } = process;
+        let (asked, is_from_view) = (Instant::now(), self.dice.percent(50));
+        let seen = if is_from_view {
+            let (values, seen) = application.read_all().await;
+            oracle::assert_whole(values, application.code_override.or(self.file_override));
+            application.check_listeners(values);
+            seen
+        } else {
+            application.read_one().await
+        };
+        self.trace(format_args!(
+            "view {is_from_view}: {:?}, {:?}",
+            seen.value, seen.status
+        ));
+        self.tally.reads += 1;
+        oracle.judge(&seen, is_from_view, &self.service.records());
+
+        if seen.status.origin() == Some(&Origin::Cache) {
+            assert!(seen.value >= *cached, "the cache file is behind {cached:?}");
+        }
+        let store = self.store.tables();
+        if seen.value.is_some_and(|value| value < 0) && self.scenario.lineup != Lineup::FileAlone {
+            oracle::assert_not_fresh(&seen.status, application.started);
+            // Time for an earlier answer to run out, and for a call that hangs to be given up.
+            let has_had_time = |since| since <= application.started || since + secs(150) < asked;
+            let is_outranked =
+                self.scenario.store.is_some() && store.usable_since.is_some_and(has_had_time);
+            assert!(
+                !is_outranked,
+                "a flag file is served in place of the store's flags"
+            );
+        }
+        if let Some(stored) = store.values() {
+            assert!(stored[0] > Some(0), "a flag file has reached the store");
+            oracle::assert_whole(stored, None);
+        }
+        seen
+    }
+
+    /// Where the client does not write the store, some other SDK does.
+    fn write_store(&mut self) {
+        if self
+            .scenario
+            .store
+            .is_some_and(|store| !store.is_written_by_client)
+        {
+            self.store
+                .tables()
+                .fill(self.service.records().history.current());
+        }
+    }
+
+    fn maybe_local_value(&mut self) -> Option<i64> {
+        self.local_value -= 1;
+        self.dice.percent(50).then_some(self.local_value)
+    }
+
+    fn save_file(&mut self) {
+        self.local_value -= 1;
+        self.file_value = self.local_value;
+        scenario::save(&self.folder.path().join(SHIPPED), &FLAGS, self.file_value);
+    }
+
+    async fn save_overrides(&mut self) {
+        self.file_override = self.maybe_local_value();
+        let keys = Vec::from_iter(self.file_override.map(|_| "overridden"));
+        scenario::save(&self.folder.path().join(OVERRIDES), &keys, self.local_value);
+        pass(secs(1)).await;
+    }
+
+    fn trace(&self, what: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            println!("{:.3?} {what}", self.epoch.instant.elapsed());
+        }
+    }
+}
+
+/// Lets time pass, and the client then do all that it will do at that moment.
+async fn pass(time: Duration) {
+    sleep(time).await;
+    for _ in 0..8 {
+        yield_now().await;
+    }
+}

@@ -1,0 +1,159 @@
+//! The service over HTTP, with no socket.
+
+use std::future::pending;
+use std::io;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::header::{ETAG, IF_NONE_MATCH, RETRY_AFTER};
+use reqwest::{Body, Request, Response};
+use tokio::time::sleep;
+
+use super::payloads::{self, Message};
+use super::secs;
+use super::service::{Connection, Due, Fate, Nature, Route, Service};
+use crate::error::SourceError;
+use crate::http::Transport;
+
+type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
+impl Transport for Service {
+    fn execute(&self, request: Request) -> BoxFuture<'_, Result<Response, SourceError>> {
+        Box::pin(answer(self, request))
+    }
+}
+
+async fn answer(service: &Service, request: Request) -> Result<Response, SourceError> {
+    let route = match request.url().path() {
+        "/sdk/stream" => Route::Stream,
+        "/sdk/poll" => Route::Poll,
+        "/all" => Route::Fdv1Stream,
+        "/sdk/latest-all" => Route::Fdv1Poll,
+        _ => Route::Events,
+    };
+    let (mut connection, fate) = service.receive(route).await;
+    let mut response = http::Response::builder().header("x-ld-envid", "simulated");
+    let body = match fate {
+        Fate::Refused => return Err(SourceError::network("connection refused")),
+        Fate::Status(status) => return Ok(empty(response.status(status))),
+        Fate::RetryAfter(wait) => return Ok(empty(response.status(429).header(RETRY_AFTER, wait))),
+        _ if route == Route::Events => {
+            service.records().sink.take(&request);
+            return match fate {
+                Fate::Healthy => Ok(empty(response.status(202))),
+                _ => Err(SourceError::network("the answer was lost")),
+            };
+        }
+        Fate::Garbled => "event: put\ndata: {\n\nevent: put-object\ndata: {\n\n".to_owned(),
+        _ => opening(&mut connection, route, &request),
+    };
+    if let Fate::Directed { ttl } = fate {
+        response = response
+            .header("x-ld-fd-fallback", "true")
+            .header("x-ld-fd-fallback-ttl", ttl);
+    }
+    let etag = etag(service, route);
+    if request
+        .headers()
+        .get(IF_NONE_MATCH)
+        .is_some_and(|known| *known == etag)
+    {
+        return Ok(empty(response.status(304)));
+    }
+    let chunks = Body::wrap_stream(send(connection, route, fate, body.into()));
+    Ok(response.header(ETAG, etag).body(chunks).unwrap().into())
+}
+
+fn empty(response: http::response::Builder) -> Response {
+    response.body("").unwrap().into()
+}
+
+fn selector(service: &Service, state: i64) -> String {
+    match service.records().nature {
+        Nature::OfflineRelay => "offline".into(),
+        _ => format!("state-{state}"),
+    }
+}
+
+fn etag(service: &Service, route: Route) -> String {
+    let state = service.records().history.current();
+    match route {
+        Route::Poll => selector(service, state),
+        _ => state.to_string(),
+    }
+}
+
+fn opening(connection: &mut Connection, route: Route, request: &Request) -> String {
+    let state = connection.take_state();
+    let service = &connection.service;
+    let mut query = request.url().query_pairs();
+    let basis = query
+        .find(|(name, _)| name == "basis")
+        .and_then(|(_, basis)| {
+            let known = basis
+                .strip_prefix("state-")
+                .and_then(|state| state.parse().ok());
+            let known = known.or((basis == "offline").then_some(state));
+            if known.is_none() {
+                service
+                    .records()
+                    .complaints
+                    .push(format!("the service was sent the basis {basis}"));
+            }
+            known
+        });
+    let fdv2 = || payloads::fdv2(basis, state, &selector(service, state));
+    match route {
+        Route::Stream => payloads::as_stream(fdv2()),
+        Route::Poll => payloads::as_poll(fdv2()),
+        Route::Fdv1Stream => payloads::as_stream(payloads::fdv1_put(state)),
+        _ => payloads::fdv1(state).to_string(),
+    }
+}
+
+fn send(connection: Connection, route: Route, fate: Fate, opening: Bytes) -> Chunks {
+    let held_open = |connection: Connection| {
+        stream::once(async move {
+            let _open = connection;
+            pending().await
+        })
+    };
+    match fate {
+        Fate::Silent => held_open(connection).boxed(),
+        Fate::Cut => {
+            let half = opening.slice(..opening.len() / 2);
+            stream::iter([Ok(half), Err(io::ErrorKind::ConnectionReset.into())]).boxed()
+        }
+        Fate::Drips => {
+            let drip = |byte| async move {
+                sleep(secs(3)).await;
+                Ok(Bytes::from(vec![byte]))
+            };
+            stream::iter(opening)
+                .then(drip)
+                .chain(held_open(connection))
+                .boxed()
+        }
+        _ if matches!(route, Route::Poll | Route::Fdv1Poll) => stream::iter([Ok(opening)]).boxed(),
+        _ => {
+            let updates = stream::unfold(connection, move |mut connection| async move {
+                let chunk = update(&mut connection, route).await?;
+                Some((Ok(chunk.into()), connection))
+            });
+            stream::iter([Ok(opening)]).chain(updates).boxed()
+        }
+    }
+}
+
+async fn update(connection: &mut Connection, route: Route) -> Option<String> {
+    let messages: Vec<Message> = match connection.next().await {
+        Due::Break => return None,
+        Due::Heartbeat => return Some(":\n".into()),
+        Due::Change { to, .. } if route == Route::Fdv1Stream => payloads::fdv1_put(to),
+        Due::Change { from, to } => {
+            payloads::fdv2(Some(from), to, &selector(&connection.service, to))
+        }
+    };
+    Some(payloads::as_stream(messages))
+}
