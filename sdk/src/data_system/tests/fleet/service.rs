@@ -69,7 +69,7 @@ impl Scenario {
             Trouble::Refused | Trouble::StreamRefused => Reply::Failure(Fault::Network),
             Trouble::Unauthorized => Reply::Failure(Fault::Status(401)),
             Trouble::Throttled => Reply::Failure(Fault::Busy(429, secs(60))),
-            Trouble::Directed if slot == FDV1_POLL_SLOT => Reply::Data,
+            Trouble::Directed if matches!(slot, FDV1_STREAM_SLOT | FDV1_POLL_SLOT) => Reply::Data,
             Trouble::Directed => Reply::Directive(secs(300)),
         };
         (Duration::ZERO, reply)
