@@ -46,7 +46,7 @@ pub(super) async fn refreshed(
         return Ok(());
     }
     let fetch = async {
-        while run_round(client).await {
+        while asked.state() != State::Off && run_round(client).await {
             // If not, it joined a round whose data had come before this call.
             let heard_at = client.reader.dataset().load().label.heard_at;
             if heard_at.is_some_and(|heard| asked.now.instant - heard.instant <= max_age) {

@@ -403,7 +403,7 @@ impl Client {
         match &control.delivery {
             Some(delivery) => {
                 delivery
-                    .flush(self.reader.dataset().clock().now(), control.close_timeout)
+                    .flush(self.reader.dataset().clock().now(), control.patience())
                     .await
             }
             None => Ok(()),
@@ -426,7 +426,7 @@ impl Client {
     pub async fn close(&self) -> Result<(), FlushError> {
         let control = &self.control;
         control.shutdown.release();
-        within(control.close_timeout, control.finished.released()).await;
+        within(control.patience(), control.finished.released()).await;
         // The background work does this as it ends, unless the application's code has it stuck.
         control.status.hear(News::Stopped(None));
         self.reader.dataset().close();

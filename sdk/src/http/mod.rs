@@ -26,6 +26,7 @@ pub(crate) use self::sse::{EventStream, StreamItem};
 pub(crate) use self::tls::{crypto_provider, with_cure};
 pub(crate) use self::transport::Transport;
 use crate::callback::Callback;
+use crate::contain;
 use crate::error::{SourceError, with_causes};
 use crate::sdk_key::SdkKey;
 
@@ -78,7 +79,9 @@ impl Http {
             let again = request.try_clone();
             let went_without_key = (!request.headers().contains_key(AUTHORIZATION))
                 .then(|| request.url().origin().ascii_serialization());
-            let response = self.transport.execute(request).await?;
+            // The libraries underneath log, and start threads to look names up. Either can panic.
+            let sent = contain::future(self.transport.execute(request)).await;
+            let response = sent.map_err(SourceError::network)??;
             match again.and_then(|again| redirected(again, &response)) {
                 Some(next) => request = next,
                 None => return Ok((response, went_without_key)),

@@ -37,8 +37,9 @@ impl Jitter {
         Self(SeedableRng::seed_from_u64(seed))
     }
 
+    /// Processes that were forked from one would otherwise draw the same seed.
     pub(crate) fn random() -> Self {
-        Self::seeded(rand::random())
+        Self::seeded(rand::random::<u64>() ^ u64::from(std::process::id()))
     }
 
     /// Another source of jitter, which this one's seed decides.

@@ -1,5 +1,6 @@
 //! Where the SDK's background work runs, and how callers wait for it.
 
+mod alarm;
 mod clock;
 mod latch;
 mod offload;
@@ -16,6 +17,8 @@ pub(crate) use self::latch::Latch;
 pub(crate) use self::offload::keep_work_on_this_thread;
 pub(crate) use self::offload::{blocking, compute};
 pub(crate) use self::wait::{block_on, until, within};
+use crate::contain;
+use crate::duration::FOREVER;
 use crate::error::ConfigError;
 
 /// A place to run one long task.
@@ -29,12 +32,14 @@ impl Host {
     /// The application's runtime, if it gives one. If not, a thread of the SDK's own, which no load
     /// on the application can hold up.
     pub(crate) fn on(runtime: Option<Handle>) -> Result<Self, ConfigError> {
+        alarm::start().map_err(no_thread)?;
         if let Some(handle) = runtime {
             return Ok(Self { handle, own: None });
         }
         let runtime = Builder::new_current_thread()
             .enable_all()
             .thread_name("flagkeel")
+            .thread_keep_alive(FOREVER)
             .build()
             .map_err(no_thread)?;
         Ok(Self {
@@ -70,7 +75,12 @@ impl Host {
             .name("flagkeel".into())
             .spawn(move || {
                 let _last = last;
-                runtime.run(task);
+                runtime.run(async {
+                    // With one thread for blocking work in hand, such work waits its turn when the
+                    // system gives no more. With none, tokio would panic.
+                    let _ = contain::call(|| tokio::task::spawn_blocking(|| ()));
+                    task.await;
+                });
             });
         thread.map(drop).map_err(no_thread)
     }

@@ -1,8 +1,14 @@
 //! Taking work that is long, or that blocks, off the async threads.
 
-use std::panic::resume_unwind;
+use std::future::pending;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 
-use tokio::task::{JoinError, spawn_blocking};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+
+use crate::contain;
 
 /// Work on more bytes than this leaves the async threads.
 const HEAVY_BYTES: usize = 128 * 1024;
@@ -19,21 +25,30 @@ where
     }
 }
 
-/// Runs `work` on a thread that may block.
+/// Runs `work` on a thread that may block or, if the system gives none, on this one.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     #[cfg(test)]
     if STAYS_HERE.get() {
         return work();
     }
-    match spawn_blocking(work)
-        .await
-        .map_err(JoinError::try_into_panic)
-    {
-        Ok(output) => output,
-        Err(Ok(panic)) => resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_cancelled)) => std::future::pending().await,
+    let (sender, outcome) = oneshot::channel();
+    let job = move || drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
+    let job = Arc::new(Mutex::new(Some(job)));
+    let queued = Arc::clone(&job);
+    // Tokio panics when it has no such thread and cannot start one.
+    if contain::call(|| spawn_blocking(move || run_once(&queued))).is_err() {
+        run_once(&job);
     }
+    match outcome.await {
+        Ok(Ok(output)) => output,
+        Ok(Err(panic)) => resume_unwind(panic),
+        Err(_never_sent) => pending().await,
+    }
+}
+
+fn run_once(job: &Mutex<Option<impl FnOnce()>>) {
+    let job = job.lock().take();
+    job.into_iter().for_each(|job| job());
 }
 
 #[cfg(test)]

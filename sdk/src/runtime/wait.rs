@@ -3,19 +3,20 @@
 use std::future::pending;
 use std::time::Duration;
 
-use futures_timer::Delay;
+use futures_util::future::OptionFuture;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until};
 
+use super::alarm::real_sleep;
 use crate::duration::FOREVER;
 
-/// Bounds a caller's wait. It needs no tokio timer, so it holds on any executor, and when the
-/// SDK's own runtime is stuck or gone.
+/// Bounds a caller's wait, on any executor and by the real clock.
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let out_of_time = async { OptionFuture::from(real_sleep(limit.min(FOREVER))).await };
     tokio::select! {
         biased;
         output = work => Some(output),
-        () = async { Delay::new(limit.min(FOREVER)).await } => None,
+        _ = out_of_time => None,
     }
 }
 

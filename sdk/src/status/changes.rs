@@ -16,8 +16,11 @@ use super::{State, Status};
 pub struct StatusChanges(BoxStream<'static, Status>);
 
 impl StatusChanges {
-    pub(super) fn new(current: Status, later: broadcast::Receiver<Status>) -> Self {
-        let later = (current.state() != State::Off).then_some(later);
+    pub(super) fn new(
+        current: Status,
+        later: impl FnOnce() -> broadcast::Receiver<Status>,
+    ) -> Self {
+        let later = (current.state() != State::Off).then(later);
         let later = stream::unfold(later, next_change);
         Self(stream::iter([current]).chain(later).fuse().boxed())
     }

@@ -156,7 +156,8 @@ pub enum State {
     Valid,
     /// A source has failed, or none may run. The client keeps trying, and serves the flags it has.
     Interrupted,
-    /// Updates have stopped for good: the client is closed, or the runtime it was given is gone.
+    /// Updates have stopped for good: the client is closed, the runtime it was given is gone, or
+    /// this process is a fork of the one that started it.
     Off,
 }
 

@@ -1,5 +1,6 @@
 //! Where the status is published.
 
+use std::process;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -13,6 +14,9 @@ use crate::dataset::Dataset;
 /// How many changes a listener may fall behind before it misses the oldest.
 const BACKLOG: usize = 64;
 
+const FORKED: &str = "updates have stopped: this process was forked from the one that started the \
+                      client; start a new client after the fork";
+
 #[derive(Debug)]
 pub(crate) struct Publisher {
     dataset: Arc<Dataset>,
@@ -20,28 +24,44 @@ pub(crate) struct Publisher {
     changes: broadcast::Sender<Status>,
     /// Whoever has news takes turns by this lock. Reading the status does not touch it.
     known: Mutex<(Known, Log)>,
+    /// The process that does the background work, if there is any.
+    owner: Option<u32>,
 }
 
 impl Publisher {
     pub(crate) fn new(dataset: Arc<Dataset>, supply: Supply) -> Self {
+        let owner = (!matches!(supply, Supply::Fixed)).then(process::id);
         let known = Known::new(supply);
         Self {
             facts: ArcSwap::from_pointee(Facts::derive(&known, &dataset, None)),
             dataset,
             changes: broadcast::Sender::new(BACKLOG),
             known: Mutex::new((known, Log::default())),
+            owner,
         }
     }
 
     pub(crate) fn status(&self) -> Status {
-        Status {
-            facts: self.facts.load_full(),
-            now: self.dataset.clock().moment(),
+        let (mut facts, now) = (self.facts.load_full(), self.dataset.clock().moment());
+        if self.is_inherited() && facts.state != State::Off {
+            // There is no telling when the fork was, only that it was no earlier than this.
+            let heard_at = self.dataset.load().label.heard_at.unwrap_or(now);
+            facts = Arc::new(Facts::clone(&facts).stopped(Some(FORKED), heard_at));
         }
+        Status { facts, now }
+    }
+
+    /// Whether this is a copy that `fork` has made. It has none of the client's threads, and any
+    /// lock that one of them held stays held.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.owner.is_some_and(|owner| owner != process::id())
     }
 
     /// The one way that the status changes. Whoever changes the dataset has news afterwards.
     pub(crate) fn hear(&self, news: News) {
+        if self.is_inherited() {
+            return;
+        }
         let mut guard = self.known.lock();
         let (known, log) = &mut *guard;
         let Status { facts: before, now } = self.status();
@@ -64,7 +84,7 @@ impl Publisher {
     }
 
     pub(crate) fn changes(&self) -> StatusChanges {
-        let _turn = self.known.lock();
-        StatusChanges::new(self.status(), self.changes.subscribe())
+        let _turn = (!self.is_inherited()).then(|| self.known.lock());
+        StatusChanges::new(self.status(), || self.changes.subscribe())
     }
 }

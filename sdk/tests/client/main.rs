@@ -5,6 +5,8 @@ mod cache_crash;
 mod child;
 mod explain;
 mod files;
+#[cfg(target_os = "linux")]
+mod host_process;
 mod lifecycle;
 mod nesting;
 mod network;

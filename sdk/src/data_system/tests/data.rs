@@ -116,6 +116,22 @@ fn a_deadline_does_not_lose_a_transfer_under_way() {
 }
 
 #[test]
+fn memory_does_not_grow_with_results_failures_or_wake_ups() {
+    let mut client = streaming();
+    let mut outages = |count| {
+        for _ in 0..count {
+            client.play(&[Data, Progress, Data, Confirm, Fail(Fault::Status(503))]);
+            client.expect("stream", 0.5..=30.);
+            client.fail(Fault::Status(401));
+            client.order(Order::RetryNow);
+        }
+    };
+    outages(20);
+    let growth = allocation_counter::measure(|| outages(300)).bytes_current;
+    assert!(growth < 4000, "the heap grew by {growth} bytes");
+}
+
+#[test]
 fn close_stops_a_source_in_mid_transfer_and_keeps_the_flags() {
     let mut client = streaming();
     client.play(&[Data, Progress]);

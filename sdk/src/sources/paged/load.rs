@@ -189,6 +189,8 @@ impl Transfer<'_> {
         let reply = reply.success().await?;
         let headers = reply.headers().clone();
         let body = reply.body(|bytes| attempt.received(bytes)).await?;
+        // A whole page is progress, however small it is.
+        attempt.progress().await;
         Ok((body, headers))
     }
 

@@ -1,6 +1,7 @@
 //! Which source's flags are served, and which sources there are.
 
 mod defaults;
+mod drips;
 mod precedence;
 mod selectors;
 
