@@ -6,12 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::client::Client;
-use crate::client::{Hook, TrackInfo};
-use crate::context::{Context, cut_short};
+use crate::client::{Client, Hook, TrackInfo};
+use crate::context::{Context, MAX_NESTING, cut_short, nests_within};
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
-use crate::model::Item;
-use crate::model::{ChangeSet, ItemKind};
+use crate::model::{ChangeSet, Item, ItemKind};
 
 /// Flags that a test sets, behind a real [`Client`]. It needs no runtime, key or network, and
 /// starts no thread.
@@ -138,6 +136,10 @@ impl TestFlags {
 
     #[track_caller]
     fn put(&self, kind: ItemKind, key: &str, item: &Value) -> &Self {
+        assert!(
+            nests_within(item, MAX_NESTING),
+            "the {kind} {key:?} nests deeper than {MAX_NESTING} levels"
+        );
         if let Some(cause) = Item::compile(kind, key, &item.to_string()).failure() {
             panic!("the {kind} {key:?} cannot be decoded: {cause}");
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::dataset::{Dataset, Layer};
 use crate::error::ConfigError;
 use crate::logging;
-use crate::model::{ChangeSet, ItemKind};
+use crate::model::ChangeSet;
 use crate::sources::{FileSet, Files, SourceError};
 use crate::status::{News, Publisher};
 
@@ -41,17 +41,7 @@ impl OverridesFile {
     }
 
     fn apply(&self, loaded: Result<ChangeSet, SourceError>) -> Result<(), SourceError> {
-        let overrides = loaded?;
-        if overrides
-            .changes
-            .iter()
-            .any(|change| change.kind == ItemKind::Segment)
-        {
-            return Err(SourceError::invalid_data(
-                "only flags can be overridden; remove `segments`",
-            ));
-        }
-        self.dataset.edit_overrides(Layer::File, &overrides);
+        self.dataset.edit_overrides(Layer::File, &loaded?);
         Ok(())
     }
 }

@@ -328,7 +328,7 @@ impl Client {
     /// Changes the SDK key, and tries every source again with it at once.
     ///
     /// The key may be another environment's, so the flags held are served, but count as stale,
-    /// until a full set arrives. Events not yet delivered are sent with the new key.
+    /// until a full set arrives. Events already recorded stay with the old key's environment.
     ///
     /// # Errors
     ///

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Action, Backoff, Failure, Filter};
+use crate::context::cut_short;
 use crate::error::{ConfigError, Severity, SourceError};
 
 /// How a source, or event delivery, responds to failure.
@@ -43,7 +44,7 @@ impl RetryPolicy {
 
     /// Gives filters and strategies a value to read, as `config.<name>` in an expression.
     pub fn config(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.config.insert(name.into(), value.into());
+        self.config.insert(name.into(), cut_short(value.into()));
         self
     }
 

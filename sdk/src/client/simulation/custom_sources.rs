@@ -50,7 +50,10 @@ impl Source for Database {
                     .await
             }
         }
-        while self.is_a_stream {
+        if !self.is_a_stream {
+            return Ok(());
+        }
+        loop {
             match connection.next().await {
                 Due::Change { to, .. } => {
                     attempt
@@ -61,7 +64,6 @@ impl Source for Database {
                 Due::Break => return Err(SourceError::network("the connection broke")),
             }
         }
-        Ok(())
     }
 }
 
