@@ -18,6 +18,7 @@ pages! {
     evaluation: "docs/evaluation.md",
     events: "docs/events.md",
     flag_files: "docs/flag-files.md",
+    glossary: "docs/glossary.md",
     moving: "docs/moving.md",
     open_feature: "docs/open-feature.md",
     operations: "docs/operations.md",
@@ -25,4 +26,5 @@ pages! {
     retry: "docs/retry.md",
     stores: "docs/stores.md",
     testing: "docs/testing.md",
+    tutorial: "docs/tutorial.md",
 }
