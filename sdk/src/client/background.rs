@@ -16,8 +16,7 @@ use crate::logging;
 use crate::model::Contents;
 use crate::runtime::{Latch, compute};
 use crate::status::{News, Publisher};
-use crate::stores::CacheFile;
-use crate::stores::StoreWork;
+use crate::stores::{CacheFile, StoreWork};
 
 pub(super) struct Background {
     pub(super) sources: Option<(Driver, UnboundedReceiver<Command>)>,

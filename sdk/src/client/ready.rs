@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::Client;
 use crate::data_system::{Command, Outlook};
+use crate::dataset::Freshness;
 use crate::duration::{FOREVER, rounded};
 use crate::runtime::within;
 use crate::status::{LastError, State, Status};
@@ -36,10 +37,8 @@ pub(super) async fn refreshed(
     max_age: Duration,
     timeout: Duration,
 ) -> Result<(), NotReady> {
-    let is_fresh = |Status { facts, now }: &Status| {
-        facts.is_initialised
-            && facts.is_confirmed
-            && facts.freshness.age_by_either_clock(*now) <= max_age
+    let is_fresh = |status: &Status| {
+        status.facts.is_initialised && status.facts.is_confirmed && status.stale_for() <= max_age
     };
     let asked = client.status();
     if is_fresh(&asked) {
@@ -49,7 +48,7 @@ pub(super) async fn refreshed(
         while asked.state() != State::Off && run_round(client).await {
             // If not, it joined a round whose data had come before this call.
             let heard_at = client.reader.dataset().load().label.heard_at;
-            if heard_at.is_some_and(|heard| asked.now.instant - heard.instant <= max_age) {
+            if heard_at.is_some_and(|heard| Freshness::as_of(heard).age(asked.now) <= max_age) {
                 return true;
             }
         }

@@ -428,8 +428,10 @@ impl Client {
         control.shutdown.release();
         within(control.patience(), control.finished.released()).await;
         // The background work does this as it ends, unless the application's code has it stuck.
-        control.status.hear(News::Stopped(None));
-        self.reader.dataset().close();
+        if !control.status.is_inherited() {
+            control.status.hear(News::Stopped(None));
+            self.reader.dataset().close();
+        }
         control
             .delivery
             .as_ref()

@@ -43,7 +43,6 @@ impl Roster {
             fallbacks: Vec::new(),
             timers: parts.timers.clone(),
         };
-        roster.rank_files();
         roster.fallbacks = match settings.fdv1_fallback {
             FallbackChoice::Named(source) => {
                 vec![Some(roster.add_named(source, parts)?); listed().count()]
@@ -54,6 +53,7 @@ impl Roster {
                 .collect::<Result<_, _>>()?,
         };
         roster.fallbacks.resize(roster.sources.len(), None);
+        roster.rank_files(settings.is_on_demand);
         Ok(roster)
     }
 
@@ -67,8 +67,13 @@ impl Roster {
         synchronizers.first().map(|first| first.spec.pace)
     }
 
-    /// Only as the first synchronizer is a flag file the place that flags are meant to come from.
-    fn rank_files(&mut self) {
+    /// A flag file is where flags are meant to come from only as the first synchronizer, or on
+    /// demand with nothing but files.
+    fn rank_files(&mut self, is_on_demand: bool) {
+        let is_file = |source: &PreparedSource| source.spec.supplier.family == Family::Files;
+        if is_on_demand && self.sources.iter().all(is_file) {
+            return;
+        }
         let first_synchronizer = self.synchronizers.clone().next();
         for (index, source) in self.sources.iter_mut().enumerate() {
             let supplier = &mut source.spec.supplier;
@@ -93,7 +98,6 @@ impl Roster {
             self.sources[index].spec.supplier.family != Family::Fdv2,
             "`fdv1_fallback` is an FDv2 source; use `Fdv1Polling` or `Fdv1Streaming`",
         )?;
-        self.rank_files();
         Ok(index)
     }
 

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use tokio::time::Instant;
-
 use crate::runtime::Moment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,22 +28,43 @@ impl Freshness {
         }
     }
 
-    pub(crate) fn age(self, now: Instant) -> Duration {
+    /// By whichever clock has gone further. The monotonic one may stand still while a serverless
+    /// function is frozen, and the date may be set back.
+    pub(crate) fn age(self, now: Moment) -> Duration {
         match self {
             Self::Live => Duration::ZERO,
-            Self::Aging { at, age } => age.saturating_add(now - at.instant),
+            Self::Aging { at, age } => {
+                age.saturating_add((now.instant - at.instant).max(now.since(at.date)))
+            }
         }
-    }
-
-    /// The monotonic clock may stand still while a serverless function is frozen.
-    pub(crate) fn age_by_either_clock(self, now: Moment) -> Duration {
-        self.age(now.instant).max(now.since(self.confirmed_at(now)))
     }
 
     pub(crate) fn confirmed_at(self, now: Moment) -> SystemTime {
         match self {
             Self::Live => now.date,
             Self::Aging { at, age } => at.date.checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::Clock;
+
+    #[test]
+    fn flags_age_while_either_clock_stands_still() {
+        let (then, hour) = (Clock::default().moment(), Duration::from_secs(3600));
+        let thawed = Moment {
+            date: then.date + hour,
+            ..then
+        };
+        let set_back = Moment {
+            instant: then.instant + hour,
+            ..then
+        };
+        for now in [thawed, set_back] {
+            assert_eq!(Freshness::as_of(then).age(now), hour);
         }
     }
 }

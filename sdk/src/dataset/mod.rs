@@ -234,12 +234,18 @@ impl Dataset {
 
         wakers.into_iter().for_each(Waker::wake);
         if has_new_contents && !self.listeners.is_empty() {
-            self.notify(&before.contents.differences(&after.contents), &after);
+            let mut changed = before.contents.differences(&after.contents);
+            if before.label.rank == Rank::Store && !before.has_data() {
+                // The store was read a flag at a time, so there is no telling which have gone.
+                let watched = self.listeners.watched_flags().into_iter();
+                changed.extend(watched.map(|key| (ItemKind::Flag, key)));
+            }
+            self.notify(&changed, &after);
         }
     }
 
     fn notify(&self, changed: &[(ItemKind, Key)], snapshot: &Snapshot) {
-        let affected = snapshot.contents.affected_flags(changed);
+        let affected = snapshot.affected_flags(changed);
         self.listeners.notify(affected, snapshot);
     }
 }

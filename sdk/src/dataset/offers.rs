@@ -130,7 +130,7 @@ impl Dataset {
         held.all(|held| version > held.version)
     }
 
-    /// Whether flags of this rank could still come to be served.
+    /// Whether flags of this rank would be kept.
     pub(crate) fn admits(&self, rank: Rank) -> bool {
         self.guarded.lock().contenders.admits(rank)
     }
@@ -164,7 +164,8 @@ impl Dataset {
     pub(crate) fn note_store(&self, confirmed: Option<Freshness>) -> bool {
         let mut guarded = self.guarded.lock();
         let mut stored = guarded.contenders.served().clone();
-        if !matches!(stored.label.rank, Rank::Nothing | Rank::Store) {
+        let hides_others = guarded.contenders.own.contents.has_data && !stored.contents.has_data;
+        if hides_others || !matches!(stored.label.rank, Rank::Nothing | Rank::Store) {
             return false;
         }
         (stored.label.rank, stored.label.origin) = (Rank::Store, Some(Origin::Store));

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::Table;
-use crate::model::{ChangeSet, Effect};
-use crate::model::{CompiledFlag, Entry, Key};
+use crate::model::{ChangeSet, CompiledFlag, Effect, Entry, Key, Table};
 
 /// Where overrides come from. A later layer wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -35,8 +35,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::client::Client;
-use crate::client::{Detail, EvalError, ReasonKind};
+use crate::client::{Client, Detail, EvalError, ReasonKind};
 use crate::logging;
 use crate::status::State;
 

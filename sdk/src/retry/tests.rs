@@ -4,8 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use http::{HeaderMap, StatusCode};
 
 use super::{Action, Backoff, Doubling, Filter, Jitter, Retrier, RetryPolicy};
-use crate::error::FailedResponse;
-use crate::error::SourceError;
+use crate::error::{FailedResponse, SourceError};
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::duration;
-use crate::error::ConfigError;
-use crate::error::positive;
+use crate::error::{ConfigError, positive};
 
 /// Declares each timer once: its field, default, setter, key in a settings file and check.
 macro_rules! timers {

@@ -9,8 +9,7 @@ use super::{DynSource, Source, StreamLog};
 use crate::callback::Callback;
 use crate::dataset::{Family, Supplier};
 use crate::duration::rounded;
-use crate::error::positive;
-use crate::error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure, positive};
 use crate::http::{Endpoints, Http, HttpSettings, Identity};
 use crate::logging;
 use crate::retry::timers::Timers;
@@ -107,7 +106,7 @@ impl SharedParts {
         wanted.unwrap_or(DEFAULT).max(least)
     }
 
-    /// The prepared of a source that has no pages.
+    /// Checks a source that has no pages, and gives it its timers and retry policy.
     pub(super) fn prepare(
         &self,
         source: impl Source,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use crate::runtime::Moment;
 
 use super::{Facts, News, State};
 use crate::data_system::{Incident, Plan, SourceState};
@@ -32,7 +32,7 @@ impl Log {
         news: News,
         before: &Facts,
         after: &Facts,
-        now: Instant,
+        now: Moment,
     ) -> Vec<Line> {
         let News::Schedule(activity, incidents) = news else {
             return Vec::new();
@@ -45,7 +45,7 @@ impl Log {
             .map(|each| self.failure(each))
             .collect();
         if let (None, Some(end)) = (before.plan.directed_until, after.plan.directed_until) {
-            lines.push(Line::Directed(end - now));
+            lines.push(Line::Directed(end - now.instant));
         }
         let moved_to = active(&after.plan).filter(|name| active(&before.plan) != Some(name));
         lines.extend(moved_to.cloned().map(Line::NowActive));

@@ -60,7 +60,7 @@ impl Status {
     /// when polling. With no flags at all, or only those of a flag file kept as a last resort, it is
     /// the time since the client started.
     pub fn stale_for(&self) -> Duration {
-        self.facts.freshness.age(self.now.instant)
+        self.facts.freshness.age(self.now)
     }
 
     /// The latest failure. It stays after recovery.

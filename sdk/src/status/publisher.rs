@@ -73,7 +73,7 @@ impl Publisher {
         if let News::Stopped(cause) = news {
             after = after.stopped(cause, now);
         }
-        let lines = log.lines(news, &before, &after, now.instant);
+        let lines = log.lines(news, &before, &after, now);
         if after != *before {
             self.facts.store(Arc::new(after));
             let _ = self.changes.send(self.status());

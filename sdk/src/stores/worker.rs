@@ -12,8 +12,7 @@ use super::{BigSegmentReader, BigSegments, PersistentStore, Reporter, StoreError
 use crate::contain;
 use crate::dataset::Dataset;
 use crate::duration::rounded;
-use crate::error::ConfigError;
-use crate::error::with_causes;
+use crate::error::{ConfigError, with_causes};
 use crate::runtime::{Host, Latch, within};
 
 /// How long a read waits for a lookup, unless the application says otherwise.

@@ -4,6 +4,7 @@ use std::fs;
 
 use flagkeel::testing::TestFlags;
 use flagkeel::{AllFlagsOptions, Context, CustomEvent, EvalError, Events, State};
+use futures_util::FutureExt;
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::json;
 
@@ -166,7 +167,13 @@ flags:
 ";
     fs::write(&path, text).unwrap();
     let client = ready(builder(&mock).overrides_file(&path));
-    assert_eq!(number(&client, "limit"), 2);
+    let mut watch = client.watch_variation("limit", user(), 0);
+    assert_eq!(*watch.current(), 2);
+    mock.upsert_segment("beta", json!({"included": []}));
+    wait_until("the watch to hear of the segment", || {
+        let change = watch.changed().now_or_never().flatten();
+        change.is_some_and(|change| change.new == 1)
+    });
 
     for (text, cause) in [
         (text.replace("clauses", "conditions"), "line 9"),

@@ -16,8 +16,7 @@ use crate::eval::{
 };
 use crate::events::{Evaluation, Recorder};
 use crate::logging;
-use crate::model::Snapshot;
-use crate::model::{CompiledFlag, Variation};
+use crate::model::{CompiledFlag, Snapshot, Variation};
 use crate::stores::{Lookups, Need, Prefetched, StoredFlags};
 
 /// What a [`Reader`] is made from.

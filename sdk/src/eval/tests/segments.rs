@@ -9,9 +9,7 @@ use crate::client::read::fixtures::{context, in_segments, matching, needing, use
 use crate::context::Context;
 use crate::eval::membership::LookupResult;
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, Scope, evaluate};
-use crate::model::Item;
-use crate::model::ItemKind;
-use crate::model::Snapshot;
+use crate::model::{Item, ItemKind, Snapshot};
 
 fn run_segment(segment: Value, who: &Context) -> (Option<usize>, Value) {
     run(

@@ -9,7 +9,7 @@ mod tests;
 use std::time::Duration;
 
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use self::decoder::Decoder;
 pub(crate) use self::decoder::StreamItem;
@@ -51,15 +51,15 @@ impl EventStream {
     }
 
     async fn read(&mut self) -> Result<(), SourceError> {
-        let limit = self.read_timeout;
-        let silence = |_| {
-            SourceError::network(format_args!("the stream was silent for {}", rounded(limit)))
-                .under(Circumstance::SilentFor(limit))
+        let (limit, began) = (self.read_timeout, Instant::now());
+        let outcome = timeout(limit, self.reply.chunk()).await;
+        // A process that was stopped for longer may find only what came before the stream died.
+        let silence = began.elapsed();
+        let Some(chunk) = outcome.ok().filter(|_| silence <= limit) else {
+            let text = format!("the stream was silent for {}", rounded(silence));
+            return Err(SourceError::network(text).under(Circumstance::SilentFor(silence)));
         };
-        let chunk = timeout(limit, self.reply.chunk())
-            .await
-            .map_err(silence)??;
-        let chunk = chunk.ok_or_else(|| SourceError::network("the server closed the stream"))?;
+        let chunk = chunk?.ok_or_else(|| SourceError::network("the server closed the stream"))?;
         self.decoder.push(chunk);
         Ok(())
     }

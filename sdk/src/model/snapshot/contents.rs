@@ -11,7 +11,7 @@ use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Ke
 #[derive(Clone, Default)]
 pub(crate) struct Contents {
     /// False only before the first full set.
-    pub(super) has_data: bool,
+    pub(crate) has_data: bool,
     pub(super) flags: Table<CompiledFlag>,
     pub(super) segments: Table<Segment>,
     pub(super) dependents: Dependents,
@@ -67,11 +67,6 @@ impl Contents {
         self.flags.differences(&other.flags, &mut found);
         self.segments.differences(&other.segments, &mut found);
         found
-    }
-
-    /// The flags among `changed`, and then those that depend on any of it, each once.
-    pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
-        self.dependents.affected_flags(changed)
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::trie::Trie;
-use crate::model::ItemKind;
-use crate::model::Key;
+use crate::model::{CompiledFlag, Entry, ItemKind, Key};
 
 /// References between items, looked up from the item referred to, which need not exist.
 #[derive(Clone, Default)]
@@ -53,7 +52,18 @@ impl Dependents {
     }
 
     /// The flags among `changed`, and then those that depend on any of it, each once.
-    pub(super) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+    pub(super) fn affected_flags<'a>(
+        &'a self,
+        changed: &'a [(ItemKind, Key)],
+        overrides: impl Iterator<Item = &'a Entry<CompiledFlag>>,
+    ) -> Vec<Key> {
+        let mut overrides_using = HashMap::<_, Vec<_>>::new();
+        for flag in overrides {
+            for item in flag.references() {
+                let users = overrides_using.entry(item).or_default();
+                users.push((ItemKind::Flag, &flag.key));
+            }
+        }
         let mut seen = HashSet::with_capacity(changed.len());
         let changed = changed.iter().map(|(kind, key)| (*kind, key));
         let mut reached: Vec<_> = changed.filter(|item| seen.insert(*item)).collect();
@@ -68,6 +78,8 @@ impl Dependents {
                     .map(|key| (ItemKind::Segment, &**key));
                 reached.extend(flags.chain(segments).filter(|item| seen.insert(*item)));
             }
+            let overrides = overrides_using.remove(&(kind, key)).into_iter().flatten();
+            reached.extend(overrides.filter(|item| seen.insert(*item)));
             next += 1;
         }
         let flags = reached

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 pub(crate) use self::contents::{Contents, Table};
-use super::{CompiledFlag, Entry, Key, Segment};
+use super::{CompiledFlag, Entry, ItemKind, Key, Segment};
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
 /// elsewhere. It must not block.
@@ -75,6 +75,23 @@ impl Snapshot {
     #[inline]
     fn overriding(&self, key: &Key) -> Option<&Arc<Entry<CompiledFlag>>> {
         self.overrides.as_ref()?.entries.get(key)
+    }
+
+    fn all_overrides(&self) -> impl Iterator<Item = &Entry<CompiledFlag>> {
+        let entries = self.overrides.iter().flat_map(|table| table.entries.iter());
+        entries.map(Arc::as_ref)
+    }
+
+    /// Whether any override has a prerequisite or uses a segment.
+    pub(crate) fn has_dependent_overrides(&self) -> bool {
+        let mut references = self.all_overrides().flat_map(Entry::references);
+        references.next().is_some()
+    }
+
+    /// The flags among `changed`, and then those that depend on any of it, each once.
+    pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+        let dependents = &self.contents.dependents;
+        dependents.affected_flags(changed, self.all_overrides())
     }
 
     /// Finds a segment that is not deleted.

@@ -16,9 +16,7 @@ use tokio::time::sleep;
 
 use super::{BigSegmentStoreStatus, BigSegments};
 use crate::context::Context;
-use crate::error::ConfigError;
-use crate::error::one_line;
-use crate::error::positive;
+use crate::error::{ConfigError, one_line, positive};
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, LookupResult};
 use crate::logging;
 use crate::runtime::{block_on, within};

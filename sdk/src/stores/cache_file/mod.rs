@@ -52,6 +52,19 @@ fn restore(dataset: &Dataset, mut flags: ChangeSet, about: Particulars) {
     dataset.restore(flags, family, about.confirmed_at);
 }
 
+/// The flags for the file, now that `served` are served.
+fn to_keep(latest: Option<Arc<Served>>, FlagSet(served): &FlagSet) -> Option<Arc<Served>> {
+    if served.label.is_worth_keeping() {
+        return Some(Arc::clone(served));
+    }
+    // A flag file has taken over, so no stream vouches for the earlier flags any longer.
+    let mut earlier = latest?;
+    if let (Freshness::Live, Some(heard)) = (earlier.label.freshness, earlier.label.heard_at) {
+        Arc::make_mut(&mut earlier).label.freshness = Freshness::as_of(heard);
+    }
+    Some(earlier)
+}
+
 #[derive(Debug)]
 pub(crate) struct CacheFile {
     path: PathBuf,
@@ -111,13 +124,8 @@ impl CacheFile {
         let mut latest = None;
         let mut is_last = false;
         loop {
-            let mut sets = updates
-                .drain()
-                .into_iter()
-                .map(|update| Arc::clone(&update.snapshot().0));
-            latest = sets
-                .rfind(|served| served.label.is_worth_keeping())
-                .or(latest);
+            let sets = updates.drain().into_iter();
+            latest = sets.fold(latest, |latest, update| to_keep(latest, update.snapshot()));
             let restamp = if is_last {
                 Duration::from_millis(1)
             } else {
@@ -127,7 +135,7 @@ impl CacheFile {
             if is_last {
                 return;
             }
-            let is_live = latest
+            let is_streaming = latest
                 .as_ref()
                 .is_some_and(|it| it.label.freshness == Freshness::Live);
             let next = async {
@@ -135,7 +143,7 @@ impl CacheFile {
                     () = sleep(if self.is_failing { PAUSE_AFTER_FAILURE } else { PAUSE }), if has_tried => {}
                     () = updates.arrival(), if !has_tried => {}
                     // A healthy stream that stays quiet confirms the flags too.
-                    () = sleep(RESTAMP), if is_live => {}
+                    () = sleep(RESTAMP), if is_streaming => {}
                 }
             };
             is_last = sources_stopped.unless_released(next).await.is_none();

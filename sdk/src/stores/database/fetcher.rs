@@ -2,8 +2,8 @@
 //!
 //! All of it goes into the dataset. A read of one flag needs only that flag and what it refers to,
 //! and while the dataset has no flags it is answered from just those. Once the dataset has flags,
-//! such a lookup only checks them, and a difference loads everything. So reads never go back and
-//! forth between two copies.
+//! such a lookup only checks them, and a difference loads everything. So there is one copy to
+//! read from, and not two that could disagree.
 
 use std::collections::HashSet;
 use std::sync::Arc;

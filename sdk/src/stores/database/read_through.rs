@@ -60,6 +60,7 @@ impl StoredFlags {
 
     /// The flags to evaluate on. It may block for the lookup timeout.
     pub(crate) fn flags(self: &Arc<Self>, need: Need<'_>) -> Guard<Arc<Served>> {
+        let need = self.with_overrides(need);
         self.or_dataset(
             self.known(need)
                 .unwrap_or_else(|| block_on(self.look_up(need))),
@@ -68,11 +69,20 @@ impl StoredFlags {
 
     /// The same, without blocking.
     pub(crate) async fn flags_async(self: &Arc<Self>, need: Need<'_>) -> Arc<Served> {
+        let need = self.with_overrides(need);
         let found = match self.known(need) {
             Some(found) => found,
             None => self.look_up(need).await,
         };
         Guard::into_inner(self.or_dataset(found))
+    }
+
+    /// A lookup of one flag follows the references of what is stored, and not an override's.
+    fn with_overrides<'a>(&self, need: Need<'a>) -> Need<'a> {
+        match self.fetcher.dataset.load().has_dependent_overrides() {
+            true => Need::Everything,
+            false => need,
+        }
     }
 
     /// The dataset is loaded afresh, since flags may have come while the store was asked.

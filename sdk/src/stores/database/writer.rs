@@ -132,7 +132,7 @@ impl Writer {
 
     fn are_current(&self, FlagSet(flags): &FlagSet) -> bool {
         let (label, now) = (&flags.label, self.dataset.clock().moment());
-        let is_recent = |heard| Freshness::as_of(heard).age_by_either_clock(now) <= CURRENT_FOR;
+        let is_recent = |heard| Freshness::as_of(heard).age(now) <= CURRENT_FOR;
         flags.revision == self.dataset.load().revision
             && label.key == self.dataset.key()
             && (label.freshness == Freshness::Live || label.heard_at.is_some_and(is_recent))

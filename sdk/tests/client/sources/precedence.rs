@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use flagkeel::sources::{Attempt, ChangeSet, Files, Polling, Source, SourceError, Streaming};
 use flagkeel::{DataSystem, SourceState, State};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService};
+use serde_json::json;
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 
 use super::{INSTANT, quick, service};
 use crate::cache::{from_cache_alone, take_down};
-use crate::support::{KEY, builder, number, ready, wait_until};
+use crate::support::{KEY, PATIENCE, builder, number, ready, wait_until};
 
 #[test]
 fn after_a_401_a_file_behind_the_stream_does_not_replace_live_flags() {
@@ -34,6 +36,38 @@ fn after_a_401_a_file_behind_the_stream_does_not_replace_live_flags() {
         (number(&client, "limit"), client.status().state()),
         (1, State::Interrupted)
     );
+}
+
+#[test]
+fn on_demand_with_only_a_file_refresh_reads_the_file_again() {
+    let (mock, folder) = (service(), TempDir::new().unwrap());
+    let file = folder.path().join("flags.json");
+    fs::write(&file, r#"{"flagValues": {"limit": 8}}"#).unwrap();
+    let settings = json!({"on_demand": true, "initializers": [{"files": {"paths": [file]}}]});
+    let client = ready(builder(&mock).data_system(serde_json::from_value(settings).unwrap()));
+
+    fs::write(&file, r#"{"flagValues": {"limit": 9}}"#).unwrap();
+    client.refresh_blocking(Duration::ZERO, PATIENCE).unwrap();
+    assert_eq!(number(&client, "limit"), 9);
+}
+
+#[tokio::test(flavor = "current_thread")]
+async fn a_stream_that_ended_while_the_client_stood_still_was_not_current_meanwhile() {
+    let (mock, limit) = (service(), 30 * INSTANT);
+    let stream = DataSystem::custom().synchronizer(Streaming::new());
+    let builder = builder(&mock).data_system(stream.timers(quick().read_timeout(limit)));
+    let client = builder.runtime(Handle::current()).start().unwrap();
+    client.ready(PATIENCE).await.unwrap();
+    // The client goes back to waiting for the stream.
+    tokio::time::sleep(INSTANT).await;
+    let mut changes = client.status_changes();
+
+    take_down(&mock);
+    mock.drop_streams();
+    // This holds up the only thread that the client has.
+    std::thread::sleep(2 * limit);
+    while changes.changed().await.unwrap().state() != State::Interrupted {}
+    assert!(client.status().stale_for() >= 2 * limit);
 }
 
 #[test]

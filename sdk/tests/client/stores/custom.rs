@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use flagkeel::sources::{Files, ItemKind};
+use flagkeel::sources::{Files, ItemKind, Streaming};
 use flagkeel::stores::{
     BigSegmentStore, BigSegments, FlagStore, Membership, PersistentStore, StoreError, StoredItem,
 };
-use flagkeel::{BigSegmentsStatus, Client, DataSystem, EvalError, Origin, State};
+use flagkeel::{BigSegmentsStatus, Client, DataSystem, EvalError, Origin, State, Timers};
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use sdk_test_harness::mock::{Data, MockService};
+use sdk_test_harness::mock::{Data, Endpoint, MockService};
 use serde_json::{Value, json};
 
 use super::{big_segment, daemon, for_segment, serving};
@@ -371,26 +371,61 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
 }
 
 #[test]
-fn a_store_outranks_a_flag_file_and_its_flags_stay_when_it_fails() {
+fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
     let (mock, folder, _) = cached();
     take_down(&mock);
     let file = folder.path().join("shipped.json");
     std::fs::write(&file, r#"{"flagValues": {"limit": 9, "unread": 9}}"#).unwrap();
-    let shelf = Shelf::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
-    let sources = DataSystem::default().initializer(Files::new(file));
-    let client = ready(
-        builder(&mock)
-            .data_system(sources)
-            .store(shelf.read_only().cache_time(Duration::ZERO)),
-    );
-    assert_eq!(
-        (number(&client, "limit"), client.status().origin()),
-        (5, Some(&Origin::Store))
-    );
+    let stream = DataSystem::custom().synchronizer(Streaming::new());
+    let soon = Timers::default().first_result(Duration::from_millis(300));
+    for sources in [
+        stream.clone().initializer(Files::new(&file)),
+        stream.synchronizer(Files::new(&file)).timers(soon),
+    ] {
+        let shelf = Shelf::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
+        let store = shelf.read_only().cache_time(Duration::ZERO);
+        let client = ready(builder(&mock).data_system(sources).store(store));
+        wait_until("the store to be loaded", || shelf.lookups() > 0);
+        assert_eq!(
+            (number(&client, "limit"), client.status().origin()),
+            (5, Some(&Origin::Store))
+        );
 
-    shelf.set_mood(Mood::Fails);
-    assert_eq!(number(&client, "limit"), 5);
-    assert_ne!(number(&client, "unread"), 9);
+        shelf.set_mood(Mood::Fails);
+        assert_eq!(["limit", "unread"].map(|key| number(&client, key)), [5, 5]);
+    }
+}
+
+#[test]
+fn an_override_can_refer_to_a_segment_that_only_the_store_has() {
+    let beta = json!({"included": ["u-17"]});
+    let shelf = Shelf::default().with(ItemKind::Segment, "beta", &beta);
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("overrides.json");
+    let overrides = json!({"flags": {"gated": for_segment("beta")}});
+    std::fs::write(&file, overrides.to_string()).unwrap();
+    let client = ready(daemon(shelf.read_only()).overrides_file(file));
+    assert_eq!(number(&client, "gated"), 1);
+}
+
+#[test]
+fn a_watch_hears_that_live_flags_lack_a_flag_that_it_read_from_the_store() {
+    let (mock, _folder, _) = cached();
+    take_down(&mock);
+    let shelf = Shelf::default().with(ItemKind::Flag, "gone", &serving(1, 5));
+    let client = builder(&mock).store(shelf.read_only()).start().unwrap();
+    assert_eq!(number(&client, "gone"), 5);
+    // So that the store is never loaded whole.
+    shelf.set_mood(Mood::Hangs);
+    let mut watch = client.watch_variation("gone", user(), -1);
+    assert_eq!(*watch.current(), 5);
+
+    Endpoint::DATA.into_iter().for_each(|it| mock.heal(it));
+    wait_until("the watch", || {
+        client.retry_now();
+        let change = watch.changed().now_or_never().flatten();
+        change.is_some_and(|change| change.new == -1)
+    });
 }
 
 #[test]

@@ -3,9 +3,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::client::Client;
 use crate::client::read::fixtures::user;
-use crate::client::{AllFlagsOptions, Flag};
+use crate::client::{AllFlagsOptions, Client, Flag};
 use crate::migration::{Migrator, Stage};
 
 #[tokio::test]
