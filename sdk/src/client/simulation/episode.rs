@@ -36,6 +36,8 @@ pub(super) fn run(seed: u64, is_traced: bool) -> Tally {
         let mut world = World::new(seed, is_traced);
         // So that some clients start in the middle of an outage.
         world.service.begin_storm();
+        // So that what the store holds is from before the start.
+        pass(secs(1)).await;
         let mut process = world.start();
         for _ in 0..2 {
             process = world.storm(process).await;
@@ -303,7 +305,7 @@ impl World {
         if seen.value.is_some_and(|value| value < 0) && self.scenario.lineup != Lineup::FileAlone {
             oracle::assert_not_fresh(&seen.status, application.started);
             // Time for an earlier answer to run out, and for a call that hangs to be given up.
-            let has_had_time = |since| since <= application.started || since + secs(150) < asked;
+            let has_had_time = |since| since < application.started || since + secs(150) < asked;
             let is_outranked =
                 self.scenario.store.is_some() && store.usable_since.is_some_and(has_had_time);
             assert!(
