@@ -110,6 +110,22 @@ impl Fetcher {
         Ok(is_initialized)
     }
 
+    /// Makes a request that gives `None` if it finds nothing, which is what an emptied store says too.
+    async fn ask<T, F>(&self, request: impl Fn() -> F) -> Result<Option<T>, String>
+    where
+        F: Future<Output = Result<Option<T>, String>>,
+    {
+        let found = request().await?;
+        if found.is_some() && self.was_ever_initialized.load(Relaxed) {
+            return Ok(found);
+        }
+        match (self.is_initialized().await?, found) {
+            // It may have been filled since it answered.
+            (true, None) => request().await,
+            (_, found) => Ok(found),
+        }
+    }
+
     /// With sources, nobody has said how old the store's flags are. With none, its answer is all
     /// that there is to go by.
     fn confirmation(&self) -> Option<Freshness> {
@@ -126,13 +142,16 @@ impl Fetcher {
         {
             return Ok(last.value.clone());
         }
-        let (asked_at, items) = (Instant::now(), self.store.get_all().await?);
-        let has_flags = !items.is_empty() || self.is_initialized().await?;
+        let get_all =
+            || async { Ok(Some(self.store.get_all().await?).filter(|it| !it.is_empty())) };
+        let (asked_at, items) = (Instant::now(), self.ask(get_all).await?);
+        let has_flags = items.is_some() || self.was_ever_initialized.load(Relaxed);
         let mut found = None;
         if has_flags || self.dataset.load().label.rank == Rank::Store {
             let mut flags = ChangeSet::full();
             items
                 .into_iter()
+                .flatten()
                 .for_each(|it| flags.put_text(it.kind, it.key, it.json.into()));
             let (dataset, confirmed) = (Arc::clone(&self.dataset), self.confirmation());
             compute(flags.byte_size(), move || {
@@ -209,10 +228,8 @@ impl Fetcher {
         {
             return Ok((id, cached.value.clone(), cached.asked_at));
         }
-        let (asked_at, json) = (Instant::now(), self.store.get(id.0, &id.1).await?);
-        if json.is_none() {
-            self.is_initialized().await?;
-        }
+        let get = || self.store.get(id.0, &id.1);
+        let (asked_at, json) = (Instant::now(), self.ask(get).await?);
         let entry = json.map(|json| {
             self.dataset
                 .load()

@@ -15,7 +15,7 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
     let end = start + scenario.length;
     let (delay, reply) = scenario.onset();
     let (mut running, mut pending) = (schedule.running(), Some((start + delay, reply)));
-    let (mut last_success, mut last_poll) = (None, None::<Instant>);
+    let (mut caught_up, mut last_poll) = (None, None::<Instant>);
     loop {
         let deadlines = schedule.next_deadline().into_iter();
         let now = deadlines
@@ -23,6 +23,9 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
             .min()
             .expect("the client is stuck");
         assert!(now < end + secs(7200), "client {seed} never streams again");
+        if now >= end && schedule.currency() == Some(Currency::Live) {
+            caught_up.get_or_insert(end);
+        }
         let reply = pending
             .take_if(|(time, _)| *time <= now)
             .map(|(_, reply)| reply);
@@ -31,15 +34,13 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
             schedule.handle(now, input);
         }
         if reply == Some(Reply::Data) {
-            let previous = last_success.replace(now);
             if let Some(polled) = last_poll {
                 outcome.oldest_when_polling = outcome.oldest_when_polling.max(now - polled);
             }
             last_poll = (schedule.currency() != Some(Currency::Live)).then_some(now);
-            if now >= end && previous.is_none_or(|time| time < end) {
-                outcome.catch_ups.push(now - end);
-            }
-            if slot == Some(STREAM_SLOT) {
+            caught_up = caught_up.or((now >= end).then_some(now));
+            if let (Some(STREAM_SLOT), Some(caught_up)) = (slot, caught_up) {
+                outcome.catch_ups.push(caught_up - end);
                 outcome.last_return = outcome.last_return.max(now - end);
                 return;
             }
