@@ -208,7 +208,8 @@ fn answers_and_misses_are_cached_and_a_segment_is_fetched_once() {
     for _ in 0..3 {
         assert_eq!(["a", "b", "c"].map(|key| number(&client, key)), [1, 1, -1]);
     }
-    assert_eq!(shelf.lookups(), 4);
+    // Two flags, their segment, and the miss, which is asked for again to be sure of it.
+    assert_eq!(shelf.lookups(), 5);
 }
 
 #[test]
