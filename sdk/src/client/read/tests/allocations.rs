@@ -113,6 +113,8 @@ fn a_context_costs_two_allocations_beyond_its_values() {
                 builder.set(name, true)
             })
     };
+    // The first context of a process also seeds the hasher.
+    build().build().unwrap();
     assert_eq!(measure(|| drop(build().build().unwrap())).count_total, 2);
 }
 
