@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::Warning;
+use super::one_sided::one_sided_parts;
 
 const WHOLE_WEIGHT: f64 = 100_000.0;
 /// How deep an SDK follows prerequisites and segments.
@@ -27,6 +28,7 @@ pub(super) fn warnings(file: &Value) -> Vec<Warning> {
         texts.extend(lookalikes(item));
         texts.extend(bad_choices(item));
         texts.extend(bad_lists(item));
+        texts.extend(one_sided_parts(item));
         if endless.contains(&id) {
             texts.push("its prerequisites or segments go round in a cycle, or too deep".into());
         }

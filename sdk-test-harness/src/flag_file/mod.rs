@@ -12,6 +12,7 @@
 
 mod document;
 mod meaning;
+mod one_sided;
 mod schema;
 mod watch;
 mod yaml;

@@ -66,10 +66,14 @@ pub(super) fn refuse_ambiguous_values(text: &str) -> Result<(), String> {
                 *key = Some(event.scalar().map_or("", |(name, _)| name).to_owned());
             }
             _ => {
+                let is_folded = span.end.line() > span.start.line();
                 let bare = event.scalar().filter(|_| event.tag().is_none());
                 if let Some((value, style)) = bare.filter(|(_, style)| style.is_plain())
-                    && let Some(problem) =
-                        ambiguity(if style.is_omitted() { "" } else { value }, &path)
+                    && let Some(problem) = ambiguity(
+                        if style.is_omitted() { "" } else { value },
+                        is_folded,
+                        &path,
+                    )
                 {
                     return refuse(problem);
                 }
@@ -86,7 +90,7 @@ fn end_value(path: &mut [Open]) {
     }
 }
 
-fn ambiguity(value: &str, path: &[Open]) -> Option<String> {
+fn ambiguity(value: &str, is_folded: bool, path: &[Open]) -> Option<String> {
     let mut keys = path.iter().rev().filter_map(|open| match open {
         Open::Map(key) => key.as_deref(),
         Open::List => None,
@@ -108,10 +112,26 @@ fn ambiguity(value: &str, path: &[Open]) -> Option<String> {
             value.starts_with(['“', '”', '‘', '’'])
                 || value.trim() != value
                 || (holds_text && value.contains(" - "))
+                || ((holds_text || field == "values") && (is_folded || value.contains(',')))
                 || is_unclear_number(&word)
+                || is_badly_ended(&word)
         }
     };
     is_unclear.then(|| format!("is a bare `{value}`; write it in another way, or in quotes"))
+}
+
+/// Whether it is a boolean or a number that ends as it might in JSON or in a program.
+fn is_badly_ended(word: &str) -> bool {
+    let code = word.split("//").next().unwrap_or(word);
+    let code = code.trim_end().trim_end_matches(';');
+    let mut booleans = ["true", "false"].iter();
+    let rest = booleans.find_map(|boolean| word.strip_prefix(boolean));
+    (code != word && code.parse::<f64>().is_ok())
+        || rest.map(str::trim_start).is_some_and(|rest| {
+            rest.starts_with([',', ';', '#'])
+                || rest.starts_with("//")
+                || rest.parse::<bool>().is_ok()
+        })
 }
 
 /// Whether it looks like a number, and would lose part of what was typed if it were read as one.

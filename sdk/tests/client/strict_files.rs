@@ -188,6 +188,22 @@ fn one_anchor_may_be_used_300_times_and_a_slip_in_it_is_listed_once() {
 }
 
 #[test]
+fn keys_on_lines_of_their_own_need_commas_and_a_key_with_a_comma_needs_quotes() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("flags.yaml");
+    for (keys, is_sound) in [
+        ("u1\n      u2", false),
+        ("u1,\n      u2", true),
+        ("\"Acme, Inc.\"", true),
+    ] {
+        let text = format!("segments:\n  beta:\n    excluded: [\n      {keys}\n    ]\n");
+        fs::write(&path, text).unwrap();
+        assert_eq!(Files::new(&path).check().unwrap().is_empty(), is_sound);
+        assert_eq!(flag_file::load(&path).is_ok(), is_sound);
+    }
+}
+
+#[test]
 fn a_slip_in_a_save_leaves_the_last_good_flags() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("flags.yaml");

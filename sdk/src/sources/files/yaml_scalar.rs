@@ -20,6 +20,9 @@ pub(super) fn read<'a>(text: Cow<'a, str>, source: &str) -> Parsed<'a> {
         _ if is_one_of(&["yes", "on"]) => return Parsed::Word(true),
         _ if is_one_of(&["no", "off"]) => return Parsed::Word(false),
         _ if is_one_of(&MISTYPED_BOOLEANS) => "is not a boolean; write true or false",
+        _ if has_a_tail(&text) => {
+            "is a value with more behind it; remove the rest, and begin a comment with ` #`"
+        }
         _ if text.starts_with(CURLY_QUOTES) => {
             let advice = format!("{} has curly quotes; type straight ones", ticked(&text));
             return Parsed::Unreadable(advice.into());
@@ -40,6 +43,19 @@ pub(super) fn read<'a>(text: Cow<'a, str>, source: &str) -> Parsed<'a> {
         short(&text)
     );
     Parsed::Unreadable(advice.into())
+}
+
+/// Whether it is a boolean or a number, followed by another language's punctuation or comment.
+fn has_a_tail(text: &str) -> bool {
+    let is_boolean = |word: &str| word.to_lowercase().parse::<bool>().is_ok();
+    let Some(end) = text.find([',', ';', '#', '/', ' ']) else {
+        return false;
+    };
+    let (head, tail) = (&text[..end], text[end..].trim_start());
+    match tail.starts_with("//") || tail == ";" {
+        true => is_boolean(head) || number(head).is_some(),
+        false => is_boolean(head) && (tail.starts_with([',', ';', '#']) || is_boolean(tail)),
+    }
 }
 
 /// Returns `None` for what looks like no number.

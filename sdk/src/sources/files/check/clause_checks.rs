@@ -2,6 +2,7 @@
 
 use super::inspector::Inspector;
 use super::links::ItemLink;
+use super::operand_slips::slip_in;
 use super::spelling;
 use crate::context::{AttributeRef, Context};
 use crate::model::{ItemKind, OPERATORS, is_date, is_pattern, is_version};
@@ -42,7 +43,11 @@ impl<'a> Inspector<'a> {
             self.kind(clause);
         }
         for value in clause.list("values") {
-            self.operand(operator, attribute.trim_start_matches('/'), value);
+            let attribute = attribute.trim_start_matches('/');
+            self.operand(operator, attribute, value);
+            if let Some(slip) = slip_in(operator, attribute, value) {
+                self.refuse_if_typed(value.source, format!("{value} {slip}"));
+            }
             match (operator, value.as_text()) {
                 ("in", Some(text)) => self.whole_text(text, value.source),
                 ("startsWith" | "endsWith" | "contains", Some(text)) => {

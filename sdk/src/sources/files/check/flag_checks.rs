@@ -57,6 +57,13 @@ impl<'a> Inspector<'a> {
         let variations = flag.list("variations");
         let has_booleans = variations.iter().any(|value| value.as_bool().is_some());
         let has_numbers = variations.iter().any(|value| value.as_number().is_some());
+        if let [_, .., last] = variations
+            && has_booleans
+            && variations.iter().all(|it| it.as_bool() == last.as_bool())
+        {
+            let text = format!("every variation is {last}; write `[false, true]`");
+            self.refuse_if_typed(last.source, text);
+        }
         for value in variations {
             let Parsed::Text(text) = &value.content else {
                 continue;

@@ -13,12 +13,15 @@ const INVISIBLE: [char; 7] = [
 impl Inspector<'_> {
     /// Checks text that must equal a key or an attribute's value as a whole.
     pub(super) fn whole_text(&mut self, text: &str, place: &str) {
-        if text.trim_matches([' ', '\t', '\r', '\n']) == text {
-            self.partial_text(text, place);
+        let is_bare = !place.starts_with(['"', '\'']);
+        let advice = if text.trim_matches([' ', '\t', '\r', '\n']) != text {
+            "has a space at one end; remove it"
+        } else if is_bare && place.contains([',', '\n']) {
+            "is read as one value; list each by itself, or put quotes round it if it is one"
         } else {
-            let advice = format!("{:?} has a space at one end; remove it", short(text));
-            self.refuse_if_typed(place, advice);
-        }
+            return self.partial_text(text, place);
+        };
+        self.refuse_if_typed(place, format!("{:?} {advice}", short(text)));
     }
 
     /// Checks text that is looked for in an attribute's value.

@@ -8,6 +8,7 @@ mod flag_checks;
 mod inspector;
 mod links;
 mod lookalike;
+mod operand_slips;
 mod rollout_checks;
 mod sections;
 mod segment_checks;

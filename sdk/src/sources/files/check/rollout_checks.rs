@@ -22,6 +22,7 @@ impl<'a> Inspector<'a> {
             let weight = self.share(flag, share);
             total = total.zip(weight).map(|(sum, w)| sum.saturating_add(w));
         }
+        self.variety(shares.elements());
         match (shares.elements(), total) {
             ([], _) => self.refuse(shares.source, text),
             // Thirds, say, cannot add up exactly.
@@ -34,6 +35,17 @@ impl<'a> Inspector<'a> {
         }
     }
 
+    fn variety(&mut self, shares: &[Element<'a>]) {
+        let given = |share: &Element<'_>| share.get("variation")?.as_count();
+        if let [_, .., last] = shares
+            && given(last).is_some()
+            && shares.iter().all(|share| given(share) == given(last))
+        {
+            let text = "every share gives the same variation, so everyone gets it; change one";
+            self.refuse_if_typed(last.source, text);
+        }
+    }
+
     fn rollout_kind(&mut self, rollout: &'a Element<'a>) {
         let place_of = |name| rollout.get(name).unwrap_or(rollout).source;
         match (rollout.text("kind"), rollout.text("bucketBy")) {
@@ -41,6 +53,11 @@ impl<'a> Inspector<'a> {
             ("experiment", _) => self.refuse_if_typed(
                 place_of("bucketBy"),
                 "an experiment always divides contexts by their key; remove `bucketBy`",
+            ),
+            ("" | "rollout", "anonymous") => self.refuse_if_typed(
+                place_of("bucketBy"),
+                "a boolean cannot divide contexts, so everyone gets the first share; remove \
+                 `bucketBy`",
             ),
             ("" | "rollout", _) => self.attribute(rollout, "bucketBy", "contextKind"),
             (kind, _) => {

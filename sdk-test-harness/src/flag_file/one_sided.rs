@@ -1,0 +1,49 @@
+//! Parts of a flag that seem to tell contexts apart, and would treat too many alike.
+
+use serde_json::Value;
+
+use super::meaning::list;
+
+pub(super) fn one_sided_parts(item: &Value) -> Vec<String> {
+    let mut texts = Vec::new();
+    for clause in list(item, "/rules").flat_map(|rule| list(rule, "/clauses")) {
+        let doubtful = list(clause, "/values").filter(|value| is_doubtful(clause, value));
+        texts.extend(doubtful.map(|value| format!("{value} does not match what it seems to")));
+    }
+    for choice in list(item, "/rules").chain([&item["fallthrough"]]) {
+        let given = list(choice, "/rollout/variations").map(|share| &share["variation"]);
+        if are_all_alike(given) || choice["rollout"]["bucketBy"] == "anonymous" {
+            texts.push("a rollout gives everyone the same variation".into());
+        }
+    }
+    if item["variations"][0].is_boolean() && are_all_alike(list(item, "/variations")) {
+        texts.push("its variations are all the same".into());
+    }
+    texts
+}
+
+fn are_all_alike<'a>(values: impl Iterator<Item = &'a Value>) -> bool {
+    let values: Vec<_> = values.collect();
+    values.len() > 1 && values.iter().all(|value| *value == values[0])
+}
+
+fn is_doubtful(clause: &Value, value: &Value) -> bool {
+    let operator = clause["op"].as_str().unwrap_or_default();
+    match (operator, value.as_f64(), value.as_str()) {
+        ("in", Some(number), _) => number.abs() >= 2_f64.powi(53),
+        ("before" | "after", Some(millis), _) => millis >= 1e13,
+        ("in", _, Some(kind)) if clause["attribute"] == "kind" => {
+            kind != "user" && kind.to_lowercase() == "user"
+        }
+        ("startsWith" | "endsWith" | "contains" | "matches", _, Some("")) => true,
+        ("startsWith", _, Some(text)) => text != "*" && text.ends_with('*'),
+        ("endsWith", _, Some(text)) => text != "*" && text.starts_with('*'),
+        ("matches", _, Some(pattern)) => {
+            let bare = pattern.replace("\\|", "");
+            ["|", "/^"].iter().any(|start| bare.starts_with(start))
+                || ["|", "$/"].iter().any(|end| bare.ends_with(end))
+                || bare.contains('\u{8}')
+        }
+        _ => false,
+    }
+}
