@@ -1,5 +1,6 @@
 //! The SDK key, in a form that cannot be printed by accident.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -75,6 +76,23 @@ impl SdkKey {
 
     pub(crate) fn expose(&self) -> &str {
         self.header.to_str().unwrap_or_default()
+    }
+}
+
+/// The last keys that a client has had, so that one that comes back is still known.
+#[derive(Debug, Default)]
+pub(crate) struct FormerKeys(VecDeque<SdkKey>);
+
+impl FormerKeys {
+    const MOST: usize = 16;
+
+    /// Takes in `old`, and gives `new` with whatever the service has said of it.
+    pub(crate) fn exchange(&mut self, old: SdkKey, new: SdkKey) -> SdkKey {
+        let place = self.0.iter().position(|former| *former == new);
+        let known = place.and_then(|place| self.0.remove(place));
+        self.0.push_front(old);
+        self.0.truncate(Self::MOST);
+        known.unwrap_or(new)
     }
 }
 

@@ -86,6 +86,7 @@ impl ClientBuilder {
         let control = Control {
             status,
             key,
+            former_keys: Default::default(),
             commands,
             delivery,
             privacy,
@@ -178,6 +179,7 @@ impl Client {
         let control = Control {
             status: Arc::new(Publisher::new(Arc::clone(&dataset), Supply::Fixed)),
             key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
+            former_keys: Default::default(),
             commands: mpsc::unbounded_channel().0,
             delivery: None,
             privacy: Privacy::default(),

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 pub use self::builder::ClientBuilder;
@@ -31,7 +32,7 @@ use crate::context::Privacy;
 use crate::data_system::Command;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
-use crate::sdk_key::SdkKey;
+use crate::sdk_key::{FormerKeys, SdkKey};
 use crate::status::{News, Publisher};
 
 /// A handle to the SDK. Make one per environment and clone it; clones are cheap and share everything.
@@ -52,6 +53,7 @@ pub struct Client {
 struct Control {
     status: Arc<Publisher>,
     key: Arc<ArcSwap<SdkKey>>,
+    former_keys: Mutex<FormerKeys>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
     privacy: Privacy,

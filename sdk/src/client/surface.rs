@@ -336,9 +336,11 @@ impl Client {
     pub fn set_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
         let key = SdkKey::parse(sdk_key.as_ref())?;
         // A secret store that is polled hands over the same key again and again.
-        if **self.control.key.load() == key {
+        let old = SdkKey::clone(&self.control.key.load());
+        if old == key {
             return Ok(());
         }
+        let key = self.control.former_keys.lock().exchange(old, key);
         match &self.control.delivery {
             Some(delivery) => delivery.change_key(&self.control.key, key),
             None => self.control.key.store(Arc::new(key)),

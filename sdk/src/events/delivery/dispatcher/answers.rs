@@ -52,10 +52,9 @@ impl Dispatcher {
 
     fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
         let (status, follows_success) = (error.status_code(), self.rota.failed());
-        let is_key_refused =
-            matches!(status, Some(401 | 403)) || self.rules.retrier.action(&error) == Action::Park;
+        let is_key_old = flight.key != self.key;
         // That says nothing of the key in force, and so does not park delivery.
-        if flight.key != self.key && is_key_refused {
+        if is_key_old && status == Some(401) {
             self.old_key_refused(now, &flight.key);
             self.last_error = Some(error.clone());
             self.note_server_wait(now, error);
@@ -80,7 +79,8 @@ impl Dispatcher {
         } else if self.closing.is_some() {
             self.failed_at_close(now, batch, verdict);
         } else {
-            self.pause(now, &verdict);
+            let is_suspect = is_key_old || batch.history.lone_failures > 0;
+            let verdict = self.pause(now, verdict, is_suspect);
             self.logbook.failed(now, &verdict);
             self.last_error = Some(verdict.error);
             self.keep(now, batch);
@@ -96,14 +96,25 @@ impl Dispatcher {
 
     /// A failure that may be the batch's own does not hold back new ones, unless the server or the
     /// application chose the wait.
-    fn pause(&mut self, now: Instant, verdict: &Verdict) {
+    fn pause(&mut self, now: Instant, mut verdict: Verdict, is_suspect: bool) -> Verdict {
         let (end, is_park) = (now + verdict.wait, verdict.action == Action::Park);
-        let may_be_the_batch = matches!(verdict.error.status_code(), Some(400 | 500));
-        if may_be_the_batch && !is_park && !is_imposed(verdict) {
-            self.pauses.hold_retries(now, end);
-        } else {
+        let may_be_the_batch = match verdict.error.status_code() {
+            Some(400 | 500) => !is_park,
+            Some(401) | None => false,
+            // A firewall can refuse one batch for its content, and take all others.
+            Some(_) => is_park && is_suspect,
+        };
+        if !may_be_the_batch || is_imposed(&verdict) {
             self.pauses.hold_all(end, is_park);
+            return verdict;
         }
+        self.pauses.hold_retries(now, end);
+        if is_park {
+            // Nothing is parked, so a park that does come must not be the longer for it.
+            verdict.action = Action::Retry;
+            self.rules.retrier.reset();
+        }
+        verdict
     }
 
     /// Puts a batch behind the others, unless it has shown that it fails while they do not.

@@ -81,6 +81,22 @@ fn the_events_of_a_revoked_key_are_dropped_unless_the_environment_is_known_to_be
 }
 
 #[test]
+fn a_revoked_key_that_comes_back_is_still_known_to_be_another_environments() {
+    let mock = service();
+    let client = start(&mock, manual());
+    identify(&client, "early");
+    client.flush_blocking().unwrap();
+    mock.set_key(Some("new-key"));
+    client.set_sdk_key("new-key").unwrap();
+
+    client.set_sdk_key(KEY).unwrap();
+    identify(&client, "stranded");
+    client.set_sdk_key("new-key").unwrap();
+    assert_eq!(client.flush_blocking().unwrap_err().dropped(), 1);
+    assert_eq!(keys_that_sent(&mock, "stranded"), [KEY]);
+}
+
+#[test]
 fn a_rotation_within_one_environment_loses_nothing() {
     let mock = service();
     let client = streaming(&mock);

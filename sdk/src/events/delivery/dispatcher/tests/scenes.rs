@@ -121,6 +121,39 @@ fn one_bad_event_is_found_and_dropped_and_the_rest_of_its_batch_arrives() {
 }
 
 #[test]
+fn an_event_that_a_firewall_refuses_parks_nothing_once_others_go_through() {
+    for status in [403, 422] {
+        let mut rig = rig();
+        rig.service.poison_status = status;
+        traffic(&mut rig, 1, "good", 1, 0);
+        rig.pass(secs(1));
+        rig.record("good", 99, 4);
+        rig.record(POISON, 1, 0);
+        rig.flush();
+        traffic(&mut rig, 100, "good", 1, 0);
+        rig.pass(secs(6));
+        assert_eq!((arrived(&rig), rig.dropped()), ((200, 4), 1), "{status}");
+        assert!(rig.notices < 20, "{}", rig.notices);
+    }
+}
+
+#[test]
+fn only_a_401_shows_that_an_old_key_never_worked() {
+    for status in [403, 404] {
+        let mut rig = rig();
+        rig.service.state = ServiceState::Status(status);
+        rig.record("good", 3, 2);
+        rig.change_key("test/first");
+        rig.flush();
+        rig.pass(secs(60));
+        rig.service.state = ServiceState::Well;
+        rig.pass(secs(600));
+        // The service checks that they come with a key of their own environment.
+        assert_eq!(arrived(&rig), (3, 2), "{status}");
+    }
+}
+
+#[test]
 fn splitting_backs_off_when_nothing_fits_and_keeps_what_it_has_not_tried() {
     for status in [400, 413] {
         let mut rig = rig();
