@@ -1,12 +1,15 @@
 //! A real `redis-server`, on a free loopback port.
 
-use std::net::{TcpListener, TcpStream};
+use std::iter;
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use flagkeel::stores::Redis;
 use redis::{Cmd, FromRedisValue};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use crate::child::Process;
 use crate::support::wait_until;
@@ -18,12 +21,21 @@ pub(crate) struct Server {
     folder: TempDir,
 }
 
+/// A port for a server that cannot choose its own.
+///
+/// It is below those that the system hands out, so no other socket takes it first. The trial socket
+/// never listens: a copy of it lives on for a moment in any child that another test is starting.
 pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let is_free = |port: &u16| {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(([127, 0, 0, 1], *port).into()).is_ok()
+    };
+    let first = 10_000 + (std::process::id() % 100) as u16 * 200;
+    iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed))
+        .find(is_free)
         .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
 }
 
 impl Server {
