@@ -11,6 +11,7 @@ mod label;
 mod listeners;
 mod offers;
 mod overrides;
+mod store_offers;
 mod supplier;
 #[cfg(test)]
 mod tests;
