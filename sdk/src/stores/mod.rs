@@ -21,7 +21,7 @@ pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};
 pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
 pub(crate) use self::cache_file::CacheFile;
 pub use self::cache_file::read_cache_file;
-pub use self::database::{FlagStore, PersistentStore, StoredItem};
+pub use self::database::{FlagStore, ItemCounts, PersistentStore, StoredItem, Survey, Swap};
 pub(crate) use self::database::{Need, StoredFlags};
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;

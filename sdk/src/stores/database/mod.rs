@@ -1,6 +1,7 @@
 //! Persistent stores of flags and segments.
 
 mod fetcher;
+mod flag_store;
 mod read_cache;
 mod read_through;
 #[cfg(test)]
@@ -12,62 +13,14 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+pub use self::flag_store::{FlagStore, ItemCounts, StoredItem, Survey, Swap};
 pub(crate) use self::read_cache::Need;
 pub(crate) use self::read_through::StoredFlags;
 pub(super) use self::writer::Writer;
-use super::StoreError;
-use super::lead::version_in;
 use super::worker::{BULK_LIMIT, DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
 use crate::callback::Callback;
 use crate::duration::FOREVER;
 use crate::model::ItemKind;
-
-/// A database that keeps flags and segments as JSON text.
-///
-/// A deleted item stays as a tombstone, `{"key":"k","version":9,"deleted":true}`, which a store
-/// treats like any other item. The futures run on a tokio runtime and must not block.
-pub trait FlagStore: Send + Sync + 'static {
-    /// The JSON under a key.
-    fn get(
-        &self,
-        kind: ItemKind,
-        key: &str,
-    ) -> impl Future<Output = Result<Option<String>, StoreError>> + Send;
-
-    /// Every item, as of one moment if the database can do that.
-    fn get_all(&self) -> impl Future<Output = Result<Vec<StoredItem>, StoreError>> + Send;
-
-    /// Whether a full set has been written, by this process or another.
-    fn is_initialized(&self) -> impl Future<Output = Result<bool, StoreError>> + Send;
-
-    /// Replaces everything with `items`, and marks the store as initialized.
-    fn replace_all(
-        &self,
-        items: &[StoredItem],
-    ) -> impl Future<Output = Result<(), StoreError>> + Send;
-
-    /// Writes each of `items` whose [version](StoredItem::version) is above that of the one
-    /// stored. Other processes may be writing too.
-    fn upsert(&self, items: &[StoredItem]) -> impl Future<Output = Result<(), StoreError>> + Send;
-}
-
-/// A flag, a segment or a tombstone, as a store keeps it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredItem {
-    /// Flag or segment.
-    pub kind: ItemKind,
-    /// Its key.
-    pub key: String,
-    /// Its wire format, as it was received.
-    pub json: String,
-}
-
-impl StoredItem {
-    /// The version that its JSON has, or 0.
-    pub fn version(&self) -> u64 {
-        version_in(&self.json)
-    }
-}
 
 /// How a client uses a [`FlagStore`].
 ///

@@ -13,6 +13,7 @@ use super::*;
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::model::ChangeSet;
 use crate::runtime::Latch;
+use crate::stores::StoreError;
 
 /// It has been initialized, counts full writes, and never answers a read of everything.
 #[derive(Clone, Default)]
