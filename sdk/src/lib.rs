@@ -31,7 +31,7 @@
 //! | Read a flag | [`Client::get`], [`Client::variation`], [`Client::for_context`], [`Context`] |
 //! | Learn why it has that value | [`Client::detail`], [`Client::explain`] |
 //! | React to a change | [`Client::watch`], [`Client::flag_changes`], [`Client::updates`] |
-//! | Configure the client | [`ClientBuilder`], [`Events`], [`HttpSettings`] |
+//! | Configure the client | [`ClientBuilder`], [`Settings`], [`Events`], [`HttpSettings`] |
 //! | Choose where flags come from | [`DataSystem`], [`sources`], [`retry`] |
 //! | Start while the service is down | [`ClientBuilder::cache_file`], [`stores`] |
 //! | Know how fresh the flags are | [`Client::status`], [`telemetry`] |
@@ -48,6 +48,7 @@ mod contain;
 mod context;
 mod data_system;
 mod dataset;
+mod declaring;
 mod duration;
 mod error;
 mod eval;
@@ -61,12 +62,14 @@ pub mod open_feature;
 pub mod retry;
 mod runtime;
 mod sdk_key;
+mod secret;
 pub mod sources;
 mod status;
 pub mod stores;
 pub mod telemetry;
 pub mod testing;
 
+pub use client::Settings;
 pub use client::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,

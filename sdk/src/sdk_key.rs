@@ -20,8 +20,7 @@ pub(crate) struct SdkKey {
 
 impl SdkKey {
     pub(crate) fn parse(text: &str) -> Result<Self, ConfigError> {
-        // Keys come from files and pasted text, which bring line ends and byte order marks.
-        let key = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let key = Self::trim(text);
         ensure(
             !key.is_empty(),
             "the SDK key is empty; pass the environment's server-side key, \
@@ -39,9 +38,18 @@ impl SdkKey {
         }
     }
 
+    /// Keys come from files and pasted text, which bring line ends and byte order marks.
+    pub(crate) fn trim(text: &str) -> &str {
+        text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+    }
+
     /// The key of a client that talks to no service.
     pub(crate) fn none() -> Self {
         Self::new(HeaderValue::from_static(""))
+    }
+
+    pub(crate) fn is_none(&self) -> bool {
+        self.header.is_empty()
     }
 
     fn new(header: HeaderValue) -> Self {

@@ -120,6 +120,11 @@ impl ClientBuilder {
         let events = self.events.clone().build(&mut parts, key, setup);
         let events = events.map_err(|error| error.within("events"))?;
         parts.endpoints.check()?;
+        ensure(
+            !(parts.endpoints.is_key_sent && key.load().is_none()),
+            "`sdk_key` is missing, and a source or the events need it; add it, as in \
+             sdk_key = { env = \"FLAGS_SDK_KEY\" }",
+        )?;
         Ok((roster, events))
     }
 

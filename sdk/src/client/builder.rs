@@ -80,6 +80,12 @@ impl ClientBuilder {
         .data_system(DataSystem::custom().synchronizer(files)))
     }
 
+    /// Replaces the SDK key, for a builder made from [`Settings`](super::Settings) that have none.
+    pub fn sdk_key(mut self, sdk_key: impl AsRef<str>) -> Self {
+        self.key = SdkKey::parse(sdk_key.as_ref());
+        self
+    }
+
     /// Sends streams, polls and events to one service, such as a relay.
     ///
     /// Once any URL is set, the SDK key never goes to a default host: every component in use

@@ -3,6 +3,7 @@
 mod assemble;
 mod background;
 mod builder;
+mod client_settings;
 mod overrides_file;
 pub(crate) mod read;
 mod ready;
@@ -20,6 +21,7 @@ use tokio::sync::mpsc;
 pub use self::builder::ClientBuilder;
 #[cfg(test)]
 pub(crate) use self::builder::Simulated;
+pub use self::client_settings::Settings;
 pub use self::read::Explanation;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,

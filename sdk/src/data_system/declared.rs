@@ -8,12 +8,13 @@ use serde::{Deserialize, Deserializer};
 
 use super::DataSystem;
 use super::settings::FallbackChoice;
+use crate::declaring::{Table, naming_keys};
 use crate::retry::RetryPolicy;
 use crate::retry::timers::Timers;
 use crate::sources::AnySource;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table of settings")]
 struct DeclaredSources {
     initializers: Option<Vec<AnySource>>,
     synchronizers: Option<Vec<AnySource>>,
@@ -26,15 +27,19 @@ struct DeclaredSources {
 /// Each list that is left out gets its default.
 impl<'de> Deserialize<'de> for DataSystem {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Not every format's errors say which key they are about.
-        let declared: DeclaredSources =
-            serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
+        naming_keys(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Table<DataSystem> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let declared = DeclaredSources::deserialize(deserializer)?;
         let defaults = match declared.on_demand {
-            true => Self::on_demand(),
-            false => Self::default(),
+            true => DataSystem::on_demand(),
+            false => DataSystem::default(),
         };
         let has_own_lists = declared.initializers.is_some() || declared.synchronizers.is_some();
-        let system = Self {
+        let system = DataSystem {
             initializers: match declared.synchronizers {
                 Some(_) if !declared.on_demand => declared.initializers,
                 _ => declared.initializers.or(defaults.initializers),
@@ -55,7 +60,7 @@ impl<'de> Deserialize<'de> for DataSystem {
                  leave it out for the default ones, or set `on_demand = true`",
             ));
         }
-        Ok(system)
+        Ok(Self(system))
     }
 }
 

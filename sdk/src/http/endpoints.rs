@@ -6,11 +6,24 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use crate::error::{ConfigError, ensure};
+use crate::secret::Secret;
 
 /// A URL as the application gave it. It is never shown, since it may hold a password or token.
 #[derive(Clone, Deserialize)]
-#[serde(transparent)]
+#[serde(from = "Secret")]
 pub(crate) struct UrlSetting(String);
+
+impl From<Secret> for UrlSetting {
+    fn from(url: Secret) -> Self {
+        Self(url.0)
+    }
+}
+
+impl From<UrlSetting> for String {
+    fn from(url: UrlSetting) -> Self {
+        url.0
+    }
+}
 
 impl UrlSetting {
     pub(crate) fn new(url: impl Into<String>) -> Self {
@@ -111,6 +124,8 @@ pub(crate) struct Endpoints {
     pub(crate) base: Option<UrlSetting>,
     by_service: [Option<UrlSetting>; 3],
     any_own_url: bool,
+    /// Whether any component sends the SDK key.
+    pub(crate) is_key_sent: bool,
     /// The origins, without the path or query that may hold a token.
     in_use: Vec<Url>,
     customised: Vec<Service>,
@@ -155,6 +170,7 @@ impl Endpoints {
             }
         };
         self.note(&url);
+        self.is_key_sent = true;
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         Ok(url)
     }

@@ -1,5 +1,6 @@
 //! The one HTTP client: headers, timeouts, redirects and size limits.
 
+mod declared_http;
 mod endpoints;
 mod gzip;
 mod http_settings;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use reqwest::{Request, Response};
 use tokio::time::timeout;
 
@@ -41,27 +42,38 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    /// Sends `request` and waits up to `patience` for the headers of the final response.
+    /// Sends `request` with the key, and waits up to `patience` for the headers of the final response.
     pub(crate) async fn send(
         &self,
         mut request: Request,
         key: &SdkKey,
         patience: Duration,
     ) -> Result<Reply, SourceError> {
+        request.headers_mut().insert(AUTHORIZATION, key.header());
+        let mut reply = self.send_without_key(request, patience).await?;
+        if reply.status().as_u16() < 400 {
+            key.set_accepted();
+        }
+        reply.had_key = true;
+        Ok(reply)
+    }
+
+    pub(crate) async fn send_without_key(
+        &self,
+        mut request: Request,
+        patience: Duration,
+    ) -> Result<Reply, SourceError> {
         let headers = request.headers_mut();
-        headers.entry(AUTHORIZATION).or_insert_with(|| key.header());
         for (name, value) in self.identity.iter() {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        let (response, went_without_key) = timeout(patience, self.follow(request))
+        let (response, other_origin) = timeout(patience, self.follow(request))
             .await
             .map_err(|_| SourceError::slow_response(patience))??;
-        if response.status().as_u16() < 400 {
-            key.set_accepted();
-        }
         Ok(Reply {
             response,
-            went_without_key,
+            had_key: false,
+            other_origin,
             patience,
             max_transfer: self.max_transfer,
         })
@@ -70,21 +82,23 @@ impl Http {
     /// reqwest's own redirects would turn a POST of events into a GET that "succeeds", and would
     /// carry a paged source's secret headers to another origin.
     ///
-    /// With the response comes its origin, if the key was dropped on the way there.
+    /// With the response comes its origin, if secrets were dropped on the way there.
     async fn follow(
         &self,
         mut request: Request,
     ) -> Result<(Response, Option<String>), SourceError> {
+        let has_secrets = |it: &Request| it.headers().values().any(HeaderValue::is_sensitive);
+        let had_secrets = has_secrets(&request);
         for _ in 0..=MAX_REDIRECTS {
             let again = request.try_clone();
-            let went_without_key = (!request.headers().contains_key(AUTHORIZATION))
+            let other_origin = (had_secrets && !has_secrets(&request))
                 .then(|| request.url().origin().ascii_serialization());
             // The libraries underneath log, and start threads to look names up. Either can panic.
             let sent = contain::future(self.transport.execute(request)).await;
             let response = sent.map_err(SourceError::network)??;
             match again.and_then(|again| redirected(again, &response)) {
                 Some(next) => request = next,
-                None => return Ok((response, went_without_key)),
+                None => return Ok((response, other_origin)),
             }
         }
         Err(SourceError::network(format_args!(
@@ -123,8 +137,10 @@ fn network_error(error: reqwest::Error) -> SourceError {
 #[derive(Debug)]
 pub(crate) struct Reply {
     response: Response,
-    /// The origin that answered, if a redirect to it dropped the key.
-    went_without_key: Option<String>,
+    /// Whether the first request had the SDK key.
+    had_key: bool,
+    /// The origin that answered, if a redirect to it dropped the key or other secret headers.
+    other_origin: Option<String>,
     patience: Duration,
     max_transfer: usize,
 }
@@ -150,10 +166,18 @@ impl Reply {
         let body = self.start_of_body().await;
         let status = self.status();
         let error = SourceError::response(status, self.headers().clone(), body);
-        Err(match self.went_without_key {
-            Some(origin) if matches!(status.as_u16(), 401 | 403) => error.saying(format_args!(
-                "HTTP {status} after a redirect to {origin}, which was asked without the SDK key \
+        let secrets = match self.had_key {
+            true => "the SDK key",
+            false => "the source's `headers`",
+        };
+        Err(match (status.as_u16(), self.other_origin) {
+            (401 | 403, Some(origin)) => error.saying(format_args!(
+                "HTTP {status} after a redirect to {origin}, which was asked without {secrets} \
                  because it is another origin; if it is yours, set it as the URL"
+            )),
+            (401 | 403, None) if !self.had_key => error.saying(format_args!(
+                "HTTP {status} (check {secrets}, or set `send_sdk_key` if the service takes the \
+                 SDK key)"
             )),
             _ => error,
         })

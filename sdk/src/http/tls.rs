@@ -124,6 +124,6 @@ pub(crate) fn with_cure(message: String) -> String {
 fn bad_roots(problem: &str) -> ConfigError {
     ConfigError::new(format!(
         "`root_certificates` cannot be used ({problem}); pass the contents of a PEM file, which \
-         has a line -----BEGIN CERTIFICATE-----"
+         has a line -----BEGIN CERTIFICATE-----, or in a settings file {{ file = \"ca.pem\" }}"
     ))
 }

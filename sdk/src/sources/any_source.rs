@@ -22,11 +22,11 @@ use crate::retry::RetryPolicy;
 
 /// Any source. Each built-in one, and each type that implements [`Source`], converts into it.
 #[derive(Clone, Debug)]
-pub struct AnySource(Settings);
+pub struct AnySource(SourceChoice);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Settings {
+enum SourceChoice {
     #[serde(deserialize_with = "or_default")]
     Streaming(Streaming),
     #[serde(deserialize_with = "or_default")]
@@ -56,15 +56,15 @@ where
 impl AnySource {
     pub(crate) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         match self.0 {
-            Settings::Streaming(source) => source.build(parts),
-            Settings::Polling(source) => source.build(parts),
-            Settings::Fdv1Streaming(source) => source.build(parts),
-            Settings::Fdv1Polling(source) => source.build(parts),
-            Settings::Paged(source) => source.build(parts),
-            Settings::Files(source) => source.build(parts),
-            Settings::Custom(source) => parts.prepare(source, OwnTimers::default()),
+            SourceChoice::Streaming(source) => source.build(parts),
+            SourceChoice::Polling(source) => source.build(parts),
+            SourceChoice::Fdv1Streaming(source) => source.build(parts),
+            SourceChoice::Fdv1Polling(source) => source.build(parts),
+            SourceChoice::Paged(source) => source.build(parts),
+            SourceChoice::Files(source) => source.build(parts),
+            SourceChoice::Custom(source) => parts.prepare(source, OwnTimers::default()),
             #[cfg(test)]
-            Settings::Posing(source, family, endpoint) => {
+            SourceChoice::Posing(source, family, endpoint) => {
                 Ok(source.build(parts)?.of(family, endpoint))
             }
         }
@@ -72,24 +72,24 @@ impl AnySource {
 
     pub(crate) fn name(&self) -> &str {
         match &self.0 {
-            Settings::Streaming(_) => Streaming::NAME,
-            Settings::Polling(_) => Polling::NAME,
-            Settings::Fdv1Streaming(_) => Fdv1Streaming::NAME,
-            Settings::Fdv1Polling(_) => Fdv1Polling::NAME,
-            Settings::Paged(_) => Paged::NAME,
-            Settings::Files(_) => Files::NAME,
-            Settings::Custom(source) => &source.name,
+            SourceChoice::Streaming(_) => Streaming::NAME,
+            SourceChoice::Polling(_) => Polling::NAME,
+            SourceChoice::Fdv1Streaming(_) => Fdv1Streaming::NAME,
+            SourceChoice::Fdv1Polling(_) => Fdv1Polling::NAME,
+            SourceChoice::Paged(_) => Paged::NAME,
+            SourceChoice::Files(_) => Files::NAME,
+            SourceChoice::Custom(source) => &source.name,
             #[cfg(test)]
-            Settings::Posing(source, ..) => source.name(),
+            SourceChoice::Posing(source, ..) => source.name(),
         }
     }
 
     /// The FDv1 poll that goes with this source, if it is one of the service's FDv2 sources.
     pub(crate) fn fdv1_twin(&self, endpoints: &Endpoints) -> Option<Fdv1Polling> {
         let url = match &self.0 {
-            Settings::Polling(source) => source.own_url(),
+            SourceChoice::Polling(source) => source.own_url(),
             // LaunchDarkly's stream host takes no polls, but a relay's does.
-            Settings::Streaming(source) => source.own_url().or_else(|| {
+            SourceChoice::Streaming(source) => source.own_url().or_else(|| {
                 let stream_url = endpoints.given(Service::Stream);
                 stream_url.filter(|_| endpoints.given(Service::Poll).is_none())
             }),
@@ -101,8 +101,8 @@ impl AnySource {
     /// Whether it speaks FDv2 to the service that the client's URLs name.
     pub(crate) fn is_fdv2_at_the_clients_url(&self) -> bool {
         match &self.0 {
-            Settings::Polling(source) => source.own_url().is_none(),
-            Settings::Streaming(source) => source.own_url().is_none(),
+            SourceChoice::Polling(source) => source.own_url().is_none(),
+            SourceChoice::Streaming(source) => source.own_url().is_none(),
             _ => false,
         }
     }
@@ -110,7 +110,7 @@ impl AnySource {
     /// A scripted source in the place of a built-in one.
     #[cfg(test)]
     pub(crate) fn posing_as(self, family: Family, endpoint: Option<reqwest::Url>) -> Self {
-        Self(Settings::Posing(Box::new(self), family, endpoint))
+        Self(SourceChoice::Posing(Box::new(self), family, endpoint))
     }
 }
 
@@ -118,7 +118,7 @@ macro_rules! convert {
     ($($source:ident),*) => {$(
         impl From<$source> for AnySource {
             fn from(source: $source) -> Self {
-                Self(Settings::$source(source.into()))
+                Self(SourceChoice::$source(source.into()))
             }
         }
     )*};
@@ -128,7 +128,7 @@ convert!(Streaming, Polling, Fdv1Streaming, Fdv1Polling, Paged, Files);
 
 impl<S: Source> From<S> for AnySource {
     fn from(source: S) -> Self {
-        Self(Settings::Custom(CustomSource {
+        Self(SourceChoice::Custom(CustomSource {
             name: source.name().to_owned(),
             poll_interval: source.poll_interval(),
             may_be_silent: source.may_be_silent(),
@@ -180,20 +180,20 @@ impl<'de> Deserialize<'de> for AnySource {
 struct NameOrSettings;
 
 impl<'de> Visitor<'de> for NameOrSettings {
-    type Value = Settings;
+    type Value = SourceChoice;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#"a source's name, such as "streaming", or a map from it to its settings"#)
     }
 
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<Settings, E> {
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<SourceChoice, E> {
         let no_settings = serde_json::json!({});
         self.visit_map(MapDeserializer::new([(name, no_settings)].into_iter()))
             .map_err(E::custom)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Settings, A::Error> {
-        let kind = Settings::deserialize(MapAccessDeserializer::new(&mut map))?;
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<SourceChoice, A::Error> {
+        let kind = SourceChoice::deserialize(MapAccessDeserializer::new(&mut map))?;
         match map.next_key::<String>()? {
             None => Ok(kind),
             Some(extra) => Err(de::Error::custom(format_args!(

@@ -11,6 +11,7 @@
 mod big_segments;
 mod cache_file;
 mod database;
+mod declared_stores;
 mod lead;
 #[cfg(feature = "redis")]
 mod redis;

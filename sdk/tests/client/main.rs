@@ -16,6 +16,7 @@ mod on_demand;
 mod open_feature;
 mod overrides;
 mod repeated_warnings;
+mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod sources;

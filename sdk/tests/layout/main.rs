@@ -12,6 +12,8 @@ const LAYERS: &[&str] = &[
     "contain",
     "logging",
     "duration",
+    "declaring",
+    "secret",
     "error",
     "sdk_key",
     "context",

@@ -1,5 +1,6 @@
 //! Getting recorded events to the service, and losing none that could be kept.
 
+mod declared_events;
 mod diagnostics;
 mod dispatcher;
 mod event_settings;

@@ -29,6 +29,7 @@ pub(super) struct Loader {
     pub(super) flags_url: Url,
     pub(super) segments_url: Option<Url>,
     pub(super) headers: HeaderMap,
+    pub(super) sends_key: bool,
     pub(super) interval: Duration,
     pub(super) max_transfer: usize,
     pub(super) policy: RetryPolicy,
@@ -182,10 +183,11 @@ impl Transfer<'_> {
         } = self;
         let mut request = Request::new(Method::GET, with_query(url, query));
         *request.headers_mut() = loader.headers.clone();
-        let reply = loader
-            .http
-            .send(request, &attempt.key, attempt.response_timeout)
-            .await?;
+        let (http, patience) = (&loader.http, attempt.response_timeout);
+        let reply = match loader.sends_key {
+            true => http.send(request, &attempt.key, patience).await?,
+            false => http.send_without_key(request, patience).await?,
+        };
         let reply = reply.success().await?;
         let headers = reply.headers().clone();
         let body = reply.body(|bytes| attempt.received(bytes)).await?;

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,6 +27,7 @@ use crate::duration;
 use crate::error::{ConfigError, ensure};
 use crate::http::UrlSetting;
 use crate::retry::{PageReduction, RetryPolicy};
+use crate::secret::Secret;
 
 type Mapper = dyn Fn(ItemKind, Value) -> Result<Value, String> + Send + Sync;
 
@@ -55,6 +57,8 @@ pub struct Paged {
     #[serde(default)]
     headers: HeaderSettings,
     #[serde(default)]
+    send_sdk_key: bool,
+    #[serde(default)]
     records: String,
     total: Option<String>,
     #[serde(skip)]
@@ -79,6 +83,7 @@ impl Paged {
             segments_url: None,
             pagination,
             headers: HeaderSettings::default(),
+            send_sdk_key: false,
             records: String::new(),
             total: None,
             mapper: None,
@@ -96,9 +101,16 @@ impl Paged {
         self
     }
 
-    /// Sends a header, which is treated as a secret. `Authorization` takes the SDK key's place.
+    /// Sends the SDK key as `Authorization`, unless a [header](Self::header) of that name takes
+    /// its place. It is off by default, since whoever has the key can read every flag.
+    pub fn send_sdk_key(mut self, on: bool) -> Self {
+        self.send_sdk_key = on;
+        self
+    }
+
+    /// Sends a header, which is treated as a secret.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.0.insert(name.into(), value.into());
+        self.headers.0.insert(name.into(), Secret(value.into()));
         self
     }
 
@@ -163,11 +175,15 @@ impl Paged {
             .as_ref()
             .map(|url| url.parse_target("segments_url"));
         parts.endpoints.note_own_url(&flags_url);
+        let headers = self.headers.parse()?;
+        let sends_key = self.send_sdk_key && !headers.contains_key(AUTHORIZATION);
+        parts.endpoints.is_key_sent |= sends_key;
         let loader = Loader {
             http: parts.http()?,
             flags_url: flags_url.clone(),
             segments_url: segments_url.transpose()?,
-            headers: self.headers.parse()?,
+            headers,
+            sends_key,
             interval: parts.poll_interval(self.interval),
             max_transfer: parts.http_settings.max_transfer,
             policy: self.retry.clone(),
@@ -237,7 +253,7 @@ fn check_pointer(setting: &str, pointer: &str) -> Result<(), ConfigError> {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(transparent)]
-struct HeaderSettings(BTreeMap<String, String>);
+struct HeaderSettings(BTreeMap<String, Secret>);
 
 impl HeaderSettings {
     fn parse(&self) -> Result<HeaderMap, ConfigError> {
@@ -254,7 +270,7 @@ impl HeaderSettings {
         };
         self.0
             .iter()
-            .map(|(name, value)| parse(name, value).ok_or_else(|| refuse(name)))
+            .map(|(name, value)| parse(name, &value.0).ok_or_else(|| refuse(name)))
             .collect()
     }
 }

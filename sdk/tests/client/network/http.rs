@@ -117,8 +117,9 @@ fn secrets_follow_a_redirect_only_within_their_origin() {
             mock.fault(endpoint, Fault::redirect(status, "/moved").once());
             mock.fault(endpoint, Fault::redirect(status, other.url()));
         }
-        let pages =
-            paged(&mock, Pagination::cursor("cursor", "/nextCursor")).header("X-Token", "t");
+        let pages = paged(&mock, Pagination::cursor("cursor", "/nextCursor"))
+            .header("X-Token", "t")
+            .send_sdk_key(true);
         let sources = DataSystem::custom()
             .initializer(pages)
             .synchronizer(Streaming::new());
@@ -143,6 +144,42 @@ fn secrets_follow_a_redirect_only_within_their_origin() {
         }
         assert_eq!(other.events_of_kind("identify").len(), 1);
     }
+}
+
+#[test]
+fn a_paged_source_sends_the_sdk_key_only_when_asked() {
+    for (is_asked, own, sent) in [
+        (false, None, None),
+        (true, None, Some(KEY)),
+        (false, Some("Bearer t"), Some("Bearer t")),
+        (true, Some("Bearer t"), Some("Bearer t")),
+    ] {
+        let mock = service();
+        let mut pages = paged(&mock, Pagination::offset("offset"));
+        if is_asked {
+            pages = pages.send_sdk_key(true);
+        }
+        if let Some(own) = own {
+            pages = pages.header("Authorization", own);
+        }
+        ready(only(&mock, pages));
+        let request = &mock.requests(Endpoint::FlagPages)[0];
+        assert_eq!(request.header("authorization"), sent);
+    }
+}
+
+#[test]
+fn a_gateway_s_refusal_says_what_it_was_not_sent() {
+    let (mock, other) = (service(), service());
+    mock.set_key(Some(KEY));
+    let pages = || paged(&mock, Pagination::offset("offset"));
+    let client = only(&mock, pages()).start().unwrap();
+    error_with(&client, "or set `send_sdk_key`");
+
+    other.set_key(Some(KEY));
+    mock.fault(Endpoint::FlagPages, Fault::redirect(307, other.url()));
+    let client = only(&mock, pages().header("Authorization", KEY));
+    error_with(&client.start().unwrap(), "without the source's `headers`");
 }
 
 #[test]

@@ -1,0 +1,106 @@
+//! Text that a settings file may leave to a variable or to another file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// Several times the size of a system's bundle of root certificates.
+const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+
+/// Reads `{ env = "NAME" }`, `{ file = "path" }` or the text itself. It is never shown.
+#[derive(Clone)]
+pub(crate) struct Secret(pub(crate) String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TextOrPlace).map(Self)
+    }
+}
+
+struct TextOrPlace;
+
+impl<'de> Visitor<'de> for TextOrPlace {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"text in quotes, { env = "NAME" } or { file = "path" }"#)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<String, E> {
+        if text.starts_with("${") && text.ends_with('}') {
+            return Err(E::custom(
+                r#"`${..}` is not expanded; write { env = "NAME" } to read a variable"#,
+            ));
+        }
+        Ok(text.to_owned())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<String, A::Error> {
+        let place = SecretPlace::deserialize(MapAccessDeserializer::new(map))?;
+        place.read().map_err(A::Error::custom)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SecretPlace {
+    env: Option<String>,
+    file: Option<PathBuf>,
+}
+
+impl SecretPlace {
+    fn read(self) -> Result<String, String> {
+        let (place, text) = match (self.env, self.file) {
+            // What stands there may be the secret itself, so it is not quoted.
+            (Some(name), None) if !is_variable_name(&name) => {
+                return Err("`env` takes the bare name of a variable, as in FLAGS_SDK_KEY".into());
+            }
+            (Some(name), None) => (format!("the variable {name}"), read_variable(&name)),
+            (None, Some(path)) => (format!("the file {path:?}"), read_file(&path)),
+            _ => return Err("give either `env` or `file`".into()),
+        };
+        match text.as_deref().map(str::trim) {
+            Ok("") => Err(format!("{place} is empty")),
+            Ok(text) => Ok(text.to_owned()),
+            Err(problem) => Err(format!("{place} {problem}")),
+        }
+    }
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn read_variable(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|error| match error {
+        env::VarError::NotPresent => "is not set".into(),
+        env::VarError::NotUnicode(_) => "is not UTF-8 text".into(),
+    })
+}
+
+fn read_file(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let size = File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot be read: {error}"))?;
+    if size as u64 > MAX_FILE_BYTES {
+        return Err(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20));
+    }
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    // UTF-16 without a byte order mark is valid UTF-8, but for its zeros.
+    if is_garbled || text.contains('\0') {
+        return Err("is not UTF-8 text; save it as UTF-8".into());
+    }
+    Ok(text.into_owned())
+}

@@ -1,0 +1,143 @@
+//! Stores as a settings file has them.
+
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::{BigSegments, PersistentStore};
+use crate::declaring::{Given, Table, naming_keys};
+use crate::duration;
+use crate::error::ConfigError;
+use crate::secret::Secret;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of settings")]
+struct DeclaredStore {
+    mode: StoreMode,
+    redis: Option<DeclaredRedis>,
+    #[serde(default, with = "duration")]
+    cache_time: Option<Duration>,
+    #[serde(default, with = "duration")]
+    lookup_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoreMode {
+    ReadOnly,
+    ReadWrite,
+}
+
+/// `mode` is `"read_only"` or `"read_write"`, a table such as `redis` names the database, and the
+/// other keys are the setters' names.
+impl<'de> Deserialize<'de> for PersistentStore {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        naming_keys(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Table<PersistentStore> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let it = DeclaredStore::deserialize(deserializer)?;
+        let opened = open(it.redis, it.mode).map_err(D::Error::custom)?;
+        let settings = opened
+            .flags
+            .given(it.cache_time, PersistentStore::cache_time)
+            .given(it.lookup_timeout, PersistentStore::lookup_timeout);
+        Ok(Self(settings))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of settings")]
+struct DeclaredBigSegments {
+    redis: Option<DeclaredRedis>,
+    cache_size: Option<usize>,
+    #[serde(with = "duration")]
+    cache_time: Option<Duration>,
+    #[serde(with = "duration")]
+    poll_interval: Option<Duration>,
+    #[serde(with = "duration")]
+    stale_after: Option<Duration>,
+    #[serde(with = "duration")]
+    lookup_timeout: Option<Duration>,
+}
+
+/// A table such as `redis` names the database, and the other keys are the setters' names.
+impl<'de> Deserialize<'de> for BigSegments {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        naming_keys(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Table<BigSegments> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let it = DeclaredBigSegments::deserialize(deserializer)?;
+        let opened = open(it.redis, StoreMode::ReadOnly).map_err(D::Error::custom)?;
+        let settings = opened
+            .big_segments
+            .given(it.cache_size, BigSegments::cache_size)
+            .given(it.cache_time, BigSegments::cache_time)
+            .given(it.poll_interval, BigSegments::poll_interval)
+            .given(it.stale_after, BigSegments::stale_after)
+            .given(it.lookup_timeout, BigSegments::lookup_timeout);
+        Ok(Self(settings))
+    }
+}
+
+/// A database in both of its uses. Neither connects until a client asks it something.
+struct OpenedDatabase {
+    flags: PersistentStore,
+    big_segments: BigSegments,
+}
+
+#[cfg(feature = "redis")]
+impl OpenedDatabase {
+    fn new(
+        database: impl super::FlagStore + super::BigSegmentStore + Clone,
+        mode: StoreMode,
+    ) -> Self {
+        Self {
+            big_segments: BigSegments::new(database.clone()),
+            flags: match mode {
+                StoreMode::ReadOnly => PersistentStore::read_only(database),
+                StoreMode::ReadWrite => PersistentStore::read_write(database),
+            },
+        }
+    }
+}
+
+fn open(redis: Option<DeclaredRedis>, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
+    match redis {
+        Some(redis) => redis.open(mode).map_err(|error| error.within("redis")),
+        None => Err(ConfigError::new(
+            r#"no database is named; add one, as in redis = { url = "redis://localhost" }"#,
+        )),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `url`")]
+#[cfg_attr(not(feature = "redis"), expect(dead_code))]
+struct DeclaredRedis {
+    url: Secret,
+    prefix: Option<String>,
+    trust_only: Option<Secret>,
+}
+
+impl DeclaredRedis {
+    #[cfg(feature = "redis")]
+    fn open(self, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
+        let mut redis = super::Redis::new(self.url.0)?.given(self.prefix, super::Redis::prefix);
+        if let Some(pem) = self.trust_only {
+            redis = redis.trust_only(pem.0)?;
+        }
+        Ok(OpenedDatabase::new(redis, mode))
+    }
+
+    #[cfg(not(feature = "redis"))]
+    fn open(self, _: StoreMode) -> Result<OpenedDatabase, ConfigError> {
+        Err(ConfigError::new("it needs flagkeel's `redis` feature"))
+    }
+}
