@@ -8,14 +8,10 @@ use std::{fs, io, process, thread};
 use flagkeel::{Client, Events, State};
 use fork::Fork;
 use rlimit::Resource;
-use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
+use sdk_test_harness::mock::{Endpoint, Fault};
 
 use crate::child::{is_child, rerun};
-use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
-
-fn service() -> MockService {
-    MockService::with_data(Data::new().value("limit", 1))
-}
+use crate::support::{PATIENCE, builder, number, ready, service, user, wait_until};
 
 #[test]
 fn a_log_subscriber_that_panics_stops_nothing() {

@@ -12,13 +12,9 @@ use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Notify;
 
-use crate::support::{KEY, PATIENCE, builder, number, ready, user, wait_until};
+use crate::support::{KEY, PATIENCE, builder, number, ready, service, user, wait_until};
 
 const SHORT: Duration = Duration::from_millis(200);
-
-fn service() -> MockService {
-    MockService::with_data(Data::new().value("limit", 1))
-}
 
 fn with_events(mock: &MockService) -> ClientBuilder {
     builder(mock).events(Events::new()).close_timeout(PATIENCE)

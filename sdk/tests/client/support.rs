@@ -4,12 +4,20 @@ use std::time::Duration;
 
 use flagkeel::sources::{Attempt, ChangeSet, Source, SourceError};
 use flagkeel::{Client, ClientBuilder, Context, DataSystem, Events};
-use sdk_test_harness::mock::MockService;
+use sdk_test_harness::mock::{Data, MockService};
 
 pub(crate) const KEY: &str = "sdk-3f9c1e7a-test-key";
 
 /// Long enough for a loaded machine; only a failing test waits it out.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A wait that a test need not sit out.
+pub(crate) const INSTANT: Duration = Duration::from_millis(10);
+
+/// A mock whose flag `limit` is 1.
+pub(crate) fn service() -> MockService {
+    MockService::with_data(Data::new().value("limit", 1))
+}
 
 /// A builder with every URL on the mock, and events off.
 pub(crate) fn builder(mock: &MockService) -> ClientBuilder {

@@ -22,20 +22,14 @@ use std::time::Duration;
 
 use flagkeel::sources::{AnySource, Paged, Pagination, SourceError};
 use flagkeel::{Client, ClientBuilder, DataSystem, Timers};
-use sdk_test_harness::mock::{Data, MockService};
+use sdk_test_harness::mock::MockService;
 
-use crate::support::{PATIENCE, builder, wait_until};
+use crate::support::{INSTANT, PATIENCE, builder, service, wait_until};
 
-const INSTANT: Duration = Duration::from_millis(10);
 const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
-}
-
-/// A mock whose flag `limit` is 1.
-fn service() -> MockService {
-    MockService::with_data(Data::new().value("limit", 1))
 }
 
 /// Timers that retry and poll at once, and that a slow machine does not set off.

@@ -5,19 +5,9 @@ mod drips;
 mod precedence;
 mod selectors;
 
-use std::time::Duration;
-
 use flagkeel::Timers;
-use sdk_test_harness::mock::{Data, MockService};
 
-use crate::support::PATIENCE;
-
-const INSTANT: Duration = Duration::from_millis(10);
-
-/// A mock whose flag `limit` is 1.
-fn service() -> MockService {
-    MockService::with_data(Data::new().value("limit", 1))
-}
+use crate::support::{INSTANT, PATIENCE, service};
 
 fn quick() -> Timers {
     Timers::new()
