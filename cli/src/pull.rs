@@ -206,6 +206,11 @@ fn render(flags: &FlagSet, unchecked: &Unchecked, layout: Layout) -> io::Result<
         match item.kind() {
             ItemKind::Flag => file.flags.insert(item.key(), entry),
             ItemKind::Segment => file.segments.insert(item.key(), entry),
+            other => {
+                return Err(io::Error::other(format!(
+                    "a flag file cannot hold a {other}"
+                )));
+            }
         };
     }
     Ok(escape_for_yaml(&serde_json::to_string_pretty(&file)?) + "\n")

@@ -159,7 +159,7 @@ impl ClientBuilder {
                 dataset.clock().moment(),
             );
             let kept = dataset.commit_now(flags, &files, Freshness::as_of(now));
-            kept.map_err(|error| ConfigError::new(error.to_string()))?;
+            kept.map_err(ConfigError::from_cause)?;
         }
         let open_cache = |path| CacheFile::open(path, Arc::clone(dataset), report.clone());
         let cache = self.cache_file.as_deref().map(open_cache).transpose()?;

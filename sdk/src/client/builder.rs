@@ -72,7 +72,7 @@ impl ClientBuilder {
     pub(super) fn for_files(files: Files) -> Result<Self, ConfigError> {
         let builder = Self::new(Ok(SdkKey::none())).events(Events::off());
         let data = files.clone().into_set(builder.http.max_transfer)?.load();
-        let file_data = Some(data.map_err(|error| ConfigError::new(error.to_string()))?);
+        let file_data = Some(data.map_err(ConfigError::from_cause)?);
         Ok(Self {
             file_data,
             ..builder

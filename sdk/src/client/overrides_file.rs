@@ -25,7 +25,7 @@ impl OverridesFile {
         let file = Files::new(path).into_set(max_bytes)?.optional();
         let this = Self { file, dataset };
         this.apply(this.file.load())
-            .map_err(|error| ConfigError::new(error.to_string()))?;
+            .map_err(ConfigError::from_cause)?;
         Ok(this)
     }
 

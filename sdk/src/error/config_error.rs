@@ -1,26 +1,41 @@
 //! The error for a mistake in a client's settings.
 
+use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
+use super::kept_cause::KeptCause;
 use crate::duration::FOREVER;
 
 /// A setting that cannot work. The message names the setting and the fix, and never a secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct ConfigError {
     message: String,
+    cause: KeptCause,
 }
 
 impl ConfigError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
+            cause: KeptCause::default(),
         }
+    }
+
+    /// A setting that led to `cause`, which says all that there is to say.
+    pub(crate) fn from_cause(cause: impl Error + Send + Sync + 'static) -> Self {
+        Self::new(cause.to_string()).caused_by(cause)
+    }
+
+    pub(crate) fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {
+        let cause = KeptCause::new(cause);
+        Self { cause, ..self }
     }
 
     /// Says which component the setting belongs to.
     pub(crate) fn within(self, component: impl fmt::Display) -> Self {
-        Self::new(format!("{component}: {}", self.message))
+        let message = format!("{component}: {}", self.message);
+        Self { message, ..self }
     }
 }
 
@@ -30,7 +45,19 @@ impl fmt::Display for ConfigError {
     }
 }
 
-impl std::error::Error for ConfigError {}
+impl Error for ConfigError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.cause.get()
+    }
+}
+
+impl PartialEq for ConfigError {
+    fn eq(&self, other: &Self) -> bool {
+        self.message == other.message
+    }
+}
+
+impl Eq for ConfigError {}
 
 /// Refuses a setting with `message` unless `holds`.
 pub(crate) fn ensure(holds: bool, message: impl fmt::Display) -> Result<(), ConfigError> {

@@ -1,6 +1,7 @@
 //! The errors that every part of the SDK shares.
 
 mod config_error;
+mod kept_cause;
 mod response;
 mod source_error;
 

@@ -9,6 +9,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 
 use super::FailedResponse;
+use super::kept_cause::KeptCause;
 use crate::duration::rounded;
 
 /// Messages may quote a server, so they are cut short.
@@ -33,11 +34,13 @@ pub enum SourceErrorKind {
 
 /// Why an attempt to get flags, or to deliver events, failed.
 ///
-/// Its message is one line with control characters escaped, so it is safe to log.
+/// Its message is one line with control characters escaped, so it is safe to log. It includes
+/// what its cause says, and [`source`](Error::source) gives the cause itself.
 #[derive(Clone, Debug)]
 pub struct SourceError {
     kind: SourceErrorKind,
     message: Arc<str>,
+    cause: KeptCause,
     pub(crate) response: Option<Arc<FailedResponse>>,
     /// Set where it is not the retry policy's to judge.
     pub(crate) severity: Option<Severity>,
@@ -99,6 +102,19 @@ impl SourceError {
         Self::new(SourceErrorKind::Unknown, message).judged(Severity::Unexpected)
     }
 
+    /// Keeps `cause`, for [`source`](Error::source) to give. The message stays as it is.
+    ///
+    /// ```
+    /// # use flagkeel::sources::SourceError;
+    /// let text = std::fs::read_to_string("flags.json")
+    ///     .map_err(|error| SourceError::network(&error).caused_by(error));
+    /// ```
+    #[must_use]
+    pub fn caused_by(self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        let cause = KeptCause::new(cause);
+        Self { cause, ..self }
+    }
+
     /// The broad cause.
     pub fn kind(&self) -> SourceErrorKind {
         self.kind
@@ -114,10 +130,19 @@ impl SourceError {
         Self {
             kind,
             message,
+            cause: KeptCause::default(),
             response: None,
             severity: None,
             circumstance: Circumstance::Ordinary,
         }
+    }
+
+    /// `what` could not be used, because of `cause`.
+    pub(crate) fn unusable(
+        what: impl fmt::Display,
+        cause: impl Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::invalid_data(format_args!("{what}: {cause}")).caused_by(cause)
     }
 
     pub(crate) fn slow_response(timeout: Duration) -> Self {
@@ -166,7 +191,11 @@ impl fmt::Display for SourceError {
     }
 }
 
-impl Error for SourceError {}
+impl Error for SourceError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.cause.get()
+    }
+}
 
 impl PartialEq for SourceError {
     fn eq(&self, other: &Self) -> bool {

@@ -138,6 +138,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         let picked = match choice {
             Choice::Fixed(variation) => Some((*variation, false)),
             Choice::Rollout(rollout) => self.roll_out(rollout),
+            Choice::NoValue => return self.serve(flag, None, cause),
             Choice::Malformed => None,
         };
         let Some((variation, in_experiment)) = picked else {

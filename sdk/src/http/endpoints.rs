@@ -37,7 +37,7 @@ impl UrlSetting {
                 "`{setting}` is not a usable URL ({problem}); write it like https://host:8030"
             ))
         };
-        let url = Url::parse(self.0.trim()).map_err(|error| refuse(&error))?;
+        let url = Url::parse(self.0.trim()).map_err(|error| refuse(&error).caused_by(error))?;
         match url.scheme() {
             "https" if !cfg!(any(feature = "rustls-no-provider", feature = "native-tls")) => Err(
                 refuse(&"HTTPS needs flagkeel's `rustls` or `native-tls` feature"),

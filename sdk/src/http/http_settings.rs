@@ -155,6 +155,7 @@ impl HttpSettings {
 }
 
 fn unusable(error: reqwest::Error) -> ConfigError {
-    let cause = with_causes(&error.without_url());
-    ConfigError::new(format!("the HTTP settings cannot be used: {cause}"))
+    let error = error.without_url();
+    let cause = with_causes(&error);
+    ConfigError::new(format!("the HTTP settings cannot be used: {cause}")).caused_by(error)
 }

@@ -130,7 +130,8 @@ fn redirected(mut request: Request, response: &Response) -> Option<Request> {
 
 fn network_error(error: reqwest::Error) -> SourceError {
     // A paged source's URL may have a token in it.
-    SourceError::network(tls::with_cure(with_causes(&error.without_url())))
+    let error = error.without_url();
+    SourceError::network(tls::with_cure(with_causes(&error))).caused_by(error)
 }
 
 /// A response whose body is still to be read.

@@ -36,7 +36,10 @@ impl Trust {
             let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
             match reqwest::Certificate::from_pem_bundle(pem) {
                 Ok(found) if !found.is_empty() => roots.extend(found),
-                _ => return Err(bad_roots("no sound certificate is in it")),
+                Ok(_) => return Err(bad_roots("no sound certificate is in it")),
+                Err(error) => {
+                    return Err(bad_roots("no sound certificate is in it").caused_by(error));
+                }
             }
         }
         let builder = || {

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use crate::context::{MAX_NESTING, nests_within};
 
-/// The two kinds of item that a flag service delivers.
+/// The kinds of item that a flag service delivers. The protocol may gain more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ItemKind {
     /// A feature flag.
     Flag,
@@ -104,6 +105,24 @@ impl ChangeSet {
             key: key.into(),
             effect: Effect::Delete { version },
         });
+    }
+
+    /// Whether it replaces everything that the client holds.
+    pub fn is_full(&self) -> bool {
+        self.replaces_all
+    }
+
+    /// Each change in order: its kind, its key, and its JSON unless it is a deletion.
+    pub fn items(&self) -> impl Iterator<Item = (ItemKind, &str, Option<&str>)> {
+        self.changes.iter().map(|change| match &change.effect {
+            Effect::Put(json) => (change.kind, &*change.key, Some(&**json)),
+            Effect::Delete { .. } => (change.kind, &*change.key, None),
+        })
+    }
+
+    /// The selector that was [set](Self::set_selector), if any.
+    pub fn selector(&self) -> Option<&str> {
+        self.selector.as_deref()
     }
 
     /// Names the data that this set leaves the client holding, so that the source can resume from

@@ -187,6 +187,7 @@ impl Rule {
         patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
         let choice = WireChoice {
+            has_no_value: false,
             variation: rule.variation,
             rollout: rule.rollout,
         };

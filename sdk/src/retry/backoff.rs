@@ -9,6 +9,7 @@ use super::Failure;
 #[cfg(feature = "expressions")]
 use super::expression::Expression;
 use crate::callback::Callback;
+use crate::error::ConfigError;
 use crate::{contain, duration};
 
 type Compute = dyn Fn(&Failure<'_>) -> Option<Duration> + Send + Sync;
@@ -65,6 +66,20 @@ impl Backoff {
     pub fn jitter(mut self, range: Duration) -> Self {
         self.jitter = range;
         self
+    }
+
+    /// For a test: the wait that it gives after `failure`, before jitter, or `None` if it steps
+    /// aside.
+    ///
+    /// # Errors
+    ///
+    /// If `start` would refuse its expression, or it fails or panics.
+    pub fn wait_after(&self, failure: &Failure<'_>) -> Result<Option<Duration>, ConfigError> {
+        #[cfg(feature = "expressions")]
+        if let Some(expression) = self.as_expression() {
+            expression.check(Some(failure.config()))?;
+        }
+        self.wait(failure).map_err(ConfigError::new)
     }
 
     fn new(strategy: Strategy) -> Self {

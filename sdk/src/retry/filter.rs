@@ -93,6 +93,20 @@ impl Filter {
         self
     }
 
+    /// For a test: whether `failure` meets all of its conditions.
+    ///
+    /// # Errors
+    ///
+    /// If `start` would refuse the filter, or its predicate fails or panics.
+    pub fn matches(&self, failure: &Failure<'_>) -> Result<bool, ConfigError> {
+        self.check()?;
+        #[cfg(feature = "expressions")]
+        if let Some(expression) = self.as_expression() {
+            expression.check(Some(failure.config()))?;
+        }
+        self.judge(failure).map_err(ConfigError::new)
+    }
+
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         ensure(
             !self.status.is_empty() || self.body_contains.is_some() || self.predicate.is_some(),
@@ -114,15 +128,24 @@ impl Filter {
         }
     }
 
-    pub(super) fn matches(&self, failure: &Failure<'_>) -> bool {
+    /// A filter whose predicate fails does not apply.
+    pub(super) fn applies_to(&self, failure: &Failure<'_>) -> bool {
+        self.judge(failure)
+            .inspect_err(|cause| logging::error!(?cause, "a retry filter failed"))
+            .unwrap_or(false)
+    }
+
+    fn judge(&self, failure: &Failure<'_>) -> Result<bool, String> {
         let listed = |code| self.status.contains(&code);
-        let holds = |predicate: &Predicate| predicate.holds(failure);
-        (self.status.is_empty() || failure.status_code().is_some_and(listed))
+        let is_candidate = (self.status.is_empty() || failure.status_code().is_some_and(listed))
             && self
                 .body_contains
                 .as_ref()
-                .is_none_or(|text| failure.body_text().contains(text))
-            && self.predicate.as_ref().is_none_or(holds)
+                .is_none_or(|text| failure.body_text().contains(text));
+        match &self.predicate {
+            Some(predicate) if is_candidate => predicate.holds(failure),
+            _ => Ok(is_candidate),
+        }
     }
 }
 
@@ -136,15 +159,12 @@ enum Predicate {
 }
 
 impl Predicate {
-    fn holds(&self, failure: &Failure<'_>) -> bool {
-        let outcome = match self {
+    fn holds(&self, failure: &Failure<'_>) -> Result<bool, String> {
+        match self {
             Self::Closure(decide) => contain::call(|| decide(failure)),
             #[cfg(feature = "expressions")]
             Self::Expression(expression) => expression.holds(failure),
-        };
-        outcome
-            .inspect_err(|cause| logging::error!(?cause, "a retry filter failed"))
-            .unwrap_or(false)
+        }
     }
 }
 

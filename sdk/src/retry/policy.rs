@@ -1,5 +1,6 @@
 //! Filters and strategies, put together.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -100,7 +101,11 @@ impl RetryPolicy {
             None => {}
         }
         let failure = self.failure(error, attempt_count);
-        match self.filters.iter().find(|filter| filter.matches(&failure)) {
+        match self
+            .filters
+            .iter()
+            .find(|filter| filter.applies_to(&failure))
+        {
             Some(filter) => (filter.action, filter.message.as_deref()),
             None => match failure.status_code() {
                 Some(400 | 408 | 429) => (Action::Retry, None),
@@ -134,7 +139,11 @@ impl RetryPolicy {
             .filter(|_| !self.ignore_retry_after)
     }
 
-    fn failure<'a>(&'a self, error: &'a SourceError, attempt_count: u32) -> Failure<'a> {
-        Failure::new(error.response.as_deref(), attempt_count, &self.config)
+    fn failure(&self, error: &SourceError, attempt_count: u32) -> Failure<'_> {
+        Failure::new(
+            error.response.clone(),
+            attempt_count,
+            Cow::Borrowed(&self.config),
+        )
     }
 }

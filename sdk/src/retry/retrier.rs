@@ -84,6 +84,10 @@ impl Retrier {
         }
     }
 
+    pub(crate) fn policy(&self) -> &RetryPolicy {
+        &self.policy
+    }
+
     pub(crate) fn park_count(&self) -> u32 {
         self.parks
     }

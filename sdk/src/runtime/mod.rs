@@ -87,7 +87,7 @@ impl Host {
 }
 
 fn no_thread(error: io::Error) -> ConfigError {
-    ConfigError::new(format!("a background thread cannot be started: {error}"))
+    ConfigError::new(format!("a background thread cannot be started: {error}")).caused_by(error)
 }
 
 /// A runtime whose drop waits for nothing, be it a hung DNS lookup, and is allowed in async code.

@@ -9,6 +9,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::prepare::OwnTimers;
+use super::wrapper::Wrap;
 use super::{
     Attempt, DynSource, Fdv1Polling, Fdv1Streaming, Files, Paged, Polling, PreparedSource,
     SharedParts, Source, SourceError, Streaming,
@@ -39,6 +40,8 @@ enum SourceChoice {
     Files(Files),
     #[serde(skip)]
     Custom(CustomSource),
+    #[serde(skip)]
+    Wrapped(Box<AnySource>, Callback<Wrap>),
     #[cfg(test)]
     #[serde(skip)]
     Posing(Box<AnySource>, Family, Option<reqwest::Url>),
@@ -63,11 +66,16 @@ impl AnySource {
             SourceChoice::Paged(source) => source.build(parts),
             SourceChoice::Files(source) => source.build(parts),
             SourceChoice::Custom(source) => parts.prepare(source, OwnTimers::default()),
+            SourceChoice::Wrapped(source, wrap) => source.build(parts).map(&*wrap),
             #[cfg(test)]
             SourceChoice::Posing(source, family, endpoint) => {
                 Ok(source.build(parts)?.of(family, endpoint))
             }
         }
+    }
+
+    pub(super) fn wrapped(self, wrap: Callback<Wrap>) -> Self {
+        Self(SourceChoice::Wrapped(Box::new(self), wrap))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -79,6 +87,7 @@ impl AnySource {
             SourceChoice::Paged(_) => Paged::NAME,
             SourceChoice::Files(_) => Files::NAME,
             SourceChoice::Custom(source) => &source.name,
+            SourceChoice::Wrapped(source, _) => source.name(),
             #[cfg(test)]
             SourceChoice::Posing(source, ..) => source.name(),
         }
@@ -93,6 +102,7 @@ impl AnySource {
                 let stream_url = endpoints.given(Service::Stream);
                 stream_url.filter(|_| endpoints.given(Service::Poll).is_none())
             }),
+            SourceChoice::Wrapped(source, _) => return source.fdv1_twin(endpoints),
             _ => return None,
         };
         Some(Fdv1Polling::at(url.cloned()))
@@ -103,6 +113,7 @@ impl AnySource {
         match &self.0 {
             SourceChoice::Polling(source) => source.own_url().is_none(),
             SourceChoice::Streaming(source) => source.own_url().is_none(),
+            SourceChoice::Wrapped(source, _) => source.is_fdv2_at_the_clients_url(),
             _ => false,
         }
     }

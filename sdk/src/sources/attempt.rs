@@ -10,6 +10,8 @@ use crate::retry::Retrier;
 use crate::sdk_key::SdkKey;
 
 /// What a [`Source`](super::Source) knows, and how it reports, during one attempt.
+///
+/// In a test, use a [`TestAttempt`](crate::testing::TestAttempt).
 #[derive(Debug)]
 pub struct Attempt {
     pub(crate) reports: mpsc::Sender<Report>,
@@ -54,6 +56,8 @@ impl Attempt {
 
     /// Hands over new data. A partial set fails the attempt unless the flags held came from this
     /// source.
+    ///
+    /// Sets are applied in the order of these calls, and no versions are compared.
     pub async fn deliver(&self, changes: ChangeSet) {
         self.report(Report::Data(changes)).await;
     }
@@ -69,6 +73,17 @@ impl Attempt {
     /// From then on more progress, or the delivery, is due within the stalled-transfer time.
     pub async fn progress(&self) {
         self.received(usize::MAX).await;
+    }
+
+    /// The same attempt, for a source whose reports are looked at on their way.
+    pub(super) fn reporting_to(&self, reports: mpsc::Sender<Report>) -> Self {
+        Self {
+            reports,
+            basis: self.basis.clone(),
+            key: self.key.clone(),
+            response_timeout: self.response_timeout,
+            retrier: self.retrier.clone(),
+        }
     }
 
     pub(crate) async fn received(&self, bytes: usize) {

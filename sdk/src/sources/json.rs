@@ -14,12 +14,10 @@ pub(super) fn parse_body<'a, T>(
     body: &'a [u8],
     parse: impl FnOnce(&'a str) -> serde_json::Result<T>,
 ) -> Result<T, SourceError> {
-    let malformed = |cause: &dyn fmt::Display| {
-        SourceError::invalid_data(format_args!("the response is malformed: {cause}"))
-    };
-    let text = str::from_utf8(body).map_err(|cause| malformed(&cause))?;
+    const WHAT: &str = "the response is malformed";
+    let text = str::from_utf8(body).map_err(|cause| SourceError::unusable(WHAT, cause))?;
     // A gateway may serve a file just as an editor saved it.
-    parse(text.trim_start_matches('\u{feff}')).map_err(|cause| malformed(&cause))
+    parse(text.trim_start_matches('\u{feff}')).map_err(|cause| SourceError::unusable(WHAT, cause))
 }
 
 /// Reads a struct from a JSON object. Serde alone would also fill it from a list, by position.

@@ -2,7 +2,8 @@
 //!
 //! List sources in a [`DataSystem`](crate::DataSystem), as initializers or as synchronizers. A
 //! source only makes attempts and reports what they bring; waiting, parking and failing over are
-//! the data system's job. To write your own, implement [`Source`].
+//! the data system's job. To write your own, implement [`Source`]. To put code of your own around
+//! any source, implement [`Wrapper`].
 
 mod any_source;
 mod attempt;
@@ -19,6 +20,7 @@ mod service;
 mod source_trait;
 mod stream_log;
 mod streaming;
+mod wrapper;
 
 pub use self::any_source::AnySource;
 pub use self::attempt::Attempt;
@@ -33,6 +35,7 @@ pub(crate) use self::source_trait::DynSource;
 pub use self::source_trait::Source;
 pub(crate) use self::stream_log::StreamLog;
 pub use self::streaming::{Fdv1Streaming, Streaming};
+pub use self::wrapper::Wrapper;
 use crate::error::{Circumstance, one_line};
 pub use crate::error::{SourceError, SourceErrorKind};
 pub use crate::model::{ChangeSet, ItemKind};

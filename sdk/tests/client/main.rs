@@ -3,6 +3,7 @@
 mod cache;
 mod cache_crash;
 mod child;
+mod error_causes;
 mod explain;
 mod files;
 #[cfg(target_os = "linux")]
@@ -24,5 +25,6 @@ mod stores;
 mod strict_files;
 mod support;
 mod telemetry;
+mod test_helpers;
 mod updates;
 mod vectors;

@@ -59,7 +59,7 @@ impl Expression {
         let refuse = |problem| ConfigError::new(format!("the expression {source:?} {problem}"));
         let template = JINJA
             .template_from_str(source)
-            .map_err(|error| refuse(format!("has a {error}")))?;
+            .map_err(|error| refuse(format!("has a {error}")).caused_by(error))?;
         names::check(&template, config).map_err(refuse)
     }
 

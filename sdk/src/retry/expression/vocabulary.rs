@@ -56,7 +56,10 @@ pub(super) static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
 });
 
 pub(super) fn variables(failure: &Failure<'_>) -> Value {
-    let headers = failure.response.map(|response| response.headers.clone());
+    let headers = failure
+        .response
+        .as_ref()
+        .map(|response| response.headers.clone());
     let now = unix_seconds(failure.now());
     context! {
         config => from_members(failure.config()),

@@ -69,9 +69,7 @@ pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, Sourc
         }
         _ => Ok(None),
     }
-    .map_err(|cause| {
-        SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
-    })
+    .map_err(|cause| SourceError::unusable(format_args!("a `{name}` event is malformed"), cause))
 }
 
 /// The members stay raw until the path is known, since other paths may shape them differently.

@@ -57,7 +57,7 @@ impl Message {
             _ => return Ok(Self::Ignored),
         };
         data().and_then(read).map_err(|cause| {
-            SourceError::invalid_data(format_args!("a `{name}` event is malformed: {cause}"))
+            SourceError::unusable(format_args!("a `{name}` event is malformed"), cause)
         })
     }
 }

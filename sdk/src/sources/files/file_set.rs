@@ -54,9 +54,7 @@ impl FileSet {
             Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => {
                 Ok(b"{}".to_vec())
             }
-            result => result.map_err(|error| {
-                SourceError::invalid_data(format_args!("{}: {error}", path.display()))
-            }),
+            result => result.map_err(|error| SourceError::unusable(path.display(), error)),
         };
         self.paths().map(read).collect()
     }

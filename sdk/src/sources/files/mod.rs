@@ -109,7 +109,7 @@ impl Files {
     fn findings(&self, read_as: fn(FileSet) -> FileSet) -> Result<Vec<Finding>, ConfigError> {
         let files = self.set_as_named(HttpSettings::default().max_transfer)?;
         let contents = files.read();
-        let contents = contents.map_err(|error| ConfigError::new(error.to_string()))?;
+        let contents = contents.map_err(ConfigError::from_cause)?;
         Ok(read_as(files).check(&contents).1)
     }
 

@@ -1,6 +1,6 @@
 //! Ways to get from one page to the next.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
 use serde::Deserialize;
@@ -42,6 +42,22 @@ pub struct Page<'a> {
     pub records_so_far: usize,
     /// How many pages have arrived, itself included.
     pub pages_so_far: usize,
+}
+
+impl<'a> Page<'a> {
+    /// For a test of a [`Paginator`]: a full first page with this many records, and no headers.
+    /// Set its fields to make any other.
+    pub fn new(body: &'a Value, records: usize) -> Self {
+        static NO_HEADERS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
+        Self {
+            body,
+            headers: &NO_HEADERS,
+            page_size: records,
+            records,
+            records_so_far: records,
+            pages_so_far: 1,
+        }
+    }
 }
 
 /// How a [`Paged`](super::Paged) source gets from one page to the next.

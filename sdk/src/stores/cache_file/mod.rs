@@ -39,7 +39,7 @@ pub fn read_cache_file(path: impl AsRef<Path>) -> Result<FlagSet, SourceError> {
     let path = path.as_ref();
     let unusable =
         |why: &dyn std::fmt::Display| store_error(format_args!("{path:?} cannot be used: {why}"));
-    let file = std::fs::read(path).map_err(|why| unusable(&why))?;
+    let file = std::fs::read(path).map_err(|why| unusable(&why).caused_by(why))?;
     let (flags, about) = format::decode(&file, None).map_err(|why| unusable(&why))?;
     let dataset = Dataset::detached();
     restore(&dataset, flags, about);
@@ -165,7 +165,7 @@ impl CacheFile {
             Err(cause) => {
                 let error = store_error(format_args!("{:?} cannot be written: {cause}", self.path));
                 logging::warn!(%error, "the cache file is falling behind; updates go on");
-                (self.report)(StoreReport::CacheFailed(error));
+                (self.report)(StoreReport::CacheFailed(error.caused_by(cause)));
             }
         }
         true

@@ -4,6 +4,7 @@ mod defaults;
 mod drips;
 mod precedence;
 mod selectors;
+mod wrappers;
 
 use flagkeel::Timers;
 

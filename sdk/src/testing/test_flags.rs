@@ -6,7 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::client::{Client, Hook, TrackInfo};
+use super::call_log::CallLog;
+use super::{FlagKey, FlagRead, Tracked};
+use crate::client::Client;
 use crate::context::{Context, MAX_NESTING, cut_short, nests_within};
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::model::{ChangeSet, Item, ItemKind};
@@ -16,7 +18,9 @@ use crate::model::{ChangeSet, Item, ItemKind};
 ///
 /// ```
 /// use flagkeel::testing::TestFlags;
-/// use flagkeel::{Context, CustomEvent};
+/// use flagkeel::{Context, CustomEvent, Flag};
+///
+/// const PAGE_SIZE: Flag<u32> = Flag::new("page-size", || 20);
 ///
 /// let (ada, bob) = (Context::user("ada")?, Context::user("bob")?);
 /// let flags = TestFlags::new();
@@ -25,6 +29,10 @@ use crate::model::{ChangeSet, Item, ItemKind};
 /// flags.set("new-checkout", false).set_for("new-checkout", &ada, true);
 /// assert!(client.variation("new-checkout", &ada, false));
 /// assert!(!client.variation("new-checkout", &bob, true));
+///
+/// flags.set(&PAGE_SIZE, 50);
+/// assert_eq!(client.get(&PAGE_SIZE, &bob), 50);
+/// assert_eq!(flags.reads()[2].key, "page-size");
 ///
 /// client.track(CustomEvent::new("purchase").metric(19.5), &ada);
 /// let tracked = flags.tracked();
@@ -36,32 +44,18 @@ pub struct TestFlags {
     client: Client,
     /// Also keeps to the dataset's rule of one writer at a time.
     values: Mutex<HashMap<String, Values>>,
-    tracked: TrackLog,
-}
-
-/// A call of [`Client::track`].
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Tracked {
-    /// The event's key.
-    pub key: String,
-    /// Whom it was about.
-    pub context: Context,
-    /// Its data, or null.
-    pub data: Value,
-    /// Its metric, if it had one.
-    pub metric: Option<f64>,
+    calls: Arc<CallLog>,
 }
 
 impl Default for TestFlags {
     fn default() -> Self {
-        let tracked = TrackLog::default();
+        let calls = Arc::new(CallLog::default());
         let dataset = Dataset::detached();
         serve(&dataset, ChangeSet::full());
         Self {
-            client: Client::detached(dataset, Arc::new(tracked.clone())),
+            client: Client::detached(dataset, calls.clone()),
             values: Mutex::default(),
-            tracked,
+            calls,
         }
     }
 }
@@ -78,19 +72,37 @@ impl TestFlags {
     }
 
     /// Gives `value` to everyone who has none of their own.
-    pub fn set(&self, key: &str, value: impl Into<Value>) -> &Self {
-        self.edit(key, |values| {
-            values.for_everyone = Some(cut_short(value.into()))
-        })
+    ///
+    /// `flag` is a key, or a [`Flag`](crate::Flag), which takes only a value of its own type.
+    ///
+    /// # Panics
+    ///
+    /// If a typed value cannot be written as JSON.
+    #[track_caller]
+    pub fn set<V>(&self, flag: &(impl FlagKey<V> + ?Sized), value: V) -> &Self {
+        let (key, value) = flag.with_value(value);
+        self.edit(key, |values| values.for_everyone = Some(cut_short(value)))
     }
 
     /// Gives `value` to any context that has the kinds and keys of `context`. If several such
-    /// calls fit, the latest wins. Others get what [`set`](Self::set) gave, or else their default.
-    pub fn set_for(&self, key: &str, context: &Context, value: impl Into<Value>) -> &Self {
+    /// calls fit, the latest wins. Others get what [`set`](Self::set) gave, or else their default,
+    /// with the reason `Fallthrough`.
+    ///
+    /// # Panics
+    ///
+    /// If a typed value cannot be written as JSON.
+    #[track_caller]
+    pub fn set_for<V>(
+        &self,
+        flag: &(impl FlagKey<V> + ?Sized),
+        context: &Context,
+        value: V,
+    ) -> &Self {
+        let (key, value) = flag.with_value(value);
         self.edit(key, |values| {
             values
                 .for_contexts
-                .insert(0, (context.clone(), cut_short(value.into())))
+                .insert(0, (context.clone(), cut_short(value)))
         })
     }
 
@@ -121,9 +133,27 @@ impl TestFlags {
         self.commit(|changes| changes.delete(ItemKind::Flag, key, 0))
     }
 
+    /// Applies what a source [delivered](super::TestAttempt), so that a test can read those flags.
+    pub fn apply(&self, changes: ChangeSet) -> &Self {
+        let mut values = self.values.lock();
+        if changes.is_full() {
+            values.clear();
+        }
+        for (_, key, _) in changes.items().filter(|item| item.0 == ItemKind::Flag) {
+            values.remove(key);
+        }
+        serve(self.client.reader().dataset(), changes);
+        self
+    }
+
+    /// Every read of one flag so far, in order. Prerequisites and `all_flags` are not listed.
+    pub fn reads(&self) -> Vec<FlagRead> {
+        self.calls.reads.lock().clone()
+    }
+
     /// Everything tracked so far, in order.
     pub fn tracked(&self) -> Vec<Tracked> {
-        self.tracked.0.lock().clone()
+        self.calls.tracked.lock().clone()
     }
 
     fn edit(&self, key: &str, edit: impl FnOnce(&mut Values)) -> &Self {
@@ -184,28 +214,17 @@ impl Values {
             .iter()
             .map(|(_, value)| value)
             .chain(&self.for_everyone);
-        // With no value for everyone, the fallthrough names no variation, and so gives the default.
+        let fallthrough = match self.for_everyone {
+            Some(_) => json!({"variation": self.for_contexts.len()}),
+            None => json!({"flagkeelNoValue": true}),
+        };
         json!({
             "version": self.version,
             "on": true,
             "clientSide": true,
             "variations": values.collect::<Vec<_>>(),
             "rules": self.for_contexts.iter().enumerate().map(rule).collect::<Value>(),
-            "fallthrough": {"variation": self.for_contexts.len()},
+            "fallthrough": fallthrough,
         })
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-struct TrackLog(Arc<Mutex<Vec<Tracked>>>);
-
-impl Hook for TrackLog {
-    fn after_track(&self, info: &TrackInfo<'_>) {
-        self.0.lock().push(Tracked {
-            key: info.key().to_owned(),
-            context: info.context().clone(),
-            data: info.data().clone(),
-            metric: info.metric(),
-        });
     }
 }
