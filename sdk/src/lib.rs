@@ -12,8 +12,8 @@
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let flags = Client::builder("sdk-key").cache_file("flags.cache").start()?;
-//! if let Err(why) = flags.ready(Duration::from_secs(5)).await {
-//!     eprintln!("starting without fresh flags: {why}");
+//! if let Err(why) = flags.wait_for_flags(Duration::from_secs(5)).await {
+//!     eprintln!("starting with the defaults: {why}");
 //! }
 //!
 //! let user = Context::builder("u-17").set("plan", "pro").build()?;
@@ -89,4 +89,4 @@ pub use retry::timers::Timers;
 /// The JSON library, whose `Value` holds a flag's value of any type.
 #[doc(no_inline)]
 pub use serde_json;
-pub use status::{LastError, SourceStatus, State, Status, StatusChanges};
+pub use status::{LastError, SourceStatus, State, Status, StatusChanges, StoreStatus};

@@ -52,7 +52,9 @@ impl ClientBuilder {
         let status = Arc::new(Publisher::new(Arc::clone(&dataset), supply));
         let report = reporter(&status);
         let (cache, overrides) = self.read_files(&dataset, &report)?;
-        status.hear(News::FilesRead);
+        status.hear(News::Started {
+            has_store: self.stores.flags.is_some(),
+        });
 
         let stores_host = || Host::on(self.simulated.and(self.runtime));
         let stores = self

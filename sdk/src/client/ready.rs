@@ -13,12 +13,32 @@ use crate::runtime::within;
 use crate::status::{LastError, State, Status};
 
 pub(super) async fn initialised(client: &Client, timeout: Duration) -> Result<(), NotReady> {
+    let has_come = |status: &Status| status.facts.is_initialised;
+    wait(client, timeout, has_come, |_| false).await
+}
+
+pub(super) async fn any_flags(client: &Client, timeout: Duration) -> Result<(), NotReady> {
+    let has_come = |status: &Status| status.facts.is_initialised || status.has_data();
+    wait(client, timeout, has_come, |status| {
+        status.facts.awaits_store
+    })
+    .await
+}
+
+/// Gives up early if no source will run in time, unless what is awaited `may_come_anyway`.
+async fn wait(
+    client: &Client,
+    timeout: Duration,
+    has_come: fn(&Status) -> bool,
+    may_come_anyway: fn(&Status) -> bool,
+) -> Result<(), NotReady> {
     let deadline = client.status().now.instant + timeout.min(FOREVER);
     let mut changes = client.status_changes();
     let decided = async {
         while let Some(status) = changes.changed().await {
             match status.facts.plan.outlook {
-                _ if status.facts.is_initialised => break,
+                _ if has_come(&status) => break,
+                _ if may_come_anyway(&status) => {}
                 Outlook::HeldUntil(time) if time > deadline => break,
                 Outlook::Idle => break,
                 Outlook::HeldUntil(_) | Outlook::Trying => {}
@@ -27,7 +47,7 @@ pub(super) async fn initialised(client: &Client, timeout: Duration) -> Result<()
     };
     within(timeout, decided).await;
     match client.status() {
-        status if status.facts.is_initialised => Ok(()),
+        status if has_come(&status) => Ok(()),
         status => Err(NotReady(status)),
     }
 }

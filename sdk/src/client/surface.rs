@@ -45,6 +45,23 @@ impl Client {
         ClientBuilder::for_files(Files::new(path))?.start()
     }
 
+    /// Waits until there are flags to serve, from a source, the cache file, a store or a flag file.
+    /// This is the wait for a service that is starting: with a cache file it ends at once, even in
+    /// an outage. It never takes longer than [`ready`](Self::ready) takes to succeed.
+    ///
+    /// # Errors
+    ///
+    /// When `timeout` has passed, or as soon as it is clear that no flags will come within it. The
+    /// client keeps trying either way, and meanwhile serves the defaults.
+    pub async fn wait_for_flags(&self, timeout: Duration) -> Result<(), NotReady> {
+        ready::any_flags(self, timeout).await
+    }
+
+    /// Like [`wait_for_flags`](Self::wait_for_flags), for code that is not async.
+    pub fn wait_for_flags_blocking(&self, timeout: Duration) -> Result<(), NotReady> {
+        block_on(self.wait_for_flags(timeout))
+    }
+
     /// Waits until a source has delivered flags, or confirmed those in the cache file. With no
     /// sources, it waits until the store has answered, if there is one.
     ///

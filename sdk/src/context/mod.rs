@@ -11,6 +11,7 @@ mod reference;
 mod serde_form;
 #[cfg(test)]
 mod tests;
+mod to_builder;
 
 use std::borrow::Cow;
 use std::fmt;

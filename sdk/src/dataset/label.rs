@@ -69,12 +69,12 @@ pub(crate) struct Validator {
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Origin {
-    /// The source that last changed them.
+    /// The source that last delivered them, or confirmed that they are current.
     Source {
         /// Its name.
         name: Arc<str>,
     },
-    /// The cache file.
+    /// The cache file, until a source has confirmed its flags.
     Cache,
     /// The persistent store.
     Store,

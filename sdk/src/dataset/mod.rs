@@ -6,7 +6,9 @@
 
 mod contenders;
 mod feed;
+mod fingerprint;
 mod freshness;
+mod item_hash;
 mod label;
 mod listeners;
 mod offers;
@@ -29,6 +31,7 @@ use self::contenders::{Contenders, Holding};
 pub(crate) use self::feed::Audience;
 use self::feed::Feed;
 pub use self::feed::Updates;
+pub(crate) use self::fingerprint::Fingerprints;
 pub(crate) use self::freshness::Freshness;
 pub(crate) use self::label::{Basis, Label, Validator};
 pub use self::label::{Origin, Undecodable};
@@ -39,8 +42,7 @@ use self::overrides::Overrides;
 pub(crate) use self::supplier::{Family, Rank, Supplier};
 use self::update::Touched;
 pub use self::update::{FlagSet, RawItem, Update};
-use crate::logging;
-use crate::model::{ChangeSet, Contents, ItemKind, Key, Retire, Snapshot};
+use crate::model::{Contents, ItemKind, Key, Retire, Snapshot};
 use crate::runtime::{Clock, Moment};
 use crate::sdk_key::SdkKey;
 
@@ -49,6 +51,7 @@ pub(crate) struct Dataset {
     /// Whoever publishes takes turns by this lock. Readers do not touch it.
     guarded: Mutex<Guarded>,
     listeners: Listeners,
+    pub(crate) fingerprints: Arc<Fingerprints>,
     retire: Retire,
     key: Arc<ArcSwap<SdkKey>>,
     clock: Clock,
@@ -121,6 +124,7 @@ impl Dataset {
                 invalid_transfers: 0,
             }),
             listeners: Listeners::default(),
+            fingerprints: Arc::default(),
             retire,
             key,
             clock,
@@ -171,7 +175,9 @@ impl Dataset {
 
     /// Whether the application wants to hear of changes.
     pub(crate) fn is_followed(&self) -> bool {
-        !self.listeners.is_empty() || self.guarded.lock().feed.has_application()
+        !self.listeners.is_empty()
+            || self.fingerprints.are_wanted()
+            || self.guarded.lock().feed.has_application()
     }
 
     /// Ends the streams of changes. Flags can still be read.
@@ -179,25 +185,6 @@ impl Dataset {
         let wakers = self.guarded.lock().feed.close();
         wakers.into_iter().for_each(Waker::wake);
         self.listeners.close();
-    }
-
-    /// Changes one layer of overrides. Any thread may, at any time.
-    pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
-        let mut guarded = self.guarded.lock();
-        let keys = guarded.overrides.edit(layer, changes);
-        if keys.is_empty() {
-            return;
-        }
-        let mut served = Served::clone(&self.load());
-        Arc::make_mut(&mut served.snapshot).overrides = guarded.overrides.table();
-        let snapshot = Arc::clone(&served.snapshot);
-        self.served.store(Arc::new(served));
-        drop(guarded);
-
-        let flags: Vec<_> = keys.iter().map(Key::as_str).collect();
-        logging::warn!(?flags, "local overrides have changed");
-        let changed: Vec<_> = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
-        self.notify(&changed, &snapshot);
     }
 
     /// Shows readers the holding that ranks highest, and then tells whoever follows it.
@@ -234,6 +221,7 @@ impl Dataset {
         drop(guarded);
 
         wakers.into_iter().for_each(Waker::wake);
+        overrides::warn_of_strays(&before, &after);
         if has_new_contents && !self.listeners.is_empty() {
             let mut changed = before.contents.differences(&after.contents);
             if before.label.rank == Rank::Store && !before.has_data() {

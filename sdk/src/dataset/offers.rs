@@ -83,6 +83,9 @@ impl Dataset {
         let label = &mut confirmed.label;
         (label.rank, label.freshness) = (from.rank, freshness);
         label.heard_at = Some(self.clock.moment());
+        label.origin = Some(Origin::Source {
+            name: Arc::clone(&from.name),
+        });
         guarded.contenders.take(confirmed);
         guarded.invalid_transfers = 0;
         self.publish(guarded, None);

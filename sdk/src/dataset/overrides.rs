@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{ChangeSet, CompiledFlag, Effect, Entry, Key, Table};
+use super::{Dataset, Served};
+use crate::logging;
+use crate::model::{ChangeSet, CompiledFlag, Effect, Entry, ItemKind, Key, Snapshot, Table};
 
 /// Where overrides come from. A later layer wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,12 +14,61 @@ pub(crate) enum Layer {
     Code,
 }
 
+impl Dataset {
+    /// Changes one layer of overrides. Any thread may, at any time.
+    pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
+        let mut guarded = self.guarded.lock();
+        let keys = guarded.overrides.edit(layer, changes);
+        if keys.is_empty() {
+            return;
+        }
+        let (set, cleared): (Vec<_>, Vec<_>) = keys
+            .iter()
+            .partition(|key| guarded.overrides.has(layer, key));
+        let before = self.current();
+        let mut after = Served::clone(&before);
+        Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.table();
+        let after = Arc::new(after);
+        self.served.store(Arc::clone(&after));
+        drop(guarded);
+
+        let (covered, cleared) = cleared
+            .into_iter()
+            .partition(|key| after.is_overridden(key));
+        for (flags, what) in [
+            (set, "set"),
+            (cleared, "cleared"),
+            (covered, "cleared, but others of the same flags remain"),
+        ] {
+            if !flags.is_empty() {
+                logging::warn!(?flags, by = ?layer, "local overrides are {what}");
+            }
+        }
+        warn_of_strays(&before, &after);
+        let changed: Vec<_> = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
+        self.notify(&changed, &after);
+    }
+}
+
+/// Names each override that has just turned out to have no flag, whether it came first or last.
+pub(super) fn warn_of_strays(before: &Snapshot, after: &Snapshot) {
+    let is_stray = |key: &Key, flags: &Snapshot| {
+        let original = flags.contents.text_of(ItemKind::Flag, key.as_str());
+        flags.has_data() && flags.is_overridden(key) && original.is_none_or(|it| it.is_deleted)
+    };
+    for key in after.all_overrides().map(|flag| &flag.key) {
+        if is_stray(key, after) && !is_stray(key, before) {
+            logging::warn!(?key, "a flag is overridden, but there is no such flag");
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Overrides(BTreeMap<(Layer, String), Arc<Entry<CompiledFlag>>>);
 
 impl Overrides {
     /// Applies `changes` to one layer, and gives the keys that they touch.
-    pub(super) fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<Key> {
+    fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<Key> {
         let before = self.0.clone();
         self.0
             .retain(|(held_in, _), _| !(changes.replaces_all && *held_in == layer));
@@ -42,8 +93,12 @@ impl Overrides {
             .collect()
     }
 
+    fn has(&self, layer: Layer, key: &Key) -> bool {
+        self.0.contains_key(&(layer, key.as_str().to_owned()))
+    }
+
     /// All layers as one, or `None` if nothing is overridden.
-    pub(super) fn table(&self) -> Option<Arc<Table<CompiledFlag>>> {
+    fn table(&self) -> Option<Arc<Table<CompiledFlag>>> {
         let mut table = Table::default();
         self.0
             .values()

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::client::read::fixtures::{apply, flag, in_segments, matching, needing};
+use crate::model::ChangeSet;
 use crate::model::ItemKind::{Flag, Segment};
 
 fn commit(dataset: &Dataset, set: ChangeSet) {

@@ -21,7 +21,7 @@ pub(crate) use membership::{BigSegmentLookup, LookupResult};
 pub(crate) use outcome::{Cause, Outcome};
 pub use reason::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
 pub(crate) use shared_results::SharedResults;
-pub(crate) use trace::{TraceStep, trace};
+pub(crate) use trace::{TraceStep, trace, why_malformed};
 
 /// A flag as the store holds it.
 pub(crate) type FlagEntry = Arc<Entry<CompiledFlag>>;

@@ -85,7 +85,7 @@ impl Provider {
                 reason: Some(reason),
                 flag_metadata: Some(flag_metadata),
             }),
-            None if has_variation => Err(failure(EvalError::WrongType)),
+            None if has_variation => Err(failure(EvalError::WrongType, None)),
             None => Err(error(
                 EvaluationErrorCode::General("NO_VALUE".into()),
                 "the flag is off, and has no value for that",
@@ -191,24 +191,27 @@ impl FeatureProvider for Provider {
 
 fn reason<T>(detail: &Detail<T>) -> EvaluationResult<EvaluationReason> {
     Ok(match detail.reason.kind {
-        ReasonKind::Error { error } => return Err(failure(error)),
+        ReasonKind::Error { error } => return Err(failure(error, detail.cause.as_deref())),
         _ if detail.is_override => EvaluationReason::Static,
-        _ if detail.reason.in_experiment() => EvaluationReason::Split,
+        _ if detail.is_split => EvaluationReason::Split,
         ReasonKind::Off | ReasonKind::PrerequisiteFailed { .. } => EvaluationReason::Disabled,
         ReasonKind::TargetMatch | ReasonKind::RuleMatch { .. } => EvaluationReason::TargetingMatch,
         ReasonKind::Fallthrough { .. } => EvaluationReason::Default,
     })
 }
 
-fn failure(cause: EvalError) -> EvaluationError {
-    let code = match cause {
+fn failure(kind: EvalError, cause: Option<&str>) -> EvaluationError {
+    let code = match kind {
         EvalError::ClientNotReady => EvaluationErrorCode::ProviderNotReady,
         EvalError::FlagNotFound => EvaluationErrorCode::FlagNotFound,
         EvalError::MalformedFlag => EvaluationErrorCode::ParseError,
         EvalError::WrongType => EvaluationErrorCode::TypeMismatch,
         EvalError::StoreError => EvaluationErrorCode::General("STORE_ERROR".into()),
     };
-    error(code, cause)
+    match cause {
+        Some(cause) => error(code, format_args!("{kind}: {cause}")),
+        None => error(code, kind),
+    }
 }
 
 fn error(code: EvaluationErrorCode, message: impl ToString) -> EvaluationError {

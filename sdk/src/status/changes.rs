@@ -2,26 +2,37 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::{State, Status};
+use super::{Facts, State, Status};
+use crate::dataset::Dataset;
+use crate::runtime::Moment;
+
+/// A status without its flags, which a listener that has fallen behind must not keep in memory.
+pub(super) type Announcement = (Arc<Facts>, Moment);
 
 /// A stream of the current [`Status`] and then each change. It ends after [`State::Off`].
 ///
 /// A listener that falls 64 changes behind misses the oldest; it never holds the client up.
+///
+/// A change of flags or overrides alone is not announced. What a status says of those is as of the
+/// moment that it is taken from the stream.
 #[must_use = "streams do nothing unless polled"]
 pub struct StatusChanges(BoxStream<'static, Status>);
 
 impl StatusChanges {
     pub(super) fn new(
         current: Status,
-        later: impl FnOnce() -> broadcast::Receiver<Status>,
+        dataset: Arc<Dataset>,
+        later: impl FnOnce() -> broadcast::Receiver<Announcement>,
     ) -> Self {
         let later = (current.state() != State::Off).then(later);
-        let later = stream::unfold(later, next_change);
+        let later = stream::unfold(later, next_change)
+            .map(move |(facts, now)| Status::new(facts, now, &dataset));
         Self(stream::iter([current]).chain(later).fuse().boxed())
     }
 
@@ -45,14 +56,14 @@ impl fmt::Debug for StatusChanges {
     }
 }
 
-type Later = Option<broadcast::Receiver<Status>>;
+type Later = Option<broadcast::Receiver<Announcement>>;
 
-async fn next_change(later: Later) -> Option<(Status, Later)> {
+async fn next_change(later: Later) -> Option<(Announcement, Later)> {
     let mut changes = later?;
     loop {
         match changes.recv().await {
-            Ok(status) if status.state() == State::Off => return Some((status, None)),
-            Ok(status) => return Some((status, Some(changes))),
+            Ok(change) if change.0.state == State::Off => return Some((change, None)),
+            Ok(change) => return Some((change, Some(changes))),
             Err(RecvError::Lagged(_)) => {}
             Err(RecvError::Closed) => return None,
         }

@@ -1,9 +1,10 @@
 //! The one place where the status is derived. Nothing here changes merely because time passes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Known, LastError, State, Supply};
+use super::{Known, LastError, State, StoreStatus, Supply};
 use crate::data_system::{Activity, Outlook, Plan, SourceState};
 use crate::dataset::{Dataset, Freshness, Origin, Rank, Undecodable};
 use crate::error::SourceError;
@@ -21,6 +22,10 @@ pub(crate) struct Facts {
     pub(crate) freshness: Freshness,
     pub(crate) plan: Plan,
     pub(super) undecodable: Arc<[Undecodable]>,
+    pub(super) store: Option<StoreStatus>,
+    pub(crate) awaits_store: bool,
+    /// How many there have been, by source.
+    pub(crate) failures: BTreeMap<Arc<str>, u64>,
 }
 
 impl Facts {
@@ -55,6 +60,12 @@ impl Facts {
             freshness: label.freshness,
             plan: plan(known),
             undecodable: Arc::clone(&label.undecodable),
+            store: known.store.map(|store| StoreStatus {
+                reads_failing: store.reads_failing && !is_live,
+                ..store
+            }),
+            awaits_store: known.awaits_store && !is_live,
+            failures: known.failures.clone(),
         }
     }
 

@@ -9,6 +9,7 @@ mod health_json;
 mod log;
 mod news;
 mod publisher;
+mod store_status;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,19 +22,34 @@ use self::facts::Facts;
 use self::news::Known;
 pub(crate) use self::news::{News, Supply};
 pub(crate) use self::publisher::Publisher;
+pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};
-use crate::dataset::{Origin, Undecodable};
+use crate::dataset::{Dataset, Fingerprints, Origin, Undecodable};
 use crate::error::SourceError;
+use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
 
 /// The data system at one moment. It serializes to JSON that suits a health endpoint.
+///
+/// It keeps the flags of that moment in memory, so ask for a new one each time.
 #[derive(Clone)]
 pub struct Status {
     pub(crate) facts: Arc<Facts>,
     pub(crate) now: Moment,
+    flags: Arc<Snapshot>,
+    fingerprints: Arc<Fingerprints>,
 }
 
 impl Status {
+    fn new(facts: Arc<Facts>, now: Moment, dataset: &Dataset) -> Self {
+        Self {
+            facts,
+            now,
+            flags: Arc::clone(&dataset.load().snapshot),
+            fingerprints: Arc::clone(&dataset.fingerprints),
+        }
+    }
+
     /// Whether updates are flowing.
     pub fn state(&self) -> State {
         self.facts.state
@@ -49,9 +65,41 @@ impl Status {
         self.facts.origin.is_some()
     }
 
-    /// Where the flags being served came from.
+    /// Who supplies the flags being served: the source that last delivered or confirmed them, or
+    /// else the cache file or the store.
     pub fn origin(&self) -> Option<&Origin> {
         self.facts.origin.as_ref()
+    }
+
+    /// Sixteen hexadecimal digits that are equal in all processes that hold the same flags and
+    /// segments, by whatever route they came. [Overrides](Self::overrides) do not count.
+    ///
+    /// The first call reads through all the flags, and a later one only those that have changed.
+    ///
+    /// It is `None` while there is no full set. A client that reads a store one flag at a time has
+    /// none at the first call, and from then on keeps one loaded in the background.
+    pub fn fingerprint(&self) -> Option<String> {
+        let sum = self.fingerprints.of(&self.flags)?;
+        Some(format!("{sum:016x}"))
+    }
+
+    /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.
+    pub fn flag_count(&self) -> usize {
+        let items = self.flags.contents.texts();
+        let flags = items.filter(|item| item.kind == ItemKind::Flag && !item.is_deleted);
+        flags.count()
+    }
+
+    /// The keys of the flags that are [overridden](crate::Client::set_override), in order.
+    pub fn overrides(&self) -> Vec<&str> {
+        let mut keys = Vec::from_iter(self.flags.all_overrides().map(|flag| flag.key.as_str()));
+        keys.sort_unstable();
+        keys
+    }
+
+    /// How the persistent store is doing, if there is one.
+    pub fn store(&self) -> Option<StoreStatus> {
+        self.facts.store
     }
 
     /// How long ago the flags were last known to be current.

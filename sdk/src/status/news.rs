@@ -1,6 +1,9 @@
 //! What the rest of the client tells the status, and what it remembers of that.
 
-use super::LastError;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{LastError, StoreStatus};
 use crate::data_system::{Activity, Incident};
 use crate::error::SourceError;
 use crate::runtime::Moment;
@@ -12,7 +15,9 @@ pub(crate) enum News {
     /// The application has asked for a retry, or changed the key. The schedule has yet to hear.
     RestartAsked,
     /// The dataset has what the files said at the start.
-    FilesRead,
+    Started {
+        has_store: bool,
+    },
     Store(StoreReport),
     BadOverrides(SourceError),
     /// Updates have stopped for good, and why if that was not asked for.
@@ -38,6 +43,11 @@ pub(super) struct Known {
     pub(super) supply: Supply,
     pub(super) last_error: Option<LastError>,
     pub(super) restarts_asked: u64,
+    pub(super) store: Option<StoreStatus>,
+    /// There is a store, and it has neither answered nor failed yet.
+    pub(super) awaits_store: bool,
+    /// How many there have been, by source.
+    pub(super) failures: BTreeMap<Arc<str>, u64>,
 }
 
 impl Known {
@@ -46,6 +56,9 @@ impl Known {
             supply,
             last_error: None,
             restarts_asked: 0,
+            store: None,
+            awaits_store: false,
+            failures: BTreeMap::new(),
         }
     }
 
@@ -53,6 +66,10 @@ impl Known {
         match (news, &mut self.supply) {
             (News::Schedule(latest, _), Supply::Sources(activity)) => activity.clone_from(latest),
             (News::RestartAsked, _) => self.restarts_asked += 1,
+            (News::Started { has_store }, _) => {
+                self.store = has_store.then(StoreStatus::default);
+                self.awaits_store = *has_store;
+            }
             (News::Store(StoreReport::Readable), Supply::StoreAlone { is_readable }) => {
                 *is_readable = Some(true);
             }
@@ -61,7 +78,13 @@ impl Known {
             }
             _ => {}
         }
-        if let Some((source, error)) = news.failure() {
+        if let (News::Store(report), Some(store)) = (news, &mut self.store) {
+            store.learn(report);
+            self.awaits_store &=
+                !matches!(report, StoreReport::Readable | StoreReport::Unreadable(_));
+        }
+        for (source, error) in news.failures() {
+            *self.failures.entry(source.into()).or_default() += 1;
             self.last_error = Some(LastError {
                 source: source.into(),
                 error: error.clone(),
@@ -72,20 +95,20 @@ impl Known {
 }
 
 impl News {
-    fn failure(&self) -> Option<(&str, &SourceError)> {
+    fn failures(&self) -> Vec<(&str, &SourceError)> {
         match self {
             Self::Schedule(_, incidents) => {
-                incidents.last().map(|last| (&*last.source, &last.error))
+                Vec::from_iter(incidents.iter().map(|each| (&*each.source, &each.error)))
             }
             Self::Store(StoreReport::Unreadable(error) | StoreReport::Unwritable(error)) => {
-                Some(("store", error))
+                vec![("store", error)]
             }
-            Self::Store(StoreReport::CacheFailed(error)) => Some(("cache", error)),
-            Self::BadOverrides(error) => Some(("overrides", error)),
-            Self::Store(StoreReport::Readable)
+            Self::Store(StoreReport::CacheFailed(error)) => vec![("cache", error)],
+            Self::BadOverrides(error) => vec![("overrides", error)],
+            Self::Store(StoreReport::Readable | StoreReport::Writable)
             | Self::RestartAsked
-            | Self::FilesRead
-            | Self::Stopped(_) => None,
+            | Self::Started { .. }
+            | Self::Stopped(_) => Vec::new(),
         }
     }
 }

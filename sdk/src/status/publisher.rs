@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
+use super::changes::Announcement;
 use super::log::Log;
 use super::{Facts, Known, News, State, Status, StatusChanges, Supply};
 use crate::dataset::Dataset;
@@ -21,7 +22,7 @@ const FORKED: &str = "updates have stopped: this process was forked from the one
 pub(crate) struct Publisher {
     dataset: Arc<Dataset>,
     facts: ArcSwap<Facts>,
-    changes: broadcast::Sender<Status>,
+    changes: broadcast::Sender<Announcement>,
     /// Whoever has news takes turns by this lock. Reading the status does not touch it.
     known: Mutex<(Known, Log)>,
     /// The process that does the background work, if there is any.
@@ -48,7 +49,7 @@ impl Publisher {
             let heard_at = self.dataset.load().label.heard_at.unwrap_or(now);
             facts = Arc::new(Facts::clone(&facts).stopped(Some(FORKED), heard_at));
         }
-        Status { facts, now }
+        Status::new(facts, now, &self.dataset)
     }
 
     /// Whether this is a copy that `fork` has made. It has none of the client's threads, and any
@@ -64,7 +65,7 @@ impl Publisher {
         }
         let mut guard = self.known.lock();
         let (known, log) = &mut *guard;
-        let Status { facts: before, now } = self.status();
+        let (before, now) = (self.facts.load_full(), self.dataset.clock().moment());
         if before.state == State::Off {
             return;
         }
@@ -76,7 +77,9 @@ impl Publisher {
         let lines = log.lines(news, &before, &after, now);
         if after != *before {
             self.facts.store(Arc::new(after));
-            let _ = self.changes.send(self.status());
+            let _ = self
+                .changes
+                .send((self.facts.load_full(), self.dataset.clock().moment()));
         }
         drop(guard);
         // A subscriber is the application's code, and may well ask for the status.
@@ -85,6 +88,8 @@ impl Publisher {
 
     pub(crate) fn changes(&self) -> StatusChanges {
         let _turn = (!self.is_inherited()).then(|| self.known.lock());
-        StatusChanges::new(self.status(), || self.changes.subscribe())
+        StatusChanges::new(self.status(), Arc::clone(&self.dataset), || {
+            self.changes.subscribe()
+        })
     }
 }

@@ -12,6 +12,8 @@ pub(crate) enum StoreReport {
     /// The store has answered, and the dataset has what it said.
     Readable,
     Unreadable(SourceError),
+    /// The store is up to date again, after it could not be written.
+    Writable,
     Unwritable(SourceError),
     CacheFailed(SourceError),
 }

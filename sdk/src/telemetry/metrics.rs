@@ -2,7 +2,7 @@
 
 use ::metrics::{Label, counter, gauge};
 
-use crate::client::Client;
+use crate::client::{Client, EvalError};
 use crate::data_system::SourceState;
 use crate::status::State;
 
@@ -56,6 +56,16 @@ pub fn record_metrics(client: &Client, labels: &[(&'static str, &str)]) {
         gauge!("flagkeel_source_parked", labels.clone())
             .set(u8::from(source.state == SourceState::Parked));
         gauge!("flagkeel_source_parks", labels).set(source.park_count);
+    }
+    for (error, name) in [
+        (EvalError::ClientNotReady, "client_not_ready"),
+        (EvalError::FlagNotFound, "flag_not_found"),
+        (EvalError::MalformedFlag, "malformed_flag"),
+        (EvalError::WrongType, "wrong_type"),
+        (EvalError::StoreError, "store_error"),
+    ] {
+        let count = client.reader().defaults().count(error);
+        counter!("flagkeel_default_reads_total", with(Some(("error", name)))).absolute(count);
     }
     counter!("flagkeel_events_sent_total", with(None)).absolute(events.sent);
     counter!("flagkeel_events_dropped_total", with(None)).absolute(events.dropped);

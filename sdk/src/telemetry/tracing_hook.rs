@@ -75,7 +75,7 @@ fn reason<T>(detail: &Detail<T>) -> &'static str {
     match detail.reason.kind {
         ReasonKind::Error { .. } => "error",
         _ if detail.is_override => "static",
-        _ if detail.reason.in_experiment() => "split",
+        _ if detail.is_split => "split",
         ReasonKind::Off | ReasonKind::PrerequisiteFailed { .. } => "disabled",
         ReasonKind::TargetMatch | ReasonKind::RuleMatch { .. } => "targeting_match",
         ReasonKind::Fallthrough { .. } => "default",

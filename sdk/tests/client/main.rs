@@ -6,9 +6,12 @@ mod child;
 mod error_causes;
 mod explain;
 mod files;
+mod fingerprint;
+mod fixed_store;
 #[cfg(target_os = "linux")]
 mod host_process;
 mod lifecycle;
+mod log_lines;
 mod nesting;
 mod network;
 mod numbers;
@@ -21,6 +24,7 @@ mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod sources;
+mod start_up;
 mod stores;
 mod strict_files;
 mod support;

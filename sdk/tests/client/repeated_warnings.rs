@@ -1,6 +1,5 @@
 //! Mistakes that an application makes on every request, and that must not flood its log.
 
-use std::io::{Read, Seek};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +8,7 @@ use flagkeel::{CustomEvent, EvaluationInfo, Hook, HookData, TrackInfo};
 use sdk_test_harness::mock::{Data, MockService};
 
 use crate::child::{is_child, rerun};
+use crate::log_lines::Log;
 use crate::support::{builder, number, ready, user};
 
 struct Broken(Arc<AtomicUsize>);
@@ -29,10 +29,7 @@ fn a_hook_that_always_panics_is_logged_once_for_each_stage() {
     if !is_child() {
         return rerun(&[("RUST_BACKTRACE", "0")]);
     }
-    let mut file = tempfile::tempfile().unwrap();
-    tracing_subscriber::fmt()
-        .with_writer(file.try_clone().unwrap())
-        .init();
+    let log = Log::capture();
     let calls = Arc::new(AtomicUsize::new(0));
     let mock = MockService::with_data(Data::new().value("limit", 1));
     let client = ready(builder(&mock).hook(Broken(Arc::clone(&calls))));
@@ -42,9 +39,7 @@ fn a_hook_that_always_panics_is_logged_once_for_each_stage() {
     }
     client.close_blocking().unwrap();
 
-    let mut log = String::new();
-    file.rewind().unwrap();
-    file.read_to_string(&mut log).unwrap();
+    let log = log.take().concat();
     for cause in ["no tracer", "no meter", "not finite"] {
         assert_eq!(log.matches(cause).count(), 1, "{cause}");
     }

@@ -10,7 +10,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::reader::Answer;
+use super::verdict::Answer;
 use super::{Detail, Reason};
 use crate::duration::unix_millis;
 use crate::eval::{self, FlagEntry, Outcome, Scope, SharedResults};
@@ -125,13 +125,13 @@ impl AllFlags {
     pub fn get(&self, key: &str) -> Option<Detail<&Value>> {
         let entry = self.snapshot.find_flag(key)?;
         let answer = self.state(entry)?.answer(entry);
-        Some(answer.detail(value_of(answer)))
+        Some(answer.detail(value_of(&answer)))
     }
 
     /// Lists each flag's key and value, in no set order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.states()
-            .map(|(entry, state)| (entry.key.as_str(), value_of(state.answer(entry))))
+            .map(|(entry, state)| (entry.key.as_str(), value_of(&state.answer(entry))))
     }
 
     fn state(&self, entry: &FlagEntry) -> Option<FlagState> {
@@ -186,6 +186,7 @@ impl FlagState {
             entry: Some(entry),
             outcome: self.outcome,
             is_override: self.is_override,
+            cause: None,
         }
     }
 }
@@ -194,7 +195,7 @@ fn address(entry: &FlagEntry) -> usize {
     Arc::as_ptr(entry).addr()
 }
 
-fn value_of(answer: Answer<'_>) -> &Value {
+fn value_of<'s>(answer: &Answer<'s>) -> &'s Value {
     answer.json().unwrap_or(&Value::Null)
 }
 

@@ -7,13 +7,26 @@ use serde_json::Value;
 
 use crate::context::shallow_json;
 
-/// Returns `None` if the value does not fit the type. An integer takes any number, cut toward zero.
+/// Stands for a value that does not fit a type. Given that value, it says why, which takes time.
+pub(super) type Misfit<'a> = fn(&'a Value) -> String;
+
+/// An integer takes any number, cut toward zero.
 #[inline]
-pub(super) fn from_json<'a, T: Deserialize<'a>>(json: &'a Value) -> Option<T> {
-    match json {
-        Value::Number(number) if number.is_f64() => T::deserialize(Float(number.as_f64()?)).ok(),
+pub(super) fn from_json<'a, T: Deserialize<'a>>(json: &'a Value) -> Result<T, Misfit<'a>> {
+    let value = match json {
+        Value::Number(number) if number.is_f64() => number
+            .as_f64()
+            .and_then(|float| T::deserialize(Float(float)).ok()),
         json => T::deserialize(json).ok(),
-    }
+    };
+    value.ok_or(why_not::<T>)
+}
+
+/// Serde's message, after the path to the part that it is about.
+#[cold]
+fn why_not<'a, T: Deserialize<'a>>(json: &'a Value) -> String {
+    let error = serde_path_to_error::deserialize::<_, T>(json).err();
+    error.map(|error| error.to_string()).unwrap_or_default()
 }
 
 /// A default that JSON cannot express, or that is nested too deeply, is reported as null.

@@ -1,5 +1,7 @@
 //! A value, with how it was reached.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
@@ -31,4 +33,11 @@ pub struct Detail<T> {
     /// index and no version.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_override: bool,
+    /// Whether a percentage rollout picked the value. An experiment is one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_split: bool,
+    /// What is wrong, if the flag is malformed or its value does not fit the type: for example,
+    /// ``missing field `burst` ``. It is for people, and may quote a part of the value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Arc<str>>,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::reader::Answer;
+use super::verdict::{Answer, shortened};
 use super::{Detail, Reader, ReasonKind};
 use crate::context::{Context, Privacy};
 use crate::eval::{self, TraceStep};
@@ -63,6 +63,7 @@ impl Reader {
                     entry: Some(entry),
                     outcome,
                     is_override: snapshot.is_overridden(&entry.key),
+                    cause: eval::why_malformed(&steps).map(shortened),
                 };
                 (answer, steps)
             }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::guarded_hook::{GuardedHook, HookStage};
-use super::reader::Answer;
+use super::verdict::Answer;
 use super::{CustomEvent, Detail, Request};
 use crate::context::Context;
 
@@ -232,7 +232,7 @@ impl HookChain {
 }
 
 impl Series<'_> {
-    pub(super) fn after_evaluation(self, answer: Answer<'_>) {
+    pub(super) fn after_evaluation(self, answer: &Answer<'_>) {
         let info = &self.info;
         let detail = answer.detail(answer.json().unwrap_or_else(|| info.default_value()));
         for (hook, data) in self.hooks.iter().zip(self.data).rev() {

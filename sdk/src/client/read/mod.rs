@@ -2,6 +2,7 @@
 
 mod all_flags;
 mod convert;
+mod defaults;
 mod detail;
 mod explanation;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod throttle;
 mod track;
 mod tracker;
 mod typed_flag;
+mod verdict;
 mod view;
 mod watch;
 

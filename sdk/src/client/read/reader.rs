@@ -1,22 +1,22 @@
 //! The one path that every read takes: hooks, evaluation, the type check, events.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arc_swap::Guard;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::convert::{from_json, to_json};
+use super::Hook;
+use super::convert::{Misfit, from_json, to_json};
+use super::defaults::Defaults;
 use super::hooks::HookChain;
-use super::{Detail, Hook};
-use crate::context::Context;
+use super::verdict::{Answer, shortened};
+use crate::context::{Context, Privacy};
 use crate::dataset::{Dataset, Rank, Served};
-use crate::eval::{
-    self, BigSegmentLookup, Cause, EvalError, FlagEntry, Outcome, PrerequisiteResult, Scope,
-};
+use crate::eval::{self, BigSegmentLookup, Cause, EvalError, PrerequisiteResult, Scope};
 use crate::events::{Evaluation, Recorder};
-use crate::logging;
-use crate::model::{CompiledFlag, Snapshot, Variation};
+use crate::model::Snapshot;
 use crate::stores::{Lookups, Need, Prefetched, StoredFlags};
 
 /// What a [`Reader`] is made from.
@@ -39,6 +39,7 @@ struct Shared {
     hooks: HookChain,
     recorder: Option<Arc<Recorder>>,
     lookups: Lookups,
+    defaults: Defaults,
 }
 
 /// One call to read one flag.
@@ -75,52 +76,6 @@ impl<'a> Request<'a> {
     }
 }
 
-/// An outcome, with the flag that gives it meaning.
-#[derive(Clone, Copy)]
-pub(crate) struct Answer<'s> {
-    /// `None` if no flag was found.
-    pub(crate) entry: Option<&'s FlagEntry>,
-    pub(super) outcome: Outcome,
-    pub(super) is_override: bool,
-}
-
-impl<'s> Answer<'s> {
-    #[inline]
-    pub(crate) fn flag(self) -> Option<&'s CompiledFlag> {
-        self.entry?.live()
-    }
-
-    #[inline]
-    pub(super) fn json(self) -> Option<&'s Value> {
-        self.outcome.value(self.flag()).map(Variation::json)
-    }
-
-    pub(crate) fn detail<T>(self, value: T) -> Detail<T> {
-        Detail {
-            value,
-            variation_index: self
-                .outcome
-                .variation
-                .filter(|_| !self.is_override)
-                .map(|index| index as usize),
-            reason: self.outcome.reason(self.flag()),
-            flag_version: self
-                .entry
-                .filter(|_| !self.is_override)
-                .map(|entry| entry.version),
-            is_override: self.is_override,
-        }
-    }
-
-    pub(super) fn error(error: EvalError) -> Self {
-        Self {
-            entry: None,
-            outcome: Outcome::error(error),
-            is_override: false,
-        }
-    }
-}
-
 impl Reader {
     pub(crate) fn new(parts: ReaderParts) -> Self {
         Self(Arc::new(Shared {
@@ -128,6 +83,7 @@ impl Reader {
             hooks: HookChain::new(parts.hooks),
             recorder: parts.recorder,
             lookups: parts.lookups,
+            defaults: Defaults::default(),
         }))
     }
 
@@ -173,6 +129,11 @@ impl Reader {
         self.0.recorder.as_ref()
     }
 
+    #[cfg(any(test, feature = "metrics"))]
+    pub(crate) fn defaults(&self) -> &Defaults {
+        &self.0.defaults
+    }
+
     pub(super) fn hooks(&self) -> &HookChain {
         &self.0.hooks
     }
@@ -203,22 +164,21 @@ impl Reader {
 
     /// Reads a flag. The value is `None` if the caller is to use its default.
     ///
-    /// `default` is called only when a hook or an event needs it, and `convert` returns `None` for
-    /// a value of the wrong type.
+    /// `default` is called only when a hook or an event needs it.
     #[inline]
-    pub(crate) fn read<'s, T>(
+    pub(super) fn read<'s, T>(
         &self,
         snapshot: &'s Snapshot,
         request: Request<'_>,
         default: &dyn Fn() -> Value,
-        convert: impl FnOnce(&'s Value) -> Option<T>,
+        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
     ) -> (Option<T>, Answer<'s>) {
         if self.0.hooks.is_empty() {
             return self.answer(snapshot, request, default, convert);
         }
         let series = self.0.hooks.before_evaluation(request, default);
         let (value, answer) = self.answer(snapshot, request, default, convert);
-        series.after_evaluation(answer);
+        series.after_evaluation(&answer);
         (value, answer)
     }
 
@@ -229,13 +189,17 @@ impl Reader {
         snapshot: &'s Snapshot,
         request: Request<'_>,
         default: &dyn Fn() -> Value,
-        convert: impl FnOnce(&'s Value) -> Option<T>,
+        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
     ) -> (Option<T>, Answer<'s>) {
         let mut answer = self.evaluate(snapshot, &request);
-        let value = answer.json().and_then(convert);
-        if value.is_none() {
-            answer = without_value(answer, request.key);
-        }
+        let value = match answer.json().map(convert) {
+            Some(Ok(value)) => Some(value),
+            failed => {
+                let misfit = failed.and_then(Result::err);
+                answer = self.without_value(snapshot, &request, answer, misfit);
+                None
+            }
+        };
         if let Some(recorder) = &self.0.recorder
             && !answer.is_override
         {
@@ -287,7 +251,40 @@ impl Reader {
             entry: Some(entry),
             outcome: eval::evaluate(scope, entry, &mut record),
             is_override: snapshot.is_overridden(&entry.key),
+            cause: None,
         }
+    }
+
+    /// Settles an answer that gave the caller no value.
+    #[cold]
+    fn without_value<'s>(
+        &self,
+        snapshot: &Snapshot,
+        request: &Request<'_>,
+        mut answer: Answer<'s>,
+        misfit: Option<Misfit<'s>>,
+    ) -> Answer<'s> {
+        let (entry, misfit) = (answer.entry, misfit.zip(answer.json()));
+        if misfit.is_some() {
+            answer.outcome = answer.outcome.wrong_type();
+        }
+        let Cause::Error(error) = answer.outcome.cause else {
+            return answer;
+        };
+        let cause = LazyCell::new(|| match misfit {
+            Some((why, json)) => Some(shortened(why(json))),
+            None => {
+                let scope = self.scope(snapshot, request.context, request.memberships);
+                let (_, steps) = eval::trace(scope, entry?, &Privacy::default());
+                eval::why_malformed(&steps).map(shortened)
+            }
+        });
+        let cause = || Option::clone(&cause);
+        self.0.defaults.note(request.key, entry, error, cause);
+        if request.with_reason || !self.0.hooks.is_empty() {
+            answer.cause = cause();
+        }
+        answer
     }
 
     #[cold]
@@ -312,17 +309,4 @@ impl Reader {
             });
         }
     }
-}
-
-/// Settles an answer that gave the caller no value.
-#[cold]
-fn without_value<'s>(mut answer: Answer<'s>, key: &str) -> Answer<'s> {
-    if answer.outcome.variation.is_some() {
-        answer.outcome = answer.outcome.wrong_type();
-    }
-    // This can happen on every request, so it is no warning. The detail tells the caller.
-    if let Cause::Error(error) = answer.outcome.cause {
-        logging::debug!(?key, %error, "a flag gave its default");
-    }
-    answer
 }

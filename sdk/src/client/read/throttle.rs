@@ -8,8 +8,10 @@ use parking_lot::Mutex;
 const QUIET: Duration = Duration::from_secs(60);
 
 /// Lets one kind of line be logged at once, and then once a minute.
+#[derive(Debug, Default)]
 pub(super) struct LogThrottle(Mutex<Unlogged>);
 
+#[derive(Debug, Default)]
 struct Unlogged {
     since: Option<Instant>,
     times: u64,

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::convert::Misfit;
 use super::{Detail, Operation, Origin, Reader, Request, Stage};
 use crate::context::Context;
 use crate::events::{Recorder, is_sampled};
@@ -48,7 +49,10 @@ impl Tracker {
         let snapshot = reader.snapshot(Need::Flag(key));
         let request = Request::new("migration_variation", key, context);
         // Serde would also take an object with one member for an enum.
-        let to_stage = |json: &Value| Stage::deserialize(json).ok().filter(|_| json.is_string());
+        let to_stage = |json: &Value| match Stage::deserialize(json) {
+            Ok(stage) if json.is_string() => Ok(stage),
+            _ => Err((|json| format!("{json} is not the name of a stage")) as Misfit<'_>),
+        };
         let (stage, answer) = reader.read(&snapshot, request, &|| json!(default), to_stage);
         let stage = stage.unwrap_or(default);
         let analytics = answer.flag().map(|flag| &flag.analytics);

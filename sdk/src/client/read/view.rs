@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::convert::to_json;
-use super::{AllFlags, AllFlagsOptions, Detail, Flag, Reader, Request};
+use super::{AllFlags, AllFlagsOptions, CustomEvent, Detail, Flag, Reader, Request};
 use crate::context::Context;
 use crate::model::Snapshot;
 use crate::stores::{Need, Prefetched};
@@ -113,8 +113,13 @@ impl ContextView {
         let request = self.request("json", key);
         let (value, _) = self
             .reader
-            .read(&self.snapshot, request, &|| to_json(default), Some);
+            .read(&self.snapshot, request, &|| to_json(default), Ok);
         value.unwrap_or(default)
+    }
+
+    /// Like [`Client::track`](crate::Client::track), for this view's context.
+    pub fn track(&self, event: impl Into<CustomEvent>) {
+        self.reader.track(event.into(), &self.context);
     }
 
     /// Like [`Client::all_flags`](crate::Client::all_flags).

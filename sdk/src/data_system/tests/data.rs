@@ -67,7 +67,8 @@ fn a_confirmation_of_the_cache_initialises_and_ends_the_initializers() {
         (client.running(), client.state()),
         (Some("stream"), State::Valid)
     );
-    assert_eq!(client.status().origin(), Some(&Origin::Cache));
+    let name = "first poll".into();
+    assert_eq!(client.status().origin(), Some(&Origin::Source { name }));
 }
 
 #[test]

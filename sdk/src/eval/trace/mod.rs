@@ -1,5 +1,6 @@
 //! The record of one evaluation, made by listening to the evaluator.
 
+mod malformation;
 mod near_miss;
 mod reading;
 mod step;
@@ -8,6 +9,7 @@ mod wording;
 use std::collections::HashSet;
 use std::ptr;
 
+pub(crate) use self::malformation::why_malformed;
 use self::reading::Redacting;
 pub(crate) use self::step::TraceStep;
 use self::step::{StepKind, WantedKey};

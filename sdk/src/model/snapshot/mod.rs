@@ -77,7 +77,7 @@ impl Snapshot {
         self.overrides.as_ref()?.entries.get(key)
     }
 
-    fn all_overrides(&self) -> impl Iterator<Item = &Entry<CompiledFlag>> {
+    pub(crate) fn all_overrides(&self) -> impl Iterator<Item = &Entry<CompiledFlag>> {
         let entries = self.overrides.iter().flat_map(|table| table.entries.iter());
         entries.map(Arc::as_ref)
     }

@@ -82,7 +82,10 @@ impl Writer {
         let outcome = self.write(&flags).await;
         let was_failing = std::mem::replace(&mut self.is_failing, outcome != Ok(true));
         match outcome {
-            Ok(true) if was_failing => logging::info!("the store is up to date again"),
+            Ok(true) if was_failing => {
+                logging::info!("the store is up to date again");
+                (self.report)(StoreReport::Writable);
+            }
             Err(cause) if !was_failing => {
                 let error = store_error(format_args!("it cannot be written: {cause}"));
                 logging::warn!(%error, "the store is falling behind; updates go on in memory");

@@ -336,8 +336,8 @@ fn the_store_outranks_the_cache_file_until_the_service_confirms_that() {
     client.retry_now();
     client.ready_blocking(PATIENCE).unwrap();
     assert_eq!(number(&client, "limit"), 1);
-    wait_until("the status to name the cache", || {
-        client.status().origin() == Some(&Origin::Cache)
+    wait_until("the status to name the source", || {
+        matches!(client.status().origin(), Some(Origin::Source { .. }))
     });
 }
 

@@ -1,5 +1,6 @@
 mod all_flags;
 mod allocations;
+mod causes;
 mod client;
 mod hooks;
 mod values;

@@ -1,0 +1,133 @@
+//! A hash of what a flag or segment says, however its JSON is written.
+//!
+//! Other SDKs decode an item and write it to a store afresh. They reorder members and lists of keys,
+//! fill in or leave out empty ones, and drop those that they do not know. So the hash covers only
+//! the key, the version and what decides a value. Any other change has a new version.
+//!
+//! Processes of different releases compare these hashes, so what goes into one must not change.
+
+use serde_json::{Map, Number, Value};
+use sha2::{Digest, Sha256};
+
+use crate::model::{ItemKind, ItemText};
+
+pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
+    let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
+    bytes.text(item.key);
+    bytes.tagged(b'v', item.version);
+    match serde_json::from_str(item.json) {
+        Ok(Value::Object(mut members)) => {
+            members.remove("key");
+            if let Some(Value::Array(variations)) = members.remove("variations") {
+                variations.iter().for_each(|value| bytes.exact(value));
+            }
+            bytes.definition(&members);
+        }
+        _ => bytes.text(item.json),
+    }
+    let digest = Sha256::digest(bytes.0);
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// The members that count, at any depth. `variations` is a rollout's here.
+#[rustfmt::skip]
+const MEMBERS: &[&str] = &[
+    "attribute", "bucketBy", "clauses", "contextKind", "contextTargets", "excludedContexts",
+    "fallthrough", "generation", "includedContexts", "key", "kind", "negate", "offVariation", "on",
+    "op", "prerequisites", "rollout", "rolloutContextKind", "rules", "salt", "seed", "targets",
+    "unbounded", "unboundedContextKind", "variation", "variations", "weight",
+];
+/// Lists whose order means nothing.
+const SETS: &[&str] = &["excluded", "included", "values"];
+
+/// One way to write each meaning.
+#[derive(Default)]
+struct Canonical(Vec<u8>);
+
+impl Canonical {
+    fn definition(&mut self, members: &Map<String, Value>) {
+        let is_default = |name: &str, value: &Value| match value {
+            Value::Null | Value::Bool(false) => true,
+            Value::Array(list) => list.is_empty(),
+            Value::String(text) => matches!(
+                (name, text.as_str()),
+                (_, "") | ("kind", "rollout") | ("contextKind" | "unboundedContextKind", "user")
+            ),
+            Value::Number(number) if name == "variation" => {
+                number.as_f64() == Some(0.0) && members.get("rollout").is_none_or(Value::is_null)
+            }
+            _ => false,
+        };
+        self.0.push(b'{');
+        for name in MEMBERS.iter().chain(SETS) {
+            if let Some(value) = members.get(*name).filter(|value| !is_default(name, value)) {
+                self.text(name);
+                match value {
+                    Value::Array(values) if SETS.contains(name) => self.set(values),
+                    value => self.nested(value),
+                }
+            }
+        }
+        self.0.push(b'}');
+    }
+
+    fn nested(&mut self, value: &Value) {
+        match value {
+            Value::Object(members) => self.definition(members),
+            Value::Array(list) => self.list(list, Self::nested),
+            value => self.exact(value),
+        }
+    }
+
+    fn set(&mut self, values: &[Value]) {
+        let alone = |value| {
+            let mut bytes = Self::default();
+            bytes.exact(value);
+            bytes.0
+        };
+        let mut values = Vec::from_iter(values.iter().map(alone));
+        values.sort_unstable();
+        values.dedup();
+        self.list(&values, |this, bytes| this.0.extend(bytes));
+    }
+
+    /// The application's own JSON, in which every member counts.
+    fn exact(&mut self, value: &Value) {
+        match value {
+            Value::Null => self.0.push(b'n'),
+            Value::Bool(value) => self.0.push(u8::from(*value)),
+            Value::Number(number) => self.number(number),
+            Value::String(text) => self.text(text),
+            Value::Array(list) => self.list(list, Self::exact),
+            Value::Object(members) => {
+                let mut members = Vec::from_iter(members);
+                members.sort_unstable_by_key(|(name, _)| *name);
+                self.0.push(b'o');
+                self.list(&members, |this, (name, value)| {
+                    this.text(name);
+                    this.exact(value);
+                });
+            }
+        }
+    }
+
+    /// As a float, which is how most SDKs hold it. Adding zero takes the sign off -0.
+    fn number(&mut self, number: &Number) {
+        self.tagged(b'#', (number.as_f64().unwrap_or(f64::MAX) + 0.0).to_bits());
+    }
+
+    fn list<T>(&mut self, list: &[T], write: impl Fn(&mut Self, &T)) {
+        self.tagged(b'[', list.len() as u64);
+        list.iter().for_each(|each| write(self, each));
+    }
+
+    fn text(&mut self, text: &str) {
+        self.tagged(b'"', text.len() as u64);
+        self.0.extend(text.as_bytes());
+    }
+
+    fn tagged(&mut self, tag: u8, number: u64) {
+        self.0.push(tag);
+        self.0.extend(number.to_be_bytes());
+    }
+}
