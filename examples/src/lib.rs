@@ -24,6 +24,7 @@ pages! {
     operations: "docs/operations.md",
     performance: "docs/performance.md",
     retry: "docs/retry.md",
+    service: "docs/service.md",
     stores: "docs/stores.md",
     testing: "docs/testing.md",
     tutorial: "docs/tutorial.md",

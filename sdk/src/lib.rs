@@ -40,7 +40,7 @@
 //! | Move data behind a flag | [`migration`] |
 //!
 //! The features `rustls` and `yaml` are on by default. The others are `rustls-no-provider`,
-//! `native-tls`, `expressions`, `redis`, `open-feature` and `metrics`.
+//! `native-tls`, `expressions`, `redis`, `open-feature`, `metrics`, `tower` and `axum`.
 
 mod callback;
 mod client;
@@ -68,6 +68,8 @@ mod status;
 pub mod stores;
 pub mod telemetry;
 pub mod testing;
+#[cfg(feature = "tower")]
+pub mod tower;
 
 pub use client::Settings;
 pub use client::{

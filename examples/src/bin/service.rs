@@ -1,17 +1,22 @@
-//! An axum service: a context for each request, a readiness probe, metrics and a graceful shutdown.
+//! An axum service: a settings file, a view of the flags for each request, a readiness probe,
+//! metrics and a graceful shutdown. `docs/service.md` builds it step by step.
 //!
 //! `cargo run -p flagkeel-examples --bin service`
 
 use std::error::Error;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
-use axum::extract::{FromRequestParts, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use clap::Parser;
-use flagkeel::{Client, Context, ContextView, Flag, Status};
+use flagkeel::telemetry::{record_metrics, record_read_metrics};
+use flagkeel::tower::FlagsLayer;
+use flagkeel::{Client, ClientBuilder, Context, ContextError, ContextView, Flag, Settings, Status};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use sdk_test_harness::mock::{Data, MockService};
 use serde::{Deserialize, Serialize};
@@ -26,35 +31,48 @@ struct Limits {
     max_items: u32,
 }
 
-/// Serves a small shop on 127.0.0.1, with flags from a mock flag service.
+/// Serves a small shop on 127.0.0.1.
 #[derive(Parser)]
 struct Arguments {
     /// The port to listen on; 0 picks a free one
     #[arg(long, default_value_t = 3000)]
     port: u16,
+    /// The client's settings, in TOML. Without it, examples/service.toml is used with a mock flag
+    /// service that runs in this process
+    #[arg(long)]
+    settings: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let Arguments { port } = Arguments::parse();
-    let service = mock_flag_service();
-    let flags = Client::builder("example-key")
-        .base_url(service.url())
-        .start()?;
-    if let Err(why) = flags.ready(Duration::from_secs(5)).await {
-        eprintln!("starting without fresh flags: {why}");
+    tracing_subscriber::fmt().with_writer(io::stderr).init();
+    let Arguments { port, settings } = Arguments::parse();
+    let mock;
+    let builder = match settings {
+        Some(path) => builder_from(&fs::read_to_string(path)?)?,
+        None => {
+            mock = mock_flag_service();
+            builder_from(include_str!("../../service.toml"))?.base_url(mock.url())
+        }
+    };
+    let client = builder.start()?;
+    if let Err(why) = client.wait_for_flags(Duration::from_secs(5)).await {
+        eprintln!("starting with the defaults: {why}");
     }
 
     let prometheus = PrometheusBuilder::new().install_recorder()?;
-    let metrics = async move |State(flags): State<Client>| {
-        flagkeel::telemetry::record_metrics(&flags, &[]);
+    let metrics = async move |State(client): State<Client>| {
+        record_metrics(&client, &[]);
+        record_read_metrics(&client, &[]);
         prometheus.render()
     };
     let app = Router::new()
         .route("/checkout", get(checkout))
+        .route("/buy", post(buy))
+        .layer(FlagsLayer::new(client.clone(), context_of))
         .route("/ready", get(ready))
         .route("/metrics", get(metrics))
-        .with_state(flags.clone());
+        .with_state(client.clone());
 
     let stop = stop_signal()?;
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
@@ -62,6 +80,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     println!("Listening on {address}. Stop with Ctrl-C. Try:");
     println!("  curl -H 'x-user: ada' -H 'x-plan: pro' http://{address}/checkout");
     println!("  curl -H 'x-user: bob' http://{address}/checkout");
+    println!("  curl -X POST -H 'x-user: bob' http://{address}/buy");
     println!("  curl http://{address}/ready");
     println!("  curl http://{address}/metrics");
     axum::serve(listener, app)
@@ -69,39 +88,31 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .await?;
 
     // After the last request, so that its events are sent too.
-    flags.close().await?;
+    if let Err(why) = client.close().await {
+        eprintln!("analytics: {why}");
+    }
     println!(
         "Closed. The flag service has counted {} evaluations.",
-        flags.event_stats().evaluations_sent
+        client.event_stats().evaluations_sent
     );
     Ok(())
 }
 
-/// The flags of one request: all for its user, and all as of one moment.
-struct Flags(ContextView);
-
-impl FromRequestParts<Client> for Flags {
-    type Rejection = (StatusCode, &'static str);
-
-    async fn from_request_parts(
-        parts: &mut Parts,
-        flags: &Client,
-    ) -> Result<Self, Self::Rejection> {
-        let header = |name| {
-            parts
-                .headers
-                .get(name)
-                .and_then(|value| value.to_str().ok())
-        };
-        let user = Context::builder(header("x-user").unwrap_or_default())
-            .set("plan", header("x-plan"))
-            .build();
-        let user = user.map_err(|_| (StatusCode::BAD_REQUEST, "send an x-user header\n"))?;
-        Ok(Self(flags.for_context(&user)))
-    }
+fn builder_from(text: &str) -> Result<ClientBuilder, String> {
+    // The whole error would quote the line, which may hold a secret.
+    let settings: Settings = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+    Ok(settings.into_builder())
 }
 
-async fn checkout(Flags(flags): Flags) -> Json<Value> {
+/// A real service takes the user from what its authentication has put in `request.extensions`.
+fn context_of(request: &Parts) -> Result<Context, ContextError> {
+    let header = |name| request.headers.get(name)?.to_str().ok();
+    Context::builder(header("x-user").unwrap_or_default())
+        .set("plan", header("x-plan"))
+        .build()
+}
+
+async fn checkout(flags: ContextView) -> Json<Value> {
     let page = if flags.get(&NEW_CHECKOUT) {
         "new"
     } else {
@@ -110,10 +121,15 @@ async fn checkout(Flags(flags): Flags) -> Json<Value> {
     Json(json!({"page": page, "maxItems": flags.get(&LIMITS).max_items}))
 }
 
+async fn buy(flags: ContextView) -> &'static str {
+    flags.track("purchase");
+    "thank you\n"
+}
+
 /// Ready means "has flags", not "has fresh ones": an outage of the flag service must not take
 /// every instance out of the load balancer.
-async fn ready(State(flags): State<Client>) -> (StatusCode, Json<Status>) {
-    let status = flags.status();
+async fn ready(State(client): State<Client>) -> (StatusCode, Json<Status>) {
+    let status = client.status();
     let code = if status.has_data() {
         StatusCode::OK
     } else {
@@ -123,7 +139,7 @@ async fn ready(State(flags): State<Client>) -> (StatusCode, Json<Status>) {
 }
 
 #[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
@@ -138,7 +154,7 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 

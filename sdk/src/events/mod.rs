@@ -2,6 +2,8 @@
 
 mod buffer;
 mod delivery;
+#[cfg(feature = "metrics")]
+mod read_totals;
 mod recorded;
 mod recorder;
 mod redact;

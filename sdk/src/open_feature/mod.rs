@@ -58,7 +58,7 @@ impl Provider {
         }
     }
 
-    /// How long setting the provider waits for flags. The default is 5 seconds.
+    /// How long setting the provider waits for flags of any origin. The default is 5 seconds.
     pub fn ready_timeout(mut self, timeout: Duration) -> Self {
         self.ready_timeout = timeout;
         self
@@ -127,8 +127,8 @@ impl Provider {
 #[async_trait]
 impl FeatureProvider for Provider {
     async fn initialize(&mut self, _: &EvaluationContext) {
-        if let Err(why) = self.client.ready(self.ready_timeout).await {
-            logging::warn!(%why, "the OpenFeature provider starts without fresh flags");
+        if let Err(why) = self.client.wait_for_flags(self.ready_timeout).await {
+            logging::warn!(%why, "the OpenFeature provider starts without flags");
         }
     }
 

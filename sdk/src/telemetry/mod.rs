@@ -5,5 +5,5 @@ mod metrics;
 mod tracing_hook;
 
 #[cfg(feature = "metrics")]
-pub use self::metrics::record_metrics;
+pub use self::metrics::{record_metrics, record_read_metrics};
 pub use self::tracing_hook::TracingHook;

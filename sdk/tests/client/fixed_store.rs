@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::SystemTime;
 
 use flagkeel::sources::ItemKind;
-use flagkeel::stores::{FlagStore, StoreError, StoredItem};
+use flagkeel::stores::{BigSegmentStore, FlagStore, Membership, StoreError, StoredItem};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 #[derive(Clone, Default)]
 pub(crate) struct FixedStore {
     items: Vec<StoredItem>,
     is_down: Arc<AtomicBool>,
-    delay: Duration,
+    gate: Arc<Mutex<()>>,
 }
 
 impl FixedStore {
@@ -21,8 +22,9 @@ impl FixedStore {
         self
     }
 
-    pub(crate) fn slow(self, delay: Duration) -> Self {
-        Self { delay, ..self }
+    /// The store answers nothing until this is dropped.
+    pub(crate) fn hold(&self) -> OwnedMutexGuard<()> {
+        Arc::clone(&self.gate).try_lock_owned().unwrap()
     }
 
     pub(crate) fn set_down(&self, is_down: bool) {
@@ -30,7 +32,7 @@ impl FixedStore {
     }
 
     async fn answer<T>(&self, answer: T) -> Result<T, StoreError> {
-        tokio::time::sleep(self.delay).await;
+        drop(self.gate.lock().await);
         match self.is_down.load(SeqCst) {
             true => Err("it is down".into()),
             false => Ok(answer),
@@ -61,5 +63,15 @@ impl FlagStore for FixedStore {
 
     async fn upsert(&self, _: &[StoredItem]) -> Result<(), StoreError> {
         self.answer(()).await
+    }
+}
+
+impl BigSegmentStore for FixedStore {
+    async fn membership(&self, _: &str) -> Result<Membership, StoreError> {
+        self.answer(Membership::default()).await
+    }
+
+    async fn last_synchronized(&self) -> Result<Option<SystemTime>, StoreError> {
+        self.answer(None).await
     }
 }

@@ -90,8 +90,11 @@ fn endless_unknown_keys_neither_flood_the_log_nor_hide_a_malformed_flag() {
     let line = r#"a flag gives its default: there is no such flag key="two\nlines""#;
     assert_eq!(log.take(), [line]);
 
+    number(&client, &"€".repeat(9999));
+    assert_eq!(log.take().concat().matches('€').count(), 85);
+
     (0..3000).for_each(|key| assert_eq!(number(&client, &key.to_string()), -1));
-    assert!((1000..1005).contains(&log.take().len()));
+    assert!((999..1005).contains(&log.take().len()));
     read_often(&client);
     let [line] = log.take().try_into().unwrap();
     assert!(line.contains("not among the flag's 1"), "{line}");

@@ -10,8 +10,12 @@ mod fingerprint;
 mod fixed_store;
 #[cfg(target_os = "linux")]
 mod host_process;
+#[cfg(feature = "axum")]
+mod layer;
 mod lifecycle;
 mod log_lines;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod nesting;
 mod network;
 mod numbers;

@@ -163,6 +163,11 @@ async fn details_have_the_reason_the_variant_and_the_rule() {
         "experiment",
         &json!({"on": true, "variations": [true], "fallthrough": experiment}),
     );
+    let rollout = json!({"rollout": {"variations": [{"variation": 0, "weight": 100_000}]}});
+    flags.set_flag(
+        "rollout",
+        &json!({"on": true, "variations": [true], "fallthrough": rollout}),
+    );
     flags.client().set_override("overridden", true);
     let (client, user) = (
         through_open_feature(Provider::new(flags.client())).await,
@@ -175,6 +180,7 @@ async fn details_have_the_reason_the_variant_and_the_rule() {
         ("off", Disabled),
         ("plain", Default),
         ("experiment", Split),
+        ("rollout", Split),
         ("overridden", Static),
     ] {
         assert_eq!(
@@ -320,4 +326,20 @@ async fn private_attributes_stay_out_of_events() {
     let expected =
         json!({"kind": "user", "key": "u-17", "_meta": {"redactedAttributes": ["email"]}});
     assert_eq!(mock.events_of_kind("index")[0]["context"], expected);
+}
+
+#[tokio::test]
+async fn a_type_mismatch_says_what_does_not_fit() {
+    let provider = Provider::new(TestFlags::new().set("f", 5).client());
+    let client = through_open_feature(provider).await;
+    let error = client
+        .get_bool_value("f", Some(&user()), None)
+        .await
+        .unwrap_err();
+    assert!(
+        error
+            .message
+            .unwrap()
+            .ends_with("integer `5`, expected a boolean")
+    );
 }

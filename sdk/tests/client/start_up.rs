@@ -5,6 +5,7 @@ use std::time::Duration;
 use flagkeel::sources::{ItemKind, Streaming};
 use flagkeel::stores::PersistentStore;
 use flagkeel::{Client, DataSystem, Origin};
+use futures_util::FutureExt;
 use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 use serde_json::json;
 
@@ -30,7 +31,7 @@ fn a_warm_cache_ends_the_wait_at_once_in_an_outage() {
     let (mock, _folder, path) = cached();
     take_down(&mock);
     let client = builder(&mock).cache_file(path).start().unwrap();
-    let wait = futures_util::FutureExt::now_or_never(client.wait_for_flags(PATIENCE));
+    let wait = client.wait_for_flags(PATIENCE).now_or_never();
     wait.expect("it waited").unwrap();
     assert_eq!(number(&client, "limit"), 1);
 }
@@ -49,8 +50,13 @@ fn with_nothing_else_the_wait_is_for_the_service() {
 #[test]
 fn a_slow_store_is_waited_for_though_every_source_is_parked() {
     let mock = MockService::start();
-    let client = refused(&mock, store().slow(Duration::from_millis(200)));
-    client.wait_for_flags_blocking(PATIENCE).unwrap();
+    let store = store();
+    let (held, client) = (store.hold(), refused(&mock, store));
+    client.ready_blocking(PATIENCE).unwrap_err();
+    let mut wait = Box::pin(client.wait_for_flags(PATIENCE));
+    assert!((&mut wait).now_or_never().is_none());
+    drop(held);
+    pollster::block_on(wait).unwrap();
     assert_eq!(number(&client, "limit"), 9);
 }
 

@@ -1,4 +1,4 @@
-//! The tracing hook and the metrics, through real exporters.
+//! The tracing hook, through a real exporter.
 
 use flagkeel::telemetry::TracingHook;
 use opentelemetry::logs::AnyValue;
@@ -12,7 +12,14 @@ use crate::support::{builder, ready, user};
 
 /// The attributes of the event that OpenTelemetry exports for one read of `key`.
 fn exported(hook: TracingHook, key: &str) -> Value {
-    let mock = MockService::with_data(Data::new().value("banner", "blue"));
+    let rollout = json!({"rollout": {"variations": [{"variation": 0, "weight": 100_000}]}});
+    let flag =
+        |rules| json!({"on": true, "variations": ["red"], "rules": rules, "fallthrough": rollout});
+    let data = Data::new()
+        .value("banner", "blue")
+        .flag("in-fallthrough", flag(json!([])))
+        .flag("in-rule", flag(json!([rollout])));
+    let mock = MockService::with_data(data);
     let client = ready(builder(&mock).hook(hook));
     let exporter = InMemoryLogExporter::default();
     let provider = SdkLoggerProvider::builder()
@@ -68,46 +75,12 @@ fn a_failure_is_exported_with_its_type() {
     assert_eq!(attributes["error.type"], "flag_not_found");
 }
 
-#[cfg(feature = "metrics")]
 #[test]
-fn the_metrics_show_a_parked_source_and_the_events_sent_and_dropped() {
-    use sdk_test_harness::mock::{Endpoint, Fault};
-
-    let mock = MockService::with_data(Data::new().value("banner", "blue"));
-    mock.fault(Endpoint::Stream, Fault::status(401));
-    let client = ready(builder(&mock).events(flagkeel::Events::new().capacity(2)));
-    (0..3).for_each(|_| client.identify(&user()));
-    assert_eq!(client.flush_blocking().unwrap_err().dropped(), 1);
-    mock.wait_for_requests(Endpoint::Poll, 2);
-    crate::support::wait_until("polling to deliver", || {
-        client.status().state() == flagkeel::State::Valid
-    });
-
-    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&recorder, || {
-        flagkeel::telemetry::record_metrics(&client, &[("env", "test")])
-    });
-    let page = recorder.handle().render();
-    for line in [
-        r#"flagkeel_has_data{env="test"} 1"#,
-        r#"flagkeel_state{env="test",state="valid"} 1"#,
-        r#"flagkeel_state{env="test",state="interrupted"} 0"#,
-        r#"flagkeel_source_parked{env="test",source="streaming"} 1"#,
-        r#"flagkeel_source_parks{env="test",source="streaming"} 1"#,
-        r#"flagkeel_source_active{env="test",source="polling"} 1"#,
-        r#"flagkeel_events_sent_total{env="test"} 2"#,
-        r#"flagkeel_events_dropped_total{env="test"} 1"#,
-    ] {
-        assert!(
-            page.lines().any(|found| found == line),
-            "{line} is not in\n{page}"
+fn a_percentage_rollout_is_a_split_though_it_is_no_experiment() {
+    for key in ["in-fallthrough", "in-rule"] {
+        assert_eq!(
+            exported(TracingHook::new(), key)["feature_flag.result.reason"],
+            "split"
         );
     }
-    let stale = page
-        .lines()
-        .find_map(|line| line.strip_prefix(r#"flagkeel_stale_seconds{env="test"} "#));
-    assert!(
-        (f64::MIN_POSITIVE..=client.status().stale_for().as_secs_f64())
-            .contains(&stale.unwrap().parse().unwrap())
-    );
 }

@@ -33,6 +33,7 @@ const LAYERS: &[&str] = &[
     "open_feature",
     "telemetry",
     "testing",
+    "tower",
 ];
 
 /// Public names: the two `Origin`s, which their modules tell apart, and a stream and its item.

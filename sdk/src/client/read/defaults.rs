@@ -19,6 +19,7 @@ use crate::logging;
 
 /// How many mistakes of one sort get a line each. Any more share one line a minute.
 const MAX_REMEMBERED: usize = 1000;
+const MAX_KEY_LOGGED: usize = 256;
 /// How much of a flag's text tells it from an edit that has kept its version and length.
 const MAX_TEXT_COMPARED: usize = 4096;
 
@@ -50,6 +51,7 @@ impl Defaults {
             }
         };
         if let Some(times) = mistakes.count(identity(key, flag, error)) {
+            let key = &key[..key.floor_char_boundary(MAX_KEY_LOGGED)];
             let (version, cause) = (flag.map(|flag| flag.version), cause());
             let (cause, times) = (cause.as_deref(), Some(times).filter(|times| *times > 1));
             logging::warn!(

@@ -14,6 +14,8 @@ use thread_local::ThreadLocal;
 
 use self::call::Call;
 use super::buffer::Buffer;
+#[cfg(feature = "metrics")]
+use super::read_totals::ReadTotals;
 use super::recorded::{Custom, EventBody, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
@@ -84,6 +86,8 @@ pub(crate) struct Recorder {
     /// Unix milliseconds.
     server_time: AtomicU64,
     closed: AtomicBool,
+    #[cfg(feature = "metrics")]
+    pub(crate) read_totals: ReadTotals,
 }
 
 #[derive(Default)]
@@ -125,6 +129,8 @@ impl Recorder {
             ),
             server_time: AtomicU64::new(0),
             closed: AtomicBool::new(false),
+            #[cfg(feature = "metrics")]
+            read_totals: ReadTotals::default(),
         }
     }
 
@@ -185,6 +191,8 @@ impl Recorder {
         let size = self.size();
         let (summary, dropped) = self.counting_room.take(self.tallies());
         self.shards.get_or_default().dropped.add(dropped);
+        #[cfg(feature = "metrics")]
+        self.read_totals.add(&summary);
         let events = self.buffer.take();
         // Those contexts are about to be freed, and others may get their addresses.
         for shard in &self.shards {

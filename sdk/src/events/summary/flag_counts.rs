@@ -71,6 +71,19 @@ impl FlagCounts {
         self.counters.iter().map(|counter| counter.count).sum()
     }
 
+    /// The flag's key if there was such a flag, the variation, and how often it was given.
+    #[cfg(feature = "metrics")]
+    pub(super) fn counts(&self) -> impl Iterator<Item = (Option<&Key>, Option<u32>, u64)> {
+        let counters = self.counters.iter();
+        counters.map(|it| {
+            (
+                it.id.version.and(Some(&self.key)),
+                it.id.variation,
+                it.count,
+            )
+        })
+    }
+
     /// Nothing, if the key has named a flag.
     pub(super) fn unknown_share(&self) -> usize {
         match self.newest_version() {

@@ -55,6 +55,13 @@ impl Summary {
         self.flags.iter().map(FlagCounts::evaluations).sum()
     }
 
+    #[cfg(feature = "metrics")]
+    pub(super) fn counts(
+        &self,
+    ) -> impl Iterator<Item = (Option<&crate::model::Key>, Option<u32>, u64)> {
+        self.flags.iter().flat_map(FlagCounts::counts)
+    }
+
     /// Adds another summary's counts. Returns how many evaluations were dropped, because their keys
     /// name no flag and there are too many such keys.
     pub(crate) fn merge(&mut self, other: Self) -> u64 {

@@ -1,5 +1,8 @@
 //! Each example, run as a user runs it.
 
+#[cfg(unix)]
+mod service;
+
 use std::process::{Command, Output};
 
 #[track_caller]
@@ -95,55 +98,4 @@ fn the_pages_shrink_until_they_arrive() {
         "all 100 flags",
     ];
     assert_prints_in_order(&run(env!("CARGO_BIN_EXE_paged")), &steps);
-}
-
-#[cfg(unix)]
-#[test]
-fn the_service_answers_and_delivers_its_events_when_it_is_stopped() {
-    use std::io::{BufRead, BufReader, Read, Write};
-
-    let mut command = Command::new(env!("CARGO_BIN_EXE_service"));
-    let mut service = command
-        .args(["--port", "0"])
-        .stdout(std::process::Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut lines = BufReader::new(service.stdout.take().unwrap())
-        .lines()
-        .map(Result::unwrap);
-    let greeting = lines.next().unwrap();
-    let address = greeting.split(' ').nth(2).unwrap().trim_end_matches('.');
-    let get = |path: &str, headers: &str| {
-        let mut socket = std::net::TcpStream::connect(address)?;
-        write!(
-            socket,
-            "GET {path} HTTP/1.1\r\nhost: shop\r\nconnection: close\r\n{headers}\r\n"
-        )?;
-        let mut response = String::new();
-        socket.read_to_string(&mut response).map(|_| response)
-    };
-    let answers = [
-        (
-            get("/checkout", "x-user: ada\r\nx-plan: pro\r\n"),
-            r#"{"maxItems":25,"page":"new"}"#,
-        ),
-        (get("/checkout", "x-user: bob\r\n"), r#""page":"classic""#),
-        (get("/checkout", ""), "400 Bad Request"),
-        (get("/ready", ""), r#""hasData":true"#),
-        (get("/metrics", ""), "flagkeel_has_data 1"),
-    ];
-    Command::new("sh")
-        .args(["-c", &format!("kill -TERM {}", service.id())])
-        .status()
-        .unwrap();
-
-    assert_eq!(
-        lines.last().unwrap(),
-        "Closed. The flag service has counted 4 evaluations."
-    );
-    assert!(service.wait().unwrap().success());
-    for (response, expected) in answers {
-        let response = response.unwrap();
-        assert!(response.contains(expected), "{response}");
-    }
 }
