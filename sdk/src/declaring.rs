@@ -5,15 +5,15 @@ use serde::{Deserialize, Deserializer};
 
 /// A table read with no path put before its errors, since the outermost table adds the whole path.
 #[derive(Clone, Debug)]
-pub(crate) struct Table<T>(pub(crate) T);
+pub(crate) struct InnerTable<T>(pub(crate) T);
 
 /// Reads the outermost table, with the key's path before any error. Not every format gives one.
 pub(crate) fn naming_keys<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
-    Table<T>: Deserialize<'de>,
+    InnerTable<T>: Deserialize<'de>,
 {
-    let Table(settings) =
+    let InnerTable(settings) =
         serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
     Ok(settings)
 }

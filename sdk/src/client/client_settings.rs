@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::ClientBuilder;
 use crate::data_system::DataSystem;
-use crate::declaring::{Given, Table, naming_keys};
+use crate::declaring::{Given, InnerTable, naming_keys};
 use crate::duration;
 use crate::events::Events;
 use crate::http::{HttpSettings, UrlSetting};
@@ -51,12 +51,12 @@ struct DeclaredClient {
     stream_url: Option<UrlSetting>,
     poll_url: Option<UrlSetting>,
     events_url: Option<UrlSetting>,
-    data_system: Option<Table<DataSystem>>,
-    events: Option<Table<Events>>,
-    http: Option<Table<HttpSettings>>,
+    data_system: Option<InnerTable<DataSystem>>,
+    events: Option<InnerTable<Events>>,
+    http: Option<InnerTable<HttpSettings>>,
     cache_file: Option<PathBuf>,
-    store: Option<Table<PersistentStore>>,
-    big_segments: Option<Table<BigSegments>>,
+    store: Option<InnerTable<PersistentStore>>,
+    big_segments: Option<InnerTable<BigSegments>>,
     overrides_file: Option<PathBuf>,
     application: Option<DeclaredApplication>,
     wrapper: Option<DeclaredWrapper>,
@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Settings {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<Settings> {
+impl<'de> Deserialize<'de> for InnerTable<Settings> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         DeclaredClient::deserialize(deserializer).map(|it| Self(Settings(it)))
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::DataSystem;
 use super::settings::FallbackChoice;
-use crate::declaring::{Table, naming_keys};
+use crate::declaring::{InnerTable, naming_keys};
 use crate::retry::RetryPolicy;
 use crate::retry::timers::Timers;
 use crate::sources::AnySource;
@@ -31,7 +31,7 @@ impl<'de> Deserialize<'de> for DataSystem {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<DataSystem> {
+impl<'de> Deserialize<'de> for InnerTable<DataSystem> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let declared = DeclaredSources::deserialize(deserializer)?;
         let defaults = match declared.on_demand {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::{HttpSettings, UrlSetting};
-use crate::declaring::{Given, Table, naming_keys};
+use crate::declaring::{Given, InnerTable, naming_keys};
 use crate::duration;
 use crate::secret::Secret;
 
@@ -27,7 +27,7 @@ impl<'de> Deserialize<'de> for HttpSettings {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<HttpSettings> {
+impl<'de> Deserialize<'de> for InnerTable<HttpSettings> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredHttp::deserialize(deserializer)?;
         let roots = it.root_certificates.map(|pem| pem.0);

@@ -6,7 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::{BigSegments, PersistentStore};
-use crate::declaring::{Given, Table, naming_keys};
+use crate::declaring::{Given, InnerTable, naming_keys};
 use crate::duration;
 use crate::error::ConfigError;
 use crate::secret::Secret;
@@ -37,7 +37,7 @@ impl<'de> Deserialize<'de> for PersistentStore {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<PersistentStore> {
+impl<'de> Deserialize<'de> for InnerTable<PersistentStore> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredStore::deserialize(deserializer)?;
         let opened = open(it.redis, it.mode).map_err(D::Error::custom)?;
@@ -71,7 +71,7 @@ impl<'de> Deserialize<'de> for BigSegments {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<BigSegments> {
+impl<'de> Deserialize<'de> for InnerTable<BigSegments> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredBigSegments::deserialize(deserializer)?;
         let opened = open(it.redis, StoreMode::ReadOnly).map_err(D::Error::custom)?;

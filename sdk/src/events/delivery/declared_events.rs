@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::Events;
-use crate::declaring::{Given, Table, naming_keys};
+use crate::declaring::{Given, InnerTable, naming_keys};
 use crate::duration;
 use crate::http::UrlSetting;
 use crate::retry::RetryPolicy;
@@ -43,7 +43,7 @@ impl<'de> Deserialize<'de> for Events {
     }
 }
 
-impl<'de> Deserialize<'de> for Table<Events> {
+impl<'de> Deserialize<'de> for InnerTable<Events> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredEvents::deserialize(deserializer)?;
         let events = match it.enabled {
