@@ -14,7 +14,7 @@ const MAX_CHAIN: usize = 100;
 /// A section and a key.
 type Id<'a> = (&'static str, &'a str);
 
-pub(super) fn warnings(file: &Value) -> Vec<Warning> {
+pub(super) fn warnings(file: &Value, text: &str) -> Vec<Warning> {
     let items = ["flags", "segments"].into_iter().flat_map(|section| {
         let items = file[section].as_object().into_iter().flatten();
         items.map(move |(key, item)| ((section, &**key), item))
@@ -28,7 +28,7 @@ pub(super) fn warnings(file: &Value) -> Vec<Warning> {
         texts.extend(lookalikes(item));
         texts.extend(bad_choices(item));
         texts.extend(bad_lists(item));
-        texts.extend(one_sided_parts(item));
+        texts.extend(one_sided_parts(item, text));
         if endless.contains(&id) {
             texts.push("its prerequisites or segments go round in a cycle, or too deep".into());
         }

@@ -98,7 +98,7 @@ fn read(path: &Path) -> Result<(Data, Vec<String>), String> {
         !meaning::list(&file, &format!("/unchecked/{section}")).any(|listed| listed == key)
     };
     let mut warnings = schema::warnings(&file);
-    warnings.extend(meaning::warnings(&file));
+    warnings.extend(meaning::warnings(&file, &text));
     warnings.sort();
     warnings.dedup();
     let lines = warnings.into_iter().filter(is_checked).map(|warning| {

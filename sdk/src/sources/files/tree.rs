@@ -128,6 +128,12 @@ impl<'a> Element<'a> {
         self.get(name).map_or(&[], Self::elements)
     }
 
+    /// Whether the field is written as `[]`.
+    pub(super) fn has_empty_list(&self, name: &str) -> bool {
+        let content = self.get(name).map(|value| &value.content);
+        matches!(content, Some(Parsed::List(elements)) if elements.is_empty())
+    }
+
     /// The maps in a list.
     pub(super) fn maps(&self, name: &str) -> impl Iterator<Item = &Self> {
         self.list(name).iter().filter(|element| element.is_map())

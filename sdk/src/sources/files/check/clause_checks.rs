@@ -24,6 +24,18 @@ impl<'a> Inspector<'a> {
         }
     }
 
+    /// A segment's rule with a weight lets the contexts outside its share go on.
+    pub(super) fn rules_in_reach(&mut self, item: &'a Element<'a>) {
+        let takes_everyone =
+            |rule: &&Element<'_>| rule.has_empty_list("clauses") && rule.get("weight").is_none();
+        let mut from_there = item.maps("rules").skip_while(|rule| !takes_everyone(rule));
+        if let Some(rule) = from_there.nth(1) {
+            let text = "the rule would never be tried, since the one above has `clauses: []` and \
+                        matches everyone; move that one to the end";
+            self.refuse_if_typed(rule.source, text);
+        }
+    }
+
     fn clause(&mut self, clause: &'a Element<'a>) {
         let place = clause.source;
         let text = "the clause has no `op`; add one, such as `op: in`";
@@ -32,6 +44,11 @@ impl<'a> Inspector<'a> {
         }
         let text = "the clause has no `values`; list what it compares with";
         self.require(clause, "values", place, text);
+        if clause.has_empty_list("values") && clause.is_true("negate") {
+            let text = "the clause is negated and its `values` are empty, so it rules nobody out; \
+                        list some, or remove the clause";
+            self.refuse_if_typed(place, text);
+        }
         let (operator, attribute) = (clause.text("op"), clause.text("attribute"));
         if OPERATORS.contains(&operator) && operator != "segmentMatch" {
             let text = "the clause has no `attribute`; name what it compares";

@@ -32,6 +32,7 @@ impl<'a> Inspector<'a> {
             self.clauses(rule);
             self.choice(flag, rule, "the rule");
         }
+        self.rules_in_reach(flag);
         self.targets(flag);
         for prerequisite in flag.maps("prerequisites") {
             self.prerequisite(prerequisite);

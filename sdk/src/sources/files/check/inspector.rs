@@ -55,10 +55,11 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// Refuses what the service may mean, but a person hardly can.
+    /// Refuses what a person can hardly mean. The service may, so there it is only a warning.
     pub(super) fn refuse_if_typed(&mut self, place: &str, text: impl Into<String>) {
-        if !self.is_from_service {
-            self.refuse(place, text);
+        match self.is_from_service {
+            true => self.warn(place, text.into()),
+            false => self.refuse(place, text),
         }
     }
 

@@ -14,21 +14,31 @@ pub(super) fn slip_in(
     value: &Element<'_>,
 ) -> Option<&'static str> {
     match value.as_number() {
-        Some(number) => in_number(operator, number),
+        Some(number) => in_number(operator, number, value.source),
         None => in_text(operator, attribute, value.as_text()?),
     }
 }
 
-fn in_number(operator: &str, number: f64) -> Option<&'static str> {
+fn in_number(operator: &str, number: f64, written: &str) -> Option<&'static str> {
     Some(match operator {
         "in" if number.abs() >= MAX_EXACT => {
             "is too long to compare exactly, so its neighbours match too; make it and the \
              attribute text"
         }
+        "in" if loses_a_zero(written) => {
+            "loses its last zero; put quotes round it if it is a version, or else remove the zero"
+        }
         "before" | "after" if number >= LATEST_MILLIS => {
             "is centuries away in Unix milliseconds; write a time like \"2030-01-31T00:00:00Z\""
         }
         _ => return None,
+    })
+}
+
+/// `2.10` does. `2.0` is how many programs write a whole number.
+fn loses_a_zero(number: &str) -> bool {
+    number.split_once('.').is_some_and(|(_, decimals)| {
+        decimals.len() > 1 && decimals.ends_with('0') && !decimals.contains(['e', 'E'])
     })
 }
 

@@ -37,6 +37,7 @@ impl<'a> Inspector<'a> {
             self.clauses(rule);
             self.weight(rule);
         }
+        self.rules_in_reach(segment);
     }
 
     /// The kind and key of each context in a list of users and a list of lists, and its place.
