@@ -8,6 +8,7 @@ use super::settings::FallbackChoice;
 use crate::dataset::{Family, Rank};
 use crate::error::{ConfigError, ensure};
 use crate::http::{Endpoints, Service};
+use crate::logging;
 use crate::retry::timers::Timers;
 use crate::sources::{AnySource, Pace, Polling, PreparedSource, SharedParts};
 
@@ -54,6 +55,13 @@ impl Roster {
         };
         roster.fallbacks.resize(roster.sources.len(), None);
         roster.rank_files(settings.is_on_demand);
+        let asks_a_service = roster.sources.iter().any(|it| it.spec.endpoint.is_some());
+        if asks_a_service && roster.synchronizers.is_empty() && !settings.is_on_demand {
+            logging::warn!(
+                "the data system has no synchronizer, so flags are fetched only at the start and \
+                 by `refresh`; add one to keep them current"
+            );
+        }
         Ok(roster)
     }
 

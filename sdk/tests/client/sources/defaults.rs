@@ -1,5 +1,6 @@
 //! What a client runs where its settings are silent.
 
+use std::fs;
 use std::time::Duration;
 
 use flagkeel::sources::{Fdv1Polling, Polling, Streaming};
@@ -8,7 +9,8 @@ use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 use serde_json::{Value, json};
 
 use super::{INSTANT, quick, service};
-use crate::support::{KEY, builder, number, ready, wait_until};
+use crate::child::{is_child, rerun};
+use crate::support::{KEY, PATIENCE, builder, number, ready, wait_until};
 
 fn declared(settings: Value) -> DataSystem {
     serde_json::from_value(settings).unwrap()
@@ -161,4 +163,33 @@ fn a_client_that_could_never_have_flags_is_refused() {
         builder().offline(true).start().unwrap().status().state(),
         State::Valid
     );
+}
+
+#[test]
+fn initializers_alone_fetch_on_request_and_the_log_says_so_unless_that_was_chosen() {
+    if !is_child() {
+        return rerun(&[]);
+    }
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let writer = log.reopen().unwrap();
+    tracing_subscriber::fmt().with_writer(writer).init();
+    let warnings = || {
+        fs::read_to_string(&log)
+            .unwrap()
+            .matches("no synchronizer")
+            .count()
+    };
+    let mock = service();
+    ready(builder(&mock));
+    ready(builder(&mock).data_system(DataSystem::on_demand()));
+    assert_eq!(warnings(), 0);
+
+    let sources = DataSystem::custom().initializer(Polling::new());
+    let client = ready(builder(&mock).data_system(sources.timers(quick())));
+    assert_eq!(warnings(), 1);
+    wait_until("the flags to age", || client.status().stale_for() > INSTANT);
+    mock.set_value("limit", 2);
+    wait_until("the refresh", || {
+        client.refresh_blocking(INSTANT, PATIENCE).is_ok() && number(&client, "limit") == 2
+    });
 }
