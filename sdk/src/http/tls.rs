@@ -53,19 +53,17 @@ impl Trust {
                 crypto_provider()?;
                 // Left alone it prefers native-tls, which any other crate can turn on.
                 let builder = || builder().tls_backend_rustls();
-                let with_bundled_roots = |_| {
+                let with_bundled_roots = || {
                     let bundled = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
                     let bundled = bundled.filter_map(|der| reqwest::Certificate::from_der(der).ok());
                     finish(builder().tls_certs_merge(bundled))
                 };
                 // rustls refuses to start on a system with no roots, as in a minimal container
                 // image. An extra root would hide that, and be the only one trusted.
-                match roots.is_empty() {
-                    true => finish(builder()),
-                    false => finish(ClientBuilder::new().tls_backend_rustls())
-                        .and_then(|_| finish(builder())),
+                if !roots.is_empty() && rustls_native_certs::load_native_certs().certs.is_empty() {
+                    return with_bundled_roots();
                 }
-                .or_else(with_bundled_roots)
+                finish(builder()).or_else(|_| with_bundled_roots())
             }
         }
     }

@@ -52,6 +52,20 @@ fn an_authority_is_trusted_from_a_bundle_as_an_editor_saves_it() {
 }
 
 #[test]
+fn an_extra_authority_costs_no_second_client() {
+    if !is_child() {
+        return rerun(&[]);
+    }
+    let (mock, (built, clients)) = (secure(), mpsc::channel());
+    let settings = trusting(&mock).customize(move |client| {
+        built.send(()).unwrap();
+        client
+    });
+    ready(polling(&mock, settings));
+    assert_eq!(clients.try_iter().count(), 1);
+}
+
+#[test]
 fn an_unknown_authority_and_a_wrong_host_are_refused_unless_anything_goes() {
     let (mock, impostor) = (
         secure(),
