@@ -1,5 +1,6 @@
 //! The rules of `docs/architecture.md` that the compiler does not check.
 
+mod package;
 mod scan;
 
 use std::collections::BTreeMap;
