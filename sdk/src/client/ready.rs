@@ -65,8 +65,12 @@ pub(super) async fn refreshed(
         return Ok(());
     }
     let fetch = async {
-        while asked.state() != State::Off && run_round(client).await {
-            // If not, it joined a round whose data had come before this call.
+        // The first round may have had its data before this call. A third would bring no more
+        // than the second, from a relay whose own flags are stale.
+        for _ in 0..2 {
+            if asked.state() == State::Off || !run_round(client).await {
+                break;
+            }
             let heard_at = client.reader.dataset().load().label.heard_at;
             if heard_at.is_some_and(|heard| Freshness::as_of(heard).age(asked.now) <= max_age) {
                 return true;

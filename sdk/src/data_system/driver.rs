@@ -41,6 +41,10 @@ pub(crate) struct Driver {
     dataset: Arc<Dataset>,
     /// What the dataset was last told.
     currency: Option<Currency>,
+    /// How fresh the running source says that its own flags are. Only a relay's are not live.
+    claimed: Freshness,
+    /// The same, for the source of the flags held.
+    upstream: Freshness,
     sink: Box<dyn ActivitySink>,
     refreshes: Vec<oneshot::Sender<bool>>,
     round_has_succeeded: bool,
@@ -61,6 +65,8 @@ impl Driver {
             running: None,
             dataset,
             currency: None,
+            claimed: Freshness::Live,
+            upstream: Freshness::Live,
             sink: Box::new(sink),
             refreshes: Vec::new(),
             round_has_succeeded: false,
@@ -103,7 +109,7 @@ impl Driver {
         self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
         if self.running.as_ref().map(|running| running.id) != wanted {
-            self.running = None;
+            (self.running, self.claimed) = (None, Freshness::Live);
             self.running = wanted.map(|attempt| self.start(attempt));
         }
         if !self.schedule.is_in_round() {
@@ -121,14 +127,16 @@ impl Driver {
             .filter(|new| Some(*new) != self.currency)
         {
             self.currency = Some(currency);
-            self.dataset.set_freshness(self.freshness(currency));
+            self.dataset
+                .set_freshness(self.freshness(currency, self.upstream));
         }
     }
 
-    fn freshness(&self, currency: Currency) -> Freshness {
+    fn freshness(&self, currency: Currency, upstream: Freshness) -> Freshness {
+        let now = self.dataset.clock().moment();
         match currency {
-            Currency::Live => Freshness::Live,
-            Currency::AsOf(time) => Freshness::as_of(self.dataset.clock().moment().back_to(time)),
+            Currency::Live => upstream,
+            Currency::AsOf(time) => Freshness::as_of(now.back_to(time)).or_older(upstream, now),
         }
     }
 
@@ -190,8 +198,18 @@ impl Driver {
             }
             Report::Current => {
                 let currency = self.schedule.currency_of_success(Instant::now());
-                self.dataset.confirm(from, key, self.freshness(currency))?;
+                self.dataset
+                    .confirm(from, key, self.freshness(currency, self.claimed))?;
                 self.succeeded(from, currency, Success::Conclusive)
+            }
+            Report::Staleness(age) => {
+                self.claimed = Freshness::relayed(age, self.dataset.clock().moment());
+                // Unless its stream has delivered the flags held, this is about those to come.
+                if self.currency == Some(Currency::Live) && self.upstream != self.claimed {
+                    self.dataset.confirm(from, key, self.claimed)?;
+                    self.upstream = self.claimed;
+                }
+                Input::Tick
             }
             Report::Validator(validator) => {
                 self.dataset.set_validator(validator);
@@ -219,7 +237,8 @@ impl Driver {
         let (dataset, supplier, key) = (Arc::clone(&self.dataset), from.clone(), key.clone());
         let bytes = changes.byte_size();
         let draft = compute(bytes, move || dataset.draft(changes, &supplier, &key)).await?;
-        Ok(match self.dataset.commit(draft, self.freshness(currency)) {
+        let freshness = self.freshness(currency, self.claimed);
+        Ok(match self.dataset.commit(draft, freshness) {
             true => self.succeeded(from, currency, success),
             false => Input::LastResortsOutranked,
         })
@@ -228,6 +247,7 @@ impl Driver {
     fn succeeded(&mut self, from: &Supplier, currency: Currency, success: Success) -> Input {
         if !from.is_last_resort() {
             (self.currency, self.round_has_succeeded) = (Some(currency), true);
+            self.upstream = self.claimed;
         }
         Input::Succeeded(success)
     }

@@ -28,6 +28,33 @@ impl Freshness {
         }
     }
 
+    /// Flags that a relay says are `age` old. With none, it hears of each change at once.
+    pub(crate) fn relayed(age: Duration, now: Moment) -> Self {
+        match age {
+            Duration::ZERO => Self::Live,
+            age => Self::Aging { at: now, age },
+        }
+    }
+
+    pub(crate) fn or_older(self, other: Self, now: Moment) -> Self {
+        match self == Self::Live || other.age(now) > self.age(now) {
+            true => other,
+            false => self,
+        }
+    }
+
+    /// When the flag service was last heard on flags that a source vouches for `now`. That is
+    /// earlier only through a relay.
+    pub(crate) fn heard_at(self, now: Moment) -> Moment {
+        match self {
+            Self::Aging { at, age } if !age.is_zero() => Moment {
+                instant: at.instant.checked_sub(age).unwrap_or(at.instant),
+                date: self.confirmed_at(now),
+            },
+            _ => now,
+        }
+    }
+
     /// By whichever clock has gone further. The monotonic one may stand still while a serverless
     /// function is frozen, and the date may be set back.
     pub(crate) fn age(self, now: Moment) -> Duration {

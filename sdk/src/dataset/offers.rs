@@ -55,7 +55,8 @@ impl Dataset {
     /// Serves a source's update, unless better flags are held. Returns whether it was kept.
     pub(crate) fn commit(&self, mut draft: Draft, freshness: Freshness) -> bool {
         if draft.label.rank == Rank::Live {
-            (draft.label.freshness, draft.label.heard_at) = (freshness, Some(self.clock.moment()));
+            draft.label.freshness = freshness;
+            draft.label.heard_at = Some(freshness.heard_at(self.clock.moment()));
         }
         self.keep(draft)
     }
@@ -82,7 +83,7 @@ impl Dataset {
         let mut confirmed = guarded.contenders.base(from, key, what)?.clone();
         let label = &mut confirmed.label;
         (label.rank, label.freshness) = (from.rank, freshness);
-        label.heard_at = Some(self.clock.moment());
+        label.heard_at = Some(freshness.heard_at(self.clock.moment()));
         label.origin = Some(Origin::Source {
             name: Arc::clone(&from.name),
         });

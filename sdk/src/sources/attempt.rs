@@ -38,6 +38,8 @@ pub(crate) enum Report {
     /// This names the data held, now that a poll's body has been applied.
     Validator(Validator),
     Environment(String),
+    /// The source is a relay, and its own flags are this old.
+    Staleness(Duration),
     /// The service directs the client to FDv1, for this long if it says.
     Directive(Option<Duration>),
     /// The service asked for a wait that the attempt sits out by itself.

@@ -81,6 +81,10 @@ impl DataRoute {
         if let Some(id) = reply.header("x-ld-envid").filter(|id| !id.is_empty()) {
             attempt.report(Report::Environment(id.to_owned())).await;
         }
+        if let Some(Ok(millis)) = reply.header("x-flagkeel-stale-ms").map(str::parse) {
+            let age = Duration::from_millis(millis);
+            attempt.report(Report::Staleness(age)).await;
+        }
         Ok(reply)
     }
 }

@@ -201,6 +201,7 @@ async fn follow_fdv2(
                 count,
                 mid_event || session.is_mid_transfer(),
             ))),
+            StreamItem::Staleness(age) => Some(Step::Report(Report::Staleness(age))),
         };
         match step {
             None => {}
@@ -229,6 +230,7 @@ async fn follow_fdv1(mut events: EventStream, attempt: &Attempt) -> Result<(), S
                 .await?
             }
             StreamItem::DataBytes { count, mid_event } => Some(transfer_report(count, mid_event)),
+            StreamItem::Staleness(age) => Some(Report::Staleness(age)),
         };
         if let Some(report) = report {
             attempt.report(report).await;

@@ -1,6 +1,7 @@
 //! From a stream's bytes to its events, with no I/O.
 
 use std::mem;
+use std::time::Duration;
 
 use bytes::Bytes;
 use eventsource_client::Event;
@@ -19,6 +20,8 @@ pub(crate) enum StreamItem {
         /// The last such event is still incomplete.
         mid_event: bool,
     },
+    /// A relay says how old its own flags are. All events before that have been given out.
+    Staleness(Duration),
 }
 
 pub(super) struct Decoder {
@@ -59,6 +62,9 @@ impl Decoder {
             if let Some(event) = event {
                 return Ok(Some(StreamItem::Event(event)));
             }
+        }
+        if let Some(age) = self.meter.take_staleness() {
+            return Ok(Some(StreamItem::Staleness(age)));
         }
         let mid_event = self.meter.is_in_data_event();
         let count = self.meter.take_data_bytes();

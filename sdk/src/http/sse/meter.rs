@@ -1,10 +1,13 @@
 //! Watches a stream's bytes for what its parser cannot tell: where an event ends, how large it
-//! is so far, and whether it carries data.
+//! is so far, whether it carries data, and what a relay says in its comments.
 
 use std::mem;
+use std::time::Duration;
 
 /// Enough of a line to hold `event:` and any name that we know.
 const HEAD_LENGTH: usize = 40;
+/// A relay follows this with how old its own flags are, in milliseconds.
+const STALENESS_COMMENT: &[u8] = b":stale-ms ";
 
 #[derive(Debug)]
 pub(super) struct Meter {
@@ -14,6 +17,7 @@ pub(super) struct Meter {
     event_bytes: usize,
     is_in_data_event: bool,
     new_data_bytes: usize,
+    new_staleness: Option<Duration>,
     follows_carriage_return: bool,
 }
 
@@ -35,6 +39,7 @@ impl Meter {
             event_bytes: 0,
             is_in_data_event: false,
             new_data_bytes: 0,
+            new_staleness: None,
             follows_carriage_return: false,
         }
     }
@@ -46,6 +51,11 @@ impl Meter {
     /// How many bytes of events that carry data have come since the last call.
     pub(super) fn take_data_bytes(&mut self) -> usize {
         mem::take(&mut self.new_data_bytes)
+    }
+
+    /// The staleness in the latest comment that has told of it, since the last call.
+    pub(super) fn take_staleness(&mut self) -> Option<Duration> {
+        self.new_staleness.take()
     }
 
     /// Reads `chunk` no further than the first blank line.
@@ -90,6 +100,11 @@ impl Meter {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         if !line.starts_with(b":") {
             self.event_bytes += self.line_bytes;
+        }
+        if let Some(digits) = line.strip_prefix(STALENESS_COMMENT)
+            && let Ok(millis) = String::from_utf8_lossy(digits).parse()
+        {
+            self.new_staleness = Some(Duration::from_millis(millis));
         }
         if let Some(name) = line.strip_prefix(b"event:") {
             let is_named = |known: &&str| known.as_bytes() == name.trim_ascii();

@@ -18,6 +18,7 @@ fn decode<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
                 Ok(StreamItem::Event(event)) => {
                     seen.push(format!("{}={}", event.event_type, event.data));
                 }
+                Ok(StreamItem::Staleness(age)) => seen.push(format!("stale for {age:?}")),
                 Ok(StreamItem::DataBytes { .. }) => {}
                 Err(error) => {
                     seen.push(format!("{:?}", error.kind()));
@@ -71,6 +72,12 @@ fn an_event_without_data_is_skipped() {
     ] {
         assert_decodes(format!("{field}\n\ndata: 1\n\n"), &["message=1"]);
     }
+}
+
+#[test]
+fn a_comment_tells_of_staleness_after_the_events_before_it() {
+    let stream = "data: 1\n\n:stale-ms 1500\r\n\n:stale-ms soon\n:stale-ms -1\n:\n";
+    assert_decodes(stream, &["message=1", "stale for 1.5s"]);
 }
 
 #[test]

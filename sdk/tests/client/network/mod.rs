@@ -15,6 +15,7 @@ mod page_failures;
 mod pages;
 mod protocols;
 mod retry;
+mod staleness;
 #[cfg(any(feature = "rustls-no-provider", feature = "native-tls"))]
 mod tls;
 
