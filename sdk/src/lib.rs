@@ -82,6 +82,7 @@ pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
 pub use data_system::{DataSystem, SourceState};
 pub use dataset::{FlagSet, Origin, RawItem, Undecodable, Update, Updates};
 pub use error::ConfigError;
+pub use events::{EventForwarder, ForwardError};
 pub use events::{EventStats, Events, FlushError};
 pub use http::HttpSettings;
 /// The HTTP library, whose types [`HttpSettings::customize`] and custom sources use.

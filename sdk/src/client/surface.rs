@@ -18,7 +18,7 @@ use crate::context::{Context, cut_short};
 use crate::data_system::Command;
 use crate::dataset::{Audience, Layer, Updates};
 use crate::error::ConfigError;
-use crate::events::{DeliveryHandle, EventStats, FlushError};
+use crate::events::{DeliveryHandle, EventForwarder, EventStats, FlushError};
 use crate::model::{ChangeSet, ItemKind};
 use crate::runtime::{block_on, within};
 use crate::sdk_key::SdkKey;
@@ -302,6 +302,22 @@ impl Client {
     pub fn track(&self, event: impl Into<CustomEvent>, context: &Context) {
         self.reader.track(event.into(), context);
     }
+
+    /// Makes a way to deliver the events of other SDKs, which holds up to `capacity` bytes of them.
+    ///
+    /// ```
+    /// use flagkeel::reqwest::header::HeaderMap;
+    ///
+    /// # let client = flagkeel::testing::TestFlags::new().client();
+    /// let forwarder = client.event_forwarder(64 << 20);
+    /// let batch = r#"[{"kind": "custom", "key": "checkout", "creationDate": 1800000000000}]"#;
+    /// forwarder.forward(&HeaderMap::new(), batch.as_bytes())?;
+    /// # Ok::<(), flagkeel::ForwardError>(())
+    /// ```
+    pub fn event_forwarder(&self, capacity: usize) -> EventForwarder {
+        let delivery = self.control.delivery.as_ref();
+        EventForwarder::new(delivery.map(|handle| handle.chute.clone()), capacity)
+    }
 }
 
 /// # Operating
@@ -323,6 +339,11 @@ impl Client {
             .as_ref()
             .map(DeliveryHandle::stats)
             .unwrap_or_default()
+    }
+
+    /// The service's ID of the environment that the SDK key opens, once it has said.
+    pub fn environment_id(&self) -> Option<String> {
+        self.control.key.load().environment_id().as_deref().cloned()
     }
 
     /// The hash that lets a browser SDK in secure mode evaluate flags for `context`.

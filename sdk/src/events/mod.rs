@@ -15,6 +15,7 @@ mod tests;
 mod weight;
 
 pub(crate) use delivery::{DeliveryHandle, Diagnostics, Pipeline, Setup};
+pub use delivery::{EventForwarder, ForwardError};
 pub use delivery::{EventStats, Events, FlushError};
 pub(crate) use recorded::{Evaluation, is_sampled};
 pub(crate) use recorder::{Drained, Recorder, RecorderSettings};

@@ -42,6 +42,14 @@ pub(crate) struct Http {
 }
 
 impl Http {
+    /// The same client, for requests that are made on another SDK's behalf.
+    pub(crate) fn without_identity(&self) -> Self {
+        Self {
+            identity: Arc::default(),
+            ..self.clone()
+        }
+    }
+
     /// Sends `request` with the key, and waits up to `patience` for the headers of the final response.
     pub(crate) async fn send(
         &self,

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::dispatcher::Progress;
+use super::forwarder::Chute;
 use super::intake::Intake;
 use crate::error::SourceError;
 use crate::events::Recorder;
@@ -28,6 +29,7 @@ pub(super) struct Asked {
 #[derive(Clone, Debug)]
 pub(crate) struct DeliveryHandle {
     pub(crate) recorder: Arc<Recorder>,
+    pub(crate) chute: Chute,
     intake: Arc<Intake>,
     requests: watch::Sender<Asked>,
     pub(super) progress: watch::Receiver<Progress>,
@@ -38,11 +40,13 @@ pub(crate) struct DeliveryHandle {
 impl DeliveryHandle {
     pub(super) fn new(
         intake: Arc<Intake>,
+        chute: Chute,
         requests: watch::Sender<Asked>,
         progress: watch::Receiver<Progress>,
     ) -> Self {
         Self {
             recorder: Arc::clone(&intake.recorder),
+            chute,
             intake,
             requests,
             progress,

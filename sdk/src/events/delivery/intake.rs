@@ -27,6 +27,11 @@ impl Intake {
         }
     }
 
+    /// The key in force.
+    pub(super) fn key(&self) -> SdkKey {
+        SdkKey::clone(&self.key.load())
+    }
+
     /// Whatever was recorded before this call stays with the old key.
     pub(super) fn change_key(&self, current: &ArcSwap<SdkKey>, key: SdkKey) {
         let mut set_aside = self.set_aside.lock();
@@ -50,7 +55,7 @@ impl Intake {
     pub(super) fn collect(&self) -> Vec<Parcel> {
         let recordings = {
             let mut set_aside = self.set_aside.lock();
-            set_aside.push((SdkKey::clone(&self.key.load()), self.recorder.take()));
+            set_aside.push((self.key(), self.recorder.take()));
             mem::take(&mut *set_aside)
         };
         let render = |(key, recording)| Parcel {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::DeliveryHandle;
 use super::dispatcher::{DeliveryInput, DeliveryStep, Dispatcher, Notice, Progress};
+use super::forwarder::{Arrivals, Chute};
 use super::handle::Asked;
 use super::intake::Intake;
 use super::sender::Sender;
@@ -18,10 +19,13 @@ use crate::error::SourceError;
 use crate::logging;
 use crate::runtime::{Latch, compute, until};
 
+const MAX_DIAGNOSTIC_REQUESTS: usize = 16;
+
 #[derive(Debug)]
 pub(crate) struct DeliveryLoop {
     dispatcher: Dispatcher,
     intake: Arc<Intake>,
+    arrivals: Arrivals,
     sender: Sender,
     requests: watch::Receiver<Asked>,
     seen: Asked,
@@ -37,10 +41,12 @@ impl DeliveryLoop {
         let intake = Arc::new(intake);
         let (requester, requests) = watch::channel(Asked::default());
         let (progress, observer) = watch::channel(Progress::default());
-        let handle = DeliveryHandle::new(Arc::clone(&intake), requester, observer);
+        let (chute, arrivals) = Chute::new(Arc::clone(&intake));
+        let handle = DeliveryHandle::new(Arc::clone(&intake), chute, requester, observer);
         let delivery_loop = Self {
             dispatcher,
             intake,
+            arrivals,
             sender,
             requests,
             seen: Asked::default(),
@@ -53,6 +59,7 @@ impl DeliveryLoop {
     pub(crate) async fn run(mut self, shutdown: &Latch, grace: Duration) {
         let sender = self.sender.clone();
         let mut posts = FuturesUnordered::new();
+        let mut diagnostics = FuturesUnordered::new();
         self.dispatcher.start(Instant::now());
         loop {
             let mut now = Instant::now();
@@ -71,11 +78,22 @@ impl DeliveryLoop {
                 return;
             }
             self.publish(now);
+            let has_lane = diagnostics.len() < MAX_DIAGNOSTIC_REQUESTS;
             tokio::select! {
                 biased;
                 () = shutdown.released(), if !self.dispatcher.is_closing() => self.close(grace),
                 Some((number, result)) = posts.next() => self.answered(number, result),
                 Ok(()) = self.requests.changed() => self.asked(),
+                Some(_) = diagnostics.next() => {}
+                Some((headers, json)) = self.arrivals.diagnostics.recv(), if has_lane => {
+                    if !self.dispatcher.is_paused(Instant::now()) {
+                        diagnostics.push(sender.forward_diagnostic(headers, json.into()));
+                    }
+                }
+                Some(batch) = self.arrivals.batches.recv() => {
+                    self.handle(DeliveryInput::Forwarded(batch));
+                    self.take_forwarded();
+                }
                 () = until(self.dispatcher.next_deadline(now)) => {}
             }
         }
@@ -85,8 +103,16 @@ impl DeliveryLoop {
         self.dispatcher.handle(Instant::now(), input);
     }
 
+    fn take_forwarded(&mut self) {
+        while let Ok(batch) = self.arrivals.batches.try_recv() {
+            self.handle(DeliveryInput::Forwarded(batch));
+        }
+    }
+
     fn asked(&mut self) {
         let latest = *self.requests.borrow_and_update();
+        // A flush waits for all that was forwarded before it.
+        self.take_forwarded();
         if latest.keys != self.seen.keys {
             self.handle(DeliveryInput::KeyChanged);
         }
@@ -108,6 +134,9 @@ impl DeliveryLoop {
 
     fn close(&mut self, grace: Duration) {
         self.intake.recorder.close();
+        self.arrivals.batches.close();
+        self.arrivals.diagnostics.close();
+        self.take_forwarded();
         self.handle(DeliveryInput::Close(grace));
     }
 

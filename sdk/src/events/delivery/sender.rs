@@ -8,13 +8,15 @@ use arc_swap::ArcSwap;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::{Request, Url};
 use uuid::Uuid;
 
 use super::dispatcher::Post;
+use super::foreign_batch::{PAYLOAD_ID, SCHEMA};
 use crate::error::SourceError;
 use crate::http::Http;
+use crate::logging;
 use crate::runtime::compute;
 use crate::sdk_key::SdkKey;
 
@@ -38,15 +40,34 @@ impl Sender {
     pub(super) async fn post_events(&self, post: Post) -> Result<Option<SystemTime>, SourceError> {
         let id = Uuid::from_u128(self.first_payload_id.as_u128() ^ u128::from(post.batch));
         let id = HeaderValue::try_from(id.to_string()).map_err(SourceError::terminal)?;
-        let mut headers = HeaderMap::new();
-        headers.insert("x-launchdarkly-event-schema", HeaderValue::from_static("4"));
-        headers.insert("x-launchdarkly-payload-id", id);
-        self.post(&self.bulk_url, &post.key, headers, post.json)
+        let (http, mut headers) = match post.sender_headers {
+            Some(headers) => (&self.http.without_identity(), headers),
+            None => {
+                let schema = (
+                    HeaderName::from_static(SCHEMA),
+                    HeaderValue::from_static("4"),
+                );
+                (&self.http, HeaderMap::from_iter([schema]))
+            }
+        };
+        headers.entry(PAYLOAD_ID).or_insert(id);
+        self.post(http, &self.bulk_url, &post.key, headers, post.json)
             .await
+    }
+
+    pub(super) async fn forward_diagnostic(&self, headers: HeaderMap, json: Vec<u8>) {
+        let (http, key) = (self.http.without_identity(), self.key.load_full());
+        if let Err(error) = self
+            .post(&http, &self.diagnostic_url, &key, headers, json)
+            .await
+        {
+            logging::debug!(%error, "a forwarded diagnostic event was not delivered");
+        }
     }
 
     pub(super) async fn post_diagnostic(&self, json: Vec<u8>) -> Result<(), SourceError> {
         self.post(
+            &self.http,
             &self.diagnostic_url,
             &self.key.load_full(),
             HeaderMap::new(),
@@ -58,6 +79,7 @@ impl Sender {
 
     async fn post(
         &self,
+        http: &Http,
         url: &Url,
         key: &SdkKey,
         mut headers: HeaderMap,
@@ -75,12 +97,7 @@ impl Sender {
         let mut request = Request::new(Method::POST, url.clone());
         *request.headers_mut() = headers;
         *request.body_mut() = Some(body.into());
-        let reply = self
-            .http
-            .send(request, key, patience)
-            .await?
-            .success()
-            .await?;
+        let reply = http.send(request, key, patience).await?.success().await?;
         Ok(reply
             .header("date")
             .and_then(|date| httpdate::parse_http_date(date).ok()))

@@ -31,6 +31,7 @@ impl Dispatcher {
         if flight.is_first {
             self.summary_brake.are_new_batches_taken = result.is_ok();
         }
+        self.backlog.has_new_batch_failed = flight.is_first && result.is_err();
         let place = self.outbox.place_of(flight.batch);
         let batch = place.and_then(|place| self.outbox.batches.remove(place));
         match (batch, result) {
@@ -60,13 +61,19 @@ impl Dispatcher {
             self.note_server_wait(now, error);
             return self.outbox.batches.push_front(batch);
         }
+        // A gateway's failure does not tell what the service behind it did.
+        batch.history.is_in_doubt |= matches!(status, None | Some(502 | 504));
+        // Requests that were under way together count as one failure, or each would double the wait.
+        if flight.number < self.posts_at_failure && self.last_error.is_some() && !self.is_closing()
+        {
+            self.note_server_wait(now, error);
+            return self.outbox.batches.push_back(batch);
+        }
         let verdict = self.rules.retrier.failed(error, &mut self.jitter);
         if let Some(wait) = verdict.server_wait {
             self.pauses.obey_server(now + wait);
         }
         let history = &mut batch.history;
-        // A gateway's failure does not tell what the service behind it did.
-        history.is_in_doubt |= matches!(status, None | Some(502 | 504));
         // A rate limit, too, refuses the request that follows a success.
         let is_rate_limit = status == Some(429) || verdict.server_wait.is_some();
         history.lone_failures += u32::from(follows_success && !is_rate_limit);
@@ -82,7 +89,7 @@ impl Dispatcher {
             let is_suspect = is_key_old || batch.history.lone_failures > 0;
             let verdict = self.pause(now, verdict, is_suspect);
             self.logbook.failed(now, &verdict);
-            self.last_error = Some(verdict.error);
+            (self.last_error, self.posts_at_failure) = (Some(verdict.error), self.posts);
             self.keep(now, batch);
         }
     }

@@ -2,13 +2,17 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 
+use http::HeaderMap;
 use serde_json::value::RawValue;
 
+use super::{Envelope, Forwarded};
+use crate::events::delivery::foreign_batch::PAYLOAD_ID;
 use crate::events::{Drained, Summary};
 use crate::sdk_key::SdkKey;
 
-pub(super) const MAX_REQUEST_BYTES: usize = 4 << 20;
+pub(in crate::events) const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// Relay Proxy keeps the first 1,000 events that it is sent, and answers 202 all the same.
 const MAX_EVENTS_BEFORE_SUMMARY: usize = 500;
 
@@ -22,6 +26,10 @@ pub(super) struct Batch {
     /// The last flush that does not have to wait for this batch.
     pub(super) after_flush: u64,
     pub(super) history: BatchHistory,
+    /// If another SDK recorded it.
+    envelope: Option<Arc<Envelope>>,
+    /// Whether it is all of what that SDK sent, and so may go under that SDK's payload ID.
+    is_whole: bool,
     events: VecDeque<Box<RawValue>>,
     /// With a comma for each.
     event_bytes: usize,
@@ -50,11 +58,33 @@ impl Batch {
             key,
             after_flush,
             history: BatchHistory::default(),
+            envelope: None,
+            is_whole: false,
             events: VecDeque::new(),
             event_bytes: 0,
             summary: Summary::default(),
             summary_bytes: 0,
         }
+    }
+
+    pub(super) fn forwarded(from: Forwarded, after_flush: u64) -> Self {
+        let mut batch = Self::new(from.key, after_flush);
+        (batch.envelope, batch.is_whole) = (Some(from.envelope), true);
+        batch.events = serde_json::from_slice(&from.json).expect("it was read when it was taken");
+        batch.event_bytes = batch.events.iter().map(|event| size(event)).sum();
+        batch
+    }
+
+    pub(super) fn is_forwarded(&self) -> bool {
+        self.envelope.is_some()
+    }
+
+    pub(super) fn sender_headers(&self) -> Option<HeaderMap> {
+        let mut headers = self.envelope.as_ref()?.headers.clone();
+        if !self.is_whole {
+            headers.remove(PAYLOAD_ID);
+        }
+        Some(headers)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -107,6 +137,7 @@ impl Batch {
         {
             self.pass_event_to(&mut head);
         }
+        head.is_whole = mem::take(&mut self.is_whole) && self.is_empty();
         head
     }
 
@@ -161,6 +192,7 @@ impl Batch {
                 was_called_malformed: self.history.was_called_malformed,
                 ..BatchHistory::default()
             },
+            envelope: self.envelope.clone(),
             ..Self::new(self.key.clone(), self.after_flush)
         }
     }

@@ -6,6 +6,7 @@
 
 mod answers;
 mod batch;
+mod forwarding;
 mod key_changes;
 mod outbox;
 mod pauses;
@@ -17,9 +18,13 @@ mod tests;
 
 use std::time::Duration;
 
+use http::HeaderMap;
 use tokio::time::Instant;
 
 use self::batch::Batch;
+pub(super) use self::batch::MAX_REQUEST_BYTES;
+use self::forwarding::Backlog;
+pub(super) use self::forwarding::{Envelope, Forwarded};
 use self::key_changes::RefusedKey;
 use self::outbox::Outbox;
 use self::pauses::Pauses;
@@ -64,6 +69,7 @@ pub(super) enum DeliveryInput {
     KeyChanged,
     /// What [`DeliveryStep::Collect`] found, oldest first. The last has the key now in force.
     Collected(Vec<Parcel>),
+    Forwarded(Forwarded),
     /// How the [`Post`] with this number went.
     Answered(u64, Result<(), SourceError>),
     /// Nothing more is recorded, and there is this long to deliver the rest.
@@ -88,6 +94,8 @@ pub(super) struct Post {
     /// The same for each attempt of a batch.
     pub(super) batch: u64,
     pub(super) key: SdkKey,
+    /// If another SDK recorded the batch: its headers, in place of this client's.
+    pub(super) sender_headers: Option<HeaderMap>,
     pub(super) json: Vec<u8>,
 }
 
@@ -98,8 +106,11 @@ pub(super) struct Dispatcher {
     key: SdkKey,
     refused_keys: Vec<RefusedKey>,
     outbox: Outbox,
+    backlog: Backlog,
     flights: Vec<Flight>,
     posts: u64,
+    /// How many requests had been made when a failure last led to a wait.
+    posts_at_failure: u64,
     pauses: Pauses,
     rota: Rota,
     summary_brake: SummaryBrake,
@@ -138,8 +149,10 @@ impl Dispatcher {
             key,
             refused_keys: Vec::new(),
             outbox: Outbox::default(),
+            backlog: Backlog::default(),
             flights: Vec::new(),
             posts: 0,
+            posts_at_failure: 0,
             pauses: Pauses::default(),
             rota: Rota::default(),
             summary_brake: SummaryBrake::default(),
@@ -170,11 +183,12 @@ impl Dispatcher {
             DeliveryInput::RetryNow => self.pauses.end_own(),
             DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
             DeliveryInput::Collected(parcels) => self.collected(now, parcels),
+            DeliveryInput::Forwarded(batch) => self.backlog.push(batch, self.flush),
             DeliveryInput::Answered(number, result) => self.answered(now, number, result),
             DeliveryInput::Close(grace) => self.close(now, grace),
             DeliveryInput::Stopped => {
                 self.flights.clear();
-                self.discard_where(now, Loss::Closed, |_| true);
+                self.discard_all(now);
                 self.logbook.finish();
             }
         }
@@ -189,6 +203,7 @@ impl Dispatcher {
         if fires(&mut self.flush_at, now, timing.flush) {
             self.want_collection(Urgency::InTurn);
         }
+        self.admit_forwarded();
         self.settle_old_keys(now);
         if self.is_time_to_collect(now) {
             self.collection = None;
@@ -223,7 +238,13 @@ impl Dispatcher {
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.is_closing() && self.collection.is_none() && self.outbox.is_empty()
+        let is_empty = self.outbox.is_empty() && self.backlog.is_empty();
+        self.is_closing() && self.collection.is_none() && is_empty
+    }
+
+    /// Whether a failure or the server holds back even new batches.
+    pub(super) fn is_paused(&self, now: Instant) -> bool {
+        self.pauses.for_new(now).is_some()
     }
 
     fn want_collection(&mut self, urgency: Urgency) {
@@ -231,11 +252,13 @@ impl Dispatcher {
     }
 
     fn is_time_to_collect(&self, now: Instant) -> bool {
-        let is_due_out = |batch: &Batch| batch.event_count() > 0 && !self.waits(batch, now);
+        let is_due_out = |batch: &Batch| {
+            !batch.is_forwarded() && batch.event_count() > 0 && !self.waits(batch, now)
+        };
         match self.collection {
             None => false,
             Some(Urgency::AtOnce) => true,
-            Some(Urgency::InTurn) => self.flights.is_empty() && !self.outbox.iter().any(is_due_out),
+            Some(Urgency::InTurn) => !self.is_sending_own() && !self.outbox.iter().any(is_due_out),
         }
     }
 
@@ -258,9 +281,9 @@ impl Dispatcher {
         self.want_collection(Urgency::AtOnce);
     }
 
-    fn discard_where(&mut self, now: Instant, loss: Loss, is_lost: impl Fn(&Batch) -> bool) {
-        let amount = self.outbox.discard_where(is_lost);
-        self.logbook.lost(now, loss, amount);
+    fn discard_all(&mut self, now: Instant) {
+        let amount = self.outbox.discard() + self.backlog.discard();
+        self.logbook.lost(now, Loss::Closed, amount);
     }
 }
 

@@ -40,7 +40,9 @@ impl Outbox {
         for Parcel { key, contents } in parcels {
             let size = contents.events.len() + usize::from(!contents.summary.is_empty());
             self.last_collection_size += size;
-            let is_open = |batch: &&mut Batch| !batch.history.is_tried && batch.key == key;
+            let is_open = |batch: &&mut Batch| {
+                !batch.history.is_tried && !batch.is_forwarded() && batch.key == key
+            };
             if let Some(open) = self.batches.iter_mut().rfind(is_open) {
                 dropped += open.add(contents);
             } else if size > 0 {
@@ -62,11 +64,8 @@ impl Outbox {
     }
 
     /// Returns the amount lost.
-    pub(super) fn discard_where(&mut self, is_lost: impl Fn(&Batch) -> bool) -> u64 {
-        let lost = self.iter().filter(|batch| is_lost(batch));
-        let amount = lost.map(Batch::amount).sum();
-        self.batches.retain(|batch| !is_lost(batch));
-        amount
+    pub(super) fn discard(&mut self) -> u64 {
+        self.batches.drain(..).map(|batch| batch.amount()).sum()
     }
 
     /// Drops events until the batches at `places` are within the limits, and returns how many.
@@ -111,6 +110,6 @@ impl Outbox {
     /// The last flush all of whose events have been delivered or dropped.
     pub(super) fn settled_flush(&self) -> u64 {
         let unsettled = self.iter().map(|batch| batch.after_flush);
-        unsettled.min().unwrap_or(self.collected_flush)
+        unsettled.fold(self.collected_flush, u64::min)
     }
 }

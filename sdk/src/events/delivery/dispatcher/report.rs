@@ -18,6 +18,7 @@ const QUIET_TIME: Duration = Duration::from_secs(60);
 pub(in crate::events) struct Progress {
     pub(in crate::events) totals: Totals,
     pub(in crate::events) held_events: usize,
+    /// Of the client's own events. Forwarded ones have their own room.
     pub(in crate::events) held_bytes: usize,
     /// The last flush that delivery has heard of.
     pub(in crate::events) seen_flush: u64,
@@ -129,12 +130,17 @@ fn ends_quiet_time(logged_at: &mut Option<Instant>, now: Instant) -> bool {
 impl Dispatcher {
     pub(in crate::events) fn progress(&self, now: Instant) -> Progress {
         let is_at_rest = self.flights.is_empty() && !self.outbox.is_empty();
+        let own = self.outbox.iter().filter(|batch| !batch.is_forwarded());
+        let events: usize = self.outbox.iter().map(Batch::event_count).sum();
         Progress {
             totals: self.logbook.totals,
-            held_events: self.outbox.iter().map(Batch::event_count).sum(),
-            held_bytes: self.outbox.iter().map(Batch::event_bytes).sum(),
+            held_events: events + self.backlog.event_count(),
+            held_bytes: own.map(Batch::event_bytes).sum(),
             seen_flush: self.flush,
-            settled_flush: self.outbox.settled_flush(),
+            settled_flush: self
+                .outbox
+                .settled_flush()
+                .min(self.backlog.settled_flush()),
             held_until: self.pauses.for_retries(now).filter(|_| is_at_rest),
             is_parked: is_at_rest && self.pauses.is_parked(now),
             last_error: self.last_error.clone(),

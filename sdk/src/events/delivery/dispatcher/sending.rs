@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::batch::{Batch, MAX_REQUEST_BYTES};
+use super::forwarding::MAX_FORWARDING_REQUESTS;
 use super::{Closing, Dispatcher, Loss, Post};
 use crate::sdk_key::SdkKey;
 
@@ -20,6 +21,7 @@ pub(super) struct Flight {
     pub(super) key: SdkKey,
     pub(super) began: Instant,
     pub(super) is_first: bool,
+    pub(super) is_forwarded: bool,
     bytes: usize,
     /// Whether this request hung and was made again, or is such a repeat.
     is_doubled: bool,
@@ -27,7 +29,7 @@ pub(super) struct Flight {
 
 impl Dispatcher {
     pub(super) fn next_post(&mut self, now: Instant) -> Option<Post> {
-        if self.pauses.for_new(now).is_some() {
+        if self.is_paused(now) {
             return None;
         }
         loop {
@@ -44,7 +46,7 @@ impl Dispatcher {
 
     /// Whether a batch is kept for later, and not just on its way out.
     pub(super) fn waits(&self, batch: &Batch, now: Instant) -> bool {
-        batch.history.is_tried || self.is_stranded(batch) || self.pauses.for_new(now).is_some()
+        batch.history.is_tried || self.is_stranded(batch) || self.is_paused(now)
     }
 
     pub(super) fn is_in_flight(&self, batch: &Batch) -> bool {
@@ -55,7 +57,9 @@ impl Dispatcher {
     /// Drops what is past the limits or, while closing, what there is no time for.
     pub(super) fn shed(&mut self, now: Instant) {
         let Some(Closing { deadline, .. }) = self.closing else {
-            let is_kept = |batch: &Batch| self.waits(batch, now) && !self.is_in_flight(batch);
+            let is_kept = |batch: &Batch| {
+                !batch.is_forwarded() && self.waits(batch, now) && !self.is_in_flight(batch)
+            };
             let places = 0..self.outbox.batches.len();
             let kept: Vec<_> = places
                 .filter(|place| is_kept(&self.outbox.batches[*place]))
@@ -69,18 +73,17 @@ impl Dispatcher {
         };
         let is_held_too_long = self.pauses.for_new(now) >= Some(deadline);
         if now >= deadline || (is_held_too_long && self.flights.is_empty()) {
-            self.discard_where(now, Loss::Closed, |_| true);
+            self.discard_all(now);
         }
     }
 
-    /// One request at a time, of a new batch and a kept one in turn.
+    /// A new batch and a kept one in turn.
     fn choose(&self, now: Instant, with_summary: bool) -> Option<usize> {
-        if !self.flights.is_empty() {
-            return None;
-        }
         let first = |is_wanted: &dyn Fn(&Batch) -> bool| {
             let mut batches = self.outbox.iter();
-            batches.position(|batch| is_wanted(batch) && !self.is_stranded(batch))
+            batches.position(|batch| {
+                is_wanted(batch) && !self.is_stranded(batch) && self.has_lane_for(batch)
+            })
         };
         let new =
             first(&|batch| !batch.history.is_tried && (with_summary || batch.event_count() > 0));
@@ -108,6 +111,7 @@ impl Dispatcher {
         let live = || self.flights.iter().filter(|flight| !hangs(flight));
         // Splitting finds the size that fits in the fewest requests if it takes one part at a time.
         let most = match self.fruitless_splits {
+            0 if !self.backlog.is_empty() => MAX_FORWARDING_REQUESTS,
             0 => MAX_REQUESTS_AT_CLOSE,
             _ => 1,
         };
@@ -149,6 +153,7 @@ impl Dispatcher {
             number: self.posts,
             batch: batch.id.unwrap_or(self.posts),
             key: batch.key.clone(),
+            sender_headers: batch.sender_headers(),
             json: batch.to_json(),
         };
         let is_first = !mem::replace(&mut batch.history.is_tried, true);
@@ -161,6 +166,7 @@ impl Dispatcher {
             key: post.key.clone(),
             began: now,
             is_first,
+            is_forwarded: post.sender_headers.is_some(),
             bytes: post.json.len(),
             is_doubled,
         });

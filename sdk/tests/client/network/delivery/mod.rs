@@ -2,6 +2,7 @@
 
 mod closing;
 mod failures;
+mod forwarding;
 mod keys;
 #[cfg(target_os = "linux")]
 mod memory;

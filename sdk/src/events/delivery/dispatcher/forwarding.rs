@@ -1,0 +1,119 @@
+//! Batches that other SDKs have recorded.
+//!
+//! There can be tens of thousands, so they wait in a plain queue and enter the outbox a few at a
+//! time. From there on they are treated as any batch is, but none is ever dropped for room.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use http::HeaderMap;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Dispatcher;
+use super::batch::Batch;
+use crate::sdk_key::SdkKey;
+
+/// How many requests may be under way while the service is taking them. With one, a fleet's batches
+/// would arrive faster than they left.
+pub(super) const MAX_FORWARDING_REQUESTS: usize = 64;
+/// With this many batches in the outbox, failures no longer draw more in.
+const FULL_OUTBOX: usize = 2 * MAX_FORWARDING_REQUESTS;
+
+/// What a batch and all of its parts share.
+#[derive(Debug)]
+pub(in crate::events) struct Envelope {
+    pub(super) headers: HeaderMap,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Envelope {
+    pub(in crate::events) fn new(headers: HeaderMap, room: OwnedSemaphorePermit) -> Arc<Self> {
+        Arc::new(Self {
+            headers,
+            _room: room,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::events) struct Forwarded {
+    pub(in crate::events) key: SdkKey,
+    pub(in crate::events) envelope: Arc<Envelope>,
+    /// A list of this many `events`.
+    pub(in crate::events) json: Box<[u8]>,
+    pub(in crate::events) events: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// Oldest first, each with the last flush that does not have to wait for it.
+    batches: VecDeque<(Forwarded, u64)>,
+    events: usize,
+    /// Whether the last request to end was a batch's first, and failed.
+    pub(super) has_new_batch_failed: bool,
+}
+
+impl Backlog {
+    pub(super) fn push(&mut self, batch: Forwarded, after_flush: u64) {
+        self.events += batch.events;
+        self.batches.push_back((batch, after_flush));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub(super) fn event_count(&self) -> usize {
+        self.events
+    }
+
+    /// The last flush that has nothing here to wait for.
+    pub(super) fn settled_flush(&self) -> u64 {
+        self.batches.front().map_or(u64::MAX, |(_, flush)| *flush)
+    }
+
+    /// Returns how many events are lost.
+    pub(super) fn discard(&mut self) -> u64 {
+        mem::take(self).events as u64
+    }
+
+    fn pop(&mut self) -> Option<Batch> {
+        let (batch, after_flush) = self.batches.pop_front()?;
+        self.events -= batch.events;
+        Some(Batch::forwarded(batch, after_flush))
+    }
+}
+
+impl Dispatcher {
+    /// Keeps one untried batch in the outbox.
+    ///
+    /// A full outbox takes another after each success and each retry, so that bad batches cannot
+    /// shut out good ones, and an outage adds to it no faster than retries are made.
+    pub(super) fn admit_forwarded(&mut self) {
+        let is_next = |batch: &Batch| {
+            batch.is_forwarded() && !batch.history.is_tried && !self.is_stranded(batch)
+        };
+        let is_full = self.outbox.batches.len() >= FULL_OUTBOX && self.backlog.has_new_batch_failed;
+        if self.backlog.is_empty() || is_full || self.outbox.iter().any(is_next) {
+            return;
+        }
+        self.outbox.batches.extend(self.backlog.pop());
+    }
+
+    /// Whether a request for this batch may go beside those under way.
+    pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
+        let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
+        if self.flights.is_empty() || !is_going_well || self.is_in_flight(batch) {
+            return self.flights.is_empty();
+        }
+        match batch.is_forwarded() {
+            true => self.flights.len() < MAX_FORWARDING_REQUESTS,
+            false => !self.is_sending_own(),
+        }
+    }
+
+    pub(super) fn is_sending_own(&self) -> bool {
+        self.flights.iter().any(|flight| !flight.is_forwarded)
+    }
+}

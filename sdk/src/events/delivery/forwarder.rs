@@ -1,0 +1,191 @@
+//! Taking in events that other SDKs have recorded, to deliver them beside the client's own.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::{error, fmt};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use sha2::{Digest, Sha256};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::dispatcher::{Envelope, Forwarded};
+use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
+use super::intake::Intake;
+
+/// An SDK tries a batch again within seconds, and the service knows a copy by its ID too.
+const REMEMBERED_IDS: NonZeroUsize = NonZeroUsize::new(32_768).unwrap();
+/// What holding a batch, and each of its events, takes beside the text.
+const BATCH_OVERHEAD: usize = 1024;
+const EVENT_OVERHEAD: usize = 48;
+const MAX_DIAGNOSTIC_BYTES: usize = 64 << 10;
+const MAX_WAITING_DIAGNOSTICS: usize = 1024;
+
+/// The way into the delivery loop.
+#[derive(Clone, Debug)]
+pub(crate) struct Chute {
+    intake: Arc<Intake>,
+    batches: mpsc::UnboundedSender<Forwarded>,
+    diagnostics: mpsc::Sender<(HeaderMap, Bytes)>,
+}
+
+/// The delivery loop's end of a [`Chute`].
+#[derive(Debug)]
+pub(super) struct Arrivals {
+    pub(super) batches: mpsc::UnboundedReceiver<Forwarded>,
+    pub(super) diagnostics: mpsc::Receiver<(HeaderMap, Bytes)>,
+}
+
+impl Chute {
+    pub(super) fn new(intake: Arc<Intake>) -> (Self, Arrivals) {
+        let (batches, diagnostics) = (
+            mpsc::unbounded_channel(),
+            mpsc::channel(MAX_WAITING_DIAGNOSTICS),
+        );
+        let chute = Self {
+            intake,
+            batches: batches.0,
+            diagnostics: diagnostics.0,
+        };
+        let arrivals = Arrivals {
+            batches: batches.1,
+            diagnostics: diagnostics.1,
+        };
+        (chute, arrivals)
+    }
+}
+
+/// Passes on the analytics of other SDKs, for a relay or a gateway. It comes from
+/// [`Client::event_forwarder`](crate::Client::event_forwarder).
+///
+/// Batches go out with the client's SDK key, through its own delivery: they are retried, parked,
+/// split, flushed and counted as its own events are. If its events are off, they are dropped.
+pub struct EventForwarder {
+    chute: Option<Chute>,
+    /// A permit for each byte.
+    room: Arc<Semaphore>,
+    capacity: usize,
+    /// Hashed, so that a long one takes no more room.
+    recent_ids: Mutex<LruCache<[u8; 32], ()>>,
+}
+
+impl EventForwarder {
+    pub(crate) fn new(chute: Option<Chute>, capacity: usize) -> Self {
+        let capacity = capacity.min(Semaphore::MAX_PERMITS);
+        Self {
+            chute,
+            room: Arc::new(Semaphore::new(capacity)),
+            capacity,
+            recent_ids: Mutex::new(LruCache::sparse(REMEMBERED_IDS)),
+        }
+    }
+
+    /// Takes the headers and the uncompressed body of an SDK's `POST /bulk`. It never waits.
+    ///
+    /// On success the whole batch is held, and no later event pushes it out. Its payload ID, schema,
+    /// tags, user agent, wrapper and instance ID go with it, and no other header. A batch whose
+    /// payload ID was seen lately succeeds, and is not sent again.
+    ///
+    /// # Errors
+    ///
+    /// If the batch cannot be held whole. None of it is then kept.
+    pub fn forward(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
+        let events = count_events(json)?;
+        let Some(chute) = self.chute.as_ref().filter(|_| events > 0) else {
+            return Ok(());
+        };
+        let (json, headers) = (Box::<[u8]>::from(json), sender_headers(headers));
+        let header_bytes: usize = headers.values().map(|value| value.len()).sum();
+        let size = json.len() + header_bytes + BATCH_OVERHEAD + events * EVENT_OVERHEAD;
+        let size = u32::try_from(size).ok().filter(|_| size <= self.capacity);
+        let size = size.ok_or(ForwardError::TooLarge)?;
+        let id = headers.get(PAYLOAD_ID).filter(|id| !id.is_empty());
+        let id: Option<[u8; 32]> = id.map(|id| Sha256::digest(id).into());
+
+        // Held throughout, so that a copy succeeds only once the first has.
+        let mut recent_ids = self.recent_ids.lock();
+        if id.is_some_and(|id| recent_ids.contains(&id)) {
+            return Ok(());
+        }
+        let room = Arc::clone(&self.room).try_acquire_many_owned(size);
+        let envelope = Envelope::new(headers, room.map_err(|_| ForwardError::NoRoom)?);
+        let batch = Forwarded {
+            key: chute.intake.key(),
+            envelope,
+            json,
+            events,
+        };
+        chute.batches.send(batch).or(Err(ForwardError::Closed))?;
+        if let Some(id) = id {
+            recent_ids.put(id, ());
+        }
+        Ok(())
+    }
+
+    /// The same for `POST /diagnostic`. A diagnostic event gets one try, and none while delivery
+    /// is waiting after a failure.
+    ///
+    /// # Errors
+    ///
+    /// If it is no JSON object or has over 64 KiB, or if 1,024 are waiting already.
+    pub fn forward_diagnostic(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
+        if json.len() > MAX_DIAGNOSTIC_BYTES {
+            return Err(ForwardError::TooLarge);
+        }
+        let is_json = serde_json::from_slice::<IgnoredAny>(json).is_ok();
+        if !is_json || !json.trim_ascii_start().starts_with(b"{") {
+            return Err(ForwardError::Malformed);
+        }
+        let Some(chute) = &self.chute else {
+            return Ok(());
+        };
+        let event = (sender_headers(headers), Bytes::copy_from_slice(json));
+        chute.diagnostics.try_send(event).map_err(|why| match why {
+            mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
+            mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
+        })
+    }
+
+    /// How much of the capacity is taken by batches that have yet to be delivered.
+    pub fn held_bytes(&self) -> usize {
+        self.capacity - self.room.available_permits()
+    }
+}
+
+impl fmt::Debug for EventForwarder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventForwarder")
+            .field("capacity", &self.capacity)
+            .field("held_bytes", &self.held_bytes())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why an [`EventForwarder`] did not take something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ForwardError {
+    /// A batch is no JSON list, or a diagnostic event is no JSON object.
+    Malformed,
+    /// It could never be held, or one of its events is over the 4 MiB that a request may have.
+    TooLarge,
+    /// Too much is waiting for the service. Try again later.
+    NoRoom,
+    /// The client is closed.
+    Closed,
+}
+
+impl fmt::Display for ForwardError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Malformed => "events must be a JSON list, and a diagnostic event a JSON object",
+            Self::TooLarge => "the batch, or one event, is too large to be forwarded",
+            Self::NoRoom => "too many events are waiting to be forwarded",
+            Self::Closed => "events are no longer being forwarded",
+        })
+    }
+}
+
+impl error::Error for ForwardError {}
