@@ -1,5 +1,6 @@
 //! Every method of [`Client`].
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -407,6 +408,16 @@ impl Client {
         let mut changes = ChangeSet::partial();
         changes.delete(ItemKind::Flag, key, 0);
         self.reader.dataset().edit_overrides(Layer::Code, &changes);
+    }
+
+    /// The flag that each override stands for, by key, in wire format. It is for passing them on
+    /// beside [`updates`](Self::updates); [`flag_changes`](Self::flag_changes) tells of a change.
+    pub fn override_definitions(&self) -> BTreeMap<String, Value> {
+        let served = self.reader.dataset().load();
+        let flags = served.all_overrides().map(|flag| flag.text());
+        flags
+            .filter_map(|flag| Some((flag.key.to_owned(), flag.json.parse().ok()?)))
+            .collect()
     }
 
     /// How the big segment store was doing when it was last polled, or `None` if there is none.

@@ -5,6 +5,7 @@ mod hash;
 mod member;
 mod nesting;
 mod number;
+mod open_feature_form;
 mod privacy;
 mod problem;
 mod reference;

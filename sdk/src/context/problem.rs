@@ -22,6 +22,11 @@ pub(super) enum Problem {
 }
 
 impl ContextError {
+    /// Whether the key is what is wrong: there is none, or it is empty.
+    pub fn is_missing_key(&self) -> bool {
+        *self.0 == Problem::NoKey
+    }
+
     pub(super) fn wrong_type(name: &str, wanted: &'static str) -> Self {
         let name = name.to_owned();
         Problem::WrongType { name, wanted }.into()

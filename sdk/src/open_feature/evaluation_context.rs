@@ -11,54 +11,17 @@ use super::error;
 use super::value::{struct_to_json, to_json};
 use crate::context::{Context, MAX_NESTING, nests_within};
 
-const TARGETING_KEY: &str = "targetingKey";
 /// A member of a multi-context is one level, and its attributes have the rest. The context applies
 /// the exact limit; this one keeps the conversion from overflowing the stack.
 const MAX_LEVELS: usize = 1 + MAX_NESTING;
 
 pub(super) fn convert(context: &EvaluationContext) -> EvaluationResult<Context> {
-    let mut members = fields(context, MAX_LEVELS)?;
-    if members.get("kind").is_some_and(|kind| kind == "multi") {
-        let private_to_all = take_private(&mut members);
-        // An application's global context may have put plain fields beside the members.
-        members.retain(|name, member| name == "kind" || member.is_object());
-        for member in members.values_mut().filter_map(Value::as_object_mut) {
-            settle(member, private_to_all.clone())?;
+    Context::from_open_feature(fields(context, MAX_LEVELS)?).map_err(|why| {
+        match why.is_missing_key() {
+            true => error(EvaluationErrorCode::TargetingKeyMissing, why),
+            false => error(EvaluationErrorCode::InvalidContext, why),
         }
-    } else {
-        members.entry("kind").or_insert("user".into());
-        settle(&mut members, Vec::new())?;
-    }
-    serde_json::from_value(members.into())
-        .map_err(|why| error(EvaluationErrorCode::InvalidContext, why))
-}
-
-/// Puts the key and the private attributes of one context where our form has them.
-fn settle(context: &mut Map<String, Value>, mut private: Vec<Value>) -> EvaluationResult<()> {
-    if let Some(key) = context.remove(TARGETING_KEY) {
-        context.insert("key".into(), key);
-    }
-    private.extend(take_private(context));
-    // A member given as JSON may have them in our own form already.
-    if let Some(Value::Object(meta)) = context.get_mut("_meta") {
-        private.extend(take_private(meta));
-    }
-    context.insert("_meta".into(), json!({"privateAttributes": private}));
-    match context.get("key") {
-        Some(key) if key != "" => Ok(()),
-        _ => Err(error(
-            EvaluationErrorCode::TargetingKeyMissing,
-            "a context has no targeting key",
-        )),
-    }
-}
-
-fn take_private(fields: &mut Map<String, Value>) -> Vec<Value> {
-    match fields.remove("privateAttributes") {
-        None | Some(Value::Null) => Vec::new(),
-        Some(Value::Array(references)) => references,
-        Some(reference) => vec![reference],
-    }
+    })
 }
 
 /// Each field may nest `levels` deep.
@@ -70,7 +33,7 @@ fn fields(context: &EvaluationContext, levels: usize) -> EvaluationResult<Map<St
     let key = context
         .targeting_key
         .iter()
-        .map(|key| Ok((TARGETING_KEY.into(), key.as_str().into())));
+        .map(|key| Ok(("targetingKey".into(), key.as_str().into())));
     custom.chain(key).collect()
 }
 

@@ -134,6 +134,14 @@ impl AllFlags {
             .map(|(entry, state)| (entry.key.as_str(), value_of(&state.answer(entry))))
     }
 
+    /// Like [`iter`](Self::iter), and also says how each value was reached.
+    pub fn details(&self) -> impl Iterator<Item = (&str, Detail<&Value>)> {
+        self.states().map(|(entry, state)| {
+            let answer = state.answer(entry);
+            (entry.key.as_str(), answer.detail(value_of(&answer)))
+        })
+    }
+
     fn state(&self, entry: &FlagEntry) -> Option<FlagState> {
         self.states.as_ref()?.get(&address(entry)).copied()
     }
