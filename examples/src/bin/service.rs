@@ -5,6 +5,7 @@
 
 use std::error::Error;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -44,8 +45,18 @@ struct Arguments {
 }
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn Error>> {
+async fn main() -> ExitCode {
     tracing_subscriber::fmt().with_writer(io::stderr).init();
+    match serve().await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve() -> Result<(), Box<dyn Error>> {
     let Arguments { port, settings } = Arguments::parse();
     let mock;
     let builder = match settings {
@@ -98,10 +109,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn builder_from(text: &str) -> Result<ClientBuilder, String> {
-    // The whole error would quote the line, which may hold a secret.
-    let settings: Settings = toml::from_str(text).map_err(|error| error.message().to_owned())?;
-    Ok(settings.into_builder())
+fn builder_from(text: &str) -> Result<ClientBuilder, toml::de::Error> {
+    toml::from_str(text).map(Settings::into_builder)
 }
 
 /// A real service takes the user from what its authentication has put in `request.extensions`.
