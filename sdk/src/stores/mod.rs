@@ -10,6 +10,7 @@
 
 mod big_segments;
 mod cache_file;
+mod conformance;
 mod database;
 mod declared_stores;
 mod lead;
@@ -22,6 +23,7 @@ pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};
 pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
 pub(crate) use self::cache_file::CacheFile;
 pub use self::cache_file::read_cache_file;
+pub use self::conformance::{BrokenRule, ConformanceError, check_flag_store};
 pub use self::database::{FlagStore, ItemCounts, PersistentStore, StoredItem, Survey, Swap};
 pub(crate) use self::database::{Need, StoredFlags};
 #[cfg(feature = "redis")]

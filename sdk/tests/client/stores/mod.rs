@@ -1,5 +1,6 @@
 //! Persistent stores and big segments.
 
+mod conformance;
 mod custom;
 #[cfg(all(feature = "redis", unix))]
 mod redis;
