@@ -41,5 +41,7 @@ const ALWAYS: &[&str] = &[
 pub(crate) fn declared() -> Vec<&'static str> {
     // The official suite's certificate has no subject alternative name, so rustls refuses it.
     let custom_ca = cfg!(feature = "native-tls").then_some("tls:custom-ca");
-    ALWAYS.iter().copied().chain(custom_ca).collect()
+    let dynamodb = cfg!(feature = "dynamodb").then_some("persistent-data-store-dynamodb");
+    let optional = custom_ca.into_iter().chain(dynamodb);
+    ALWAYS.iter().copied().chain(optional).collect()
 }

@@ -14,6 +14,7 @@ pages! {
     cli: "docs/cli.md",
     configuration: "docs/configuration.md",
     data_system: "docs/data-system.md",
+    databases: "docs/databases.md",
     dependability: "docs/dependability.md",
     evaluation: "docs/evaluation.md",
     events: "docs/events.md",

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flagkeel::stores::{PersistentStore, Redis};
+use flagkeel::stores::{FlagStore, PersistentStore, Redis};
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
@@ -23,7 +23,15 @@ struct Persistent {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 enum Database {
-    Redis { dsn: String, prefix: Option<String> },
+    Redis {
+        dsn: String,
+        prefix: Option<String>,
+    },
+    #[cfg(feature = "dynamodb")]
+    DynamoDb {
+        dsn: String,
+        prefix: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -42,18 +50,35 @@ impl StoreConfig {
         let Some(Persistent { store, cache }) = self.persistent_data_store else {
             return Ok(None);
         };
-        let Database::Redis { dsn, prefix } = store;
-        let redis = Redis::new(dsn).map_err(Error::bad_request)?;
-        let redis = redis.with(prefix, Redis::prefix);
-        let store = match mode {
-            None | Some(0) => PersistentStore::read_only(redis),
-            Some(1) => PersistentStore::read_write(redis),
-            Some(_) => return Err(Error::bad_request("`storeMode` is neither 0 nor 1")),
+        let store = match store {
+            Database::Redis { dsn, prefix } => {
+                let redis = Redis::new(dsn).map_err(Error::bad_request)?;
+                in_mode(redis.with(prefix, Redis::prefix), mode)?
+            }
+            // The official suite sends only the endpoint. The rest is what it always uses.
+            #[cfg(feature = "dynamodb")]
+            Database::DynamoDb { dsn, prefix } => {
+                let table = flagkeel::stores::DynamoDb::new("sdk-contract-tests")
+                    .map_err(Error::bad_request)?
+                    .prefix(prefix.unwrap_or_default())
+                    .endpoint(dsn)
+                    .region("us-east-1")
+                    .access_key("dummy", "dummy");
+                in_mode(table, mode)?
+            }
         };
         Ok(Some(store.cache_time(match cache {
             Cache::Off => Duration::ZERO,
             Cache::Ttl { seconds } => Duration::from_secs(seconds),
             Cache::Infinite => Duration::MAX,
         })))
+    }
+}
+
+fn in_mode(database: impl FlagStore, mode: Option<u8>) -> Result<PersistentStore> {
+    match mode {
+        None | Some(0) => Ok(PersistentStore::read_only(database)),
+        Some(1) => Ok(PersistentStore::read_write(database)),
+        Some(_) => Err(Error::bad_request("`storeMode` is neither 0 nor 1")),
     }
 }

@@ -136,7 +136,7 @@ impl HttpSettings {
         Ok(Sockets { client, direct })
     }
 
-    fn client(
+    pub(crate) fn client(
         &self,
         choose_proxy: impl Fn(ClientBuilder) -> ClientBuilder,
     ) -> Result<reqwest::Client, ConfigError> {

@@ -16,6 +16,7 @@ use crate::secret::Secret;
 struct DeclaredStore {
     mode: StoreMode,
     redis: Option<DeclaredRedis>,
+    dynamodb: Option<DeclaredDynamoDb>,
     #[serde(default, with = "duration")]
     cache_time: Option<Duration>,
     #[serde(default, with = "duration")]
@@ -40,7 +41,7 @@ impl<'de> Deserialize<'de> for PersistentStore {
 impl<'de> Deserialize<'de> for InnerTable<PersistentStore> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredStore::deserialize(deserializer)?;
-        let opened = open(it.redis, it.mode).map_err(D::Error::custom)?;
+        let opened = open(it.redis, it.dynamodb, it.mode).map_err(D::Error::custom)?;
         let settings = opened
             .flags
             .given(it.cache_time, PersistentStore::cache_time)
@@ -53,6 +54,7 @@ impl<'de> Deserialize<'de> for InnerTable<PersistentStore> {
 #[serde(default, deny_unknown_fields, expecting = "a table of settings")]
 struct DeclaredBigSegments {
     redis: Option<DeclaredRedis>,
+    dynamodb: Option<DeclaredDynamoDb>,
     cache_size: Option<usize>,
     #[serde(with = "duration")]
     cache_time: Option<Duration>,
@@ -74,7 +76,7 @@ impl<'de> Deserialize<'de> for BigSegments {
 impl<'de> Deserialize<'de> for InnerTable<BigSegments> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredBigSegments::deserialize(deserializer)?;
-        let opened = open(it.redis, StoreMode::ReadOnly).map_err(D::Error::custom)?;
+        let opened = open(it.redis, it.dynamodb, StoreMode::ReadOnly).map_err(D::Error::custom)?;
         let settings = opened
             .big_segments
             .given(it.cache_size, BigSegments::cache_size)
@@ -92,7 +94,7 @@ struct OpenedDatabase {
     big_segments: BigSegments,
 }
 
-#[cfg(feature = "redis")]
+#[cfg(any(feature = "redis", feature = "dynamodb"))]
 impl OpenedDatabase {
     fn new(
         database: impl super::FlagStore + super::BigSegmentStore + Clone,
@@ -108,10 +110,16 @@ impl OpenedDatabase {
     }
 }
 
-fn open(redis: Option<DeclaredRedis>, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
-    match redis {
-        Some(redis) => redis.open(mode).map_err(|error| error.within("redis")),
-        None => Err(ConfigError::new(
+fn open(
+    redis: Option<DeclaredRedis>,
+    dynamodb: Option<DeclaredDynamoDb>,
+    mode: StoreMode,
+) -> Result<OpenedDatabase, ConfigError> {
+    match (redis, dynamodb) {
+        (Some(redis), None) => redis.open(mode).map_err(|error| error.within("redis")),
+        (None, Some(table)) => table.open(mode).map_err(|error| error.within("dynamodb")),
+        (Some(_), Some(_)) => Err(ConfigError::new("give `redis` or `dynamodb`, not both")),
+        (None, None) => Err(ConfigError::new(
             r#"no database is named; add one, as in redis = { url = "redis://localhost" }"#,
         )),
     }
@@ -139,5 +147,33 @@ impl DeclaredRedis {
     #[cfg(not(feature = "redis"))]
     fn open(self, _: StoreMode) -> Result<OpenedDatabase, ConfigError> {
         Err(ConfigError::new("it needs flagkeel's `redis` feature"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `table`")]
+#[cfg_attr(not(feature = "dynamodb"), expect(dead_code))]
+struct DeclaredDynamoDb {
+    table: Secret,
+    prefix: Option<String>,
+    region: Option<String>,
+    endpoint: Option<String>,
+}
+
+impl DeclaredDynamoDb {
+    #[cfg(feature = "dynamodb")]
+    fn open(self, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
+        use super::DynamoDb;
+
+        let table = DynamoDb::new(self.table.0)?
+            .given(self.prefix, DynamoDb::prefix)
+            .given(self.region, DynamoDb::region)
+            .given(self.endpoint, DynamoDb::endpoint);
+        Ok(OpenedDatabase::new(table, mode))
+    }
+
+    #[cfg(not(feature = "dynamodb"))]
+    fn open(self, _: StoreMode) -> Result<OpenedDatabase, ConfigError> {
+        Err(ConfigError::new("it needs flagkeel's `dynamodb` feature"))
     }
 }

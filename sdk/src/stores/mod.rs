@@ -2,7 +2,8 @@
 //!
 //! A [`PersistentStore`] serves flags until a source has delivered live ones, or for good if the
 //! client has no sources. [`BigSegments`] looks up segments too large to send to every client.
-//! Both take `Redis`, with the feature of that name, or a store of your own.
+//! Both take `Redis` or `DynamoDb`, each with the feature of its name, or a store of your own, which
+//! [`check_flag_store`] can test.
 //!
 //! Stores run on a thread of their own. A read that needs a lookup waits for that thread, up to a
 //! timeout, so it is right on any runtime; in async code,
@@ -13,6 +14,8 @@ mod cache_file;
 mod conformance;
 mod database;
 mod declared_stores;
+#[cfg(feature = "dynamodb")]
+mod dynamodb;
 mod lead;
 #[cfg(feature = "redis")]
 mod redis;
@@ -26,6 +29,8 @@ pub use self::cache_file::read_cache_file;
 pub use self::conformance::{BrokenRule, ConformanceError, check_flag_store};
 pub use self::database::{FlagStore, ItemCounts, PersistentStore, StoredItem, Survey, Swap};
 pub(crate) use self::database::{Need, StoredFlags};
+#[cfg(feature = "dynamodb")]
+pub use self::dynamodb::DynamoDb;
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
 pub(crate) use self::store_report::{Reporter, StoreReport};

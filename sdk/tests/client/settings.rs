@@ -167,6 +167,8 @@ fn stores_give_what_their_setters_give() {
 #[test]
 fn an_unknown_key_or_a_bad_value_is_named() {
     let plain = json!({"url": "redis://127.0.0.1:1", "trust_only": "PEM"});
+    let table = json!({"table": "?"});
+    let both = json!({"redis": plain, "dynamodb": table});
     let unusable = match cfg!(feature = "redis") {
         true => "big_segments: redis: `trust_only` needs",
         false => "big_segments: redis: it needs flagkeel's `redis` feature",
@@ -186,6 +188,8 @@ fn an_unknown_key_or_a_bad_value_is_named() {
         (json!({"store": {}}), "store: missing field `mode`"),
         (json!({"store": {"mode": "read_only"}}), "no database"),
         (json!({"store": {"redis": {"uri": ""}}}), "redis.uri"),
+        (json!({"big_segments": {"dynamodb": table}}), "dynamodb: "),
+        (json!({"big_segments": both}), "not both"),
         (json!({"big_segments": {"size": 1}}), "field `size`"),
         (json!({"big_segments": {"redis": plain}}), unusable),
         (json!({"sdk_key": {"var": "K"}}), "sdk_key.var: unknown"),

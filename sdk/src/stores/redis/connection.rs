@@ -1,125 +1,203 @@
-//! Connections to Redis, made when needed and dropped when they fail.
+//! Taking a request to the server that has its key, through failovers and redirects.
+//!
+//! The redis crate's own cluster connection cannot be given one store's TLS settings, needs
+//! `CLUSTER SLOTS`, which a read-only account lacks, and may send a transaction again on a new
+//! connection, without its `WATCH`.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::redis::aio::MultiplexedConnection;
+use ::redis::cluster_routing::Slot;
 use ::redis::{
-    AsyncConnectionConfig, ConnectionAddr, FromRedisValue, Pipeline, RedisError, RedisResult, cmd,
+    Arg, ConnectionAddr, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
+    ServerErrorKind, Value, from_redis_value, pipe,
 };
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use super::Redis;
+use super::deployment::Topology;
+use super::routes::{RedisNode, Routes, redirect_target};
+use super::sentinel::expect_master;
+use super::server_link::{BULK, Link, Terms};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Below the SDK's own limit on a lookup, so that a connection that has gone silent is replaced.
-pub(super) const QUICK: Duration = Duration::from_secs(4);
-pub(super) const BULK: Duration = Duration::from_secs(50);
+const MAX_REDIRECTS: usize = 5;
 
+type Reached = (ConnectionAddr, Link);
+
+/// They are made when needed, and dropped when they fail.
 #[derive(Default)]
 pub(super) struct Connections {
-    /// Locked only to clone or replace the connection, so that reads run side by side.
-    shared: tokio::sync::Mutex<Option<Link>>,
-    /// `WATCH` belongs to a connection, so a write takes this one out while it uses it.
-    exclusive: Mutex<Option<Link>>,
-}
-
-#[derive(Clone)]
-struct Link {
-    connection: MultiplexedConnection,
-    /// The task that drives a TLS connection. It ends with the last clone, even if Redis is silent.
-    _driver: Arc<JoinSet<()>>,
+    routes: Mutex<Routes>,
+    /// Held while a first server is sought, so that waiting requests share one search.
+    searching: tokio::sync::Mutex<()>,
 }
 
 impl Redis {
-    /// Runs a read, and once more on a new connection if the server had closed the old one.
+    /// Runs reads in order. Each names its one key first.
     pub(super) async fn read<T: FromRedisValue>(
         &self,
         commands: &Pipeline,
         limit: Duration,
     ) -> RedisResult<T> {
-        match self.read_once(commands, limit).await {
-            Err(error) if error.is_connection_dropped() => self.read_once(commands, limit).await,
-            result => result,
+        if !self.deployment.is_cluster() {
+            return self.read_together(b"", commands, limit).await;
         }
+        let mut answers = Vec::new();
+        for command in commands.cmd_iter() {
+            let key = match command.args_iter().nth(1) {
+                Some(Arg::Simple(key)) => key,
+                _ => b"",
+            };
+            let mut alone = pipe();
+            alone.add_command(command.clone());
+            let (answer,): (Value,) = self.read_together(key, &alone, limit).await?;
+            answers.push(answer);
+        }
+        Ok(from_redis_value(Value::Array(answers))?)
     }
 
-    pub(super) async fn read_once<T: FromRedisValue>(
+    async fn read_together<T: FromRedisValue>(
         &self,
+        key: &[u8],
         commands: &Pipeline,
         limit: Duration,
     ) -> RedisResult<T> {
-        let mut link = {
-            let mut shared = self.connections.shared.lock().await;
-            match &*shared {
-                Some(link) => link.clone(),
-                None => shared.insert(self.connect().await?).clone(),
-            }
-        };
-        link.connection.set_response_timeout(limit);
-        let result = commands.query_async(&mut link.connection).await;
-        if result.as_ref().is_err_and(is_fatal) {
-            *self.connections.shared.lock().await = None;
-        }
-        result
-    }
-
-    /// Runs `write` on a connection that nothing else uses, and that is kept only if it succeeds.
-    pub(super) async fn write<T>(
-        &self,
-        write: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
-    ) -> RedisResult<T> {
-        let mut link = match self.take_exclusive().await {
-            Some(link) => link,
-            None => self.connect().await?,
-        };
-        link.connection.set_response_timeout(BULK);
-        let output = write(&mut link.connection).await?;
-        *self.connections.exclusive.lock() = Some(link);
-        Ok(output)
-    }
-
-    /// Writes can be hours apart, and servers and gateways close connections that sit idle.
-    async fn take_exclusive(&self) -> Option<Link> {
-        let mut link = self.connections.exclusive.lock().take()?;
-        link.connection.set_response_timeout(QUICK);
-        cmd("PING").exec_async(&mut link.connection).await.ok()?;
-        Some(link)
-    }
-
-    async fn connect(&self) -> RedisResult<Link> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(QUICK));
-        let (server, mut driver) = (self.client.get_connection_info(), JoinSet::new());
-        let connection = match (&self.tls, server.addr()) {
-            (Some(tls), ConnectionAddr::Tcp(host, port)) => {
-                let open = async {
-                    let stream = tls.connect(host, *port).await?;
-                    MultiplexedConnection::new_with_config(server.redis_settings(), stream, config)
-                        .await
-                };
-                let opened = timeout(CONNECT_TIMEOUT, open).await;
-                let (connection, drive) = opened.map_err(io::Error::from)??;
-                driver.spawn(drive);
-                connection
-            }
-            _ => {
-                self.client
-                    .get_multiplexed_async_connection_with_config(&config)
-                    .await?
-            }
-        };
-        Ok(Link {
-            connection,
-            _driver: Arc::new(driver),
+        self.route(key, limit, |node, terms| async move {
+            let mut shared = node.shared.lock().await;
+            let mut link = match &*shared {
+                Some(link) => link.on(terms),
+                None => shared.insert(self.connect(&node.address).await?).on(terms),
+            };
+            drop(shared);
+            link.query(commands).await
         })
+        .await
+    }
+
+    /// Runs `write` where `key` is, on a connection that nothing else uses, and that is kept only
+    /// if it succeeds. It may be run more than once.
+    pub(super) async fn write<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        key: &str,
+        write: impl Fn(Link) -> F + Copy,
+    ) -> RedisResult<T> {
+        self.route(key.as_bytes(), BULK, |node, terms| async move {
+            let link = match take_exclusive(&node).await {
+                Some(link) => link,
+                None => self.connect(&node.address).await?,
+            };
+            let output = write(link.on(terms)).await?;
+            *node.exclusive.lock() = Some(link);
+            Ok(output)
+        })
+        .await
+    }
+
+    /// Follows redirects, and starts afresh once if the server has gone or is no longer a master.
+    async fn route<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        key: &[u8],
+        limit: Duration,
+        request: impl Fn(Arc<RedisNode>, Terms) -> F,
+    ) -> RedisResult<T> {
+        let (slot, routes) = (Slot::for_key(key), &self.connections.routes);
+        let (mut node, mut is_asking) = (self.locate(slot).await?, false);
+        let (mut redirects, mut may_start_afresh) = (0, true);
+        loop {
+            let error = match request(Arc::clone(&node), Terms { limit, is_asking }).await {
+                Ok(output) => return Ok(output),
+                Err(error) => error,
+            };
+            let target = error.redirect_node();
+            if let Some(target) = target.and_then(|(to, _)| redirect_target(to, &node.address)) {
+                if !self.deployment.is_cluster() {
+                    let cure = "this server is part of a cluster; use a redis+cluster:// URL";
+                    return Err((ErrorKind::InvalidClientConfig, cure).into());
+                }
+                redirects += 1;
+                if redirects > MAX_REDIRECTS {
+                    return Err(error);
+                }
+                is_asking = is_refusal(&error, ServerErrorKind::Ask);
+                node = routes.lock().node_at(target, None);
+                if !is_asking {
+                    routes.lock().assign(slot, &node);
+                }
+                continue;
+            }
+            let has_gone = error.is_connection_dropped()
+                || is_refusal(&error, ServerErrorKind::ReadOnly)
+                || is_refusal(&error, ServerErrorKind::ClusterDown);
+            if has_gone || error.is_io_error() || error.is_unrecoverable_error() {
+                routes.lock().forget(&node);
+            }
+            if !(has_gone && may_start_afresh) {
+                return Err(error);
+            }
+            (node, is_asking, may_start_afresh) = (self.locate(slot).await?, false, false);
+        }
+    }
+
+    async fn locate(&self, slot: Slot) -> RedisResult<Arc<RedisNode>> {
+        let Connections { routes, searching } = &self.connections;
+        let _searching = searching.lock().await;
+        if let Some(node) = routes.lock().node_for(slot) {
+            return Ok(node);
+        }
+        let (address, link) = match self.reach_through_any(self.deployment.addresses()).await {
+            Ok(found) => found,
+            Err(error) => {
+                let others = Vec::from(routes.lock().former_owners.clone());
+                self.reach_through_any(&others).await.map_err(|_| error)?
+            }
+        };
+        Ok(routes.lock().node_at(address, Some(link)))
+    }
+
+    /// Tries them all at once, so that a silent host holds nothing up.
+    async fn reach_through_any(&self, hosts: &[ConnectionAddr]) -> RedisResult<Reached> {
+        let searches = hosts.iter().map(|host| self.reach_through(host));
+        let mut searches = FuturesUnordered::from_iter(searches);
+        let mut failures = Vec::new();
+        while let Some(outcome) = searches.next().await {
+            match outcome {
+                Ok(reached) => return Ok(reached),
+                Err(error) => failures.push(error),
+            }
+        }
+        // A server's refusal says more than another's silence.
+        let telling = failures.into_iter().min_by_key(RedisError::is_io_error);
+        Err(telling.unwrap_or_else(|| (ErrorKind::Client, "there is no host to ask").into()))
+    }
+
+    /// Connects to the server that a host leads to.
+    async fn reach_through(&self, host: &ConnectionAddr) -> RedisResult<Reached> {
+        let address = match &self.deployment.topology {
+            Topology::Sentinel(sentinels) => sentinels.ask(host, self.tls.as_ref()).await?,
+            Topology::Single(_) | Topology::Cluster(_) => host.clone(),
+        };
+        let link = self.connect(&address).await?;
+        Ok((address, link))
+    }
+
+    async fn connect(&self, address: &ConnectionAddr) -> RedisResult<Link> {
+        let mut link = Link::open(address, &self.deployment.login, self.tls.as_ref()).await?;
+        if matches!(self.deployment.topology, Topology::Sentinel(_)) {
+            expect_master(&mut link).await?;
+        }
+        Ok(link)
     }
 }
 
-fn is_fatal(error: &RedisError) -> bool {
-    error.is_unrecoverable_error() || error.is_timeout()
+/// Writes can be hours apart, and servers and gateways close connections that sit idle.
+async fn take_exclusive(node: &RedisNode) -> Option<Link> {
+    let mut link = node.exclusive.lock().take()?;
+    link.ping().await.ok()?;
+    Some(link)
+}
+
+fn is_refusal(error: &RedisError, kind: ServerErrorKind) -> bool {
+    error.kind() == ErrorKind::Server(kind)
 }

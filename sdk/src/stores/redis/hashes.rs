@@ -1,10 +1,9 @@
 //! Flags and segments in Redis: a hash for each kind, and a key that marks a full set.
 
-use ::redis::aio::MultiplexedConnection;
-use ::redis::{Pipeline, RedisResult, cmd, pipe};
+use ::redis::{Pipeline, pipe};
 
 use super::Redis;
-use super::connection::{BULK, QUICK};
+use super::server_link::{BULK, QUICK};
 use crate::model::ItemKind;
 use crate::stores::lead::version_in;
 use crate::stores::{FlagStore, ItemCounts, StoreError, StoredItem, Survey, Swap};
@@ -12,8 +11,6 @@ use crate::stores::{FlagStore, ItemCounts, StoreError, StoredItem, Survey, Swap}
 const KINDS: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
 const INITIALIZED: &str = "$inited";
 const RECORD: &str = "$flagkeel";
-/// How often a write is tried while other processes get in between.
-const WRITE_ATTEMPTS: usize = 10;
 
 impl FlagStore for Redis {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
@@ -22,15 +19,15 @@ impl FlagStore for Redis {
     }
 
     async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
-        let [flags, segments] = self.hashes();
+        let [flags, segments] = KINDS.map(|kind| self.hash(kind));
         let hashes: Vec<Vec<(String, String)>> = self
             .read(pipe().hgetall(flags).hgetall(segments), BULK)
             .await?;
-        let of_kind = |(kind, hash): (ItemKind, Vec<_>)| {
+        let items = |(kind, hash): (ItemKind, Vec<_>)| {
             hash.into_iter()
                 .map(move |(key, json)| StoredItem { kind, key, json })
         };
-        Ok(KINDS.into_iter().zip(hashes).flat_map(of_kind).collect())
+        Ok(KINDS.into_iter().zip(hashes).flat_map(items).collect())
     }
 
     async fn is_initialized(&self) -> Result<bool, StoreError> {
@@ -41,28 +38,36 @@ impl FlagStore for Redis {
     }
 
     async fn replace_all(&self, items: &[StoredItem]) -> Result<(), StoreError> {
-        let mut transaction = pipe();
-        transaction.atomic().del(&self.hashes());
-        for item in items {
-            transaction.hset(self.hash(item.kind), &item.key, &item.json);
+        let initialized = self.key(INITIALIZED);
+        for kinds in self.write_groups() {
+            let mut writes = pipe();
+            writes.atomic().del(self.hashes(kinds));
+            for item in items.iter().filter(|item| kinds.contains(&item.kind)) {
+                writes.hset(self.hash(item.kind), &item.key, &item.json);
+            }
+            if !self.deployment.is_cluster() {
+                writes.set(&initialized, "");
+            }
+            self.execute(&self.hash(kinds[0]), &writes).await?;
         }
-        transaction.set(self.key(INITIALIZED), "");
-        Ok(self
-            .write(async |connection| transaction.exec_async(connection).await)
-            .await?)
+        if self.deployment.is_cluster() {
+            self.execute(&initialized, pipe().set(&initialized, ""))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn upsert(&self, items: &[StoredItem]) -> Result<(), StoreError> {
-        let lookups = self.lookups(items.iter().map(|item| (item.kind, &*item.key)));
-        self.transact(&self.hashes(), &lookups, |held| {
-            let mut writes = pipe();
-            for (item, held) in items.iter().zip(held) {
+        self.change(
+            items,
+            |item| (item.kind, &item.key),
+            |item, held, writes| {
                 if held.is_none_or(|held| version_in(&held) < item.version()) {
                     writes.hset(self.hash(item.kind), &item.key, &item.json);
                 }
-            }
-            Some(writes)
-        })
+                true
+            },
+        )
         .await?;
         Ok(())
     }
@@ -74,28 +79,28 @@ impl FlagStore for Redis {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let lookups = self.lookups(keys.iter().map(|(kind, key)| (*kind, &**key)));
-        Ok(self.read(&lookups, BULK).await?)
+        let keys: Vec<_> = keys.iter().map(|(kind, key)| (*kind, &**key)).collect();
+        let found = self.read(&self.lookups(&keys), BULK).await?;
+        Ok(in_order(&keys, found))
     }
 
     async fn swap(&self, swaps: &[Swap]) -> Result<bool, StoreError> {
-        let lookups = self.lookups(swaps.iter().map(|swap| (swap.kind, &*swap.key)));
-        self.transact(&self.hashes(), &lookups, |held| {
-            let mut writes = pipe();
-            for swap in swaps {
+        self.change(
+            swaps,
+            |swap| (swap.kind, &swap.key),
+            |swap, held, writes| {
                 match &swap.json {
                     Some(json) => writes.hset(self.hash(swap.kind), &swap.key, json),
                     None => writes.hdel(self.hash(swap.kind), &swap.key),
                 };
-            }
-            let expected = swaps.iter().map(|swap| &swap.held);
-            expected.eq(&held).then_some(writes)
-        })
+                held == swap.held
+            },
+        )
         .await
     }
 
     async fn survey(&self) -> Result<Option<Survey>, StoreError> {
-        let [flags, segments] = self.hashes();
+        let [flags, segments] = KINDS.map(|kind| self.hash(kind));
         let mut questions = pipe();
         // The record first: what is counted after it is no older than it.
         questions.get(self.key(RECORD));
@@ -111,45 +116,62 @@ impl FlagStore for Redis {
 
     async fn swap_record(&self, held: Option<&str>, record: &str) -> Result<bool, StoreError> {
         let key = [self.key(RECORD)];
-        self.transact(&key, pipe().get(&key[0]), |found| {
-            let is_unchanged = found.iter().map(Option::as_deref).eq([held]);
-            is_unchanged.then(|| pipe().set(&key[0], record).clone())
+        self.transact(&key, pipe().get(&key[0]), |(found,): (Option<String>,)| {
+            (found.as_deref() == held).then(|| pipe().set(&key[0], record).clone())
         })
         .await
     }
 }
 
 impl Redis {
-    /// Makes the writes that `decide` gives for the answers to `lookups`, with no write to the
-    /// `watched` keys in between. Returns false if it gives `None`.
-    async fn transact(
-        &self,
-        watched: &[String],
-        lookups: &Pipeline,
-        decide: impl Fn(Vec<Option<String>>) -> Option<Pipeline> + Sync,
-    ) -> Result<bool, StoreError> {
-        if lookups.is_empty() {
-            return Ok(true);
+    /// The kinds that one transaction can write. A cluster may keep them on different nodes.
+    fn write_groups(&self) -> &'static [&'static [ItemKind]] {
+        match self.deployment.is_cluster() {
+            true => &[&[ItemKind::Segment], &[ItemKind::Flag]],
+            false => &[&KINDS],
         }
-        for _ in 0..WRITE_ATTEMPTS {
-            let attempt = self.write(async |link| try_once(link, watched, lookups, &decide).await);
-            if let Some(was_decided) = attempt.await? {
-                return Ok(was_decided);
-            }
-        }
-        Err("other processes kept changing the flags during a write".into())
     }
 
-    fn lookups<'a>(&self, keys: impl Iterator<Item = (ItemKind, &'a str)>) -> Pipeline {
+    /// Shows `decide` each change with the text now under its key, and makes the writes that it
+    /// adds. Returns false, and makes no more, once it does.
+    async fn change<C: Sync>(
+        &self,
+        changes: &[C],
+        key_of: impl Fn(&C) -> (ItemKind, &str) + Sync,
+        decide: impl Fn(&C, Option<String>, &mut Pipeline) -> bool + Sync,
+    ) -> Result<bool, StoreError> {
+        for kinds in self.write_groups() {
+            let is_in_group = |change: &&C| kinds.contains(&key_of(change).0);
+            let changes: Vec<_> = changes.iter().filter(is_in_group).collect();
+            let keys: Vec<_> = changes.iter().map(|change| key_of(change)).collect();
+            let decide_all = |found| {
+                let mut writes = pipe();
+                let mut pairs = changes.iter().zip(in_order(&keys, found));
+                let may_go_on = pairs.all(|(change, held)| decide(change, held, &mut writes));
+                may_go_on.then_some(writes)
+            };
+            let (watched, lookups) = (self.hashes(kinds), self.lookups(&keys));
+            if !keys.is_empty() && !self.transact(&watched, &lookups, decide_all).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// One command for each kind that has keys.
+    fn lookups(&self, keys: &[(ItemKind, &str)]) -> Pipeline {
         let mut lookups = pipe();
-        for (kind, key) in keys {
-            lookups.hget(self.hash(kind), key);
+        for kind in KINDS {
+            let fields: Vec<_> = of_kind(keys, kind).collect();
+            if !fields.is_empty() {
+                lookups.cmd("HMGET").arg(self.hash(kind)).arg(fields);
+            }
         }
         lookups
     }
 
-    fn hashes(&self) -> [String; 2] {
-        KINDS.map(|kind| self.hash(kind))
+    fn hashes(&self, kinds: &[ItemKind]) -> Vec<String> {
+        kinds.iter().map(|kind| self.hash(*kind)).collect()
     }
 
     fn hash(&self, kind: ItemKind) -> String {
@@ -160,22 +182,18 @@ impl Redis {
     }
 }
 
-/// `None` if another process wrote between the lookups and the writes.
-async fn try_once(
-    connection: &mut MultiplexedConnection,
-    watched: &[String],
-    lookups: &Pipeline,
-    decide: &(impl Fn(Vec<Option<String>>) -> Option<Pipeline> + Sync),
-) -> RedisResult<Option<bool>> {
-    cmd("WATCH").arg(watched).exec_async(connection).await?;
-    match decide(lookups.query_async(connection).await?) {
-        Some(mut writes) if !writes.is_empty() => {
-            let done: Option<()> = writes.atomic().query_async(connection).await?;
-            Ok(done.map(|()| true))
-        }
-        decision => {
-            cmd("UNWATCH").exec_async(connection).await?;
-            Ok(Some(decision.is_some()))
-        }
-    }
+fn of_kind<'a>(keys: &[(ItemKind, &'a str)], kind: ItemKind) -> impl Iterator<Item = &'a str> {
+    keys.iter().filter(move |id| id.0 == kind).map(|id| id.1)
+}
+
+/// The answers to [`Redis::lookups`], in the order of `keys`.
+fn in_order(keys: &[(ItemKind, &str)], found: Vec<Vec<Option<String>>>) -> Vec<Option<String>> {
+    let flag_count = of_kind(keys, ItemKind::Flag).count();
+    let mut segments = found.into_iter().flatten();
+    let mut flags = Vec::from_iter(segments.by_ref().take(flag_count)).into_iter();
+    let answer = |(kind, _): &(ItemKind, &str)| match kind {
+        ItemKind::Flag => flags.next().flatten(),
+        ItemKind::Segment => segments.next().flatten(),
+    };
+    keys.iter().map(answer).collect()
 }

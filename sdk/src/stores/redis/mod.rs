@@ -1,20 +1,24 @@
 //! Redis, in the layout that LaunchDarkly's Relay Proxy and other SDKs share.
 
 mod connection;
+mod deployment;
 mod hashes;
+mod routes;
 mod secure;
 mod segment_sets;
+mod sentinel;
+mod server_link;
+mod transaction;
 
 use std::fmt;
 use std::sync::Arc;
 
-use ::redis::Client;
-
 use self::connection::Connections;
+use self::deployment::Deployment;
 use self::secure::RedisTls;
 use crate::error::{ConfigError, ensure};
 
-/// A Redis server, as a [`FlagStore`](super::FlagStore) and a
+/// A Redis server or cluster, as a [`FlagStore`](super::FlagStore) and a
 /// [`BigSegmentStore`](super::BigSegmentStore). It connects when it is first used.
 ///
 /// ```no_run
@@ -32,35 +36,32 @@ use crate::error::{ConfigError, ensure};
 /// ```
 #[must_use]
 pub struct Redis {
-    /// It has the plain form of the URL.
-    client: Client,
+    deployment: Arc<Deployment>,
     tls: Option<RedisTls>,
     prefix: Arc<str>,
     connections: Connections,
 }
 
 impl Redis {
-    /// The server at a URL such as `redis://localhost:6379/0`. `rediss://` uses TLS, and
-    /// `user:password@` or `:password@` signs in.
+    /// The Redis at a URL of one of these forms:
+    ///
+    /// - `redis://host:6379/0` is one server.
+    /// - `redis+sentinel://host:26379,host:26379/NAME/0` is the master that those sentinels watch.
+    ///   If they have a password of their own, add `?sentinel_password=secret`.
+    /// - `redis+cluster://host:6379,host:6379` is the cluster that those nodes belong to.
+    ///
+    /// `rediss` in place of `redis` uses TLS, and `user:password@` or `:password@` before the first
+    /// host signs in. The database's number is optional.
     ///
     /// # Errors
     ///
     /// If that is not a Redis URL, or it needs TLS and rustls has no crypto provider.
     pub fn new(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        let url = url.as_ref().trim();
-        let plain = url.split_once("://").and_then(|(scheme, rest)| {
-            let uses_tls = matches!(&*scheme.to_ascii_lowercase(), "rediss" | "valkeys");
-            uses_tls.then(|| format!("redis://{rest}"))
-        });
-        let client = Client::open(plain.as_deref().unwrap_or(url)).map_err(|_| {
-            ConfigError::new(
-                "the Redis URL cannot be read; write it like redis://user:password@host:6379/0, \
-                 with any of `@ : / ? #` in the password percent-encoded",
-            )
-        })?;
+        let deployment = Deployment::parse(url.as_ref().trim())?;
+        let tls = deployment.uses_tls.then(RedisTls::trusting_the_system);
         Ok(Self {
-            client,
-            tls: plain.map(|_| RedisTls::trusting_the_system()).transpose()?,
+            deployment: Arc::new(deployment),
+            tls: tls.transpose()?,
             prefix: "launchdarkly".into(),
             connections: Connections::default(),
         })
@@ -79,11 +80,12 @@ impl Redis {
     ///
     /// # Errors
     ///
-    /// If the URL is not `rediss://`, or the text is not PEM.
+    /// If the URL does not start with `rediss`, or the text is not PEM.
     pub fn trust_only(mut self, pem: impl Into<Vec<u8>>) -> Result<Self, ConfigError> {
         ensure(
             self.tls.is_some(),
-            "`trust_only` needs a Redis URL that starts with rediss://",
+            "`trust_only` needs a Redis URL that starts with rediss://, \
+             rediss+sentinel:// or rediss+cluster://",
         )?;
         self.tls = Some(RedisTls::trusting_only(&pem.into())?);
         Ok(self)
@@ -98,7 +100,7 @@ impl Redis {
 impl Clone for Redis {
     fn clone(&self) -> Self {
         Self {
-            client: self.client.clone(),
+            deployment: Arc::clone(&self.deployment),
             tls: self.tls.clone(),
             prefix: Arc::clone(&self.prefix),
             connections: Connections::default(),
@@ -108,11 +110,9 @@ impl Clone for Redis {
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts = self.deployment.addresses().iter().map(ToString::to_string);
         f.debug_struct("Redis")
-            .field(
-                "address",
-                &format_args!("{}", self.client.get_connection_info().addr()),
-            )
+            .field("hosts", &Vec::from_iter(hosts))
             .field("prefix", &self.prefix)
             .finish_non_exhaustive()
     }

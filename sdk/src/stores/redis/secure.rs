@@ -9,6 +9,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use crate::error::{ConfigError, ensure};
 use crate::http::{crypto_provider, with_cure};
@@ -21,6 +22,10 @@ impl RedisTls {
     pub(super) fn trusting_the_system() -> Result<Self, ConfigError> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        // A minimal container image has none.
+        if roots.is_empty() {
+            roots.add_parsable_certificates(TLS_SERVER_ROOT_CERTS.iter().cloned());
+        }
         Self::trusting(roots)
     }
 

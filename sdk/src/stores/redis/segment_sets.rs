@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use ::redis::pipe;
 
 use super::Redis;
-use super::connection::QUICK;
+use super::server_link::QUICK;
 use crate::stores::{BigSegmentStore, Membership, StoreError};
 
 impl BigSegmentStore for Redis {

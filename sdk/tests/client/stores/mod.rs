@@ -1,9 +1,21 @@
 //! Persistent stores and big segments.
 
+#[cfg(all(feature = "redis", unix))]
+mod cluster;
 mod conformance;
 mod custom;
+#[cfg(all(feature = "dynamodb", unix))]
+mod dynalite;
+#[cfg(all(feature = "dynamodb", unix))]
+mod dynamodb;
+#[cfg(all(feature = "redis", unix))]
+mod failover;
+#[cfg(all(feature = "redis", unix))]
+mod python;
 #[cfg(all(feature = "redis", unix))]
 mod redis;
+#[cfg(all(feature = "redis", unix))]
+mod sentinel;
 #[cfg(all(feature = "redis", unix))]
 mod server;
 

@@ -1,12 +1,12 @@
 //! A real `redis-server`, on a free loopback port.
 
-use std::iter;
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::{fs, iter};
 
 use flagkeel::stores::Redis;
-use redis::{Cmd, FromRedisValue};
+use redis::{Cmd, FromRedisValue, RedisResult};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -65,8 +65,11 @@ impl Server {
     /// Starts it empty, on the same port.
     pub(crate) fn restart(&mut self) {
         self.stop();
+        // A sentinel must have a file to keep its state in.
+        fs::write(self.folder.path().join("redis.conf"), "").unwrap();
         let mut command = Command::new("redis-server");
         command.args([
+            "./redis.conf",
             "--bind",
             "127.0.0.1",
             "--save",
@@ -90,12 +93,14 @@ impl Server {
         Redis::new(format!("redis://127.0.0.1:{}", self.port)).unwrap()
     }
 
+    #[track_caller]
     pub(crate) fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        let client = redis::Client::open(("127.0.0.1", self.port)).unwrap();
-        Cmd::new()
-            .arg(words)
-            .query(&mut client.get_connection().unwrap())
-            .unwrap()
+        self.try_run(words).unwrap()
+    }
+
+    pub(crate) fn try_run<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let client = redis::Client::open(("127.0.0.1", self.port))?;
+        Cmd::new().arg(words).query(&mut client.get_connection()?)
     }
 
     pub(crate) fn put_flag(&self, key: &str, flag: &Value) {

@@ -1,0 +1,217 @@
+//! Flags and segments in DynamoDB: a namespace for each kind, and a row that marks a full set.
+
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::types::{AttributeValue, DeleteRequest, PutRequest, WriteRequest};
+use futures_util::FutureExt;
+
+use super::DynamoDb;
+use super::batches::side_by_side;
+use super::row::{Row, RowId, RowMaker, TEXT, VERSION, text_in};
+use crate::model::ItemKind;
+use crate::stores::{FlagStore, StoreError, StoredItem, Survey, Swap};
+
+/// A flag is written after the segments that it may refer to, and read before them.
+const WRITE_ORDER: [ItemKind; 2] = [ItemKind::Segment, ItemKind::Flag];
+const INITIALIZED: &str = "$inited";
+const RECORD: &str = "$flagkeel";
+
+impl FlagStore for DynamoDb {
+    async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
+        Ok(self.read_row(&self.id(kind, key)).await?.and_then(text_in))
+    }
+
+    async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
+        let mut items = Vec::new();
+        for kind in WRITE_ORDER.into_iter().rev() {
+            let texts = self.read_texts(&self.namespace_of(kind)).await?.into_iter();
+            items.extend(texts.map(|(key, json)| StoredItem { kind, key, json }));
+        }
+        Ok(items)
+    }
+
+    async fn is_initialized(&self) -> Result<bool, StoreError> {
+        Ok(self.read_row(&self.sole(INITIALIZED)).await?.is_some())
+    }
+
+    async fn replace_all(&self, items: &[StoredItem]) -> Result<(), StoreError> {
+        let (mut rows, mut leftovers) = (RowMaker::default(), Vec::new());
+        for kind in WRITE_ORDER {
+            let mut held = self.read_texts(&self.namespace_of(kind)).await?;
+            let mut writes = Vec::new();
+            for item in items.iter().filter(|item| item.kind == kind) {
+                // Skipping these lets a fill that ran out of time go on from where it stopped.
+                if held.remove(&item.key).as_ref() != Some(&item.json) {
+                    let row = rows.make(kind, &self.id(kind, &item.key), &item.json);
+                    writes.extend(row.map(put).transpose()?);
+                }
+            }
+            self.write_rows(&writes).await?;
+            let removals = held.keys().map(|key| delete(&self.id(kind, key)));
+            leftovers.push(removals.collect::<Result<Vec<_>, _>>()?);
+        }
+        while let Some(removals) = leftovers.pop() {
+            self.write_rows(&removals).await?;
+        }
+        let mark = put(self.sole(INITIALIZED).to_row())?;
+        self.write_rows(&[mark]).await?;
+        rows.finish()
+    }
+
+    async fn upsert(&self, items: &[StoredItem]) -> Result<(), StoreError> {
+        let mut rows = RowMaker::default();
+        for kind in WRITE_ORDER {
+            let mut writes = Vec::new();
+            for item in items.iter().filter(|item| item.kind == kind) {
+                let row = rows.make(kind, &self.id(kind, &item.key), &item.json);
+                writes
+                    .extend(row.map(|row| (RowWrite::Put(row), Condition::below(item.version()))));
+            }
+            self.write_each(writes).await?;
+        }
+        rows.finish()
+    }
+
+    async fn get_many(
+        &self,
+        keys: &[(ItemKind, String)],
+    ) -> Result<Vec<Option<String>>, StoreError> {
+        let ids: Vec<_> = keys.iter().map(|(kind, key)| self.id(*kind, key)).collect();
+        let rows = self.read_rows(&ids).await?;
+        let text = |id| rows.get(id).cloned().and_then(text_in);
+        Ok(ids.iter().map(text).collect())
+    }
+
+    async fn swap(&self, swaps: &[Swap]) -> Result<bool, StoreError> {
+        let (mut rows, mut all_were_made) = (RowMaker::default(), true);
+        for kind in WRITE_ORDER {
+            let mut writes = Vec::new();
+            for swap in swaps.iter().filter(|swap| swap.kind == kind) {
+                let id = self.id(kind, &swap.key);
+                let write = match &swap.json {
+                    Some(json) => rows.make(kind, &id, json).map(RowWrite::Put),
+                    None => id.can_exist().then_some(RowWrite::Delete(id)),
+                };
+                writes.extend(write.map(|write| (write, Condition::holds(swap.held.as_deref()))));
+            }
+            all_were_made = self.write_each(writes).await?;
+            if !all_were_made {
+                break;
+            }
+        }
+        rows.finish().map(|()| all_were_made)
+    }
+
+    async fn survey(&self) -> Result<Option<Survey>, StoreError> {
+        let ids = [self.sole(RECORD), self.sole(INITIALIZED)];
+        let mut rows = self.read_rows(&ids).await?;
+        let [record, mark] = ids.map(|id| rows.remove(&id));
+        Ok(Some(Survey {
+            is_initialized: mark.is_some(),
+            record: record.and_then(text_in),
+            counts: None,
+        }))
+    }
+
+    async fn swap_record(&self, held: Option<&str>, record: &str) -> Result<bool, StoreError> {
+        let write = RowWrite::Put(self.sole(RECORD).with_text(record.to_owned()));
+        self.write_if(write, Condition::holds(held)).await
+    }
+}
+
+enum RowWrite {
+    Put(Row),
+    Delete(RowId),
+}
+
+/// What one attribute of a row must be for a write to be made.
+struct Condition {
+    expression: &'static str,
+    attribute: &'static str,
+    value: Option<AttributeValue>,
+}
+
+impl Condition {
+    fn below(version: u64) -> Self {
+        Self {
+            expression: "attribute_not_exists(#it) OR #it < :value",
+            attribute: VERSION,
+            value: Some(AttributeValue::N(version.to_string())),
+        }
+    }
+
+    fn holds(text: Option<&str>) -> Self {
+        Self {
+            expression: text.map_or("attribute_not_exists(#it)", |_| "#it = :value"),
+            attribute: TEXT,
+            value: text.map(|text| AttributeValue::S(text.to_owned())),
+        }
+    }
+}
+
+impl DynamoDb {
+    /// Returns whether every condition was met.
+    async fn write_each(&self, writes: Vec<(RowWrite, Condition)>) -> Result<bool, StoreError> {
+        let writes = writes.into_iter();
+        let outcomes =
+            side_by_side(writes.map(|(write, only_if)| self.write_if(write, only_if).boxed()));
+        Ok(!outcomes.await?.contains(&false))
+    }
+
+    async fn write_if(&self, write: RowWrite, condition: Condition) -> Result<bool, StoreError> {
+        let aws = self.aws().await?;
+        let values = condition
+            .value
+            .map(|value| [(":value".into(), value)].into());
+        // The two requests have the same setters, and no trait in common.
+        macro_rules! send {
+            ($request:expr) => {
+                $request
+                    .table_name(&self.table)
+                    .condition_expression(condition.expression)
+                    .expression_attribute_names("#it", condition.attribute)
+                    .set_expression_attribute_values(values)
+                    .send()
+                    .await
+                    .map(|_| true)
+                    .or_else(|error| match error.code() {
+                        Some("ConditionalCheckFailedException") => Ok(false),
+                        _ => Err(self.failure(error)),
+                    })
+            };
+        }
+        match write {
+            RowWrite::Put(row) => send!(aws.put_item().set_item(Some(row))),
+            RowWrite::Delete(id) => send!(aws.delete_item().set_key(Some(id.to_row()))),
+        }
+    }
+
+    fn id(&self, kind: ItemKind, key: &str) -> RowId {
+        RowId {
+            namespace: self.namespace_of(kind),
+            key: key.to_owned(),
+        }
+    }
+
+    fn namespace_of(&self, kind: ItemKind) -> String {
+        self.namespace(match kind {
+            ItemKind::Flag => "features",
+            ItemKind::Segment => "segments",
+        })
+    }
+
+    pub(super) fn sole(&self, name: &str) -> RowId {
+        RowId::sole(self.namespace(name))
+    }
+}
+
+fn put(row: Row) -> Result<WriteRequest, StoreError> {
+    let request = PutRequest::builder().set_item(Some(row)).build()?;
+    Ok(WriteRequest::builder().put_request(request).build())
+}
+
+fn delete(id: &RowId) -> Result<WriteRequest, StoreError> {
+    let request = DeleteRequest::builder()
+        .set_key(Some(id.to_row()))
+        .build()?;
+    Ok(WriteRequest::builder().delete_request(request).build())
+}

@@ -1,0 +1,120 @@
+//! What DynamoDB calls an item, and what can be put in one.
+
+use std::collections::HashMap;
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use serde_json::json;
+
+use crate::model::ItemKind;
+use crate::stores::StoreError;
+use crate::stores::lead::version_in;
+
+pub(super) const NAMESPACE: &str = "namespace";
+pub(super) const KEY: &str = "key";
+pub(super) const VERSION: &str = "version";
+pub(super) const TEXT: &str = "item";
+
+/// It counts the attributes' names as well as their values.
+const MAX_ROW_BYTES: usize = 400 * 1024;
+const MAX_NUMBER_BYTES: usize = 21;
+const MAX_KEY_BYTES: usize = 1024;
+
+pub(super) type Row = HashMap<String, AttributeValue>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct RowId {
+    pub(super) namespace: String,
+    pub(super) key: String,
+}
+
+impl RowId {
+    /// The one row of a namespace.
+    pub(super) fn sole(namespace: String) -> Self {
+        let key = namespace.clone();
+        Self { namespace, key }
+    }
+
+    pub(super) fn of(row: &Row) -> Option<Self> {
+        let part = |name| row.get(name)?.as_s().ok().cloned();
+        Some(Self {
+            namespace: part(NAMESPACE)?,
+            key: part(KEY)?,
+        })
+    }
+
+    /// DynamoDB refuses even to look up any other.
+    pub(super) fn can_exist(&self) -> bool {
+        (1..=MAX_KEY_BYTES).contains(&self.key.len())
+    }
+
+    pub(super) fn to_row(&self) -> Row {
+        Row::from([
+            (NAMESPACE.into(), AttributeValue::S(self.namespace.clone())),
+            (KEY.into(), AttributeValue::S(self.key.clone())),
+        ])
+    }
+
+    pub(super) fn with_text(&self, text: String) -> Row {
+        let mut row = self.to_row();
+        row.insert(TEXT.into(), AttributeValue::S(text));
+        row
+    }
+
+    fn room_for_text(&self) -> usize {
+        let parts = [NAMESPACE, KEY, VERSION, TEXT, &self.namespace, &self.key];
+        let taken: usize = parts.into_iter().map(str::len).sum();
+        MAX_ROW_BYTES.saturating_sub(taken + MAX_NUMBER_BYTES)
+    }
+}
+
+pub(super) fn text_in(mut row: Row) -> Option<String> {
+    match row.remove(TEXT)? {
+        AttributeValue::S(text) => Some(text),
+        _ => None,
+    }
+}
+
+/// Makes rows of flags and segments, and remembers those that did not fit.
+#[derive(Default)]
+pub(super) struct RowMaker {
+    misfits: Vec<String>,
+}
+
+impl RowMaker {
+    /// An item that is too large gives a stand-in, so that no reader goes on with an old copy.
+    pub(super) fn make(&mut self, kind: ItemKind, id: &RowId, json: &str) -> Option<Row> {
+        if !id.can_exist() {
+            self.misfits.push(format!(
+                "the key of the {kind} `{:.40}` is not within DynamoDB's limit of 1 to \
+                 {MAX_KEY_BYTES} bytes",
+                id.key
+            ));
+            return None;
+        }
+        let version = version_in(json);
+        let mut row = id.with_text(if json.len() <= id.room_for_text() {
+            json.to_owned()
+        } else {
+            let excess = format!("is {} bytes, over DynamoDB's limit of 400 KB", json.len());
+            self.misfits
+                .push(format!("the {kind} `{}` {excess}", id.key));
+            // Where a list belongs, a text fails to decode, and the failure quotes it.
+            let rules = format!("this {kind} {excess}");
+            json!({"key": id.key, "version": version, "rules": rules}).to_string()
+        });
+        row.insert(VERSION.into(), AttributeValue::N(version.to_string()));
+        Some(row)
+    }
+
+    pub(super) fn finish(self) -> Result<(), StoreError> {
+        match &*self.misfits {
+            [] => Ok(()),
+            [only] => Err(format!("{only}, so the store's readers cannot use it").into()),
+            [first, others @ ..] => Err(format!(
+                "{first}, so the store's readers cannot use it, nor {} more",
+                others.len()
+            )
+            .into()),
+        }
+    }
+}
