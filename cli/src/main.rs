@@ -7,6 +7,7 @@ mod generate;
 mod mismatch;
 mod output;
 mod pull;
+mod relay;
 mod source;
 
 use std::io::Write;
@@ -18,7 +19,7 @@ use flagkeel::sources::Files;
 
 use crate::output::{Failure, Outcome};
 
-/// Checks flag files, evaluates and explains flags, and generates typed constants
+/// Checks flag files, evaluates and explains flags, generates typed constants, and relays flags
 #[derive(Parser)]
 #[command(
     name = "flagkeel",
@@ -29,9 +30,10 @@ Examples:
   flagkeel eval new-cart --flags flags.yaml --context '{\"key\": \"u-17\", \"plan\": \"pro\"}' --explain
   FLAGKEEL_SDK_KEY=... flagkeel pull --url http://127.0.0.1:8030 --out last-resort.json
   flagkeel generate --flags flags.yaml > src/flags.rs
+  FLAGKEEL_SDK_KEY=... flagkeel relay --cache flags.cache
 
 It exits with 0 if all is well, 1 for findings or a failure, and 2 for misuse.
-It sends no analytics."
+Only the relay sends analytics."
 )]
 enum Command {
     /// List every slip in flag files
@@ -42,6 +44,8 @@ enum Command {
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
     Generate(generate::Generate),
+    /// Serve flags to SDKs in any language, through one connection to the service
+    Relay(relay::RelayOptions),
     /// Print the JSON Schema of flag files, for an editor
     Schema,
     /// Print a script that completes commands in a shell
@@ -63,6 +67,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
         Command::Eval(eval) => eval.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
+        Command::Relay(relay) => relay.run(out),
         Command::Schema => {
             out.write_all(Files::JSON_SCHEMA.as_bytes())?;
             Ok(ExitCode::SUCCESS)

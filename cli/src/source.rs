@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use crate::check;
 use crate::output::{Failure, counted};
 
-const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
+pub(crate) const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
 
 #[derive(Args)]
 #[command(next_help_heading = "Where the flags come from")]
@@ -76,12 +76,16 @@ fn local(sources: DataSystem) -> ClientBuilder {
     Client::builder("unused").data_system(sources)
 }
 
+/// Without what a file or a paste may have put around it.
+pub(crate) fn sdk_key() -> Option<String> {
+    let text = env::var(KEY_VARIABLE).ok()?;
+    let key = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    (!key.is_empty()).then(|| key.to_owned())
+}
+
 /// Tries each protocol once, so that a service that is down fails the command at once.
 fn remote(url: &str) -> Result<ClientBuilder, Failure> {
-    let key = env::var(KEY_VARIABLE)
-        .ok()
-        .filter(|key| !key.trim().is_empty());
-    let key = key.ok_or_else(|| {
+    let key = sdk_key().ok_or_else(|| {
         Failure::misuse(format_args!(
             "--url needs the SDK key; set {KEY_VARIABLE} to it"
         ))

@@ -6,4 +6,6 @@ mod generate;
 #[cfg(unix)]
 mod manual;
 mod pull;
+#[cfg(unix)]
+mod relay;
 mod support;

@@ -1,0 +1,100 @@
+//! Callers on bare sockets, which do as little as they can.
+
+use std::cell::RefCell;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+pub(crate) const KEY: &str = "sdk-3f9c1e7a-52d4-4b0e-9a63-7c18e5f2d901";
+/// Enough of a transfer's end to hold its last event.
+const TAIL: usize = 200;
+
+thread_local! {
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 256 << 10]);
+}
+
+pub(crate) fn request(method: &str, path: &str, body: &str) -> Vec<u8> {
+    let head = format!("{method} {path} HTTP/1.1\r\nHost: relay\r\nAuthorization: {KEY}");
+    format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).into()
+}
+
+pub(crate) struct Caller(TcpStream);
+
+impl Caller {
+    pub(crate) async fn connect(address: SocketAddr) -> Self {
+        let socket = TcpStream::connect(address).await.unwrap();
+        socket.set_nodelay(true).unwrap();
+        // Or tens of thousands of closed ones would keep their ports.
+        socket.set_zero_linger().unwrap();
+        Self(socket)
+    }
+
+    pub(crate) async fn open_stream(address: SocketAddr) -> Self {
+        let mut caller = Self::connect(address).await;
+        caller.send(&request("GET", "/sdk/stream", "")).await;
+        caller
+    }
+
+    pub(crate) async fn send(&mut self, request: &[u8]) {
+        self.0.write_all(request).await.unwrap();
+    }
+
+    /// Waits for the start of an answer, and leaves it unread.
+    pub(crate) async fn stall(&self) {
+        self.0.peek(&mut [0]).await.unwrap();
+    }
+
+    /// Reads to the end of the chunk that ends an FDv2 transfer.
+    pub(crate) async fn read_transfer(&self, mut keep: impl FnMut(&[u8])) {
+        let mut tail = Vec::new();
+        self.read_until(|piece| {
+            keep(piece);
+            tail.extend(&piece[piece.len().saturating_sub(TAIL)..]);
+            tail.drain(..tail.len().saturating_sub(TAIL));
+            tail.ends_with(b"\n\n\r\n") && find(&tail, b"payload-transferred").is_some()
+        })
+        .await;
+    }
+
+    /// Reads an answer that has a length, and checks that it is a 200.
+    pub(crate) async fn read_answer(&self, mut keep: impl FnMut(&[u8])) {
+        let mut unread = None;
+        self.read_until(|mut piece| {
+            let unread = unread.get_or_insert_with(|| {
+                let head;
+                (head, piece) = piece.split_at(find(piece, b"\r\n\r\n").unwrap() + 4);
+                let head = str::from_utf8(head).unwrap();
+                assert!(head.starts_with("HTTP/1.1 200"), "{head}");
+                let length = head
+                    .lines()
+                    .find_map(|it| it.strip_prefix("content-length: "));
+                length.unwrap().parse::<usize>().unwrap()
+            });
+            keep(piece);
+            *unread -= piece.len();
+            *unread == 0
+        })
+        .await;
+    }
+
+    async fn read_until(&self, mut is_last: impl FnMut(&[u8]) -> bool) {
+        loop {
+            self.0.readable().await.unwrap();
+            let is_done = BUFFER.with_borrow_mut(|buffer| match self.0.try_read(buffer) {
+                Ok(0) => panic!("the server closed the connection"),
+                Ok(size) => is_last(&buffer[..size]),
+                Err(why) if why.kind() == ErrorKind::WouldBlock => false,
+                Err(why) => panic!("{why}"),
+            });
+            if is_done {
+                return;
+            }
+        }
+    }
+}
+
+pub(crate) fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
+}

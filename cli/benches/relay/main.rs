@@ -1,0 +1,44 @@
+//! The relay beside a floor: a bare server on the same HTTP library that sends the same bytes.
+//!
+//! `cargo bench -p flagkeel-cli [-- updates reconnects memory one-flag all-flags]`, on Linux. Each
+//! server is a process with one worker thread, and this process is the load, on one thread.
+
+mod floor;
+mod load;
+mod measures;
+mod servers;
+mod workload;
+
+use std::env;
+
+fn main() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let arguments = Vec::from_iter(env::args().skip(1).filter(|it| it != "--bench"));
+    if let [role, folder] = &arguments[..]
+        && role == "floor"
+    {
+        return floor::run(folder.as_ref());
+    }
+    let is_wanted = |name: &str| arguments.is_empty() || arguments.iter().any(|it| it == name);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    println!("| Measure | Relay | Floor | Relay beside floor |\n|---|---|---|---|");
+    runtime.unwrap().block_on(async {
+        if is_wanted("updates") {
+            measures::one_update().await;
+        }
+        if is_wanted("reconnects") {
+            measures::reconnects().await;
+        }
+        if is_wanted("memory") {
+            measures::memory().await;
+        }
+        if is_wanted("one-flag") {
+            measures::one_flag().await;
+        }
+        if is_wanted("all-flags") {
+            measures::all_flags().await;
+        }
+    });
+}

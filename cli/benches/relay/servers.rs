@@ -1,0 +1,123 @@
+//! A relay on the mock, and a floor that has been given that relay's answers.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, fs};
+
+use sdk_test_harness::mock::{Data, MockService};
+
+use crate::load::{Caller, KEY, find, request};
+
+pub(crate) struct Server {
+    pub(crate) address: SocketAddr,
+    process: Child,
+}
+
+impl Server {
+    fn spawn(command: &mut Command) -> Self {
+        command
+            .env("TOKIO_WORKER_THREADS", "1")
+            .env("RUST_LOG", "error");
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next();
+        let address = line.unwrap().unwrap().replace("listening on http://", "");
+        let address = address.parse().unwrap();
+        Self { address, process }
+    }
+
+    /// Of all its threads, in the kernel too.
+    pub(crate) fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        let of = |thread: fs::DirEntry| {
+            let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            figures
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()
+                .map(Duration::from_nanos)
+        };
+        threads.flatten().filter_map(of).sum()
+    }
+
+    pub(crate) fn resident_kib(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        line.unwrap()
+            .trim()
+            .trim_end_matches(" kB")
+            .parse()
+            .unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub(crate) struct Pair {
+    pub(crate) relay: Server,
+    pub(crate) floor: Server,
+    pub(crate) mock: MockService,
+    pub(crate) transfer_bytes: usize,
+    pub(crate) evaluation_bytes: usize,
+}
+
+impl Pair {
+    /// The floor answers every OFREP request as the relay answers `evaluation`.
+    pub(crate) async fn start(data: Data, evaluation: &[u8]) -> Self {
+        let mock = MockService::builder().data(data).record_limit(0).start();
+        let mut relay = Command::new(env!("CARGO_BIN_EXE_flagkeel"));
+        relay.args(["relay", "--listen", "127.0.0.1:0", "--url", &mock.url()]);
+        let relay = Server::spawn(relay.env("FLAGKEEL_SDK_KEY", KEY));
+        mock.wait_for_streams(1);
+
+        let (mut transfer, mut update, mut answer) = (Vec::new(), Vec::new(), Vec::<u8>::new());
+        let stream = Caller::open_stream(relay.address).await;
+        stream.read_transfer(|piece| transfer.extend(piece)).await;
+        mock.set_value("changing", 0);
+        stream.read_transfer(|piece| update.extend(piece)).await;
+        let mut caller = Caller::connect(relay.address).await;
+        caller.send(evaluation).await;
+        caller.read_answer(|piece| answer.extend(piece)).await;
+
+        let folder = tempfile::tempdir().unwrap();
+        let files = [
+            ("transfer", events_in(&transfer)),
+            ("update", events_in(&update)),
+        ];
+        for (name, bytes) in files.into_iter().chain([("evaluation", &*answer)]) {
+            fs::write(folder.path().join(name), bytes).unwrap();
+        }
+        let mut floor = Command::new(env::current_exe().unwrap());
+        Self {
+            floor: Server::spawn(floor.arg("floor").arg(folder.path())),
+            relay,
+            mock,
+            transfer_bytes: events_in(&transfer).len(),
+            evaluation_bytes: answer.len(),
+        }
+    }
+
+    /// The relay hears of it from upstream, and the floor from a request.
+    pub(crate) async fn update(&self, server: &Server, value: usize) {
+        if server.address == self.relay.address {
+            return self.mock.set_value("changing", value);
+        }
+        let mut caller = Caller::connect(server.address).await;
+        caller.send(&request("POST", "/update", "")).await;
+        tokio::spawn(async move { caller.read_answer(|_| ()).await });
+    }
+}
+
+/// The last chunk of a stream, without what HTTP has put around it.
+fn events_in(bytes: &[u8]) -> &[u8] {
+    &bytes[find(bytes, b"event: ").unwrap()..bytes.len() - 2]
+}

@@ -1,0 +1,78 @@
+//! How much callers may ask of the relay.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(in crate::relay) struct Limits {
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) connections: usize,
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) header_bytes: usize,
+    /// Of a batch of events, once it is decompressed.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) body_bytes: usize,
+    /// Of an OFREP request.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) context_bytes: usize,
+    /// For each environment.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) held_event_bytes: usize,
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) history_updates: usize,
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) history_bytes: usize,
+    /// Until a request's headers are complete, from the connection's start or its last response.
+    #[serde(deserialize_with = "wait")]
+    pub(in crate::relay) idle_timeout: Duration,
+    /// For a request's body, and for a TLS handshake.
+    #[serde(deserialize_with = "wait")]
+    pub(in crate::relay) request_timeout: Duration,
+    /// How long a reader may take nothing of what waits for it.
+    #[serde(deserialize_with = "wait")]
+    pub(in crate::relay) send_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 50_000,
+            header_bytes: 32 * KIB,
+            body_bytes: 16 * MIB,
+            context_bytes: MIB,
+            held_event_bytes: 256 * MIB,
+            history_updates: 1000,
+            history_bytes: 64 * MIB,
+            // Longer than the minute for which load balancers tend to keep an idle connection.
+            idle_timeout: Duration::from_secs(75),
+            request_timeout: Duration::from_secs(30),
+            send_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Limits {
+    /// Of all the bodies that are arriving at one time.
+    pub(in crate::relay) fn receiving_bytes(&self) -> usize {
+        self.body_bytes.max(self.context_bytes).saturating_mul(16)
+    }
+}
+
+fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    NonZeroU32::deserialize(deserializer).map(|amount| amount.get() as usize)
+}
+
+fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer).ok();
+    let wait = text.and_then(|text| humantime::parse_duration(&text).ok());
+    wait.filter(|wait| (Duration::from_millis(1)..=LONGEST_WAIT).contains(wait))
+        .ok_or_else(|| D::Error::custom("expected a time from \"1ms\" to \"24h\", such as \"30s\""))
+}

@@ -1,0 +1,43 @@
+//! The certificate that the relay serves HTTPS with.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TlsFiles {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl TlsFiles {
+    pub(super) fn acceptor(&self) -> Result<TlsAcceptor, String> {
+        let chain = CertificateDer::pem_file_iter(&self.certificate)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+            .map_err(|why| unreadable("certificate", &self.certificate, why))?;
+        let key = PrivateKeyDer::from_pem_file(&self.key)
+            .map_err(|why| unreadable("key", &self.key, why))?;
+        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|why| format!("the TLS certificate and key cannot be used together: {why}"))?;
+        Ok(Arc::new(config).into())
+    }
+}
+
+/// The parser's other errors quote the file.
+fn unreadable(what: &str, path: &Path, why: pem::Error) -> String {
+    let why: &dyn Display = match &why {
+        pem::Error::Io(why) => why,
+        _ => &"it has none in PEM form",
+    };
+    format!("the TLS {what} {} cannot be read: {why}", path.display())
+}

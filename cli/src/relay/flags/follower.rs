@@ -1,0 +1,141 @@
+//! The task that keeps an environment's bulletin up to date.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flagkeel::{Client, FlagChanges, FlagSet, State, StatusChanges, Update, Updates};
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::task::block_in_place;
+use tokio::time::{MissedTickBehavior, interval_at};
+
+use super::catalog::{Catalog, Overrides};
+use super::{Bulletin, Loans, Revision, Staleness};
+use crate::relay::config::Limits;
+
+/// Well within the 30 seconds after which some proxies close a quiet connection.
+const HEARTBEAT: Duration = Duration::from_secs(20);
+
+pub(in crate::relay) struct Follower {
+    name: String,
+    client: Client,
+    updates: Updates,
+    statuses: StatusChanges,
+    /// The only word of a change of overrides.
+    flag_changes: FlagChanges,
+    bulletin: watch::Sender<Bulletin>,
+    loans: Arc<Loans>,
+    limits: Limits,
+    flags: Option<FlagSet>,
+    overrides: Overrides,
+    state: State,
+    /// What streams were last told.
+    told: Staleness,
+}
+
+impl Follower {
+    /// The bulletin has whatever flags the client has already.
+    pub(in crate::relay) fn new(
+        name: &str,
+        client: &Client,
+        loans: Arc<Loans>,
+        limits: Limits,
+    ) -> (Self, watch::Sender<Bulletin>) {
+        let staleness = Staleness::new(client.status().stale_for(), Instant::now());
+        let bulletin = watch::Sender::new(Bulletin {
+            revision: None,
+            staleness,
+            environment_id: None,
+            beats: 0,
+            is_closing: false,
+        });
+        let mut follower = Self {
+            name: name.to_owned(),
+            client: client.clone(),
+            updates: client.updates(),
+            statuses: client.status_changes(),
+            flag_changes: client.flag_changes(),
+            bulletin: bulletin.clone(),
+            loans,
+            limits,
+            flags: None,
+            overrides: Overrides::new(),
+            state: State::Initializing,
+            told: staleness,
+        };
+        follower.catch_up(None, false);
+        (follower, bulletin)
+    }
+
+    pub(in crate::relay) async fn run(mut self) {
+        let mut heartbeat = interval_at((Instant::now() + HEARTBEAT).into(), HEARTBEAT);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let (update, is_beat_due) = tokio::select! {
+                Some(update) = self.updates.changed() => (Some(update), false),
+                Some(_) = self.statuses.changed() => (None, false),
+                Some(_) = self.flag_changes.changed() => (None, false),
+                _ = heartbeat.tick() => (None, true),
+            };
+            // A full set can take long to compare.
+            block_in_place(|| self.catch_up(update, is_beat_due));
+        }
+    }
+
+    fn catch_up(&mut self, update: Option<Update>, is_beat_due: bool) {
+        while let Some(Some(_)) = self.flag_changes.changed().now_or_never() {}
+        // The status comes first, so that it never vouches for an update that is still to be sent.
+        let (status, at) = (self.client.status(), Instant::now());
+        let staleness = Staleness::new(status.stale_for(), at);
+        let revision = self.next_revision(update);
+        let beats = u64::from(is_beat_due || staleness.is_news_after(self.told));
+        if beats > 0 {
+            self.told = staleness;
+        }
+        let environment_id = self.client.environment_id();
+
+        let mut replaced = None;
+        self.bulletin.send_if_modified(|bulletin| {
+            bulletin.environment_id = environment_id.and_then(|id| id.try_into().ok());
+            bulletin.staleness = staleness;
+            bulletin.beats += beats;
+            replaced = revision
+                .clone()
+                .and_then(|new| bulletin.revision.replace(new));
+            revision.is_some() || beats > 0
+        });
+        if let Some(revision) = revision {
+            self.loans
+                .recall(revision.number, self.limits.history_bytes);
+        }
+        // The client's own lines do not say whose they are.
+        if std::mem::replace(&mut self.state, status.state()) != self.state {
+            tracing::info!(environment = self.name, "the state is now {}", self.state);
+        }
+    }
+
+    /// Each update becomes a revision, since a caller from another replica may hold any of them.
+    fn next_revision(&mut self, mut first: Option<Update>) -> Option<Arc<Revision>> {
+        let (published, mut latest) = (self.bulletin.borrow().revision.clone(), None);
+        let overrides = self.client.override_definitions();
+        let mut are_overrides_new = overrides != self.overrides;
+        self.overrides = overrides;
+        loop {
+            let update = first
+                .take()
+                .or_else(|| self.updates.changed().now_or_never()?);
+            if let Some(update) = &update {
+                self.flags = Some(update.snapshot().clone());
+            } else if !are_overrides_new {
+                return latest;
+            }
+            are_overrides_new = false;
+            let catalog = Catalog::new(self.flags.clone()?, &self.overrides);
+            let next = match latest.as_ref().or(published.as_ref()) {
+                Some(last) => last.followed_by(catalog, update.as_ref(), &self.limits),
+                None => Some(Revision::first(catalog)),
+            };
+            latest = next.map(Arc::new).or(latest);
+        }
+    }
+}

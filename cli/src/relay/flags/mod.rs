@@ -1,0 +1,31 @@
+//! From a client's updates to the bytes that callers are sent.
+
+mod catalog;
+mod follower;
+mod history;
+mod loans;
+mod overriding;
+mod revision;
+mod staleness;
+mod wire;
+
+use std::sync::Arc;
+
+use hyper::header::HeaderValue;
+
+pub(super) use self::follower::Follower;
+pub(super) use self::loans::Loans;
+pub(super) use self::revision::{Extent, Revision};
+pub(super) use self::staleness::Staleness;
+pub(super) use self::wire::{Format, Protocol};
+
+/// What an environment has for its callers. Streams wake whenever it is announced.
+pub(super) struct Bulletin {
+    /// `None` until there are flags.
+    pub(super) revision: Option<Arc<Revision>>,
+    pub(super) staleness: Staleness,
+    pub(super) environment_id: Option<HeaderValue>,
+    /// Streams send a comment whenever this has risen.
+    pub(super) beats: u64,
+    pub(super) is_closing: bool,
+}

@@ -1,0 +1,140 @@
+//! Which request gets which answer.
+
+mod basis;
+mod body;
+mod events;
+mod health;
+mod ofrep;
+mod ofrep_json;
+mod poll;
+mod reply;
+mod stream;
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE};
+use hyper::{Method, StatusCode};
+use tokio::sync::Notify;
+
+use self::events::EventKind;
+use self::reply::{Refusal, Reply, ReplyExt};
+use super::Relay;
+use super::environment::Environment;
+use super::flags::Protocol;
+
+type Request = hyper::Request<Incoming>;
+
+#[derive(Clone, Copy)]
+enum Route {
+    Ready,
+    Status,
+    Metrics,
+    Stream(Protocol),
+    Poll(Protocol),
+    Events(EventKind),
+    OneFlag,
+    AllFlags,
+}
+
+impl Route {
+    fn of(path: &str) -> Option<Self> {
+        Some(match path {
+            "/ready" => Self::Ready,
+            "/status" => Self::Status,
+            "/metrics" => Self::Metrics,
+            "/sdk/stream" => Self::Stream(Protocol::Fdv2),
+            "/sdk/poll" => Self::Poll(Protocol::Fdv2),
+            "/all" => Self::Stream(Protocol::Fdv1),
+            "/sdk/latest-all" => Self::Poll(Protocol::Fdv1),
+            "/bulk" => Self::Events(EventKind::Analytics),
+            "/diagnostic" => Self::Events(EventKind::Diagnostic),
+            "/ofrep/v1/evaluate/flags" => Self::AllFlags,
+            _ => path.strip_prefix(ofrep::ONE_FLAG).map(|_| Self::OneFlag)?,
+        })
+    }
+
+    fn methods(self) -> &'static str {
+        match self {
+            Self::Ready | Self::Status | Self::Metrics => "GET, HEAD",
+            Self::Stream(_) | Self::Poll(_) => "GET",
+            Self::Events(_) | Self::OneFlag | Self::AllFlags => "POST",
+        }
+    }
+
+    fn takes(self, method: &Method) -> bool {
+        self.methods()
+            .split(", ")
+            .any(|name| name == method.as_str())
+    }
+}
+
+/// `hang_up` ends the connection that the request came on.
+pub(super) async fn answer(relay: &Relay, request: Request, hang_up: &Arc<Notify>) -> Reply {
+    dispatch(relay, request, hang_up)
+        .await
+        .unwrap_or_else(Refusal::into_reply)
+}
+
+pub(super) fn too_busy() -> Reply {
+    Refusal::try_later("the relay has as many connections as its limit allows").into_reply()
+}
+
+async fn dispatch(
+    relay: &Relay,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Result<Reply, Refusal> {
+    let route = Route::of(request.uri().path());
+    let route = route.ok_or(Refusal::new(
+        StatusCode::NOT_FOUND,
+        "the relay has no such route",
+    ))?;
+    if !route.takes(request.method()) {
+        let refusal = Refusal::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "the route takes another method",
+        );
+        return Ok(refusal.into_reply().with(ALLOW, route.methods()));
+    }
+    let environment = || environment_of(relay, request.headers());
+    match route {
+        Route::Ready => health::ready(relay),
+        Route::Status => Ok(health::status(relay)),
+        Route::Metrics => Ok(health::metrics(relay)),
+        Route::Stream(protocol) => Ok(stream::open(environment()?, &request, protocol, hang_up)),
+        Route::Poll(protocol) => poll::answer(environment()?, request, protocol, hang_up).await,
+        Route::Events(kind) => events::accept(relay, environment()?, request, kind).await,
+        Route::OneFlag => ofrep::one_flag(relay, environment()?, request).await,
+        Route::AllFlags => ofrep::all_flags(relay, environment()?, request).await,
+    }
+}
+
+/// The only place that answers 401, on which most SDKs stop for good.
+fn environment_of<'a>(
+    relay: &'a Relay,
+    headers: &HeaderMap,
+) -> Result<&'a Arc<Environment>, Refusal> {
+    let authorization = headers
+        .get(AUTHORIZATION)
+        .map_or(&[][..], |it| it.as_bytes());
+    // A gateway in front of the relay may have its own use for `Authorization`.
+    let api_key = || headers.get("x-api-key").map(|it| it.as_bytes());
+    let opened_by = |key| relay.environments.iter().find(|it| it.opens_with(key));
+    let environment = opened_by(without_scheme(authorization)).or_else(|| opened_by(api_key()?));
+    environment.ok_or_else(|| {
+        relay.traffic.unknown_keys.up();
+        let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "the relay knows no such SDK key");
+        refusal.with(WWW_AUTHENTICATE, "Bearer")
+    })
+}
+
+fn without_scheme(authorization: &[u8]) -> &[u8] {
+    let after = |scheme: &[u8]| {
+        let (start, key) = authorization.split_at_checked(scheme.len())?;
+        start.eq_ignore_ascii_case(scheme).then(|| key.trim_ascii())
+    };
+    after(b"Bearer ")
+        .or_else(|| after(b"api_key "))
+        .unwrap_or(authorization)
+}

@@ -1,0 +1,128 @@
+//! OFREP's requests and results.
+//!
+//! Results are written piece by piece, since a bulk answer has thousands of the same few names.
+
+use std::borrow::Borrow;
+use std::fmt::Display;
+
+use flagkeel::{Context, Detail, EvalError, ReasonKind};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub(super) struct Failure {
+    code: &'static str,
+    details: String,
+}
+
+impl Failure {
+    fn new(code: &'static str, details: impl Display) -> Self {
+        let details = details.to_string();
+        Self { code, details }
+    }
+
+    fn of(error: EvalError) -> Self {
+        match error {
+            EvalError::FlagNotFound => Self::new("FLAG_NOT_FOUND", error),
+            EvalError::MalformedFlag => Self::new("PARSE_ERROR", error),
+            _ => Self::new("GENERAL", error),
+        }
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>, key: Option<&str>) {
+        put(out, r#"{"errorCode":"#, self.code);
+        put(out, r#","errorDetails":"#, &self.details);
+        key.inspect(|key| put(out, r#","key":"#, key));
+        out.push(b'}');
+    }
+}
+
+pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
+    let mut request: Map<String, Value> = serde_json::from_slice(body).map_err(|why| {
+        Failure::new(
+            "PARSE_ERROR",
+            format_args!("the body must be a JSON object: {why}"),
+        )
+    })?;
+    let fields = match request.get_mut("context").map(Value::take) {
+        Some(Value::Object(fields)) => fields,
+        None | Some(Value::Null) => Map::new(),
+        Some(_) => {
+            return Err(Failure::new(
+                "INVALID_CONTEXT",
+                "`context` must be an object",
+            ));
+        }
+    };
+    Context::from_open_feature(fields).map_err(|why| match why.is_missing_key() {
+        true => Failure::new("TARGETING_KEY_MISSING", "a context needs a `targetingKey`"),
+        false => Failure::new("INVALID_CONTEXT", why),
+    })
+}
+
+pub(super) fn write_result(out: &mut Vec<u8>, key: &str, detail: &Detail<impl Borrow<Value>>) {
+    let (reason, own_reason) = match &detail.reason.kind {
+        ReasonKind::Error { error, .. } => return Failure::of(*error).write(out, Some(key)),
+        _ if detail.is_override => ("STATIC", "OVERRIDE"),
+        ReasonKind::Off => ("DISABLED", "OFF"),
+        ReasonKind::PrerequisiteFailed { .. } => ("DISABLED", "PREREQUISITE_FAILED"),
+        ReasonKind::TargetMatch => ("TARGETING_MATCH", "TARGET_MATCH"),
+        ReasonKind::RuleMatch { .. } => ("TARGETING_MATCH", "RULE_MATCH"),
+        ReasonKind::Fallthrough { .. } => ("STATIC", "FALLTHROUGH"),
+        _ => ("UNKNOWN", "UNKNOWN"),
+    };
+    put(out, r#"{"key":"#, key);
+    // With no value the caller uses its own default. Python's provider needs a variant even so.
+    let value: &Value = detail.value.borrow();
+    if detail.variation_index.is_some() || !value.is_null() {
+        put(out, r#","value":"#, value);
+    }
+    let mut digits = itoa::Buffer::new();
+    let variant = match detail.variation_index {
+        Some(index) => digits.format(index),
+        None if detail.is_override => "override",
+        None => "default",
+    };
+    put_word(out, r#","variant":""#, variant);
+    put_word(
+        out,
+        r#","reason":""#,
+        if detail.is_split { "SPLIT" } else { reason },
+    );
+    put_word(out, r#","metadata":{"reason":""#, own_reason);
+    if let Some(version) = detail.flag_version {
+        put(out, r#","version":"#, version);
+    }
+    match &detail.reason.kind {
+        ReasonKind::RuleMatch {
+            rule_index,
+            rule_id,
+            ..
+        } => {
+            put(out, r#","ruleIndex":"#, rule_index);
+            rule_id
+                .iter()
+                .for_each(|id| put(out, r#","ruleId":"#, &**id));
+        }
+        ReasonKind::PrerequisiteFailed {
+            prerequisite_key, ..
+        } => {
+            put(out, r#","prerequisiteKey":"#, &**prerequisite_key);
+        }
+        _ => {}
+    }
+    out.extend(b"}}");
+}
+
+#[inline]
+fn put(out: &mut Vec<u8>, before: &str, value: impl Serialize) {
+    out.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(out, &value).expect("text, numbers and JSON can always be written");
+}
+
+/// For text that needs no escaping. `before` has its opening quote.
+#[inline]
+fn put_word(out: &mut Vec<u8>, before: &str, word: &str) {
+    out.extend_from_slice(before.as_bytes());
+    out.extend_from_slice(word.as_bytes());
+    out.push(b'"');
+}

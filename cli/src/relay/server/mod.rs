@@ -1,0 +1,146 @@
+//! Listening, and taking as many connections as the limits allow.
+
+mod connection;
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use self::connection::{Admission, Connection};
+use super::Relay;
+use super::config::Limits;
+use crate::output::Failure;
+
+/// A whole fleet may connect at once. The system lowers this to its own limit.
+const BACKLOG: u32 = 65_535;
+/// How many callers past the limit are told so at one time. Any more are hung up on.
+const MAX_REFUSALS: usize = 128;
+/// For those refusals, for upstream and for files.
+const SPARE_DESCRIPTORS: usize = 512;
+/// How long requests that are under way have to end, once the relay is stopping.
+const LAST_REQUESTS: Duration = Duration::from_secs(3);
+
+pub(super) struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    max_connections: usize,
+}
+
+/// The connections that were open when the server stopped listening.
+pub(super) struct OpenConnections(watch::Sender<()>);
+
+impl Server {
+    pub(super) fn bind(
+        address: SocketAddr,
+        tls: Option<TlsAcceptor>,
+        limits: &Limits,
+    ) -> Result<Self, Failure> {
+        let failure = |why| Failure::failed(format_args!("cannot listen on {address}: {why}"));
+        let listener = listen(address, limits).map_err(failure)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(failure)?,
+            listener,
+            tls,
+            max_connections: possible_connections(limits.connections).map_err(failure)?,
+        })
+    }
+
+    pub(super) fn url(&self) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
+    }
+
+    pub(super) async fn accept_until(
+        self,
+        stop: impl Future<Output = ()>,
+        relay: &Arc<Relay>,
+    ) -> OpenConnections {
+        let places = Arc::new(Semaphore::new(self.max_connections));
+        let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
+        let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                () = &mut stop => return OpenConnections(stopping),
+                accepted = self.listener.accept() => accepted,
+            };
+            let socket = match accepted {
+                Ok((socket, _)) => socket,
+                Err(why) => {
+                    recover_from(why).await;
+                    continue;
+                }
+            };
+            let (admission, place) = match Arc::clone(&places).try_acquire_owned() {
+                Ok(place) => (Admission::Served, Ok(place)),
+                Err(_) => {
+                    relay.traffic.refused_connections.up();
+                    (
+                        Admission::Refused,
+                        Arc::clone(&refusals).try_acquire_owned(),
+                    )
+                }
+            };
+            if let Ok(place) = place {
+                let connection = Connection::new(relay, admission, place, stopping.subscribe());
+                tokio::spawn(connection.serve(socket, self.tls.clone()));
+            }
+        }
+    }
+}
+
+impl OpenConnections {
+    /// Closes each once it has answered the request under way.
+    pub(super) async fn finish(self) {
+        self.0.send_replace(());
+        let _ = timeout(LAST_REQUESTS, self.0.closed()).await;
+    }
+}
+
+/// Connections inherit the listener's options.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn listen(address: SocketAddr, limits: &Limits) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4(),
+        SocketAddr::V6(_) => TcpSocket::new_v6(),
+    }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    {
+        let socket = socket2::SockRef::from(&socket);
+        socket.set_tcp_user_timeout(Some(limits.send_timeout))?;
+        // The system would otherwise keep megabytes of a payload for each reader that is slow.
+        socket.set_tcp_notsent_lowat(128 << 10)?;
+    }
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
+fn possible_connections(wanted: usize) -> io::Result<usize> {
+    let descriptors = rlimit::increase_nofile_limit((wanted + SPARE_DESCRIPTORS) as u64)? as usize;
+    let possible = descriptors - SPARE_DESCRIPTORS.min(descriptors / 2);
+    if possible < wanted {
+        tracing::info!("the limit on open files leaves room for {possible} connections");
+    }
+    Ok(possible.min(wanted))
+}
+
+/// Trying again at once would spin for as long as the system is short of something.
+async fn recover_from(error: io::Error) {
+    use io::ErrorKind::{ConnectionAborted, ConnectionReset};
+
+    if !matches!(error.kind(), ConnectionAborted | ConnectionReset) {
+        tracing::warn!(%error, "a connection could not be accepted");
+        sleep(Duration::from_millis(500)).await;
+    }
+}

@@ -1,0 +1,39 @@
+//! What the relay counts.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+#[derive(Debug, Default)]
+pub(super) struct Count(AtomicU64);
+
+impl Count {
+    pub(super) fn up(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn down(&self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Of the whole relay.
+#[derive(Debug, Default)]
+pub(super) struct Traffic {
+    pub(super) open_connections: Count,
+    pub(super) refused_connections: Count,
+    pub(super) unknown_keys: Count,
+}
+
+/// Of one environment.
+#[derive(Debug, Default)]
+pub(super) struct Usage {
+    pub(super) open_streams: Count,
+    pub(super) polls: Count,
+    pub(super) full_transfers: Count,
+    pub(super) ofrep_requests: Count,
+    pub(super) accepted_batches: Count,
+    pub(super) refused_batches: Count,
+}

@@ -1,0 +1,253 @@
+//! LaunchDarkly's SDKs and OpenFeature's OFREP providers, for Python and Node.
+//!
+//! `.ci/real-clients` installs them and runs these tests. Each client is a process that answers
+//! one line of JSON to each command.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use sdk_test_harness::mock::Changes;
+use serde_json::Value;
+
+use super::balancer::Balancer;
+use super::running::environment;
+use super::staleness::refuse_everything;
+use super::{PATIENCE, Relay, service, wait_until};
+use crate::support::{Folder, KEY};
+
+const STREAMS: [&str; 2] = ["fdv2-stream", "fdv1-stream"];
+const ALL_MODES: [&str; 5] = [
+    "fdv2-stream",
+    "fdv1-stream",
+    "fdv2-poll",
+    "fdv1-poll",
+    "ofrep",
+];
+
+struct RealClient {
+    name: String,
+    process: Child,
+    answers: Receiver<String>,
+}
+
+impl RealClient {
+    fn spawn(program: &Path, script: &str, mode: &str, url: &str) -> Self {
+        let mut command = Command::new(program);
+        command
+            .arg(installed(script))
+            .args([mode, url])
+            .env("SDK_KEY", KEY);
+        command
+            .env("no_proxy", "*")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut process = command
+            .spawn()
+            .expect("run .ci/real-clients, which installs the clients");
+        let (sender, answers) = mpsc::channel();
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        thread::spawn(move || {
+            lines
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        let name = format!("{script}/{mode}");
+        Self {
+            name,
+            process,
+            answers,
+        }
+    }
+
+    #[track_caller]
+    fn ask(&self, command: &str) -> Value {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{command}").unwrap();
+        let answer = self.answers.recv_timeout(PATIENCE);
+        answer
+            .unwrap_or_else(|why| panic!("{}: {command}: {why}", self.name))
+            .parse()
+            .unwrap()
+    }
+}
+
+impl Drop for RealClient {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn installed(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("real-clients")
+        .join(path)
+}
+
+/// A client in each language for each mode, once all have initialised.
+#[track_caller]
+fn start(modes: &[&str], url: &str) -> Vec<RealClient> {
+    let languages = [
+        (installed("venv/bin/python"), "client.py"),
+        ("node".into(), "client.mjs"),
+    ];
+    let mut clients = Vec::new();
+    for (program, script) in languages {
+        clients.extend(
+            modes
+                .iter()
+                .map(|mode| RealClient::spawn(&program, script, mode, url)),
+        );
+    }
+    for client in &clients {
+        assert_eq!(client.ask("initialised"), true, "{}", client.name);
+    }
+    clients
+}
+
+#[track_caller]
+fn assert_all(clients: &[RealClient], key: &str, value: i64) {
+    for client in clients {
+        assert_eq!(
+            client.ask(&format!("number {key}")),
+            value,
+            "{}",
+            client.name
+        );
+    }
+}
+
+/// A client that polls takes up to 30 seconds.
+#[track_caller]
+fn wait_for_all(clients: &[RealClient], key: &str, value: i64) {
+    for client in clients {
+        let what = format!("{} to give {value} for {key}", client.name);
+        wait_until(&what, || client.ask(&format!("number {key}")) == value);
+    }
+}
+
+#[test]
+#[ignore = "run .ci/real-clients"]
+fn they_initialise_see_an_update_and_their_events_arrive_once() {
+    let mock = service();
+    mock.set_value("doomed", 1);
+    let mut relay = Relay::of(&mock, "");
+    let clients = start(&ALL_MODES, &relay.url);
+    assert_all(&clients, "limit", 1);
+    mock.apply(Changes::new().value("limit", 2).delete_flag("doomed"));
+    wait_for_all(&clients, "limit", 2);
+    wait_for_all(&clients, "doomed", -1);
+
+    mock.set_value("counted", 3);
+    relay.catch_up_with(&mock);
+    let (providers, sdks): (Vec<_>, Vec<_>) = clients
+        .into_iter()
+        .partition(|it| it.name.ends_with("ofrep"));
+    assert_all(&providers, "counted", 3);
+    for sdk in &sdks {
+        sdk.ask(&format!("track {}", sdk.name));
+    }
+    wait_until("every event", || {
+        mock.events_of_kind("custom").len() >= sdks.len()
+    });
+    wait_until("every diagnostic event", || {
+        mock.diagnostics().len() >= sdks.len()
+    });
+    relay.terminate();
+    let events = mock.events_of_kind("custom");
+    for sdk in &sdks {
+        let own = events.iter().filter(|event| event["key"] == sdk.name);
+        assert_eq!(own.count(), 1, "{}", sdk.name);
+    }
+    let summaries = mock.events_of_kind("summary");
+    let counts = summaries
+        .iter()
+        .map(|it| &it["features"]["counted"]["counters"][0]["count"]);
+    assert_eq!(
+        counts.filter_map(Value::as_u64).sum::<u64>(),
+        providers.len() as u64
+    );
+}
+
+#[test]
+#[ignore = "run .ci/real-clients"]
+fn they_keep_their_flags_through_a_401_and_a_crash_and_never_see_the_401() {
+    let (mock, folder) = (service(), Folder::new());
+    let config = environment(&mock.url()) + "cache_file = 'flags.cache'";
+    let relay = Relay::in_folder(&folder, &config).ready();
+    let balancer = Balancer::before(&relay);
+    let clients = start(&ALL_MODES, &balancer.url);
+    wait_until("the cache file", || folder.path("flags.cache").exists());
+    let wait_for_streams = |relay: &Relay| {
+        wait_until("the streams", || {
+            relay.status("streams") == 2 * STREAMS.len()
+        });
+        wait_until("a 401", || relay.status("lastError/statusCode") == 401);
+    };
+
+    refuse_everything(&mock);
+    wait_for_streams(&relay);
+    assert_all(&clients, "limit", 1);
+
+    balancer.send_to(None);
+    drop(relay);
+    // An OFREP provider holds no flags.
+    let (providers, sdks): (Vec<_>, Vec<_>) = clients
+        .into_iter()
+        .partition(|it| it.name.ends_with("ofrep"));
+    assert_all(&sdks, "limit", 1);
+    let relay = Relay::in_folder(&folder, &config);
+    balancer.send_to(Some(&relay));
+    wait_for_streams(&relay);
+    assert_all(&sdks, "limit", 1);
+    wait_for_all(&providers, "limit", 1);
+    assert_all(&start(&ALL_MODES, &balancer.url), "limit", 1);
+
+    mock.set_value("limit", 2);
+    mock.heal_all();
+    wait_for_all(&sdks, "limit", 2);
+    wait_for_all(&providers, "limit", 2);
+    assert!(balancer.count("HTTP/1.1 200") > 0);
+    assert_eq!(balancer.count("HTTP/1.1 401"), 0);
+}
+
+#[test]
+#[ignore = "run .ci/real-clients"]
+fn replicas_give_deltas_to_each_others_clients() {
+    let mock = service();
+    let replicas = [(); 2].map(|()| Relay::of(&mock, ""));
+    let balancer = Balancer::before(&replicas[0]);
+    let clients = start(&["fdv2-stream"], &balancer.url);
+    for (value, replica) in [(2, &replicas[1]), (3, &replicas[0])] {
+        balancer.send_to(None);
+        mock.set_value("limit", value);
+        replica.catch_up_with(&mock);
+        balancer.send_to(Some(replica));
+        wait_for_all(&clients, "limit", value);
+    }
+    assert_eq!(
+        replicas.map(|it| it.status("fullTransfers")),
+        [clients.len(), 0]
+    );
+}
+
+#[test]
+#[ignore = "run .ci/real-clients"]
+fn they_follow_the_saves_of_a_flag_file() {
+    let folder = Folder::new();
+    folder.save(
+        "flags.yaml",
+        include_str!("../../../../examples/flags.yaml"),
+    );
+    let relay = Relay::spawn(&mut folder.command("relay --flags flags.yaml"));
+    let clients = start(&STREAMS, &relay.url);
+    assert_all(&clients, "max-items", 25);
+    let rule = "{variation: 1, clauses: [{attribute: plan, op: in, values: [pro]}]}";
+    let flag = format!(
+        "{{on: true, variations: [1, 26], fallthrough: {{variation: 0}}, rules: [{rule}]}}"
+    );
+    folder.save("flags.yaml", format!("flags: {{max-items: {flag}}}"));
+    wait_for_all(&clients, "max-items", 26);
+}

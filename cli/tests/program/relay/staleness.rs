@@ -1,0 +1,110 @@
+//! Outages upstream.
+
+use std::time::{Duration, Instant};
+
+use flagkeel::State;
+use flagkeel::sources::{Fdv1Streaming, Polling, Streaming};
+use sdk_test_harness::mock::{Endpoint, Fault, MockService};
+use serde_json::json;
+
+use super::running::environment;
+use super::{INSTANT, Relay, client_of, number, service, wait_until};
+use crate::support::Folder;
+
+pub(super) fn refuse_everything(mock: &MockService) {
+    for endpoint in Endpoint::DATA {
+        mock.fault(endpoint, Fault::status(401).body("upstream's own words"));
+    }
+    mock.drop_streams();
+}
+
+#[test]
+fn staleness_travels_along_a_chain_of_relays() {
+    let mock = service();
+    let first = Relay::of(&mock, "");
+    let second = Relay::configured(&environment(&first.url)).ready();
+    let streams = [
+        client_of(&second.url, Streaming::new()),
+        client_of(&second.url, Fdv1Streaming::new()),
+    ];
+    let are_fresh = || streams.iter().all(|it| it.status().stale_for().is_zero());
+    wait_until("fresh flags", are_fresh);
+
+    let before_outage = Instant::now();
+    refuse_everything(&mock);
+    wait_until("a 401", || first.status("lastError/statusCode") == 401);
+    let second_long = Duration::from_secs(1);
+    wait_until("word of it", || {
+        streams
+            .iter()
+            .all(|it| it.status().stale_for() > second_long)
+    });
+    // It has only just polled, so all of its staleness is handed down.
+    let poller = client_of(&second.url, Polling::new().interval(INSTANT));
+    for client in streams.iter().chain([&poller]) {
+        let status = client.status();
+        assert_eq!((status.state(), number(client, "limit")), (State::Valid, 1));
+        assert!(status.stale_for() >= second_long);
+        assert!(status.stale_for() <= before_outage.elapsed() + second_long);
+    }
+
+    mock.set_value("limit", 2);
+    mock.heal_all();
+    wait_until("fresh flags again", are_fresh);
+    assert!(streams.iter().all(|client| number(client, "limit") == 2));
+}
+
+#[test]
+fn with_no_flags_yet_nothing_is_answered_with_401_and_streams_wait() {
+    let mock = service();
+    refuse_everything(&mock);
+    let sources = r#"data_system.synchronizers = ["streaming"]"#;
+    let relay = Relay::configured(&(environment(&mock.url()) + sources));
+    wait_until("a 401", || relay.status("lastError/statusCode") == 401);
+    let mut stream = relay.stream("/sdk/stream");
+    for path in ["/sdk/poll", "/sdk/latest-all", "/ready"] {
+        assert_eq!(relay.get(path).status, 503);
+    }
+    for path in ["/ofrep/v1/evaluate/flags", "/ofrep/v1/evaluate/flags/limit"] {
+        let request = json!({"context": {"targetingKey": "u"}});
+        assert_eq!(relay.post(path, request.to_string()).status, 503);
+    }
+    assert_eq!(relay.post("/bulk", "[{}]").status, 202);
+
+    // The heartbeat is the first thing to come.
+    let comment = stream.block().unwrap();
+    assert!(
+        comment
+            .strip_prefix(":stale-ms ")
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            > 0
+    );
+    let next_heartbeat = Instant::now() + Duration::from_secs(18);
+    mock.heal_all();
+    assert_eq!(stream.transfer(), "xfer-full +banner +limit");
+    assert_eq!(stream.block().unwrap(), ":stale-ms 0");
+    assert!(Instant::now() < next_heartbeat);
+}
+
+#[test]
+fn a_restart_during_an_outage_serves_the_cache_at_once_and_says_how_old_it_is() {
+    let (mock, folder) = (service(), Folder::new());
+    let arguments = format!("relay --url {} --cache flags.cache", mock.url());
+    let mut relay = Relay::spawn(&mut folder.command(&arguments)).ready();
+    mock.set_value("limit", 2);
+    relay.catch_up_with(&mock);
+    relay.terminate();
+
+    let stopped = Instant::now();
+    refuse_everything(&mock);
+    let relay = Relay::spawn(&mut folder.command(&arguments));
+    assert_eq!(relay.get("/ready").status, 200);
+    let mut resumed = relay.stream(&format!("/sdk/stream?basis={}", mock.selector()));
+    assert_eq!(resumed.transfer(), "none");
+    let at_least = stopped.elapsed();
+    let client = client_of(&relay.url, Streaming::new());
+    assert_eq!(number(&client, "limit"), 2);
+    assert!(client.status().stale_for() >= at_least);
+}
