@@ -57,9 +57,13 @@ impl ClientBuilder {
         });
 
         let stores_host = || Host::on(self.simulated.and(self.runtime));
-        let stores = self
-            .stores
-            .build(stores_host, &dataset, &report, !roster.is_empty())?;
+        let stores = self.stores.build(
+            stores_host,
+            &dataset,
+            &report,
+            !roster.is_empty(),
+            jitter.fork(),
+        )?;
         let delivery = events.as_ref().map(|events| events.handle.clone());
         let reader = Reader::new(ReaderParts {
             dataset: Arc::clone(&dataset),

@@ -37,6 +37,7 @@ pub(crate) use self::label::{Basis, Label, Validator};
 pub use self::label::{Origin, Undecodable};
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
+pub(crate) use self::offers::Draft;
 pub(crate) use self::overrides::Layer;
 use self::overrides::Overrides;
 pub(crate) use self::supplier::{Family, Rank, Supplier};

@@ -16,13 +16,13 @@ use crate::sdk_key::SdkKey;
 const MAX_INVALID_TRANSFERS: u32 = 3;
 
 /// Compiled flags that wait to be committed. Dropping them instead changes nothing.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub(crate) struct Draft {
     pub(super) contents: Contents,
     pub(super) label: Label,
     /// `None` if they replace everything.
-    touched: Option<Touched>,
+    pub(super) touched: Option<Touched>,
 }
 
 impl Dataset {

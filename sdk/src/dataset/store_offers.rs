@@ -1,14 +1,30 @@
 //! What a store can tell the dataset.
 
-use super::{Dataset, Freshness, Origin, Rank};
-use crate::model::ChangeSet;
+use super::{Dataset, Draft, Freshness, Origin, Rank};
+use crate::model::{ChangeSet, Contents};
+
+impl Draft {
+    pub(crate) fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    /// For changes to flags that were never served, which subscribers cannot build on.
+    pub(crate) fn replacing_all(mut self, replaces_all: bool) -> Self {
+        self.touched.take_if(|_| replaces_all);
+        self
+    }
+}
 
 impl Dataset {
-    /// Takes everything that a store holds, which can take long. `confirmed` is `None` if the
-    /// store cannot say how old its flags are.
-    pub(crate) fn load_store(&self, flags: ChangeSet, confirmed: Option<Freshness>) {
+    /// Does the work of what a store holds, or of changes to `base`, which can take long.
+    pub(crate) fn draft_store(&self, base: &Contents, flags: ChangeSet) -> Draft {
+        self.compile(base, flags, Rank::Store, Origin::Store)
+    }
+
+    /// Serves a store's flags, unless better ones are held. `confirmed` is `None` if nothing new is
+    /// known of their age.
+    pub(crate) fn commit_store(&self, mut draft: Draft, confirmed: Option<Freshness>) {
         let served = self.current();
-        let mut draft = self.compile(&served.contents, flags, Rank::Store, Origin::Store);
         if served.label.rank == Rank::Store
             && served.has_data()
             && served.contents.differences(&draft.contents).is_empty()
@@ -21,7 +37,7 @@ impl Dataset {
     }
 
     /// Notes that a store has flags. Returns whether they are the ones served, which they are not
-    /// until they have been [loaded](Self::load_store) if there are others to take the place of.
+    /// until they have been [committed](Self::commit_store) if there are others to take the place of.
     pub(crate) fn note_store(&self, confirmed: Option<Freshness>) -> bool {
         let mut guarded = self.guarded.lock();
         let mut stored = guarded.contenders.served().clone();

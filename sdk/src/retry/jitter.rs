@@ -44,7 +44,11 @@ impl Jitter {
 
     /// Another source of jitter, which this one's seed decides.
     pub(crate) fn fork(&mut self) -> Self {
-        Self::seeded(self.0.random())
+        Self::seeded(self.number())
+    }
+
+    pub(crate) fn number(&mut self) -> u64 {
+        self.0.random()
     }
 
     pub(crate) fn up_to(&mut self, most: Duration) -> Duration {

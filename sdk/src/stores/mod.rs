@@ -27,6 +27,8 @@ pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments
 pub(crate) use self::cache_file::CacheFile;
 pub use self::cache_file::read_cache_file;
 pub use self::conformance::{BrokenRule, ConformanceError, check_flag_store};
+#[cfg(test)]
+pub(crate) use self::database::tests::{Health, MemoryStore};
 pub use self::database::{FlagStore, ItemCounts, PersistentStore, StoredItem, Survey, Swap};
 pub(crate) use self::database::{Need, StoredFlags};
 #[cfg(feature = "dynamodb")]

@@ -13,6 +13,7 @@ use crate::contain;
 use crate::dataset::Dataset;
 use crate::duration::rounded;
 use crate::error::{ConfigError, with_causes};
+use crate::retry::Jitter;
 use crate::runtime::{Host, Latch, within};
 
 /// How long a read waits for a lookup, unless the application says otherwise.
@@ -43,6 +44,7 @@ impl StoreSettings {
         dataset: &Arc<Dataset>,
         report: &Reporter,
         has_sources: bool,
+        jitter: Jitter,
     ) -> Result<Option<StoreWork>, ConfigError> {
         if self.flags.is_none() && self.big_segments.is_none() {
             return Ok(None);
@@ -50,7 +52,8 @@ impl StoreSettings {
         let host = host()?;
         let worker = Worker(host.handle().clone());
         let writable = self.flags.as_ref().filter(|store| store.is_writable);
-        let writer = writable.map(|store| Writer::new(store, Arc::clone(dataset), report.clone()));
+        let writer =
+            writable.map(|store| Writer::new(store, Arc::clone(dataset), report.clone(), jitter));
         let flags = self.flags.map(|store| {
             StoredFlags::new(
                 store,

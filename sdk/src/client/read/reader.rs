@@ -290,6 +290,7 @@ impl Reader {
     #[cold]
     pub(super) fn why_missing(&self, snapshot: &Snapshot) -> EvalError {
         match &self.0.lookups.flags {
+            Some(stored) if stored.is_damaged() => EvalError::StoreError,
             _ if snapshot.has_data() => EvalError::FlagNotFound,
             Some(stored) if stored.is_failing() => EvalError::StoreError,
             _ => EvalError::ClientNotReady,

@@ -14,11 +14,12 @@ use super::history::FLAGS;
 use super::oracle::{self, Oracle, Sighting};
 use super::scenario::{self, CACHE, Lineup, OVERRIDES, SHIPPED, Scenario};
 use super::service::Service;
-use super::store::{Health, MemoryStore};
+use super::store::Database;
 use super::{HOUR, Tally, secs};
 use crate::Origin;
 use crate::client::Simulated;
 use crate::runtime::{Moment, keep_work_on_this_thread};
+use crate::stores::Health;
 
 /// After the last fault: a read timeout, a fallback time, and the longest timeout and retry wait.
 const SETTLING: Duration = secs(12 * 60);
@@ -52,7 +53,7 @@ pub(super) fn run(seed: u64, is_traced: bool) -> Tally {
 struct World {
     scenario: Scenario,
     service: Service,
-    store: MemoryStore,
+    database: Database,
     folder: TempDir,
     dice: Dice,
     epoch: Moment,
@@ -83,7 +84,7 @@ impl World {
         let mut world = Self {
             service: Service::new(scenario.nature, dice.seed()),
             scenario,
-            store: MemoryStore::new(),
+            database: Database::new(dice.percent(30)),
             folder,
             dice,
             epoch: Moment {
@@ -103,16 +104,19 @@ impl World {
         world.trace(format_args!("{:#?}", world.scenario));
         world.save_file();
         if world.dice.percent(70) {
-            world.store.tables().fill(1);
+            world.database.fill(1);
         }
         world
     }
 
     fn start(&mut self) -> Process {
         let key = format!("key-{}", self.key);
-        let builder = self
-            .scenario
-            .builder(&key, &self.service, &self.store, self.folder.path());
+        let builder = self.scenario.builder(
+            &key,
+            &self.service,
+            &self.database.store,
+            self.folder.path(),
+        );
         let mut builder = builder.runtime(Handle::current());
         builder.simulated = Some(Simulated {
             seed: self.dice.seed(),
@@ -192,10 +196,11 @@ impl World {
                     Health::Down,
                     Health::Hanging,
                     Health::AnswersOnlyProbes,
+                    Health::Full,
                 ];
-                self.store.tables().set_health(self.dice.pick(&health));
+                self.database.set_health(self.dice.pick(&health));
             }
-            59 => self.store.tables().empty(),
+            59 => self.database.empty(),
             60..63 => self.service.begin_storm(),
             63..65 => application.client.retry_now(),
             65 => {
@@ -210,6 +215,7 @@ impl World {
             71..73 => self.save_file(),
             73..78 => drop(application.client.refresh(secs(60), HOUR).await),
             78..82 => return self.restart(process, action == 78).await,
+            82 => self.database.evict(),
             _ => {}
         }
         process
@@ -235,7 +241,7 @@ impl World {
     async fn calm(&mut self, process: &mut Process) {
         self.trace(format_args!("calm"));
         self.service.end_storm();
-        self.store.tables().set_health(Health::Well);
+        self.database.set_health(Health::Well);
         // An answer that was on its way may earn a wait too.
         pass(secs(1)).await;
         let settled = self.service.records().excused_until.max(Instant::now()) + SETTLING;
@@ -270,7 +276,7 @@ impl World {
             seen.status
         );
         if self.scenario.store.is_some() && !is_a_file {
-            let stored = self.store.tables().values().map(|values| values[0]);
+            let stored = self.database.values().map(|values| values[0]);
             assert_eq!(stored, Some(Some(current)), "the store is behind");
         }
     }
@@ -285,7 +291,12 @@ impl World {
         let (asked, is_from_view) = (Instant::now(), self.dice.percent(50));
         let seen = if is_from_view {
             let (values, seen) = application.read_all().await;
-            oracle::assert_whole(values, application.code_override.or(self.file_override));
+            let overridden = application.code_override.or(self.file_override);
+            let is_failing = seen.status.store().is_some_and(|it| it.reads_failing);
+            match is_failing && self.database.has_evicted {
+                true => oracle::assert_whole_where_known(values, overridden),
+                false => oracle::assert_whole(values, overridden),
+            }
             application.check_listeners(values);
             seen
         } else {
@@ -296,12 +307,13 @@ impl World {
             seen.value, seen.status
         ));
         self.tally.reads += 1;
+        oracle.is_store_dated = self.database.store.tables().record.is_some();
         oracle.judge(&seen, is_from_view, &self.service.records());
 
         if seen.status.origin() == Some(&Origin::Cache) {
             assert!(seen.value >= *cached, "the cache file is behind {cached:?}");
         }
-        let store = self.store.tables();
+        let store = &self.database;
         if seen.value.is_some_and(|value| value < 0) && self.scenario.lineup != Lineup::FileAlone {
             oracle::assert_not_fresh(&seen.status, application.started);
             // Time for an earlier answer to run out, and for a call that hangs to be given up.
@@ -327,9 +339,7 @@ impl World {
             .store
             .is_some_and(|store| !store.is_written_by_client)
         {
-            self.store
-                .tables()
-                .fill(self.service.records().history.current());
+            self.database.fill(self.service.records().history.current());
         }
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Sighting {
 /// What one process has been seen to serve.
 #[derive(Debug, Default)]
 pub(super) struct Oracle {
+    /// Whether a writer has said how old the store's flags are. Other SDKs do not.
+    pub(super) is_store_dated: bool,
     last: Option<(i64, Option<Origin>)>,
     /// The last state that is known to have come from a source.
     pub(super) last_live: Option<i64>,
@@ -37,6 +39,17 @@ pub(super) fn assert_whole(values: [Option<i64>; 4], overridden: Option<i64>) {
     };
     expected[2] = overridden.or(expected[2]);
     assert_eq!(values, expected, "the flags are not those of one moment");
+}
+
+/// The same for a reader whose store has lost the flags, which has only those that it had read.
+#[track_caller]
+pub(super) fn assert_whole_where_known(mut values: [Option<i64>; 4], overridden: Option<i64>) {
+    if let Some(state) = values[0] {
+        for (value, key) in values.iter_mut().zip(FLAGS) {
+            *value = value.or(value_in(state, key));
+        }
+    }
+    assert_whole(values, overridden);
 }
 
 impl Oracle {
@@ -62,7 +75,7 @@ impl Oracle {
             "the status denies that there are flags"
         );
         self.check_direction(value, origin);
-        if value > 0 {
+        if value > 0 && (self.is_store_dated || origin != Some(&Origin::Store)) {
             check_staleness(value, &seen.status, service);
         }
         if value > 0 && matches!(origin, Some(Origin::Source { .. })) {
@@ -103,16 +116,12 @@ pub(super) fn assert_not_fresh(status: &Status, started: Instant) {
 }
 
 fn check_staleness(state: i64, status: &Status, service: &Records) {
-    // A store does not say how old its flags are.
-    let Some(ended) = service
-        .history
-        .end_of(state)
-        .filter(|_| status.origin() != Some(&Origin::Store))
-    else {
+    let Some(ended) = service.history.end_of(state) else {
         return;
     };
     // Nobody can tell a dead stream from a quiet one before the read timeout. Once that has passed
-    // the client knows better, though a cache file that a crash left behind may not.
+    // the client knows better, though what it left in a cache file or a store may not.
+    let is_left_behind = matches!(status.origin(), Some(Origin::Cache | Origin::Store));
     let dead_streams = service
         .dead_streams
         .iter()
@@ -122,7 +131,7 @@ fn check_staleness(state: i64, status: &Status, service: &Records) {
         let closed = stream.closed.unwrap_or_else(Instant::now);
         let is_excused =
             closed < given_up + MAX_LATENCY && (stream.closed.is_none() || closed < given_up);
-        (is_excused || status.origin() == Some(&Origin::Cache)).then(|| closed.min(given_up))
+        (is_excused || is_left_behind).then(|| closed.min(given_up))
     });
     let truth = seemed_current.fold(ended, Instant::max).elapsed();
     assert!(

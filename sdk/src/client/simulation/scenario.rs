@@ -10,11 +10,10 @@ use serde_json::json;
 use super::custom_sources::Database;
 use super::dice::Dice;
 use super::service::{Nature, Service};
-use super::store::MemoryStore;
 use super::{HOUR, secs};
 use crate::callback::Callback;
 use crate::sources::{AnySource, Fdv1Polling, Fdv1Streaming, Files, Polling, Streaming};
-use crate::stores::PersistentStore;
+use crate::stores::{MemoryStore, PersistentStore};
 use crate::{Client, ClientBuilder, DataSystem, Events};
 
 pub(super) const SHIPPED: &str = "shipped.json";

@@ -33,7 +33,7 @@ pub(super) fn sender_headers(request: &HeaderMap) -> HeaderMap {
 
 /// Checks that each event could be delivered, and allocates nothing.
 pub(super) fn count_events(json: &[u8]) -> Result<usize, ForwardError> {
-    let census: Census = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
+    let census: BatchCensus = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
     match census.largest + "[]".len() <= MAX_REQUEST_BYTES {
         true => Ok(census.events),
         false => Err(ForwardError::TooLarge),
@@ -41,18 +41,18 @@ pub(super) fn count_events(json: &[u8]) -> Result<usize, ForwardError> {
 }
 
 #[derive(Default)]
-struct Census {
+struct BatchCensus {
     events: usize,
     largest: usize,
 }
 
-impl<'de> Deserialize<'de> for Census {
+impl<'de> Deserialize<'de> for BatchCensus {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Census {
+impl<'de> Visitor<'de> for BatchCensus {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

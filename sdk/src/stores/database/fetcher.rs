@@ -6,28 +6,34 @@
 //! read from, and not two that could disagree.
 
 use std::collections::HashSet;
+use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, timeout};
 
-use super::DynFlagStore;
-use super::read_cache::{Cached, Fragment, Need, ReadCache, StoreKey, renewal_age};
+use super::census::StoreKey;
+use super::loss::may_lack;
+use super::read_cache::{Cached, Fragment, Need, ReadCache, renewal_age};
+use super::tending::Tending;
+use super::whole::Mirror;
+use super::{DynFlagStore, Survey};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Freshness, Rank};
-use crate::model::{ChangeSet, Contents, Item, ItemKind};
-use crate::runtime::compute;
+use crate::model::{Contents, Item, ItemKind};
 use crate::stores::worker::{BULK_LIMIT, no_answer};
 
 #[derive(Debug)]
 pub(super) struct Fetcher {
-    store: Callback<dyn DynFlagStore>,
+    pub(super) store: Callback<dyn DynFlagStore>,
     pub(super) dataset: Arc<Dataset>,
     pub(super) cache: RwLock<ReadCache>,
     pub(super) lifetime: Duration,
+    pub(super) tending: Mutex<Tending>,
+    pub(super) mirror: Mutex<Mirror>,
     has_sources: bool,
     was_ever_initialized: AtomicBool,
     /// Readers that want everything at the same time share one load.
@@ -49,6 +55,8 @@ impl Fetcher {
             dataset,
             cache: RwLock::default(),
             lifetime,
+            tending: Mutex::default(),
+            mirror: Mutex::default(),
             has_sources,
             was_ever_initialized: AtomicBool::new(false),
             whole_load: tokio::sync::Mutex::default(),
@@ -63,13 +71,32 @@ impl Fetcher {
     /// Asks whether the store has flags, and lets the dataset know if so.
     pub(super) async fn probe(&self) -> Result<(), String> {
         let now = Instant::now();
+        if self.is_following() || self.is_damaged() {
+            return self.fetch(Need::Everything, now).await.map(drop);
+        }
         let is_usable =
             self.is_initialized().await? && !self.is_known_uninitialized(&self.cache.read(), now);
-        let has_flags = is_usable || self.dataset.load().label.rank == Rank::Store;
-        if has_flags && !self.dataset.note_store(self.confirmation()) {
+        let is_served = self.dataset.load().label.rank == Rank::Store;
+        // A client with sources will most likely have their flags before its next probe.
+        let will_follow = self.is_worth_following() && (is_served || !self.has_sources);
+        if (is_usable || is_served) && (will_follow || !self.note_store()) {
             self.fetch(Need::Everything, now).await?;
         }
         Ok(())
+    }
+
+    pub(super) fn is_damaged(&self) -> bool {
+        self.mirror.lock().damage.is_some()
+    }
+
+    /// Whether one small request tells all that has changed.
+    fn is_following(&self) -> bool {
+        self.mirror.lock().census.is_some() && self.tending.lock().followable().is_some()
+    }
+
+    /// Whether that could be so after one load of everything.
+    pub(super) fn is_worth_following(&self) -> bool {
+        !self.is_following() && self.tending.lock().followable().is_some()
     }
 
     /// Fetches what a read made at `read_at` needs.
@@ -77,10 +104,17 @@ impl Fetcher {
         if !self.dataset.admits(Rank::Store) || !self.is_open().await? {
             return Ok(None);
         }
+        if self.is_damaged() {
+            return self.everything(|asked_at| asked_at > read_at, false).await;
+        }
         let is_young = |asked_at| read_at < asked_at + renewal_age(self.lifetime);
+        // With no cache time, a read sees even a change that the record does not show yet.
+        let goes_by_the_record = self.is_following() && !self.lifetime.is_zero();
         match (need, self.dataset.load().label.rank) {
-            (Need::Flag(key), Rank::Nothing | Rank::Store) => self.flag(key, &is_young).await,
-            _ => self.everything(is_young).await,
+            (Need::Flag(key), Rank::Nothing | Rank::Store) if !goes_by_the_record => {
+                self.flag(key, &is_young).await
+            }
+            _ => self.everything(is_young, false).await,
         }
     }
 
@@ -99,24 +133,52 @@ impl Fetcher {
         Ok(is_initialized)
     }
 
-    /// A store that has been emptied has failed. Believing it would turn every flag to its default.
     async fn is_initialized(&self) -> Result<bool, String> {
-        let was_initialized = self.was_ever_initialized.load(Relaxed);
-        let is_initialized = self.store.is_initialized().await?;
+        let was_initialized = self.was_ever_initialized();
+        let is_initialized = match self.store.survey().await? {
+            Some(survey) => self.note(&survey).is_initialized,
+            None => self.store.is_initialized().await?,
+        };
+        self.check_emptied(was_initialized, is_initialized)?;
+        Ok(is_initialized)
+    }
+
+    /// It makes no request of a store that keeps no record.
+    pub(super) async fn survey(&self) -> Result<Tending, String> {
+        let was_initialized = self.was_ever_initialized();
+        let Some(survey) = self.store.survey().await? else {
+            return Ok(Tending::default());
+        };
+        self.check_emptied(was_initialized, survey.is_initialized)?;
+        Ok(self.note(&survey))
+    }
+
+    fn note(&self, survey: &Survey) -> Tending {
+        let mut tending = self.tending.lock();
+        tending.note(survey, self.dataset.clock().moment(), self.lifetime);
+        tending.clone()
+    }
+
+    /// A store that has been emptied has failed. Believing it would turn every flag to its default.
+    fn check_emptied(&self, was_initialized: bool, is_initialized: bool) -> Result<(), String> {
         if was_initialized && !is_initialized {
             return Err("it has been emptied".into());
         }
         self.was_ever_initialized.fetch_or(is_initialized, Relaxed);
-        Ok(is_initialized)
+        Ok(())
+    }
+
+    pub(super) fn was_ever_initialized(&self) -> bool {
+        self.was_ever_initialized.load(Relaxed)
     }
 
     /// Makes a request that gives `None` if it finds nothing, which is what an emptied store says too.
-    async fn ask<T, F>(&self, request: impl Fn() -> F) -> Result<Option<T>, String>
+    pub(super) async fn ask<T, F>(&self, request: impl Fn() -> F) -> Result<Option<T>, String>
     where
         F: Future<Output = Result<Option<T>, String>>,
     {
         let found = request().await?;
-        if found.is_some() && self.was_ever_initialized.load(Relaxed) {
+        if found.is_some() && self.was_ever_initialized() {
             return Ok(found);
         }
         match (self.is_initialized().await?, found) {
@@ -126,14 +188,28 @@ impl Fetcher {
         }
     }
 
-    /// With sources, nobody has said how old the store's flags are. With none, its answer is all
-    /// that there is to go by.
-    fn confirmation(&self) -> Option<Freshness> {
+    /// How old flags are that have no record. With sources, nobody has said. With none, the store's
+    /// answer is all that there is to go by.
+    pub(super) fn last_answer(&self) -> Option<Freshness> {
         (!self.has_sources).then(|| Freshness::as_of(self.dataset.clock().moment()))
     }
 
+    /// Tells the dataset that the store answers, while its flags are fetched as they are needed.
+    fn note_store(&self) -> bool {
+        let now = self.dataset.clock().moment();
+        let recorded = self.tending.lock().confirmed_for_cached(now);
+        self.dataset
+            .note_store(recorded.or_else(|| self.last_answer()))
+    }
+
     /// Loads everything, unless the last load was made at a time that `will_do`.
-    async fn everything(&self, will_do: impl Fn(Instant) -> bool) -> Result<Fragment, String> {
+    ///
+    /// `doubts_record` says that an item has been found that the record may not know of.
+    async fn everything(
+        &self,
+        will_do: impl Fn(Instant) -> bool,
+        doubts_record: bool,
+    ) -> Result<Fragment, String> {
         // Bounded, or loads would queue up without end behind a store that hangs.
         let turn = timeout(BULK_LIMIT, self.whole_load.lock()).await;
         let _turn = turn.map_err(|_| no_answer(BULK_LIMIT))?;
@@ -142,26 +218,7 @@ impl Fetcher {
         {
             return Ok(last.value.clone());
         }
-        let get_all =
-            || async { Ok(Some(self.store.get_all().await?).filter(|it| !it.is_empty())) };
-        let (asked_at, items) = (Instant::now(), self.ask(get_all).await?);
-        let has_flags = items.is_some() || self.was_ever_initialized.load(Relaxed);
-        let mut found = None;
-        if has_flags || self.dataset.load().label.rank == Rank::Store {
-            let mut flags = ChangeSet::full();
-            items
-                .into_iter()
-                .flatten()
-                .for_each(|it| flags.put_text(it.kind, it.key, it.json.into()));
-            let (dataset, confirmed) = (Arc::clone(&self.dataset), self.confirmation());
-            compute(flags.byte_size(), move || {
-                dataset.load_store(flags, confirmed)
-            })
-            .await;
-        } else {
-            found = Some(self.dataset.load().with_contents(Contents::empty_set()));
-        }
-        Ok(self.keep(Need::Everything, found, asked_at))
+        self.synchronize(doubts_record).await
     }
 
     async fn flag(
@@ -175,12 +232,15 @@ impl Fetcher {
             .map(|(.., asked_at)| *asked_at)
             .fold(Instant::now(), Instant::min);
         let served = self.dataset.current();
+        if !served.has_data() && self.may_have_lost_any(&items) {
+            return self.everything(is_young, false).await;
+        }
         if served.has_data() {
             let differs = |((kind, key), entry, _): &&Fetched| {
                 served.contents.text_of(*kind, key) != entry.as_ref().map(Item::text)
             };
             return match items.iter().filter(differs).map(|(.., at)| *at).max() {
-                Some(seen_at) => self.everything(|asked_at| asked_at > seen_at).await,
+                Some(seen_at) => self.everything(|asked_at| asked_at > seen_at, true).await,
                 None => Ok(self.keep(Need::Flag(key), None, oldest)),
             };
         }
@@ -188,14 +248,31 @@ impl Fetcher {
             .into_iter()
             .filter_map(|(_, entry, _)| entry)
             .collect();
-        if (self.has_sources || !entries.is_empty())
-            && !self.dataset.note_store(self.confirmation())
-        {
+        if (self.has_sources || !entries.is_empty()) && !self.note_store() {
             // Other flags have come meanwhile.
-            return self.everything(is_young).await;
+            return self.everything(is_young, false).await;
         }
         let found = served.with_contents(Contents::of(entries));
         Ok(self.keep(Need::Flag(key), Some(found), oldest))
+    }
+
+    /// Only a load of everything can tell for sure.
+    fn may_have_lost_any<'a>(&self, items: &'a [Fetched]) -> bool {
+        let tending = self.tending.lock().clone();
+        let record = tending.record().map(Arc::as_ref);
+        let was_there = |id| {
+            self.cache
+                .read()
+                .item(id)
+                .is_some_and(|it| it.value.is_some())
+        };
+        let is_suspect = |id: &'a StoreKey| match (id.0, tending.counts) {
+            (kind, Some(counts)) if may_lack(kind, counts, record) => true,
+            (ItemKind::Segment, counts) => counts.is_none() || was_there(id),
+            (ItemKind::Flag, _) => false,
+        };
+        let misses = items.iter().filter(|(_, entry, _)| entry.is_none());
+        tending.can_show_a_loss() && misses.map(|(id, ..)| id).any(is_suspect)
     }
 
     /// Fetches a flag and then, a level at a time, what it refers to.
@@ -236,13 +313,16 @@ impl Fetcher {
                 .contents
                 .entry_for(id.0, &id.1, json.into())
         });
-        self.cache
-            .write()
-            .keep_item(id.clone(), Cached::new(entry.clone(), asked_at));
-        Ok((id, entry, asked_at))
+        let fetched = (id, entry, asked_at);
+        // What was read before may have to stand in for it.
+        if !self.may_have_lost_any(slice::from_ref(&fetched)) {
+            let cached = Cached::new(fetched.1.clone(), asked_at);
+            self.cache.write().keep_item(fetched.0.clone(), cached);
+        }
+        Ok(fetched)
     }
 
-    fn keep(&self, need: Need<'_>, found: Fragment, asked_at: Instant) -> Fragment {
+    pub(super) fn keep(&self, need: Need<'_>, found: Fragment, asked_at: Instant) -> Fragment {
         self.cache
             .write()
             .keep_lookup(need, Cached::new(found.clone(), asked_at));

@@ -99,7 +99,7 @@ pub trait FlagStore: Send + Sync + 'static {
 }
 
 /// `items` after `swaps`, or `None` if any of them no longer applies.
-fn swapped(items: Vec<StoredItem>, swaps: &[Swap]) -> Option<Vec<StoredItem>> {
+pub(super) fn swapped(items: Vec<StoredItem>, swaps: &[Swap]) -> Option<Vec<StoredItem>> {
     let keyed = |item: StoredItem| ((item.kind, item.key), item.json);
     let mut items: BTreeMap<_, _> = items.into_iter().map(keyed).collect();
     for swap in swaps {

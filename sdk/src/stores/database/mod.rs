@@ -1,26 +1,30 @@
 //! Persistent stores of flags and segments.
 
+mod census;
 mod fetcher;
 mod flag_store;
+mod guarded_store;
+mod loss;
 mod read_cache;
 mod read_through;
+mod record;
+mod tending;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
+mod whole;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
 pub use self::flag_store::{FlagStore, ItemCounts, StoredItem, Survey, Swap};
+use self::guarded_store::DynFlagStore;
 pub(crate) use self::read_cache::Need;
 pub(crate) use self::read_through::StoredFlags;
 pub(super) use self::writer::Writer;
-use super::worker::{BULK_LIMIT, DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
+use super::worker::DEFAULT_LOOKUP_TIMEOUT;
 use crate::callback::Callback;
 use crate::duration::FOREVER;
-use crate::model::ItemKind;
 
 /// How a client uses a [`FlagStore`].
 ///
@@ -67,48 +71,5 @@ impl PersistentStore {
     pub fn lookup_timeout(mut self, timeout: Duration) -> Self {
         self.lookup_timeout = timeout;
         self
-    }
-}
-
-type StoreCall<'a, T> = BoxFuture<'a, Result<T, String>>;
-
-/// [`FlagStore`] as a trait object, with each call bounded in time and its panics contained.
-trait DynFlagStore: Send + Sync {
-    fn get<'a>(&'a self, kind: ItemKind, key: &'a str) -> StoreCall<'a, Option<String>>;
-    fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>>;
-    fn is_initialized(&self) -> StoreCall<'_, bool>;
-    fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
-    fn upsert<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
-}
-
-impl<S: FlagStore> DynFlagStore for S {
-    fn get<'a>(&'a self, kind: ItemKind, key: &'a str) -> StoreCall<'a, Option<String>> {
-        Box::pin(guarded(ITEM_LIMIT, async move {
-            FlagStore::get(self, kind, key).await
-        }))
-    }
-
-    fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::get_all(self).await
-        }))
-    }
-
-    fn is_initialized(&self) -> StoreCall<'_, bool> {
-        Box::pin(guarded(ITEM_LIMIT, async {
-            FlagStore::is_initialized(self).await
-        }))
-    }
-
-    fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::replace_all(self, items).await
-        }))
-    }
-
-    fn upsert<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::upsert(self, items).await
-        }))
     }
 }

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::census::StoreKey;
 use crate::dataset::Served;
 use crate::model::{Item, ItemKind};
 
 /// Keys can come from requests, so what is remembered of unknown ones is bounded.
 const MAX_MISSES: usize = 10_000;
-
-pub(super) type StoreKey = (ItemKind, String);
 
 /// What a read needs from the store.
 #[derive(Clone, Copy, Debug)]
@@ -95,6 +94,11 @@ impl ReadCache {
 
     pub(super) fn item(&self, id: &StoreKey) -> Option<&Cached<Option<Item>>> {
         self.items.get(id)
+    }
+
+    /// Every item that was fetched by itself.
+    pub(super) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.items.values().filter_map(|item| item.value.as_ref())
     }
 
     pub(super) fn keep_item(&mut self, id: StoreKey, item: Cached<Option<Item>>) {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::PersistentStore;
 use super::fetcher::Fetcher;
-use super::read_cache::{Fragment, Need, ReadCache};
+use super::read_cache::{Fragment, Need, ReadCache, renewal_age};
 use crate::dataset::{Dataset, Rank, Served};
 use crate::error::{ConfigError, positive};
 use crate::logging;
@@ -101,6 +101,11 @@ impl StoredFlags {
         self.failed.lock().is_some()
     }
 
+    /// Whether a flag may be missing because the store has lost it, or something that it needs.
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.fetcher.is_damaged() && self.fetcher.dataset.load().label.rank == Rank::Store
+    }
+
     /// What can be said without asking the store.
     fn known(self: &Arc<Self>, need: Need<'_>) -> Option<Fragment> {
         let (now, lifetime) = (self.fetcher.dataset.clock().now(), self.fetcher.lifetime);
@@ -163,22 +168,38 @@ impl StoredFlags {
 
     async fn probe(&self) {
         let dataset = &self.fetcher.dataset;
-        let mut served_at = None::<Instant>;
+        let mut next_at = Instant::now();
         while dataset.admits(Rank::Store) {
             let (now, failed) = (Instant::now(), self.failed.lock().clone());
-            let is_due = served_at.is_none_or(|time| now - time >= PROBE_WHILE_SERVING);
+            let mut pause = PROBE_WHILE_WANTING;
             if let Some(request) = failed {
                 if self.make(request, now).await.is_some() {
                     *self.failed.lock() = None;
                     logging::info!("the store can be read again");
-                    served_at = None;
+                    next_at = now;
                     (self.report)(StoreReport::Readable);
+                } else {
+                    // The request that fails may be a load of everything.
+                    pause = (now.elapsed() * 10).clamp(pause, PROBE_WHILE_SERVING);
                 }
-            } else if is_due {
+            } else if now >= next_at {
+                let was_served = dataset.load().label.rank == Rank::Store;
                 self.make(StoreRequest::Probe, now).await;
-                served_at = (dataset.load().label.rank == Rank::Store).then_some(now);
+                next_at = Instant::now() + self.time_to_next_probe(was_served);
             }
-            sleep(PROBE_WHILE_WANTING).await;
+            sleep(pause).await;
+        }
+    }
+
+    fn time_to_next_probe(&self, was_served: bool) -> Duration {
+        let fetcher = &self.fetcher;
+        let is_served = fetcher.dataset.load().label.rank == Rank::Store;
+        if !is_served || (!was_served && fetcher.is_worth_following()) {
+            Duration::ZERO
+        } else if fetcher.tending.lock().record().is_some() {
+            renewal_age(fetcher.lifetime)
+        } else {
+            PROBE_WHILE_SERVING
         }
     }
 

@@ -15,6 +15,8 @@ mod python;
 #[cfg(all(feature = "redis", unix))]
 mod redis;
 #[cfg(all(feature = "redis", unix))]
+mod redis_shared;
+#[cfg(all(feature = "redis", unix))]
 mod sentinel;
 #[cfg(all(feature = "redis", unix))]
 mod server;

@@ -1,57 +1,28 @@
-//! What takes minutes of a store's trouble to show, on a virtual clock.
+//! A store that hangs, or is emptied or filled between two requests.
 
-use std::future::pending;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::Arc;
+use std::time::Duration;
 use std::vec::IntoIter;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::fetcher::Fetcher;
-use super::*;
-use crate::dataset::{Dataset, Family, Freshness, Supplier};
-use crate::model::ChangeSet;
-use crate::runtime::Latch;
-use crate::stores::StoreError;
-
-/// It has been initialized, counts full writes, and never answers a read of everything.
-#[derive(Clone, Default)]
-struct Tally {
-    is_down: Arc<AtomicBool>,
-    full_writes: Arc<AtomicUsize>,
-}
-
-impl FlagStore for Tally {
-    async fn get(&self, _: ItemKind, _: &str) -> Result<Option<String>, StoreError> {
-        Ok(None)
-    }
-
-    async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
-        pending().await
-    }
-
-    async fn is_initialized(&self) -> Result<bool, StoreError> {
-        match self.is_down.load(SeqCst) {
-            true => Err("it is down".into()),
-            false => Ok(true),
-        }
-    }
-
-    async fn replace_all(&self, _: &[StoredItem]) -> Result<(), StoreError> {
-        self.full_writes.fetch_add(1, SeqCst);
-        Ok(())
-    }
-
-    async fn upsert(&self, _: &[StoredItem]) -> Result<(), StoreError> {
-        Ok(())
-    }
-}
+use super::{Health, MemoryStore};
+use crate::callback::Callback;
+use crate::dataset::Dataset;
+use crate::model::ItemKind;
+use crate::stores::database::fetcher::Fetcher;
+use crate::stores::worker::BULK_LIMIT;
+use crate::stores::{FlagStore, Need, StoreError, StoredItem};
 
 #[tokio::test(start_paused = true)]
 async fn loads_do_not_pile_up_behind_a_store_that_hangs() {
+    let mut store = MemoryStore::default();
+    store.keeps_no_record = true;
+    store.set_health(Health::Hanging);
     let fetcher = Fetcher::new(
-        Callback(Arc::new(Tally::default())),
+        Callback(Arc::new(store)),
         Arc::new(Dataset::detached()),
         Duration::ZERO,
         false,
@@ -60,35 +31,6 @@ async fn loads_do_not_pile_up_behind_a_store_that_hangs() {
     let loads = (0..10).map(|_| fetcher.fetch(Need::Everything, began));
     assert!(join_all(loads).await.iter().all(Result::is_err));
     assert!(began.elapsed() < BULK_LIMIT * 3);
-}
-
-#[tokio::test(start_paused = true)]
-async fn old_flags_do_not_replace_those_of_a_store_that_is_back() {
-    let (store, dataset) = (Tally::default(), Arc::new(Dataset::detached()));
-    let fetch = |family| {
-        let (from, now) = (Supplier::live("poll", family), dataset.clock().moment());
-        dataset
-            .commit_now(ChangeSet::full(), &from, Freshness::as_of(now))
-            .unwrap();
-    };
-    let writes_after_outage = async |seconds| {
-        store.is_down.store(true, SeqCst);
-        sleep(Duration::from_secs(seconds)).await;
-        store.is_down.store(false, SeqCst);
-        sleep(Duration::from_secs(2)).await;
-        store.full_writes.load(SeqCst)
-    };
-    let settings = PersistentStore::read_write(store.clone());
-    let writer = Writer::new(&settings, Arc::clone(&dataset), Callback(Arc::new(drop)));
-    tokio::spawn(async { writer.run(&Latch::default(), Duration::ZERO).await });
-
-    fetch(Family::Fdv2);
-    assert_eq!(writes_after_outage(2).await, 1);
-    assert_eq!(writes_after_outage(600).await, 1);
-    fetch(Family::Fdv2);
-    assert_eq!(writes_after_outage(2).await, 2);
-    fetch(Family::Files);
-    assert_eq!(writes_after_outage(2).await, 2);
 }
 
 /// Each request finds it filled or empty, as the next of these says.

@@ -1,0 +1,154 @@
+//! The record that writers keep beside the items. docs/stores.md has its format.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::ItemCounts;
+use super::census::{Census, StoreKey};
+use crate::model::ItemKind;
+
+const VERSION: u32 = 1;
+/// Every process reads the record again and again, so its list of changes is kept to this size.
+const MAX_CHANGES_BYTES: usize = 16 * 1024;
+
+/// Times are in Unix milliseconds, each by the clock of the writer that set it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    version: u32,
+    #[serde(with = "hex")]
+    pub(super) digest: u64,
+    flags: u64,
+    segments: u64,
+    /// The items are not all as the digest says, so something else has written to the store.
+    pub(super) mixed: bool,
+    /// A writer has begun to change items. If it ends there, that is nobody else's doing.
+    pub(super) writing: bool,
+    pub(super) confirmed_at_ms: u64,
+    /// The writer that set `confirmed_at_ms`, and so may take it back.
+    #[serde(with = "hex")]
+    pub(super) confirmed_by: u64,
+    pub(super) heard_at_ms: u64,
+    /// When a writer heard of the last item that began again at a lower version.
+    pub(super) rewound_at_ms: u64,
+    pub(super) changed_at_ms: u64,
+    pub(super) checked_at_ms: u64,
+    pub(super) audit_due_ms: u64,
+    /// Oldest first.
+    changes: Vec<Hop>,
+}
+
+/// The keys that changed between one digest and the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Hop {
+    #[serde(with = "hex")]
+    from: u64,
+    keys: Vec<StoreKey>,
+}
+
+impl Record {
+    pub(super) fn new(census: Census) -> Self {
+        let mut record = Self {
+            version: VERSION,
+            ..Self::default()
+        };
+        record.describe(census);
+        record
+    }
+
+    /// One that cannot be read counts as none.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let record: Self = serde_json::from_str(text).ok()?;
+        (record.version == VERSION).then_some(record)
+    }
+
+    pub(super) fn text(&self) -> String {
+        json_of(self)
+    }
+
+    /// Whether a store with these counts has fewer items of a kind than were written.
+    pub(super) fn has_more(&self, kind: ItemKind, counts: ItemCounts) -> bool {
+        let (flags, segments) = (self.flags, self.segments);
+        ItemCounts { flags, segments }.of(kind) > counts.of(kind)
+    }
+
+    /// What has changed since the store had this digest, if that was lately.
+    pub(super) fn keys_since(&self, digest: u64) -> Option<BTreeSet<StoreKey>> {
+        let first = self.changes.iter().rposition(|hop| hop.from == digest)?;
+        let hops = self.changes.iter().skip(first);
+        Some(hops.flat_map(|hop| hop.keys.iter().cloned()).collect())
+    }
+
+    pub(super) fn has_passed(&self, digest: u64) -> bool {
+        self.changes.iter().any(|hop| hop.from == digest)
+    }
+
+    /// Moves on to another set of flags, which differs in `keys`.
+    pub(super) fn advance(&mut self, census: Census, keys: &BTreeSet<StoreKey>) {
+        self.changes.push(Hop {
+            from: self.digest,
+            keys: keys.iter().cloned().collect(),
+        });
+        let mut bytes = 0;
+        let is_too_many = |hop: &Hop| {
+            bytes += json_of(hop).len() + 1;
+            bytes > MAX_CHANGES_BYTES
+        };
+        if let Some(last_dropped) = self.changes.iter().rposition(is_too_many) {
+            self.changes.drain(..=last_dropped);
+        }
+        self.describe(census);
+    }
+
+    pub(super) fn forget_changes(&mut self) {
+        self.changes.clear();
+    }
+
+    fn describe(&mut self, Census { digest, counts }: Census) {
+        (self.digest, self.flags, self.segments) = (digest, counts.flags, counts.segments);
+    }
+}
+
+fn json_of(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Other languages read JSON numbers as floats, which cannot hold these.
+mod hex {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(number: &u64, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{number:016x}"))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+        u64::from_str_radix(&String::deserialize(from)?, 16).map_err(D::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advance(record: &mut Record, digest: u64, keys: impl IntoIterator<Item = String>) {
+        let keys = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
+        let counts = ItemCounts::default();
+        record.advance(Census { digest, counts }, &keys);
+    }
+
+    #[test]
+    fn the_oldest_changes_make_way_and_the_rest_still_lead_to_the_present() {
+        let mut record = Record::new(Census::default());
+        (1..=2_000).for_each(|n| advance(&mut record, n, [format!("flag-\"{n}\"")]));
+        assert!(record.text().len() < 17 * 1024);
+        assert_eq!(record.keys_since(0), None);
+        assert_eq!(record.keys_since(1_900).unwrap().len(), 100);
+
+        advance(&mut record, 0, (0..2_000).map(|n| format!("flag-{n}")));
+        assert_eq!(record.keys_since(1_999), None);
+        assert_eq!(record.keys_since(2_000), None);
+        assert_eq!(Record::parse(&record.text()), Some(record));
+    }
+}

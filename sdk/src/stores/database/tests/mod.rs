@@ -1,0 +1,10 @@
+//! Writers and readers that share a store, on a virtual clock.
+
+mod crowd;
+mod emptying;
+mod memory_store;
+mod odds;
+mod reading;
+mod writing;
+
+pub(crate) use self::memory_store::{Health, MemoryStore};

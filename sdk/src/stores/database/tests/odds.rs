@@ -1,0 +1,289 @@
+//! Seeded runs of writers that lag, go silent and crash, on a store that fails and loses things.
+//! `FLAGKEEL_SEED=N` replays one, step by step.
+
+use std::panic::catch_unwind;
+use std::time::Duration;
+
+use tokio::runtime::Builder;
+use tokio::time::Instant;
+
+use super::Health;
+use super::crowd::{CACHE_TIME, Crowd, Edition, Sharer, has_gate, pass, salted, value_of};
+use super::memory_store::Tables;
+use crate::model::ItemKind;
+use crate::retry::Jitter;
+use crate::stores::Need;
+
+/// State `n` gives `n` for `limit`, and for `again` unless that is deleted. It is made anew, from
+/// version 1, in every fourth.
+fn edition(state: i64) -> Edition {
+    let edition = Edition::with_limit(state as u64, state);
+    match state % 4 {
+        0 => edition,
+        version => edition.with(
+            "again",
+            salted(&(state / 4).to_string(), version as u64, state),
+        ),
+    }
+}
+
+struct Writing {
+    process: Sharer,
+    is_hearing: bool,
+}
+
+struct Reading {
+    process: Sharer,
+    last: Option<i64>,
+}
+
+struct Run {
+    crowd: Crowd,
+    dice: Jitter,
+    /// When each state began. The first is state 1.
+    began: Vec<Instant>,
+    writers: Vec<Writing>,
+    readers: Vec<Reading>,
+    replica: Tables,
+    /// The highest state that the store has had since it last lost anything.
+    high_water: Option<i64>,
+    /// A stream can die unnoticed, and then nobody can know how old the flags are.
+    has_silent_streams: bool,
+    has_another_sdk: bool,
+    has_losses: bool,
+    is_traced: bool,
+}
+
+impl Run {
+    async fn new(seed: u64, is_traced: bool) -> Self {
+        let (mut crowd, mut dice) = (Crowd::new(), Jitter::seeded(seed));
+        let mut one_in = |sides| dice.number().is_multiple_of(sides);
+        crowd.store.is_not_atomic = one_in(2);
+        let mut run = Self {
+            has_silent_streams: one_in(2),
+            has_another_sdk: one_in(4),
+            has_losses: one_in(2),
+            crowd,
+            dice,
+            began: vec![Instant::now()],
+            writers: Vec::new(),
+            readers: Vec::new(),
+            replica: Tables::default(),
+            high_water: None,
+            is_traced,
+        };
+        for _ in 0..3 {
+            let (writer, reader) = (run.new_writer().await, run.new_reader().await);
+            run.writers.push(writer);
+            run.readers.push(reader);
+        }
+        run
+    }
+
+    fn state(&self) -> i64 {
+        self.began.len() as i64
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.dice.number() as usize % choices.len()]
+    }
+
+    /// It may be behind a relay that lags and does not say so.
+    async fn new_writer(&mut self) -> Writing {
+        let lag = self.pick(&[0, 0, 1, 3]) * i64::from(self.has_silent_streams);
+        Writing {
+            process: self
+                .crowd
+                .writer(&edition((self.state() - lag).max(1)))
+                .await,
+            is_hearing: lag == 0,
+        }
+    }
+
+    async fn new_reader(&mut self) -> Reading {
+        let cache_time = self.pick(&[Duration::ZERO, Duration::from_secs(2), CACHE_TIME]);
+        Reading {
+            process: self.crowd.reader(cache_time).await,
+            last: None,
+        }
+    }
+
+    fn change_flags(&mut self) {
+        self.began.push(Instant::now());
+        let edition = edition(self.state());
+        let hearing = self.writers.iter_mut().filter(|writer| writer.is_hearing);
+        hearing.for_each(|writer| writer.process.hear_at_once(&edition));
+    }
+
+    async fn do_something(&mut self) {
+        let (action, who) = (self.dice.number() % 100, self.pick(&[0, 1, 2]));
+        let faults = [Health::Down, Health::Hanging, Health::Full];
+        let fault = self.pick(&faults);
+        let health = self.pick(&[Health::Well, Health::Well, fault]);
+        self.trace(format_args!("action {action} by {who}, {health:?}"));
+        let now = edition(self.state());
+        match action {
+            0..30 => self.change_flags(),
+            30..38 => {
+                let writer = &mut self.writers[who];
+                if std::mem::take(&mut writer.is_hearing) && !self.has_silent_streams {
+                    writer.process.lose_stream(Duration::ZERO);
+                }
+            }
+            38..44 => self.writers[who].hear_again(&now, false).await,
+            44..48 => self.writers[who].hear_again(&now, true).await,
+            48..58 => self.writers[who].process.store.set_health(health),
+            58..62 => self.readers[who].process.store.set_health(health),
+            62..68 => self.writers[who] = self.new_writer().await,
+            68..72 => self.readers[who] = self.new_reader().await,
+            72..76 => self.replica = self.crowd.store.tables().clone(),
+            76..84 if self.has_losses => self.lose_something(action),
+            84..92 if self.has_another_sdk => self.crowd.store.tables().fill(now.foreign_texts()),
+            _ => {}
+        }
+    }
+
+    fn lose_something(&mut self, action: u64) {
+        let mut tables = self.crowd.store.tables();
+        match action % 8 {
+            0 | 1 => tables.evict(ItemKind::Segment),
+            2 | 3 => tables.evict(ItemKind::Flag),
+            4 => tables.is_initialized = false,
+            5 => *tables = Tables::default(),
+            _ => *tables = self.replica.clone(),
+        }
+        self.high_water = None;
+    }
+
+    async fn judge(&mut self) {
+        let stored = self.crowd.stored("limit");
+        self.trace(format_args!("{:?}", self.crowd.store.tables()));
+        assert!(
+            stored >= self.high_water,
+            "the store went back to {stored:?}"
+        );
+        self.high_water = stored;
+
+        let (who, need) = (
+            self.pick(&[0, 1, 2]),
+            self.pick(&[Need::Everything, Need::Flag("limit")]),
+        );
+        let reader = &mut self.readers[who];
+        reader.process.has_gate().await;
+        let served = reader.process.find(need).await;
+        let (value, stale_for) = (value_of(&served, "limit"), reader.process.stale_for());
+        let last = std::mem::replace(&mut reader.last, value.filter(|_| served.has_data()));
+        self.trace(format_args!(
+            "reader {who}, {need:?}: {value:?}, {stale_for:?}"
+        ));
+        has_gate(&served);
+        // What another SDK writes has no date.
+        if self.has_another_sdk {
+            return;
+        }
+        let may_go_back = self.has_losses && self.has_silent_streams && value.is_some();
+        assert!(
+            value >= last || may_go_back,
+            "a reader went from {last:?} to {value:?}"
+        );
+        let Some(value) = value else {
+            return;
+        };
+        if let Some(ended) = self
+            .began
+            .get(value as usize)
+            .filter(|_| !self.has_silent_streams)
+        {
+            let truth = ended.elapsed();
+            assert!(
+                stale_for + Duration::from_secs(1) >= truth,
+                "{stale_for:?} < {truth:?}"
+            );
+        }
+    }
+
+    /// Once the faults stop, everyone has the present flags, and knows it.
+    async fn calm(&mut self) {
+        self.trace(format_args!("calm"));
+        let now = edition(self.state());
+        for writer in &mut self.writers {
+            writer.process.store.set_health(Health::Well);
+            writer.hear_again(&now, false).await;
+        }
+        let readers = self.readers.iter().map(|reader| &reader.process);
+        readers.for_each(|reader| reader.store.set_health(Health::Well));
+        // A call that hangs is given up after a minute.
+        pass(130.0).await;
+        self.trace(format_args!("{:?}", self.crowd.store.tables()));
+        let (limit, again) = (
+            Some(self.state()),
+            Some(self.state()).filter(|it| it % 4 != 0),
+        );
+        assert_eq!(self.crowd.stored("limit"), limit, "the store is behind");
+        assert_eq!(self.crowd.stored("again"), again, "the store is behind");
+        for Reading { process, .. } in &self.readers {
+            assert_eq!(process.value("limit").await, limit, "a reader is behind");
+            assert_eq!(process.value("again").await, again, "a reader is behind");
+            assert!(process.has_gate().await && !process.is_failing());
+            assert!(
+                process.stale_for() < 4 * CACHE_TIME,
+                "{:?}",
+                process.stale_for()
+            );
+        }
+    }
+
+    fn trace(&self, what: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            let time = self.began[0].elapsed();
+            println!("{time:.3?} state {}: {what}", self.state());
+        }
+    }
+}
+
+impl Writing {
+    async fn hear_again(&mut self, edition: &Edition, in_full: bool) {
+        self.is_hearing = true;
+        match in_full {
+            true => self.process.hear_all(edition).await,
+            false => self.process.hear(edition).await,
+        }
+    }
+}
+
+fn play(seed: u64, is_traced: bool) {
+    let mut runtime = Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let mut run = Run::new(seed, is_traced).await;
+        for _ in 0..60 {
+            run.do_something().await;
+            pass(run.pick(&[0.0, 0.003, 0.3, 2.0, 7.0])).await;
+            run.judge().await;
+        }
+        run.calm().await;
+    });
+}
+
+fn play_seeds(seeds: u64) {
+    if let Ok(seed) = std::env::var("FLAGKEEL_SEED") {
+        return play(seed.parse().expect("FLAGKEEL_SEED is a number"), true);
+    }
+    let fails = |seed: &u64| catch_unwind(|| play(*seed, false)).is_err();
+    let failed: Vec<_> = (0..seeds).filter(fails).collect();
+    assert!(
+        failed.is_empty(),
+        "replay one of {failed:?} with FLAGKEEL_SEED"
+    );
+}
+
+#[test]
+fn a_shared_store_keeps_its_promises() {
+    play_seeds(30);
+}
+
+#[test]
+#[ignore = "takes minutes; run it with --release"]
+fn five_thousand_runs() {
+    play_seeds(5_000);
+}

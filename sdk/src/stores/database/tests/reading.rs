@@ -1,0 +1,253 @@
+//! What readers make of a store.
+
+use std::time::Duration;
+
+use super::Health;
+use super::crowd::{CACHE_TIME, Crowd, Edition, constant, has_gate, pass};
+use crate::model::ItemKind;
+use crate::stores::Need;
+
+const CACHE_TIMES: [Duration; 2] = [Duration::ZERO, CACHE_TIME];
+
+#[tokio::test(start_paused = true)]
+async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails() {
+    let edition = Edition::with_limit(1, 1);
+    for lost in [ItemKind::Segment, ItemKind::Flag] {
+        for (cache_time, has_record) in CACHE_TIMES.map(|it| [(it, true), (it, false)]).concat() {
+            let crowd = Crowd::new();
+            match has_record {
+                true => drop(crowd.writer(&edition).await),
+                false => crowd.store.tables().fill(edition.foreign_texts()),
+            }
+            let (by_flag, by_view) = (
+                crowd.reader(cache_time).await,
+                crowd.reader(cache_time).await,
+            );
+            assert!(by_flag.has_gate().await);
+            assert!(has_gate(&*by_view.find(Need::Everything).await));
+
+            crowd.store.tables().evict(lost);
+            for _ in 0..40 {
+                pass(1.0).await;
+                assert!(by_flag.has_gate().await);
+                assert!(has_gate(&*by_view.find(Need::Everything).await));
+            }
+            for warm in [by_flag, by_view] {
+                assert_eq!(warm.take_failures().len(), 1);
+                assert!(warm.is_failing() && warm.stale_for().as_secs() >= 20);
+            }
+            let cold = crowd.reader(cache_time).await;
+            assert!(!cold.has_gate().await);
+            // With no record, a store that has no flags may be meant to have none.
+            assert_eq!(cold.is_failing(), has_record || lost == ItemKind::Segment);
+
+            let _writer = crowd.writer(&edition).await;
+            pass(16.0).await;
+            assert!(cold.has_gate().await && !cold.is_failing());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kill_switch_still_arrives_while_segments_are_lost() {
+    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1));
+    crowd.store.tables().fill(edition.foreign_texts());
+    crowd.store.tables().evict(ItemKind::Segment);
+    let reader = crowd.reader(CACHE_TIME).await;
+    assert!(!reader.has_gate().await);
+    crowd.put("limit", &constant(2, 0));
+    reader.store.take_usage();
+    pass(16.0).await;
+    assert_eq!(reader.value("limit").await, Some(0));
+    let size: usize = edition.foreign_texts().map(|(_, json)| json.len()).sum();
+    assert!(reader.store.take_usage().bytes <= size);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_has_lost_its_mark_too_lets_nobody_in() {
+    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1));
+    crowd.store.tables().fill(edition.foreign_texts());
+    crowd.store.tables().evict(ItemKind::Segment);
+    crowd.store.tables().is_initialized = false;
+    let reader = crowd.reader(CACHE_TIME).await;
+    assert!(!reader.has_gate().await && reader.is_failing());
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_write_after_an_eviction_is_no_refill() {
+    for (lost, need) in [
+        (ItemKind::Segment, Need::Flag("gate")),
+        (ItemKind::Segment, Need::Everything),
+        (ItemKind::Flag, Need::Everything),
+    ] {
+        let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1));
+        crowd.store.tables().fill(edition.foreign_texts());
+        let reader = crowd.reader(Duration::ZERO).await;
+        assert!(has_gate(&*reader.find(need).await));
+        crowd.store.tables().evict(lost);
+        if lost == ItemKind::Flag {
+            reader.find(need).await;
+        }
+        let other = (lost, "other".to_owned());
+        crowd.store.tables().items.insert(other, "{}".into());
+        for _ in 0..5 {
+            pass(1.0).await;
+            assert!(has_gate(&*reader.find(need).await) && reader.is_failing());
+        }
+        crowd.store.tables().fill(edition.foreign_texts());
+        pass(1.0).await;
+        assert!(!reader.is_failing());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_ends_halfway_or_beside_another_sdk_leaves_stale_flags() {
+    for is_halfway in [true, false] {
+        let crowd = Crowd::new();
+        let mut writer = crowd.writer(&Edition::with_limit(1, 1)).await;
+        let warm = crowd.reader(CACHE_TIME).await;
+        if is_halfway {
+            writer.hear_at_once(&Edition::with_limit(2, 0));
+            while crowd.stored("limit") != Some(0) {
+                pass(0.0001).await;
+            }
+        } else {
+            crowd.put("limit", &constant(1, 1));
+            pass(20.0).await;
+        }
+        drop(writer);
+        let cold = crowd.reader(CACHE_TIME).await;
+        for _ in 0..6 {
+            pass(10.0).await;
+            warm.find(Need::Everything).await;
+        }
+        assert!(warm.stale_for().as_secs() >= 60 && cold.stale_for().as_secs() >= 60);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_that_the_writer_lacks_too_is_no_loss() {
+    let (crowd, mut edition) = (Crowd::new(), Edition::with_limit(1, 1));
+    edition.0.retain(|(kind, _), _| *kind == ItemKind::Flag);
+    drop(crowd.writer(&edition).await);
+    let reader = crowd.reader(Duration::ZERO).await;
+    pass(60.0).await;
+    assert!(
+        reader
+            .find(Need::Flag("gate"))
+            .await
+            .find_flag("gate")
+            .is_some()
+    );
+    assert!(!reader.is_failing());
+}
+
+#[tokio::test(start_paused = true)]
+async fn staleness_counts_from_the_writers_last_confirmation() {
+    let crowd = Crowd::new();
+    let writer = crowd.writer(&Edition::with_limit(1, 1)).await;
+    let reader = crowd.reader(CACHE_TIME).await;
+    for _ in 0..100 {
+        pass(1.0).await;
+        assert!(reader.stale_for() < CACHE_TIME);
+    }
+    // The stream turns out to have been dead for a minute.
+    writer.lose_stream(Duration::from_secs(60));
+    pass(20.0).await;
+    assert_eq!(reader.stale_for().as_secs_f64().round(), 80.0);
+    drop(writer);
+    pass(100.0).await;
+    for reader in [reader, crowd.reader(CACHE_TIME).await] {
+        assert_eq!(reader.value("limit").await, Some(1));
+        assert!((180..182).contains(&reader.stale_for().as_secs()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_reader_makes_one_small_request_and_a_change_costs_what_it_changes() {
+    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1).padded(2_000));
+    let mut writer = crowd.writer(&edition).await;
+    let reader = crowd.reader(CACHE_TIME).await;
+    let read_for_a_minute = async || {
+        reader.store.take_usage();
+        for n in 0..60 {
+            reader.find(Need::Everything).await;
+            reader.value(&format!("pad-{n}")).await.unwrap();
+            pass(1.0).await;
+        }
+        reader.store.take_usage()
+    };
+    let idle = read_for_a_minute().await;
+    assert!(idle.requests <= 5 && idle.bytes < 2_000, "{idle:?}");
+
+    writer.hear(&edition.with("limit", constant(2, 0))).await;
+    let changed = read_for_a_minute().await;
+    assert!(
+        changed.requests <= 7 && changed.bytes < 3_000,
+        "{changed:?}"
+    );
+    assert_eq!(reader.value("limit").await, Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_another_sdk_writes_beside_or_after_a_writer_is_served() {
+    for (cache_time, is_writer_alive) in CACHE_TIMES.map(|it| [(it, true), (it, false)]).concat() {
+        let crowd = Crowd::new();
+        let writer = Some(crowd.writer(&Edition::with_limit(1, 1)).await);
+        let reader = crowd.reader(cache_time).await;
+        let _writer = writer.filter(|_| is_writer_alive);
+        for version in 2..5 {
+            crowd.put("limit", &constant(version, version as i64));
+            pass(cache_time.as_secs_f64() * 2.0).await;
+            assert_eq!(reader.value("limit").await, Some(version as i64));
+        }
+        pass(60.0).await;
+        assert_eq!(crowd.stored("limit"), Some(4));
+        // A writer that is behind cannot vouch, and one that has been replaced need not.
+        assert_eq!(reader.stale_for().as_secs() > 50, is_writer_alive);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_does_not_follow_a_store_back() {
+    let crowd = Crowd::new();
+    let mut writer = crowd.writer(&Edition::with_limit(1, 1)).await;
+    let replica = crowd.store.tables().clone();
+    writer.hear(&Edition::with_limit(2, 0)).await;
+    let reader = crowd.reader(Duration::ZERO).await;
+
+    writer.store.set_health(Health::Down);
+    *crowd.store.tables() = replica;
+    for _ in 0..20 {
+        assert_eq!(reader.value("limit").await, Some(0));
+        pass(1.0).await;
+    }
+    assert!(matches!(&reader.take_failures()[..], [only] if only.contains("older flags")));
+    writer.store.set_health(Health::Well);
+    pass(2.0).await;
+    assert_eq!(
+        (crowd.stored("limit"), reader.is_failing()),
+        (Some(0), false)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_of_format_1_is_read() {
+    let crowd = Crowd::new();
+    let sample = include_str!("../../../../tests/samples/format-1.record");
+    let gate = r#"{"rules":[{"clauses":[{"negate":true,"op":"segmentMatch","values":["blocked"]}],"variation":0}],"version":1}"#;
+    let limit = r#"{"offVariation":0,"variations":[0],"version":2}"#;
+    let items = [
+        (ItemKind::Flag, "gate", gate),
+        (ItemKind::Flag, "limit", limit),
+        (ItemKind::Segment, "blocked", r#"{"version":1}"#),
+    ];
+    let items = items.map(|(kind, key, json)| ((kind, key.to_owned()), json.to_owned()));
+    crowd.store.tables().fill(items);
+    crowd.store.tables().record = Some(sample.to_owned());
+    let reader = crowd.reader(CACHE_TIME).await;
+    pass(60.0).await;
+    assert_eq!(reader.value("limit").await, Some(0));
+    // Had the digest not matched, the record would count for nothing by now.
+    assert!(reader.stale_for() > Duration::from_secs(365 * 24 * 3600));
+}

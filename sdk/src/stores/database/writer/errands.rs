@@ -1,0 +1,312 @@
+//! A writer's requests to the store: look, do the chore that is due, and stamp the record.
+
+use std::sync::Arc;
+
+use super::course::{Chore, Course, Sight};
+use super::intent::Intent;
+use super::pacing::Pacing;
+use super::stamp::Stamp;
+use super::standings::{Authority, Comparison, Mending};
+use crate::callback::Callback;
+use crate::retry::Jitter;
+use crate::runtime::{Clock, compute};
+use crate::stores::database::DynFlagStore;
+use crate::stores::database::flag_store::swapped;
+use crate::stores::database::record::Record;
+use crate::stores::{StoredItem, Swap};
+
+/// How often a write is tried at once while other writers get in between.
+const TRIES: usize = 4;
+/// So many refills in a row mean that the store has no room.
+const REFILLS_TO_REPORT: u32 = 3;
+
+#[derive(Debug)]
+pub(super) struct Errands {
+    store: Callback<dyn DynFlagStore>,
+    clock: Clock,
+    /// Tells this writer's confirmations from the others'.
+    id: u64,
+    course: Course,
+    /// The record as it was last read or written. Of a store that keeps none, it is the only one.
+    record: Option<Record>,
+    text: Option<String>,
+    /// Kept apart, so that a kill switch does not wait for the next try of an audit.
+    small_failures: Pacing,
+    bulk_failures: Pacing,
+    refills: Pacing,
+    /// What a failure of the chore under way would cost to try again.
+    bytes_at_stake: usize,
+}
+
+impl Errands {
+    pub(super) fn new(store: Callback<dyn DynFlagStore>, clock: Clock, mut jitter: Jitter) -> Self {
+        Self {
+            store,
+            clock,
+            id: jitter.number(),
+            course: Course::default(),
+            record: None,
+            text: None,
+            small_failures: Pacing::new(jitter.fork()),
+            bulk_failures: Pacing::new(jitter.fork()),
+            refills: Pacing::new(jitter),
+            bytes_at_stake: 0,
+        }
+    }
+
+    pub(super) fn end_pause(&mut self) {
+        self.small_failures.clear();
+        self.bulk_failures.clear();
+    }
+
+    fn failures_of(&mut self, chore: Chore) -> &mut Pacing {
+        match chore.is_bulk() {
+            true => &mut self.bulk_failures,
+            false => &mut self.small_failures,
+        }
+    }
+
+    /// Returns whether the store is now known to be well.
+    pub(super) async fn run(&mut self, intent: &mut Arc<Intent>) -> Result<bool, String> {
+        for _ in 0..TRIES {
+            let sight = self.look().await?;
+            let is_a_refill = sight.has_lost_items() && intent.last_agreed().is_some();
+            if is_a_refill && self.refills.is_pausing(self.clock.now()) {
+                return match self.refills.setbacks() >= REFILLS_TO_REPORT {
+                    true => Err("it keeps losing what is written, and may be out of memory".into()),
+                    false => Ok(false),
+                };
+            }
+            self.bytes_at_stake = 0;
+            let chore = self.course.chore(&sight, intent, self.clock.moment());
+            let now = self.clock.now();
+            if self.failures_of(chore).is_pausing(now) {
+                return Ok(false);
+            }
+            let outcome = self.perform(chore, sight, intent).await;
+            let (bytes, now) = (self.bytes_at_stake, self.clock.now());
+            if !outcome.inspect_err(|_| self.failures_of(chore).set_back(bytes, now))? {
+                continue;
+            }
+            self.failures_of(chore).clear();
+            if is_a_refill && chore != Chore::Wait {
+                self.refills.set_back(bytes, now);
+            }
+            return self
+                .check_dispute()
+                .map(|()| !is_a_refill && !self.course.owes_audit);
+        }
+        Ok(false)
+    }
+
+    fn check_dispute(&self) -> Result<(), String> {
+        match self.course.lasting_dispute(self.clock.moment()) {
+            Some((kind, key)) => Err(format!(
+                "it has items that may be newer than this client's, such as the {kind} {key:?}; \
+                 if they are wrong, empty the store and it will be filled again"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    async fn look(&mut self) -> Result<Sight, String> {
+        let Some(survey) = self.store.survey().await? else {
+            return Ok(Sight {
+                is_initialized: self.store.is_initialized().await?,
+                counts: None,
+                text: None,
+                record: self.record.clone(),
+                is_shared: false,
+            });
+        };
+        if survey.record != self.text {
+            let record = survey.record.as_deref().and_then(Record::parse);
+            if let Some(record) = &record {
+                self.course
+                    .note_record(self.record.as_ref(), record, self.clock.now());
+            }
+            (self.record, self.text) = (record, survey.record.clone());
+        }
+        Ok(Sight {
+            is_initialized: survey.is_initialized,
+            counts: survey.counts,
+            record: self.record.clone(),
+            text: survey.record,
+            is_shared: true,
+        })
+    }
+
+    /// Returns false if another writer got in between.
+    async fn perform(
+        &mut self,
+        chore: Chore,
+        mut sight: Sight,
+        intent: &mut Arc<Intent>,
+    ) -> Result<bool, String> {
+        let stamp = match chore {
+            Chore::Wait => return Ok(true),
+            Chore::Vouch => Some(Stamp::agreeing()),
+            Chore::Attend => Some(Stamp::marking_mixed()),
+            Chore::WriteChanges => self.write_changes(&mut sight, intent).await?,
+            Chore::RoutineAudit => {
+                let claim = Stamp {
+                    is_an_audit: true,
+                    ..Stamp::agreeing()
+                };
+                if !self.stamp(&claim, &mut sight, intent).await? {
+                    return Ok(true);
+                }
+                self.audit(&mut sight, intent, false).await?
+            }
+            Chore::Audit | Chore::Fill => {
+                self.audit(&mut sight, intent, chore == Chore::Fill).await?
+            }
+        };
+        let Some(stamp) = stamp else {
+            return Ok(false);
+        };
+        let basis = [sight.digest(), Some(intent.census.digest)];
+        for _ in 0..TRIES {
+            if self.stamp(&stamp, &mut sight, intent).await? {
+                if stamp.agrees {
+                    Arc::make_mut(intent).settle();
+                    self.course.note_agreement();
+                }
+                return Ok(true);
+            }
+            sight = self.look().await?;
+            if !basis.contains(&sight.digest()) {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn write_changes(
+        &mut self,
+        sight: &mut Sight,
+        intent: &mut Arc<Intent>,
+    ) -> Result<Option<Stamp>, String> {
+        let keys: Vec<_> = intent.unsettled_keys().cloned().collect();
+        let stored = self.store.get_many(&keys).await?;
+        let found = Comparison::of_keys(keys.into_iter().zip(stored), intent);
+        let mending = found.mending(self.course.authority_over_changes());
+        self.bytes_at_stake = size_of_all(&mending.swaps);
+        if !self.swap(&mending.swaps, sight, intent).await? {
+            return Ok(None);
+        }
+        Ok(Some(self.conclude(mending, false, sight, intent)))
+    }
+
+    async fn audit(
+        &mut self,
+        sight: &mut Sight,
+        intent: &mut Arc<Intent>,
+        is_blind: bool,
+    ) -> Result<Option<Stamp>, String> {
+        self.course.begin_audit();
+        self.bytes_at_stake = intent.contents().byte_size();
+        let stored = match is_blind {
+            true => Vec::new(),
+            false => self.store.get_all().await?,
+        };
+        let (found, stored) = self.compare(stored, Arc::clone(intent)).await;
+        let is_as_recorded = sight.digest() == Some(found.census.digest);
+        let authority = self
+            .course
+            .authority(&found, sight, intent, self.clock.moment());
+        let mending = found.mending(authority);
+        if !sight.is_initialized {
+            let items = swapped(stored, &mending.swaps).unwrap_or_default();
+            self.store.replace_all(&items).await?;
+        } else if !self.swap(&mending.swaps, sight, intent).await? {
+            return Ok(None);
+        }
+        let is_as_recorded = is_as_recorded && mending.swaps.is_empty();
+        let is_exact = mending.is_exact;
+        let mut stamp = self.conclude(mending, is_as_recorded, sight, intent);
+        self.course.end_audit(is_exact, self.clock.moment());
+        stamp.is_a_guess = authority != Authority::Everything;
+        if stamp.agrees {
+            (stamp.is_mixed, stamp.is_an_audit) = (Some(!is_exact), true);
+        }
+        Ok(Some(stamp))
+    }
+
+    async fn swap(
+        &mut self,
+        swaps: &[Swap],
+        sight: &mut Sight,
+        intent: &Intent,
+    ) -> Result<bool, String> {
+        if swaps.is_empty() {
+            return Ok(true);
+        }
+        let notice = Stamp {
+            begins_writing: true,
+            ..Stamp::default()
+        };
+        // If another writer gets in between, there is one to finish what this one leaves.
+        self.stamp(&notice, sight, intent).await?;
+        self.store.swap(swaps).await
+    }
+
+    async fn compare(
+        &self,
+        stored: Vec<StoredItem>,
+        intent: Arc<Intent>,
+    ) -> (Comparison, Vec<StoredItem>) {
+        let theirs = stored.iter().map(|item| item.json.len()).sum::<usize>();
+        let compare = move || (Comparison::of_all(&stored, &intent), stored);
+        compute(self.bytes_at_stake + theirs, compare).await
+    }
+
+    fn conclude(
+        &mut self,
+        mending: Mending,
+        is_as_recorded: bool,
+        sight: &Sight,
+        intent: &mut Arc<Intent>,
+    ) -> Stamp {
+        let Some(example) = mending.disputed.first().cloned() else {
+            let written = mending.swaps.into_iter().map(|swap| (swap.kind, swap.key));
+            return Stamp {
+                is_mixed: (!mending.is_exact).then_some(true),
+                keys: written.chain(intent.unsettled_keys().cloned()).collect(),
+                rewinds: mending.rewinds,
+                ..Stamp::agreeing()
+            };
+        };
+        Arc::make_mut(intent).dispute(mending.disputed);
+        let now = self.clock.moment();
+        self.course
+            .note_dispute(example, is_as_recorded, sight, intent, now);
+        Stamp::default()
+    }
+
+    /// Returns false if another writer has set the record since `sight`.
+    async fn stamp(
+        &mut self,
+        stamp: &Stamp,
+        sight: &mut Sight,
+        intent: &Intent,
+    ) -> Result<bool, String> {
+        let Some(record) = stamp.onto(sight, intent, self.id, self.clock.moment()) else {
+            return Ok(true);
+        };
+        if sight.is_shared {
+            let text = record.text();
+            if !self.store.swap_record(sight.text.as_deref(), &text).await? {
+                return Ok(false);
+            }
+            (self.text, sight.text) = (Some(text.clone()), Some(text));
+        }
+        (self.record, sight.record) = (Some(record.clone()), Some(record));
+        Ok(true)
+    }
+}
+
+fn size_of_all(swaps: &[Swap]) -> usize {
+    let texts = swaps.iter().filter_map(|swap| swap.json.as_ref());
+    texts.map(String::len).sum()
+}

@@ -1,0 +1,61 @@
+//! How long a writer leaves a store alone that cannot take or keep what it is given. No I/O.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::retry::{Doubling, Jitter};
+
+const PAUSES: Doubling = Doubling {
+    first: Duration::from_millis(500),
+    ceiling: Duration::from_secs(30),
+};
+/// A store that refuses writes is sent at most this much a second at first,
+const BYTES_A_SECOND_AT_FIRST: u64 = 1 << 20;
+/// and this much in the end. So a small write, such as a kill switch, never waits long.
+const BYTES_A_SECOND_AT_LAST: u64 = 50_000;
+const LONGEST_FOR_A_SMALL_WRITE: Duration = Duration::from_secs(2);
+/// Setbacks that are further apart than this are not one trouble.
+const FORGET_AFTER: Duration = Duration::from_secs(90);
+
+#[derive(Debug)]
+pub(super) struct Pacing {
+    setbacks: u32,
+    last: Option<(Instant, Duration)>,
+    jitter: Jitter,
+}
+
+impl Pacing {
+    pub(super) fn new(jitter: Jitter) -> Self {
+        Self {
+            setbacks: 0,
+            last: None,
+            jitter,
+        }
+    }
+
+    /// Begins a pause after a write of `bytes` was in vain.
+    pub(super) fn set_back(&mut self, bytes: usize, now: Instant) {
+        if self.last.is_some_and(|(at, _)| now - at > FORGET_AFTER) {
+            self.setbacks = 0;
+        }
+        let at_rate = |rate| Duration::from_secs(bytes as u64 / rate).min(PAUSES.ceiling);
+        let longest = at_rate(BYTES_A_SECOND_AT_LAST).max(LONGEST_FOR_A_SMALL_WRITE);
+        let pause = PAUSES.after(self.setbacks);
+        let pause = pause.clamp(at_rate(BYTES_A_SECOND_AT_FIRST), longest);
+        self.last = Some((now, self.jitter.up_to_a_quarter_off(pause)));
+        self.setbacks = self.setbacks.saturating_add(1);
+    }
+
+    pub(super) fn setbacks(&self) -> u32 {
+        self.setbacks
+    }
+
+    pub(super) fn is_pausing(&self, now: Instant) -> bool {
+        self.last.is_some_and(|(at, pause)| now < at + pause)
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.setbacks, self.last) = (0, None);
+    }
+}
