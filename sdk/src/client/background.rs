@@ -49,7 +49,7 @@ impl Background {
             let stores_finished = OptionFuture::from(stores_finished.as_ref().map(Latch::released));
             let work = async {
                 tokio::join!(
-                    self.run(&shutdown, &sources_stopped, grace),
+                    Box::pin(self.run(&shutdown, &sources_stopped, grace)),
                     stores_finished
                 )
             };

@@ -64,6 +64,8 @@ impl Host {
         task: impl Future<Output = ()> + Send + 'static,
         last: impl Send + 'static,
     ) -> Result<(), ConfigError> {
+        // A debug build copies a future into each frame that hands it on.
+        let task = Box::pin(task);
         let Some(runtime) = self.own else {
             self.handle.spawn(async move {
                 let _last = last;

@@ -28,6 +28,7 @@ mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod sources;
+mod stack_use;
 mod start_up;
 mod stores;
 mod strict_files;
