@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::running::Running;
-use super::schedule::{AttemptId, Currency, Input, Schedule, Success};
+use super::schedule::{AttemptId, Input, Schedule, Success};
 use super::{Activity, Incident, Roster};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Freshness, Rank, Supplier};
@@ -40,7 +40,7 @@ pub(crate) struct Driver {
     running: Option<Running>,
     dataset: Arc<Dataset>,
     /// What the dataset was last told.
-    currency: Option<Currency>,
+    told: Option<Freshness<Instant>>,
     /// How fresh the running source says that its own flags are. Only a relay's are not live.
     claimed: Freshness,
     /// The same, for the source of the flags held.
@@ -64,7 +64,7 @@ impl Driver {
             sources: roster.sources.into_iter().map(|each| each.source).collect(),
             running: None,
             dataset,
-            currency: None,
+            told: None,
             claimed: Freshness::Live,
             upstream: Freshness::Live,
             sink: Box::new(sink),
@@ -99,12 +99,12 @@ impl Driver {
         }
         // So that the cache file says how fresh its flags really were.
         self.schedule.handle(Instant::now(), Input::Closed);
-        self.tell_currency();
+        self.tell_freshness();
     }
 
     /// Makes the running attempt, the dataset and the status agree with the schedule.
     fn carry_out(&mut self) {
-        self.tell_currency();
+        self.tell_freshness();
         let incidents = self.schedule.take_incidents();
         self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
@@ -120,23 +120,27 @@ impl Driver {
         }
     }
 
-    fn tell_currency(&mut self) {
-        if let Some(currency) = self
+    fn tell_freshness(&mut self) {
+        if let Some(freshness) = self
             .schedule
-            .currency()
-            .filter(|new| Some(*new) != self.currency)
+            .freshness()
+            .filter(|new| Some(*new) != self.told)
         {
-            self.currency = Some(currency);
+            self.told = Some(freshness);
             self.dataset
-                .set_freshness(self.freshness(currency, self.upstream));
+                .set_freshness(self.overall(freshness, self.upstream));
         }
     }
 
-    fn freshness(&self, currency: Currency, upstream: Freshness) -> Freshness {
+    /// The schedule's word with a date on it, or a relay's if that is the older.
+    fn overall(&self, freshness: Freshness<Instant>, upstream: Freshness) -> Freshness {
         let now = self.dataset.clock().moment();
-        match currency {
-            Currency::Live => upstream,
-            Currency::AsOf(time) => Freshness::as_of(now.back_to(time)).or_older(upstream, now),
+        match freshness {
+            Freshness::Live => upstream,
+            Freshness::Aging { at, age } => {
+                let at = now.back_to(at);
+                Freshness::Aging { at, age }.or_older(upstream, now)
+            }
         }
     }
 
@@ -197,15 +201,15 @@ impl Driver {
                 self.commit(changes, from, key).await?
             }
             Report::Current => {
-                let currency = self.schedule.currency_of_success(Instant::now());
+                let freshness = self.schedule.freshness_of_success(Instant::now());
                 self.dataset
-                    .confirm(from, key, self.freshness(currency, self.claimed))?;
-                self.succeeded(from, currency, Success::Conclusive)
+                    .confirm(from, key, self.overall(freshness, self.claimed))?;
+                self.succeeded(from, freshness, Success::Conclusive)
             }
             Report::Staleness(age) => {
                 self.claimed = Freshness::relayed(age, self.dataset.clock().moment());
                 // Unless its stream has delivered the flags held, this is about those to come.
-                if self.currency == Some(Currency::Live) && self.upstream != self.claimed {
+                if self.told == Some(Freshness::Live) && self.upstream != self.claimed {
                     self.dataset.confirm(from, key, self.claimed)?;
                     self.upstream = self.claimed;
                 }
@@ -233,20 +237,25 @@ impl Driver {
             Some(_) => Success::Conclusive,
             None => Success::Provisional,
         };
-        let currency = self.schedule.currency_of_success(Instant::now());
+        let freshness = self.schedule.freshness_of_success(Instant::now());
         let (dataset, supplier, key) = (Arc::clone(&self.dataset), from.clone(), key.clone());
         let bytes = changes.byte_size();
         let draft = compute(bytes, move || dataset.draft(changes, &supplier, &key)).await?;
-        let freshness = self.freshness(currency, self.claimed);
-        Ok(match self.dataset.commit(draft, freshness) {
-            true => self.succeeded(from, currency, success),
+        let overall = self.overall(freshness, self.claimed);
+        Ok(match self.dataset.commit(draft, overall) {
+            true => self.succeeded(from, freshness, success),
             false => Input::LastResortsOutranked,
         })
     }
 
-    fn succeeded(&mut self, from: &Supplier, currency: Currency, success: Success) -> Input {
+    fn succeeded(
+        &mut self,
+        from: &Supplier,
+        freshness: Freshness<Instant>,
+        success: Success,
+    ) -> Input {
         if !from.is_last_resort() {
-            (self.currency, self.round_has_succeeded) = (Some(currency), true);
+            (self.told, self.round_has_succeeded) = (Some(freshness), true);
             self.upstream = self.claimed;
         }
         Input::Succeeded(success)

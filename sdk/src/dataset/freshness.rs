@@ -4,22 +4,25 @@ use std::time::{Duration, SystemTime};
 
 use crate::runtime::Moment;
 
+/// The schedule, which knows no date, has a bare `Instant` for its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Freshness {
+pub(crate) enum Freshness<Time = Moment> {
     /// Any change would arrive at once.
     Live,
     /// The flags were `age` old at `at`. A cache file can be older than the monotonic clock.
-    Aging { at: Moment, age: Duration },
+    Aging { at: Time, age: Duration },
 }
 
-impl Freshness {
-    pub(crate) fn as_of(at: Moment) -> Self {
+impl<Time> Freshness<Time> {
+    pub(crate) fn as_of(at: Time) -> Self {
         Self::Aging {
             at,
             age: Duration::ZERO,
         }
     }
+}
 
+impl Freshness {
     /// Flags that some process, by its own clock, last knew to be current at `date`.
     pub(crate) fn dated(date: SystemTime, now: Moment) -> Self {
         Self::Aging {

@@ -24,6 +24,7 @@ use self::deadlines::{Deadline, Timetable};
 use self::slot::Slot;
 use self::turn::Turn;
 use super::{Incident, Roster};
+use crate::dataset::Freshness;
 use crate::error::SourceError;
 use crate::retry::timers::Timers;
 use crate::retry::{Doubling, Jitter};
@@ -50,7 +51,8 @@ pub(super) struct Schedule {
     is_initialised: bool,
     is_failing: bool,
     skips_last_resorts: bool,
-    currency: Option<Currency>,
+    /// What the sources have shown. It is live while a stream that has delivered is connected.
+    freshness: Option<Freshness<Instant>>,
     incidents: Vec<Incident>,
 }
 
@@ -99,14 +101,6 @@ pub(super) enum Success {
     Provisional,
 }
 
-/// What the sources have shown of how current their flags are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Currency {
-    /// A stream is connected and has delivered, so any change would arrive at once.
-    Live,
-    AsOf(Instant),
-}
-
 /// One attempt of one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct AttemptId {
@@ -138,7 +132,7 @@ impl Schedule {
             is_initialised: false,
             is_failing: false,
             skips_last_resorts: false,
-            currency: None,
+            freshness: None,
             incidents: Vec::new(),
             synchronizers,
         }
@@ -186,8 +180,8 @@ impl Schedule {
 
     /// The flags were current until `time`, or until a transfer began that never ended.
     fn stop_being_live(&mut self, time: Instant) {
-        if self.currency == Some(Currency::Live) {
-            self.currency = Some(Currency::AsOf(
+        if self.freshness == Some(Freshness::Live) {
+            self.freshness = Some(Freshness::as_of(
                 self.transfer_began().map_or(time, |began| began.min(time)),
             ));
         }

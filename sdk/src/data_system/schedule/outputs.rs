@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{AttemptId, Currency, Deadline, Phase, Schedule};
+use super::{AttemptId, Deadline, Phase, Schedule};
 use crate::data_system::{Activity, Incident, Outlook, Plan, SourcePlan, SourceState};
+use crate::dataset::Freshness;
 use crate::sources::SourceSpec;
 
 impl Schedule {
@@ -35,16 +36,16 @@ impl Schedule {
     }
 
     /// `None` until a source has succeeded. A last resort does not count.
-    pub(in crate::data_system) fn currency(&self) -> Option<Currency> {
-        self.currency
+    pub(in crate::data_system) fn freshness(&self) -> Option<Freshness<Instant>> {
+        self.freshness
     }
 
-    /// What the currency would be if the attempt under way succeeded now. A poll's answer is as
+    /// What the freshness would be if the attempt under way succeeded now. A poll's answer is as
     /// old as its first byte.
-    pub(in crate::data_system) fn currency_of_success(&self, now: Instant) -> Currency {
+    pub(in crate::data_system) fn freshness_of_success(&self, now: Instant) -> Freshness<Instant> {
         match self.turn() {
-            Some(turn) if self.slots[turn.slot].is_stream() => Currency::Live,
-            _ => Currency::AsOf(self.transfer_began().unwrap_or(now)),
+            Some(turn) if self.slots[turn.slot].is_stream() => Freshness::Live,
+            _ => Freshness::as_of(self.transfer_began().unwrap_or(now)),
         }
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::turn::{OpenTransfer, Turn};
-use super::{Currency, Deadline, Phase, Schedule, Success};
+use super::{Deadline, Phase, Schedule, Success};
+use crate::dataset::Freshness;
 use crate::error::{Circumstance, SourceError};
 use crate::retry::Action;
 use crate::sources::Pace;
@@ -60,7 +61,7 @@ impl Schedule {
             transfer.bytes = 0;
             deadlines.set(Deadline::Stall, from + self.timers.stalled_transfer);
         }
-        if is_new && self.currency == Some(Currency::Live) {
+        if is_new && self.freshness == Some(Freshness::Live) {
             deadlines.set(Deadline::Lag, now + MAX_LAG);
         }
         if !slot.is_stream() {
@@ -83,12 +84,12 @@ impl Schedule {
         self.deadlines
             .clear_all(|name| matches!(name, Deadline::Stall | Deadline::Lag));
         if attempt.has_succeeded && self.slots[*slot].is_stream() {
-            self.currency = Some(Currency::Live);
+            self.freshness = Some(Freshness::Live);
         }
     }
 
     pub(super) fn succeeded(&mut self, now: Instant, success: Success) {
-        let currency = self.currency_of_success(now);
+        let freshness = self.freshness_of_success(now);
         let Phase::Active(turn) = &mut self.phase else {
             return;
         };
@@ -121,7 +122,7 @@ impl Schedule {
         self.is_initialised |= turn.is_conclusive || !slot.runs_once;
         let is_over = slot.is_stream() && (slot.runs_once || turn.directive().is_some());
         if !slot.is_last_resort() {
-            (self.currency, self.is_failing) = (Some(currency), false);
+            (self.freshness, self.is_failing) = (Some(freshness), false);
             self.skips_last_resorts = true;
             self.begin_round_of_turns(0);
         }

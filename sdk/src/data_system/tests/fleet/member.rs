@@ -5,8 +5,9 @@ use tokio::time::Instant;
 use super::Outcome;
 use super::service::{FDV1_STREAM_SLOT, Reply, STREAM_SLOT};
 use crate::data_system::Roster;
-use crate::data_system::schedule::{Currency, Input, Schedule, Success};
+use crate::data_system::schedule::{Input, Schedule, Success};
 use crate::data_system::tests::rig::{Fault, secs};
+use crate::dataset::Freshness;
 use crate::retry::Jitter;
 
 pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
@@ -23,7 +24,7 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
             .min()
             .expect("the client is stuck");
         assert!(now < end + secs(7200), "client {seed} never streams again");
-        if now >= end && schedule.currency() == Some(Currency::Live) {
+        if now >= end && schedule.freshness() == Some(Freshness::Live) {
             caught_up.get_or_insert(end);
         }
         let reply = pending
@@ -37,7 +38,7 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
             if let Some(polled) = last_poll {
                 outcome.oldest_when_polling = outcome.oldest_when_polling.max(now - polled);
             }
-            last_poll = (schedule.currency() != Some(Currency::Live)).then_some(now);
+            last_poll = (schedule.freshness() != Some(Freshness::Live)).then_some(now);
             caught_up = caught_up.or((now >= end).then_some(now));
             if let (Some(STREAM_SLOT), Some(caught_up)) = (slot, caught_up) {
                 outcome.catch_ups.push(caught_up - end);
