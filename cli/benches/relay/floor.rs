@@ -7,7 +7,7 @@ use std::path::Path;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::{Body as _, Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -67,7 +67,8 @@ async fn answer(
             Either::Left(Full::default())
         }
         _ => {
-            request.into_body().collect().await?;
+            let mut body = request.into_body();
+            while !body.is_end_stream() && body.frame().await.transpose()?.is_some() {}
             Either::Left(Full::new(made.evaluation.clone()))
         }
     };

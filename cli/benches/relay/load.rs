@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 pub(crate) const KEY: &str = "sdk-3f9c1e7a-52d4-4b0e-9a63-7c18e5f2d901";
 /// Enough of a transfer's end to hold its last event.
@@ -37,13 +37,21 @@ impl Caller {
         caller
     }
 
-    pub(crate) async fn send(&mut self, request: &[u8]) {
-        self.0.write_all(request).await.unwrap();
+    /// Waits for the start of the flags, and leaves them unread.
+    pub(crate) async fn open_stalled_stream(address: SocketAddr) -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        // With loopback's own segments, the system would take megabytes before anything stalled.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&socket).set_tcp_mss(1400).unwrap();
+        socket.set_recv_buffer_size(4096).unwrap();
+        let mut caller = Self(socket.connect(address).await.unwrap());
+        caller.send(&request("GET", "/sdk/stream", "")).await;
+        caller.0.peek(&mut [0]).await.unwrap();
+        caller
     }
 
-    /// Waits for the start of an answer, and leaves it unread.
-    pub(crate) async fn stall(&self) {
-        self.0.peek(&mut [0]).await.unwrap();
+    pub(crate) async fn send(&mut self, request: &[u8]) {
+        self.0.write_all(request).await.unwrap();
     }
 
     /// Reads to the end of the chunk that ends an FDv2 transfer.

@@ -12,7 +12,7 @@ use crate::load::Caller;
 use crate::servers::{Pair, Server};
 use crate::workload::{RULED_FLAG, evaluations, flags};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 7;
 const CONNECTIONS: usize = 50;
 
 async fn pair_with(flag_count: usize) -> Pair {
@@ -122,25 +122,23 @@ pub(crate) async fn reconnects() {
 }
 
 pub(crate) async fn memory() {
-    for (state, flag_count, count) in [
-        ("idle", 1000, 2000),
-        ("stalled", 1000, 300),
-        ("stalled", 20_000, 300),
-    ] {
+    const STREAMS: u32 = 2000;
+    for (state, flag_count) in [("idle", 1000), ("stalled", 1000), ("stalled", 20_000)] {
         let pair = pair_with(flag_count).await;
         let mut each = [0.0; 2];
         for (server, each) in [&pair.relay, &pair.floor].into_iter().zip(&mut each) {
-            let (_first, before) = (connect(server, 1).await, server.resident_kib());
             let mut streams = Vec::new();
-            for _ in 0..count {
-                streams.push(Caller::open_stream(server.address).await);
-                let stream = &streams[streams.len() - 1];
-                match state {
-                    "idle" => stream.read_transfer(|_| ()).await,
-                    _ => stream.stall().await,
+            // The first lot uses up memory that the server had already freed.
+            for _ in 0..2 {
+                let before = server.resident_kib();
+                for _ in 0..STREAMS {
+                    match state {
+                        "idle" => streams.extend(connect(server, 1).await),
+                        _ => streams.push(Caller::open_stalled_stream(server.address).await),
+                    }
                 }
+                *each = (server.resident_kib() - before) / f64::from(STREAMS);
             }
-            *each = (server.resident_kib() - before) / f64::from(count);
         }
         let ([relay, floor], size) = (each, pair.transfer_bytes >> 10);
         println!(

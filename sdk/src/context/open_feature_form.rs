@@ -1,9 +1,10 @@
 //! OpenFeature's JSON form of a context.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::serde_form::read_context;
-use super::{Context, ContextError, Problem};
+use super::{AttributeRef, Context, ContextBuilder, ContextError, Member, Problem};
+
+const PRIVATE: &str = "privateAttributes";
 
 impl Context {
     /// Reads the fields of an OpenFeature evaluation context, as OFREP sends them.
@@ -25,44 +26,63 @@ impl Context {
     ///
     /// If a context has [no key](ContextError::is_missing_key), or a field cannot be what it names.
     pub fn from_open_feature(mut fields: Map<String, Value>) -> Result<Self, ContextError> {
-        if fields.get("kind").is_some_and(|kind| kind == "multi") {
-            let private_to_all = take_private(&mut fields);
-            // An application's global context may have put plain fields beside the members.
-            fields.retain(|name, member| name == "kind" || member.is_object());
-            for member in fields.values_mut().filter_map(Value::as_object_mut) {
-                settle(member, private_to_all.clone())?;
+        match fields.remove("kind") {
+            None => read_member("user", fields, Vec::new()).map(Self::single),
+            Some(Value::String(kind)) if kind == "multi" => {
+                let private_to_all = fields.remove(PRIVATE).map(as_list).unwrap_or_default();
+                // An application's global context may have put plain fields beside the members.
+                let members = fields.into_iter().filter_map(|(kind, field)| match field {
+                    Value::Object(fields) => {
+                        Some(read_member(&kind, fields, private_to_all.clone()))
+                    }
+                    _ => None,
+                });
+                Self::from_members(members.collect::<Result<_, _>>()?)
             }
-        } else {
-            fields.entry("kind").or_insert_with(|| "user".into());
-            settle(&mut fields, Vec::new())?;
+            Some(Value::String(kind)) => read_member(&kind, fields, Vec::new()).map(Self::single),
+            Some(_) => Err(ContextError::wrong_type("kind", "a string")),
         }
-        read_context(fields)
     }
 }
 
-/// Puts the key and the private attributes of one context where our form has them.
-fn settle(context: &mut Map<String, Value>, mut private: Vec<Value>) -> Result<(), Problem> {
-    if let Some(key) = context.remove("targetingKey").filter(|key| !key.is_null()) {
-        context.insert("key".into(), key);
+fn read_member(
+    kind: &str,
+    fields: Map<String, Value>,
+    mut private: Vec<Value>,
+) -> Result<Member, ContextError> {
+    if kind.is_empty() {
+        return Err(Problem::BadKind(String::new()).into());
     }
-    private.extend(take_private(context));
-    // A member given as JSON may have them in our own form already.
-    if let Some(Value::Object(mut meta)) = context.remove("_meta") {
-        private.extend(take_private(&mut meta));
+    let (mut builder, mut key) = (ContextBuilder::new("").kind(kind), None);
+    for (name, mut value) in fields {
+        match name.as_str() {
+            "targetingKey" if !value.is_null() => key = Some(value),
+            "key" => key = key.or(Some(value)),
+            PRIVATE => private.extend(as_list(value)),
+            // A member given as JSON may have them in our own form already.
+            "_meta" => private.extend(
+                value
+                    .get_mut(PRIVATE)
+                    .map(Value::take)
+                    .into_iter()
+                    .flat_map(as_list),
+            ),
+            "kind" | "" => {}
+            name => builder.try_set(name, value)?,
+        }
     }
-    if !private.is_empty() {
-        context.insert("_meta".into(), json!({"privateAttributes": private}));
-    }
-    match context.get("key") {
-        Some(key) if key != "" => Ok(()),
-        _ => Err(Problem::NoKey),
-    }
+    builder.try_set("key", key.ok_or(Problem::NoKey)?)?;
+    let references = private.iter().map(|it| it.as_str().map(AttributeRef::new));
+    builder.member.private = references
+        .collect::<Option<_>>()
+        .ok_or_else(|| ContextError::wrong_type(PRIVATE, "a list of strings"))?;
+    builder.into_member()
 }
 
-fn take_private(fields: &mut Map<String, Value>) -> Vec<Value> {
-    match fields.remove("privateAttributes") {
-        None | Some(Value::Null) => Vec::new(),
-        Some(Value::Array(references)) => references,
-        Some(reference) => vec![reference],
+fn as_list(references: Value) -> Vec<Value> {
+    match references {
+        Value::Null => Vec::new(),
+        Value::Array(references) => references,
+        reference => vec![reference],
     }
 }

@@ -86,7 +86,7 @@ impl<'de> Deserialize<'de> for Context {
     }
 }
 
-pub(super) fn read_context(mut object: Object) -> Result<Context, ContextError> {
+fn read_context(mut object: Object) -> Result<Context, ContextError> {
     match object.remove("kind") {
         None => read_legacy_user(object).map(Context::single),
         Some(Value::String(kind)) if kind == "multi" => {

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::pin::pin;
 
 use flate2::read::MultiGzDecoder;
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
@@ -36,9 +38,11 @@ pub(super) async fn receive<'a>(
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let (mut bytes, mut room) = (Vec::new(), None::<SemaphorePermit>);
-    let read = async {
-        while let Some(frame) = body.frame().await {
+    let mut read = pin!(async {
+        let (mut bytes, mut room) = (Vec::new(), None::<SemaphorePermit>);
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
             let frame = frame.or(Err(bad_request("the body was cut short")))?;
             let piece = frame.into_data().unwrap_or_default();
             if bytes.len() + piece.len() > limit {
@@ -54,15 +58,15 @@ pub(super) async fn receive<'a>(
             }
             bytes.extend_from_slice(&piece);
         }
-        Ok(())
+        Ok((bytes, room))
+    });
+    // Most bodies come with their headers, and need no timer.
+    let (bytes, room) = match read.as_mut().now_or_never() {
+        Some(read) => read?,
+        None => timeout(relay.limits.request_timeout, read)
+            .await
+            .or(Err(too_slow()))??,
     };
-    let too_slow = Refusal::new(
-        StatusCode::REQUEST_TIMEOUT,
-        "the body took too long to arrive",
-    );
-    timeout(relay.limits.request_timeout, read)
-        .await
-        .or(Err(too_slow))??;
     Ok(Received {
         bytes,
         is_gzipped,
@@ -121,6 +125,13 @@ fn too_large() -> Refusal {
     Refusal::new(
         StatusCode::PAYLOAD_TOO_LARGE,
         "the body is over the relay's limit",
+    )
+}
+
+fn too_slow() -> Refusal {
+    Refusal::new(
+        StatusCode::REQUEST_TIMEOUT,
+        "the body took too long to arrive",
     )
 }
 

@@ -18,7 +18,7 @@ use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
 
 use self::events::EventKind;
-use self::reply::{Refusal, Reply, ReplyExt};
+use self::reply::{Refusal, Reply};
 use super::Relay;
 use super::environment::Environment;
 use super::flags::Protocol;
@@ -54,18 +54,17 @@ impl Route {
         })
     }
 
-    fn methods(self) -> &'static str {
+    /// The methods that it takes, unless this is one of them.
+    fn refuses(self, method: &Method) -> Option<&'static str> {
         match self {
-            Self::Ready | Self::Status | Self::Metrics => "GET, HEAD",
-            Self::Stream(_) | Self::Poll(_) => "GET",
-            Self::Events(_) | Self::OneFlag | Self::AllFlags => "POST",
+            Self::Ready | Self::Status | Self::Metrics => {
+                (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
+            }
+            Self::Stream(_) | Self::Poll(_) => (method != Method::GET).then_some("GET"),
+            Self::Events(_) | Self::OneFlag | Self::AllFlags => {
+                (method != Method::POST).then_some("POST")
+            }
         }
-    }
-
-    fn takes(self, method: &Method) -> bool {
-        self.methods()
-            .split(", ")
-            .any(|name| name == method.as_str())
     }
 }
 
@@ -90,12 +89,12 @@ async fn dispatch(
         StatusCode::NOT_FOUND,
         "the relay has no such route",
     ))?;
-    if !route.takes(request.method()) {
+    if let Some(methods) = route.refuses(request.method()) {
         let refusal = Refusal::new(
             StatusCode::METHOD_NOT_ALLOWED,
             "the route takes another method",
         );
-        return Ok(refusal.into_reply().with(ALLOW, route.methods()));
+        return Err(refusal.with(ALLOW, methods));
     }
     let environment = || environment_of(relay, request.headers());
     match route {

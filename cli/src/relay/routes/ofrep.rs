@@ -18,8 +18,9 @@ use crate::relay::environment::Environment;
 
 /// A flag's key follows this.
 pub(super) const ONE_FLAG: &str = "/ofrep/v1/evaluate/flags/";
-/// Enough for most results, so that a buffer seldom has to grow.
-const RESULT_BYTES: usize = 192;
+/// Enough for most answers, so that a buffer seldom has to grow.
+const RESULT_BYTES: usize = 256;
+const BULK_BYTES: usize = 64 << 10;
 
 pub(super) async fn one_flag(
     relay: &Relay,
@@ -45,7 +46,7 @@ pub(super) async fn one_flag(
     };
     let mut json = Vec::with_capacity(RESULT_BYTES);
     write_result(&mut json, &key, &detail);
-    Ok(reply::whole(status, JSON, json).about(&environment.bulletin.borrow()))
+    Ok(reply::whole(status, JSON, json).with_staleness(&environment.bulletin.borrow()))
 }
 
 pub(super) async fn all_flags(
@@ -65,12 +66,11 @@ pub(super) async fn all_flags(
         return Err(Refusal::no_flags());
     }
 
-    let details = results.details();
-    let mut json = Vec::with_capacity(RESULT_BYTES * (1 + details.size_hint().0));
+    let mut json = Vec::with_capacity(BULK_BYTES);
     json.extend(br#"{"flags":["#);
     // A sum, since each replica has the flags in an order of its own.
     let mut hash = 0_u64;
-    for (place, (key, detail)) in details.enumerate() {
+    for (place, (key, detail)) in results.details().enumerate() {
         json.extend((place > 0).then_some(b','));
         let start = json.len();
         write_result(&mut json, key, &detail);
@@ -86,7 +86,7 @@ pub(super) async fn all_flags(
     };
     Ok(reply
         .with_value(ETAG, etag)
-        .about(&environment.bulletin.borrow()))
+        .with_staleness(&environment.bulletin.borrow()))
 }
 
 async fn context_of(

@@ -6,8 +6,15 @@ use std::borrow::Borrow;
 use std::fmt::Display;
 
 use flagkeel::{Context, Detail, EvalError, ReasonKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a `context`")]
+struct OfrepRequest {
+    #[serde(default)]
+    context: Value,
+}
 
 pub(super) struct Failure {
     code: &'static str,
@@ -37,16 +44,16 @@ impl Failure {
 }
 
 pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
-    let mut request: Map<String, Value> = serde_json::from_slice(body).map_err(|why| {
+    let request: OfrepRequest = serde_json::from_slice(body).map_err(|why| {
         Failure::new(
             "PARSE_ERROR",
-            format_args!("the body must be a JSON object: {why}"),
+            format_args!("the body cannot be read: {why}"),
         )
     })?;
-    let fields = match request.get_mut("context").map(Value::take) {
-        Some(Value::Object(fields)) => fields,
-        None | Some(Value::Null) => Map::new(),
-        Some(_) => {
+    let fields = match request.context {
+        Value::Object(fields) => fields,
+        Value::Null => Map::new(),
+        _ => {
             return Err(Failure::new(
                 "INVALID_CONTEXT",
                 "`context` must be an object",

@@ -11,6 +11,9 @@ use hyper::{Response, StatusCode};
 
 use crate::relay::flags::Bulletin;
 
+const STALENESS: HeaderName = HeaderName::from_static("x-flagkeel-stale-ms");
+const ENVIRONMENT: HeaderName = HeaderName::from_static("x-ld-envid");
+
 pub(super) const JSON: &str = "application/json";
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -39,15 +42,16 @@ pub(super) trait ReplyExt: Sized {
         self.with_value(name, HeaderValue::from_static(value))
     }
 
+    fn with_staleness(self, bulletin: &Bulletin) -> Self {
+        match bulletin.staleness.millis() {
+            0 => self.with_value(STALENESS, const { HeaderValue::from_static("0") }),
+            millis => self.with_value(STALENESS, millis.into()),
+        }
+    }
+
     /// Says how stale the flags are, and whose.
     fn about(self, bulletin: &Bulletin) -> Self {
-        const STALENESS: HeaderName = HeaderName::from_static("x-flagkeel-stale-ms");
-        const ENVIRONMENT: HeaderName = HeaderName::from_static("x-ld-envid");
-
-        let reply = match bulletin.staleness.millis() {
-            0 => self.with(STALENESS, "0"),
-            millis => self.with_value(STALENESS, millis.into()),
-        };
+        let reply = self.with_staleness(bulletin);
         match &bulletin.environment_id {
             Some(id) => reply.with_value(ENVIRONMENT, id.clone()),
             None => reply,

@@ -91,7 +91,7 @@ fn a_bad_request_has_an_error_code() {
     let too_deep = format!(r#"{{"context": {{"a": {}}}}}"#, "[".repeat(100_000));
     for (body, code) in [
         ("", "PARSE_ERROR"),
-        ("[]", "PARSE_ERROR"),
+        ("17", "PARSE_ERROR"),
         (&too_deep, "PARSE_ERROR"),
         ("{}", "TARGETING_KEY_MISSING"),
         (
