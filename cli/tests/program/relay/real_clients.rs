@@ -4,7 +4,7 @@
 //! one line of JSON to each command.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -80,7 +80,7 @@ impl Drop for RealClient {
     }
 }
 
-fn installed(path: &str) -> std::path::PathBuf {
+fn installed(path: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join("real-clients")
         .join(path)
@@ -220,6 +220,10 @@ fn replicas_give_deltas_to_each_others_clients() {
     let replicas = [(); 2].map(|()| Relay::of(&mock, ""));
     let balancer = Balancer::before(&replicas[0]);
     let clients = start(&["fdv2-stream"], &balancer.url);
+    wait_until("the streams", || {
+        replicas[0].status("streams") == clients.len()
+    });
+    let full_transfers = balancer.count("xfer-full");
     for (value, replica) in [(2, &replicas[1]), (3, &replicas[0])] {
         balancer.send_to(None);
         mock.set_value("limit", value);
@@ -227,10 +231,8 @@ fn replicas_give_deltas_to_each_others_clients() {
         balancer.send_to(Some(replica));
         wait_for_all(&clients, "limit", value);
     }
-    assert_eq!(
-        replicas.map(|it| it.status("fullTransfers")),
-        [clients.len(), 0]
-    );
+    assert_eq!(balancer.count("xfer-full"), full_transfers);
+    assert!(balancer.count("xfer-changes") >= 2 * clients.len());
 }
 
 #[test]
