@@ -84,7 +84,7 @@ impl World {
         let mut world = Self {
             service: Service::new(scenario.nature, dice.seed()),
             scenario,
-            database: Database::new(dice.percent(30)),
+            database: Database::new(dice.percent(25)),
             folder,
             dice,
             epoch: Moment {

@@ -22,7 +22,9 @@ pub(super) struct Evidence<'a> {
     pub(super) is_tended: bool,
     /// Whether the load before this one lacked items too.
     pub(super) was_damaged: bool,
-    /// The items that this process has read before.
+    /// Whether a flag file is served, which shows that there are meant to be flags.
+    pub(super) has_last_resort: bool,
+    /// The items that this process has had from the store, or from the cache file.
     pub(super) earlier: Vec<ItemText<'a>>,
 }
 
@@ -69,7 +71,7 @@ impl Evidence<'_> {
         let is_short = self.record.is_some_and(has_more);
         let vanished = || self.vanished(ItemKind::Flag, loaded).count() as u64;
         match counts.flags {
-            0 => is_short || vanished() > 0,
+            0 => is_short || self.has_last_resort || vanished() > 0,
             // A few writes after an eviction are no refill.
             held => (is_short && self.is_tended) || (self.was_damaged && vanished() > held),
         }

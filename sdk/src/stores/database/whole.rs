@@ -14,7 +14,7 @@ use super::fetcher::Fetcher;
 use super::loss::{Evidence, Salvage, goes_back};
 use super::read_cache::{Fragment, Need};
 use super::tending::Tending;
-use crate::dataset::{Draft, Freshness, Rank};
+use crate::dataset::{Draft, Rank};
 use crate::model::{ChangeSet, Contents, Item, ItemKind};
 use crate::runtime::compute;
 
@@ -219,10 +219,8 @@ impl Fetcher {
             heard_at_ms,
             damage: damage.map(|cause| Damage::new(cause, tending)),
         };
-        if let Some((Salvage { flags, .. }, cause)) = salvage.zip(damage) {
-            let draft = self.candidate(flags).await.draft;
-            self.dataset
-                .commit_store(draft, self.age_of_salvage(tending));
+        if let Some((salvage, cause)) = salvage.zip(damage) {
+            self.serve_salvage(salvage, tending).await;
             return Err(cause.into());
         }
         if let Some(record) = tending.record() {
@@ -239,21 +237,28 @@ impl Fetcher {
             return None;
         }
         let (served, cache) = (self.dataset.current(), self.cache.read());
-        let whole = Some(&served).filter(|served| served.label.rank == Rank::Store);
+        let whole = Some(&served).filter(|served| served.label.rank >= Rank::Cache);
         let whole = whole.into_iter().flat_map(|it| it.contents.texts());
         let evidence = Evidence {
             record,
             is_tended: tending.followable().is_some(),
             was_damaged: self.is_damaged(),
+            has_last_resort: served.label.rank == Rank::LastResort,
             earlier: whole.chain(cache.items().map(Item::text)).collect(),
         };
         evidence.salvage(loaded.draft.contents())
     }
 
-    /// What stands in for the lost items is no fresher than it was.
-    fn age_of_salvage(&self, tending: &Tending) -> Option<Freshness> {
-        let is_first = self.dataset.load().label.rank != Rank::Store;
-        tending.confirmed().filter(|_| is_first)
+    async fn serve_salvage(&self, Salvage { flags, lost }: Salvage, tending: &Tending) {
+        let confirmed = match (self.dataset.load().label.rank, lost) {
+            // A store with no flags to give takes nothing's place.
+            (Rank::Cache | Rank::LastResort, ItemKind::Flag) => return,
+            // What stands in for the lost items is no fresher than it was.
+            (Rank::Cache | Rank::Store, _) => None,
+            _ => tending.confirmed(),
+        };
+        let draft = self.candidate(flags).await.draft;
+        self.dataset.commit_store(draft, confirmed);
     }
 
     /// Refuses older flags, as from a writer that was behind when it refilled the store, or from a

@@ -1,10 +1,10 @@
 //! What readers make of a store.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Health;
 use super::crowd::{CACHE_TIME, Crowd, Edition, constant, has_gate, pass};
-use crate::model::ItemKind;
+use crate::model::{ChangeSet, ItemKind};
 use crate::stores::Need;
 
 const CACHE_TIMES: [Duration; 2] = [Duration::ZERO, CACHE_TIME];
@@ -250,4 +250,25 @@ async fn a_record_of_format_1_is_read() {
     assert_eq!(reader.value("limit").await, Some(0));
     // Had the digest not matched, the record would count for nothing by now.
     assert!(reader.stale_for() > Duration::from_secs(365 * 24 * 3600));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_has_lost_items_takes_none_of_the_cache_files_away() {
+    for (lost, limit) in [(ItemKind::Flag, 1), (ItemKind::Segment, 2)] {
+        let crowd = Crowd::new();
+        let reader = crowd.reader(CACHE_TIME).await;
+        let mut cached = ChangeSet::full();
+        for ((kind, key), item) in Edition::with_limit(1, 1).0 {
+            cached.put(kind, key, &item);
+        }
+        reader.dataset.restore(cached, None, SystemTime::now());
+        crowd
+            .store
+            .tables()
+            .fill(Edition::with_limit(2, 2).foreign_texts());
+        crowd.store.tables().evict(lost);
+        pass(1.0).await;
+        assert!(reader.has_gate().await && reader.is_failing());
+        assert_eq!(reader.value("limit").await, Some(limit));
+    }
 }
