@@ -8,11 +8,12 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::database::Writer;
+use super::store_report::store_error;
 use super::{BigSegmentReader, BigSegments, PersistentStore, Reporter, StoreError, StoredFlags};
 use crate::contain;
 use crate::dataset::Dataset;
 use crate::duration::rounded;
-use crate::error::{ConfigError, with_causes};
+use crate::error::{ConfigError, SourceError, with_causes};
 use crate::retry::Jitter;
 use crate::runtime::{Host, Latch, within};
 
@@ -136,13 +137,14 @@ impl Worker {
 pub(super) async fn guarded<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, String> {
+) -> Result<T, SourceError> {
     let result = timeout(limit, contain::future(call)).await;
     result
-        .map_err(|_| no_answer(limit))??
-        .map_err(|error| with_causes(&*error))
+        .map_err(|_| no_answer(limit))?
+        .map_err(store_error)?
+        .map_err(|error| store_error(with_causes(&*error)).caused_by(error))
 }
 
-pub(super) fn no_answer(limit: Duration) -> String {
-    format!("no answer within {}", rounded(limit))
+pub(super) fn no_answer(limit: Duration) -> SourceError {
+    store_error(format_args!("no answer within {}", rounded(limit)))
 }

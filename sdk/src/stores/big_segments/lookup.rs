@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use super::{BigSegmentStoreStatus, BigSegments};
 use crate::context::Context;
-use crate::error::{ConfigError, one_line, positive};
+use crate::error::{ConfigError, positive};
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, LookupResult};
 use crate::logging;
 use crate::runtime::{block_on, within};
@@ -83,7 +83,7 @@ impl BigSegmentReader {
             if publisher.send_if_modified(|known| known.replace(status) != Some(status)) {
                 match synchronized {
                     Err(cause) => {
-                        logging::warn!(cause = %one_line(cause), "the big segment store is failing")
+                        logging::warn!(%cause, "the big segment store is failing")
                     }
                     Ok(_) if status.is_stale => logging::warn!("the big segment store is stale"),
                     Ok(_) => logging::info!("the big segment store is up to date"),
@@ -157,7 +157,7 @@ impl BigSegmentReader {
         let (found, ()) = tokio::join!(self.settings.store.membership(&hash), self.first_poll());
         // This can happen on every request, so it is no warning. The reason tells the caller.
         let found = found
-            .inspect_err(|cause| logging::debug!(?cause, "a big segment lookup failed"))
+            .inspect_err(|cause| logging::debug!(%cause, "a big segment lookup failed"))
             .ok()?;
         let excluded = found.excluded.into_iter().map(|segment| (segment, false));
         let segments = Arc::new(

@@ -12,6 +12,7 @@ pub(crate) use self::lookup::{BigSegmentReader, Prefetched};
 use super::StoreError;
 use super::worker::{DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
 use crate::callback::Callback;
+use crate::error::SourceError;
 
 /// A database that a relay fills with the members of big segments. The SDK only reads it.
 ///
@@ -108,22 +109,24 @@ impl BigSegments {
 
 /// [`BigSegmentStore`] as a trait object, with each call bounded in time and its panics contained.
 trait DynBigSegmentStore: Send + Sync {
-    fn membership<'a>(&'a self, context_hash: &'a str)
-    -> BoxFuture<'a, Result<Membership, String>>;
-    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, String>>;
+    fn membership<'a>(
+        &'a self,
+        context_hash: &'a str,
+    ) -> BoxFuture<'a, Result<Membership, SourceError>>;
+    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, SourceError>>;
 }
 
 impl<S: BigSegmentStore> DynBigSegmentStore for S {
     fn membership<'a>(
         &'a self,
         context_hash: &'a str,
-    ) -> BoxFuture<'a, Result<Membership, String>> {
+    ) -> BoxFuture<'a, Result<Membership, SourceError>> {
         Box::pin(guarded(ITEM_LIMIT, async {
             BigSegmentStore::membership(self, context_hash).await
         }))
     }
 
-    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, String>> {
+    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, SourceError>> {
         Box::pin(guarded(ITEM_LIMIT, async {
             BigSegmentStore::last_synchronized(self).await
         }))

@@ -40,7 +40,8 @@ pub async fn check_flag_store(store: &impl FlagStore) -> Result<(), ConformanceE
 async fn run(trials: Vec<Trial<'_>>) -> Result<(), ConformanceError> {
     let mut broken = Vec::new();
     for (rule, trial) in trials {
-        if let Err(evidence) = guarded(BULK_LIMIT, trial).await {
+        if let Err(error) = guarded(BULK_LIMIT, trial).await {
+            let evidence = error.to_string();
             broken.push(BrokenRule { rule, evidence });
         }
     }

@@ -23,7 +23,9 @@ use super::whole::Mirror;
 use super::{DynFlagStore, Survey};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Freshness, Rank};
+use crate::error::SourceError;
 use crate::model::{Contents, Item, ItemKind};
+use crate::stores::store_report::store_error;
 use crate::stores::worker::{BULK_LIMIT, no_answer};
 
 #[derive(Debug)]
@@ -69,7 +71,7 @@ impl Fetcher {
     }
 
     /// Asks whether the store has flags, and lets the dataset know if so.
-    pub(super) async fn probe(&self) -> Result<(), String> {
+    pub(super) async fn probe(&self) -> Result<(), SourceError> {
         let now = Instant::now();
         if self.is_following() || self.is_damaged() {
             return self.fetch(Need::Everything, now).await.map(drop);
@@ -100,7 +102,11 @@ impl Fetcher {
     }
 
     /// Fetches what a read made at `read_at` needs.
-    pub(super) async fn fetch(&self, need: Need<'_>, read_at: Instant) -> Result<Fragment, String> {
+    pub(super) async fn fetch(
+        &self,
+        need: Need<'_>,
+        read_at: Instant,
+    ) -> Result<Fragment, SourceError> {
         if !self.dataset.admits(Rank::Store) || !self.is_open().await? {
             return Ok(None);
         }
@@ -118,7 +124,7 @@ impl Fetcher {
         }
     }
 
-    async fn is_open(&self) -> Result<bool, String> {
+    async fn is_open(&self) -> Result<bool, SourceError> {
         let was_open = self
             .cache
             .read()
@@ -133,7 +139,7 @@ impl Fetcher {
         Ok(is_initialized)
     }
 
-    async fn is_initialized(&self) -> Result<bool, String> {
+    async fn is_initialized(&self) -> Result<bool, SourceError> {
         let was_initialized = self.was_ever_initialized();
         let is_initialized = match self.store.survey().await? {
             Some(survey) => self.note(&survey).is_initialized,
@@ -144,7 +150,7 @@ impl Fetcher {
     }
 
     /// It makes no request of a store that keeps no record.
-    pub(super) async fn survey(&self) -> Result<Tending, String> {
+    pub(super) async fn survey(&self) -> Result<Tending, SourceError> {
         let was_initialized = self.was_ever_initialized();
         let Some(survey) = self.store.survey().await? else {
             return Ok(Tending::default());
@@ -160,9 +166,13 @@ impl Fetcher {
     }
 
     /// A store that has been emptied has failed. Believing it would turn every flag to its default.
-    fn check_emptied(&self, was_initialized: bool, is_initialized: bool) -> Result<(), String> {
+    fn check_emptied(
+        &self,
+        was_initialized: bool,
+        is_initialized: bool,
+    ) -> Result<(), SourceError> {
         if was_initialized && !is_initialized {
-            return Err("it has been emptied".into());
+            return Err(store_error("it has been emptied"));
         }
         self.was_ever_initialized.fetch_or(is_initialized, Relaxed);
         Ok(())
@@ -173,9 +183,9 @@ impl Fetcher {
     }
 
     /// Makes a request that gives `None` if it finds nothing, which is what an emptied store says too.
-    pub(super) async fn ask<T, F>(&self, request: impl Fn() -> F) -> Result<Option<T>, String>
+    pub(super) async fn ask<T, F>(&self, request: impl Fn() -> F) -> Result<Option<T>, SourceError>
     where
-        F: Future<Output = Result<Option<T>, String>>,
+        F: Future<Output = Result<Option<T>, SourceError>>,
     {
         let found = request().await?;
         if found.is_some() && self.was_ever_initialized() {
@@ -209,7 +219,7 @@ impl Fetcher {
         &self,
         will_do: impl Fn(Instant) -> bool,
         doubts_record: bool,
-    ) -> Result<Fragment, String> {
+    ) -> Result<Fragment, SourceError> {
         // Bounded, or loads would queue up without end behind a store that hangs.
         let turn = timeout(BULK_LIMIT, self.whole_load.lock()).await;
         let _turn = turn.map_err(|_| no_answer(BULK_LIMIT))?;
@@ -225,7 +235,7 @@ impl Fetcher {
         &self,
         key: &str,
         is_young: &(impl Fn(Instant) -> bool + Sync),
-    ) -> Result<Fragment, String> {
+    ) -> Result<Fragment, SourceError> {
         let items = self.with_references(key, is_young).await?;
         let oldest = items
             .iter()
@@ -280,7 +290,7 @@ impl Fetcher {
         &self,
         key: &str,
         is_young: &(impl Fn(Instant) -> bool + Sync),
-    ) -> Result<Vec<Fetched>, String> {
+    ) -> Result<Vec<Fetched>, SourceError> {
         let mut level = vec![(ItemKind::Flag, key.to_owned())];
         let mut seen: HashSet<StoreKey> = level.iter().cloned().collect();
         let mut items = Vec::new();
@@ -299,7 +309,7 @@ impl Fetcher {
         &self,
         id: StoreKey,
         is_young: impl Fn(Instant) -> bool,
-    ) -> Result<Fetched, String> {
+    ) -> Result<Fetched, SourceError> {
         if let Some(cached) = self.cache.read().item(&id)
             && is_young(cached.asked_at)
         {

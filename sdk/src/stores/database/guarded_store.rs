@@ -4,10 +4,11 @@ use futures_util::future::BoxFuture;
 
 use super::census::StoreKey;
 use super::{FlagStore, StoredItem, Survey, Swap};
+use crate::error::SourceError;
 use crate::model::ItemKind;
 use crate::stores::worker::{BULK_LIMIT, ITEM_LIMIT, guarded};
 
-type StoreCall<'a, T> = BoxFuture<'a, Result<T, String>>;
+type StoreCall<'a, T> = BoxFuture<'a, Result<T, SourceError>>;
 
 /// [`FlagStore`] as a trait object, with each call bounded in time and its panics contained.
 pub(super) trait DynFlagStore: Send + Sync {

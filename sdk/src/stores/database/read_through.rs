@@ -11,10 +11,9 @@ use super::PersistentStore;
 use super::fetcher::Fetcher;
 use super::read_cache::{Fragment, Need, ReadCache, renewal_age};
 use crate::dataset::{Dataset, Rank, Served};
-use crate::error::{ConfigError, positive};
+use crate::error::{ConfigError, SourceError, positive};
 use crate::logging;
 use crate::runtime::block_on;
-use crate::stores::store_report::store_error;
 use crate::stores::worker::{Worker, no_answer};
 use crate::stores::{Reporter, StoreReport};
 
@@ -129,7 +128,7 @@ impl StoredFlags {
         match self.worker.ask(self.lookup_timeout, fetch).await {
             Some(Some(found)) => return found,
             Some(None) => {}
-            None => self.fail(need.into(), &no_answer(self.lookup_timeout)),
+            None => self.fail(need.into(), no_answer(self.lookup_timeout)),
         }
         last_good(&self.fetcher.cache.read(), need)
     }
@@ -150,7 +149,7 @@ impl StoredFlags {
             StoreRequest::Flag(key) => self.fetcher.fetch(Need::Flag(key), read_at).await,
             StoreRequest::Everything => self.fetcher.fetch(Need::Everything, read_at).await,
         };
-        let found = outcome.map_err(|cause| self.fail(request, &cause)).ok()?;
+        let found = outcome.map_err(|cause| self.fail(request, cause)).ok()?;
         if !self.is_failing() {
             (self.report)(StoreReport::Readable);
         }
@@ -218,14 +217,14 @@ impl StoredFlags {
         }
     }
 
-    fn fail(&self, request: StoreRequest, cause: &str) {
+    fn fail(&self, request: StoreRequest, cause: SourceError) {
         let mut failed = self.failed.lock();
         if failed.is_some() {
             return;
         }
         *failed = Some(request);
         drop(failed);
-        let error = store_error(format_args!("it cannot be read: {cause}"));
+        let error = cause.context("it cannot be read");
         logging::warn!(%error, "the store is failing; flags already read from it are still served");
         (self.report)(StoreReport::Unreadable(error));
     }

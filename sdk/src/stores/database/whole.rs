@@ -15,8 +15,10 @@ use super::loss::{Evidence, Salvage, goes_back};
 use super::read_cache::{Fragment, Need};
 use super::tending::Tending;
 use crate::dataset::{Draft, Rank};
+use crate::error::SourceError;
 use crate::model::{ChangeSet, Contents, Item, ItemKind};
 use crate::runtime::compute;
+use crate::stores::store_report::store_error;
 
 /// The waits for a writer that is halfway through a write, before each further try.
 const PAUSES: [Duration; 3] = [
@@ -67,7 +69,7 @@ struct Candidate {
 }
 
 impl Fetcher {
-    pub(super) async fn synchronize(&self, doubts_record: bool) -> Result<Fragment, String> {
+    pub(super) async fn synchronize(&self, doubts_record: bool) -> Result<Fragment, SourceError> {
         let asked_at = Instant::now();
         let mut tending = self.survey().await?;
         let Mirror {
@@ -79,7 +81,7 @@ impl Fetcher {
             && damage.outline == outline(&tending)
             && asked_at < damage.found_at + self.lifetime
         {
-            return Err(damage.cause.into());
+            return Err(store_error(damage.cause));
         }
         if self.catch_up(None, &mut tending).await?
             && (!doubts_record || held != self.mirror.lock().census)
@@ -102,7 +104,7 @@ impl Fetcher {
         &self,
         loaded: Option<&Candidate>,
         tending: &mut Tending,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, SourceError> {
         let served = self.dataset.current();
         let (base, census) = match (loaded, self.mirror.lock().census) {
             (Some(loaded), _) => (loaded.draft.contents(), loaded.census),
@@ -148,7 +150,7 @@ impl Fetcher {
         base: &Contents,
         census: Census,
         keys: Vec<StoreKey>,
-    ) -> Result<Candidate, String> {
+    ) -> Result<Candidate, SourceError> {
         let mut changes = ChangeSet::partial();
         for ((kind, key), json) in keys.iter().zip(self.store.get_many(&keys).await?) {
             match json {
@@ -166,7 +168,7 @@ impl Fetcher {
     }
 
     /// `None` if the store has never had any flags.
-    async fn load(&self) -> Result<Option<Candidate>, String> {
+    async fn load(&self) -> Result<Option<Candidate>, SourceError> {
         let get_all =
             || async { Ok(Some(self.store.get_all().await?).filter(|it| !it.is_empty())) };
         let items = self.ask(get_all).await?;
@@ -192,7 +194,12 @@ impl Fetcher {
     }
 
     /// Serves flags that the record describes. With no `draft`, they are served already.
-    fn serve(&self, draft: Option<Draft>, census: Census, tending: &Tending) -> Result<(), String> {
+    fn serve(
+        &self,
+        draft: Option<Draft>,
+        census: Census,
+        tending: &Tending,
+    ) -> Result<(), SourceError> {
         let heard_at_ms = self.check_direction(draft.as_ref(), tending)?;
         *self.mirror.lock() = Mirror {
             census: Some(census),
@@ -207,7 +214,11 @@ impl Fetcher {
     }
 
     /// Serves flags that something other than a flagkeel writer has had a hand in.
-    async fn serve_undescribed(&self, loaded: Candidate, tending: &Tending) -> Result<(), String> {
+    async fn serve_undescribed(
+        &self,
+        loaded: Candidate,
+        tending: &Tending,
+    ) -> Result<(), SourceError> {
         let heard_at_ms = self.check_direction(Some(&loaded.draft), tending)?;
         let salvage = self.salvage(&loaded, tending);
         let damage = salvage.as_ref().map(|salvage| match salvage.lost {
@@ -221,7 +232,7 @@ impl Fetcher {
         };
         if let Some((salvage, cause)) = salvage.zip(damage) {
             self.serve_salvage(salvage, tending).await;
-            return Err(cause.into());
+            return Err(store_error(cause));
         }
         if let Some(record) = tending.record() {
             self.tending.lock().note_load(record, loaded.census);
@@ -263,7 +274,11 @@ impl Fetcher {
 
     /// Refuses older flags, as from a writer that was behind when it refilled the store, or from a
     /// replica that was behind when it took over. Gives the time to remember otherwise.
-    fn check_direction(&self, draft: Option<&Draft>, tending: &Tending) -> Result<u64, String> {
+    fn check_direction(
+        &self,
+        draft: Option<&Draft>,
+        tending: &Tending,
+    ) -> Result<u64, SourceError> {
         let believed = self.mirror.lock().heard_at_ms;
         let heard = tending.record().map(|it| it.heard_at_ms);
         let is_older = |draft: &Draft| goes_back(&self.dataset.load().contents, draft.contents());
@@ -271,7 +286,7 @@ impl Fetcher {
             Some(heard) if heard < believed && draft.is_some_and(is_older) => {
                 let cause = "it has gone back to older flags";
                 self.mirror.lock().damage = Some(Damage::new(cause, tending));
-                Err(cause.into())
+                Err(store_error(cause))
             }
             _ => Ok(heard.unwrap_or(believed)),
         }

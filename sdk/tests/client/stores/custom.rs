@@ -231,12 +231,19 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
 
         shelf.set_mood(mood);
         assert_eq!(number(&client, "limit"), 5);
-        let lookups = shelf.lookups();
-        assert_eq!(
-            (number(&client, "limit"), error_of(&client, "unread")),
-            (5, Some(EvalError::StoreError))
+        let (began, lookups) = (std::time::Instant::now(), shelf.lookups());
+        for _ in 0..20 {
+            assert_eq!(
+                (number(&client, "limit"), error_of(&client, "unread")),
+                (5, Some(EvalError::StoreError))
+            );
+        }
+        // The failed lookup is made again in the background, twice a second.
+        let (made, retries) = (
+            shelf.lookups() - lookups,
+            1 + began.elapsed().as_millis() / 500,
         );
-        assert_eq!(shelf.lookups(), lookups);
+        assert!(made as u128 <= retries, "{made} lookups");
         let status = client.status();
         assert_eq!(
             (status.state(), status.origin()),
@@ -471,4 +478,15 @@ fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
     let mut states: Vec<_> = pollster::block_on(changes.map(|status| status.state()).collect());
     states.dedup();
     assert_eq!(states, [State::Valid, State::Interrupted, State::Off]);
+}
+
+#[test]
+fn a_stores_own_error_is_the_cause_of_the_last_error() {
+    let shelf = Shelf::with_limit(5);
+    shelf.set_mood(Mood::Fails);
+    let client = daemon(shelf.read_only()).start().unwrap();
+    wait_until("the failure", || client.status().last_error().is_some());
+    let status = client.status();
+    let cause = std::error::Error::source(&status.last_error().unwrap().error);
+    assert_eq!(cause.unwrap().to_string(), "the shelf fell");
 }

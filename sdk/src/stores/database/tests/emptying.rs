@@ -91,6 +91,6 @@ async fn a_store_that_is_emptied_straight_after_its_first_read_has_failed() {
         let fetcher = Flickering::fetcher(&[true, true, false, false]);
         fetcher.fetch(need, Instant::now()).await.unwrap();
         let again = fetcher.fetch(need, Instant::now()).await;
-        assert_eq!(again.unwrap_err(), "it has been emptied");
+        assert_eq!(again.unwrap_err().to_string(), "it has been emptied");
     }
 }

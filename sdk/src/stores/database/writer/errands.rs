@@ -8,11 +8,13 @@ use super::pacing::Pacing;
 use super::stamp::Stamp;
 use super::standings::{Authority, Comparison, Mending};
 use crate::callback::Callback;
+use crate::error::SourceError;
 use crate::retry::Jitter;
 use crate::runtime::{Clock, compute};
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::flag_store::swapped;
 use crate::stores::database::record::Record;
+use crate::stores::store_report::store_error;
 use crate::stores::{StoredItem, Swap};
 
 /// How often a write is tried at once while other writers get in between.
@@ -67,13 +69,15 @@ impl Errands {
     }
 
     /// Returns whether the store is now known to be well.
-    pub(super) async fn run(&mut self, intent: &mut Arc<Intent>) -> Result<bool, String> {
+    pub(super) async fn run(&mut self, intent: &mut Arc<Intent>) -> Result<bool, SourceError> {
         for _ in 0..TRIES {
             let sight = self.look().await?;
             let is_a_refill = sight.has_lost_items() && intent.last_agreed().is_some();
             if is_a_refill && self.refills.is_pausing(self.clock.now()) {
                 return match self.refills.setbacks() >= REFILLS_TO_REPORT {
-                    true => Err("it keeps losing what is written, and may be out of memory".into()),
+                    true => Err(store_error(
+                        "it keeps losing what is written, and may be out of memory",
+                    )),
                     false => Ok(false),
                 };
             }
@@ -99,17 +103,17 @@ impl Errands {
         Ok(false)
     }
 
-    fn check_dispute(&self) -> Result<(), String> {
+    fn check_dispute(&self) -> Result<(), SourceError> {
         match self.course.lasting_dispute(self.clock.moment()) {
-            Some((kind, key)) => Err(format!(
+            Some((kind, key)) => Err(store_error(format_args!(
                 "it has items that may be newer than this client's, such as the {kind} {key:?}; \
                  if they are wrong, empty the store and it will be filled again"
-            )),
+            ))),
             None => Ok(()),
         }
     }
 
-    async fn look(&mut self) -> Result<Sight, String> {
+    async fn look(&mut self) -> Result<Sight, SourceError> {
         let Some(survey) = self.store.survey().await? else {
             return Ok(Sight {
                 is_initialized: self.store.is_initialized().await?,
@@ -142,7 +146,7 @@ impl Errands {
         chore: Chore,
         mut sight: Sight,
         intent: &mut Arc<Intent>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, SourceError> {
         let stamp = match chore {
             Chore::Wait => return Ok(true),
             Chore::Vouch => Some(Stamp::agreeing()),
@@ -186,7 +190,7 @@ impl Errands {
         &mut self,
         sight: &mut Sight,
         intent: &mut Arc<Intent>,
-    ) -> Result<Option<Stamp>, String> {
+    ) -> Result<Option<Stamp>, SourceError> {
         let keys: Vec<_> = intent.unsettled_keys().cloned().collect();
         let stored = self.store.get_many(&keys).await?;
         let found = Comparison::of_keys(keys.into_iter().zip(stored), intent);
@@ -203,7 +207,7 @@ impl Errands {
         sight: &mut Sight,
         intent: &mut Arc<Intent>,
         is_blind: bool,
-    ) -> Result<Option<Stamp>, String> {
+    ) -> Result<Option<Stamp>, SourceError> {
         self.course.begin_audit();
         self.bytes_at_stake = intent.contents().byte_size();
         let stored = match is_blind {
@@ -238,7 +242,7 @@ impl Errands {
         swaps: &[Swap],
         sight: &mut Sight,
         intent: &Intent,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, SourceError> {
         if swaps.is_empty() {
             return Ok(true);
         }
@@ -290,7 +294,7 @@ impl Errands {
         stamp: &Stamp,
         sight: &mut Sight,
         intent: &Intent,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, SourceError> {
         let Some(record) = stamp.onto(sight, intent, self.id, self.clock.moment()) else {
             return Ok(true);
         };

@@ -19,7 +19,6 @@ use crate::dataset::{Audience, Dataset, Updates};
 use crate::logging;
 use crate::retry::Jitter;
 use crate::runtime::{Latch, compute};
-use crate::stores::store_report::store_error;
 use crate::stores::{Reporter, StoreReport};
 
 /// How often an idle writer looks at the store.
@@ -87,7 +86,7 @@ impl Writer {
             }
             Err(cause) if !self.is_failing => {
                 self.is_failing = true;
-                let error = store_error(format_args!("it cannot be written: {cause}"));
+                let error = cause.context("it cannot be written");
                 logging::warn!(%error, "the store is falling behind; updates go on in memory");
                 (self.report)(StoreReport::Unwritable(error));
             }
