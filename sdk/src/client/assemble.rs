@@ -80,12 +80,17 @@ impl ClientBuilder {
         };
         let (commands, inbox) = mpsc::unbounded_channel();
         let background = Background {
-            sources: (!roster.is_empty())
-                .then(|| (Driver::new(roster, dataset, jitter, link.clone()), inbox)),
+            sources: (!roster.is_empty()).then(|| {
+                (
+                    Driver::new(roster, Arc::clone(&dataset), jitter, link.clone()),
+                    inbox,
+                )
+            }),
             events,
             cache,
             stores,
             overrides,
+            dataset,
             retired,
             status: Arc::clone(&status),
         };

@@ -10,6 +10,7 @@ use super::Control;
 use super::overrides_file::OverridesFile;
 use crate::client::Reader;
 use crate::data_system::{Activity, ActivitySink, Command, Driver, Incident};
+use crate::dataset::Dataset;
 use crate::error::ConfigError;
 use crate::events::{Diagnostics, Pipeline};
 use crate::logging;
@@ -24,6 +25,7 @@ pub(super) struct Background {
     pub(super) cache: Option<CacheFile>,
     pub(super) stores: Option<StoreWork>,
     pub(super) overrides: Option<OverridesFile>,
+    pub(super) dataset: Arc<Dataset>,
     pub(super) retired: UnboundedReceiver<Contents>,
     pub(super) status: Arc<Publisher>,
 }
@@ -65,6 +67,7 @@ impl Background {
             events,
             cache,
             overrides,
+            dataset,
             retired,
             status,
             ..
@@ -82,6 +85,7 @@ impl Background {
         let endless = async {
             tokio::join!(
                 free(retired),
+                survey(&dataset, &status),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 OptionFuture::from(overrides.map(|file| file.follow(&status))),
             )
@@ -94,6 +98,14 @@ impl Background {
             ),
             shutdown.unless_released(endless),
         );
+    }
+}
+
+/// Checks the flags that were served unchecked, and has the status list the undecodable ones.
+async fn survey(dataset: &Dataset, status: &Publisher) {
+    loop {
+        dataset.survey_when_wanted().await;
+        status.hear(News::Surveyed);
     }
 }
 

@@ -239,7 +239,7 @@ impl Driver {
         };
         let freshness = self.schedule.freshness_of_success(Instant::now());
         let (dataset, supplier, key) = (Arc::clone(&self.dataset), from.clone(), key.clone());
-        let bytes = changes.byte_size();
+        let bytes = dataset.work_for(&changes);
         let draft = compute(bytes, move || dataset.draft(changes, &supplier, &key)).await?;
         let overall = self.overall(freshness, self.claimed);
         Ok(match self.dataset.commit(draft, overall) {

@@ -15,6 +15,7 @@ mod offers;
 mod overrides;
 mod store_offers;
 mod supplier;
+mod surveying;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -26,6 +27,7 @@ use std::task::Waker;
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 
 use self::contenders::{Contenders, Holding};
 pub(crate) use self::feed::Audience;
@@ -53,6 +55,7 @@ pub(crate) struct Dataset {
     guarded: Mutex<Guarded>,
     listeners: Listeners,
     pub(crate) fingerprints: Arc<Fingerprints>,
+    survey_wanted: Notify,
     retire: Retire,
     key: Arc<ArcSwap<SdkKey>>,
     clock: Clock,
@@ -126,6 +129,7 @@ impl Dataset {
             }),
             listeners: Listeners::default(),
             fingerprints: Arc::default(),
+            survey_wanted: Notify::new(),
             retire,
             key,
             clock,
@@ -208,6 +212,9 @@ impl Dataset {
             revision: holding.revision,
         });
         self.served.store(Arc::clone(&after));
+        if after.label.awaits_survey {
+            self.survey_wanted.notify_one();
+        }
 
         let is_same_rank = after.label.rank == before.label.rank;
         let update = |touched: Option<Touched>| Update {
@@ -230,7 +237,12 @@ impl Dataset {
                 let watched = self.listeners.watched_flags().into_iter();
                 changed.extend(watched.map(|key| (ItemKind::Flag, key)));
             }
-            self.notify(&changed, &after);
+            match before.has_data() {
+                true => self.notify(&changed, &after),
+                false => self
+                    .listeners
+                    .notify(after.affected_by_all(&changed), &after),
+            }
         }
     }
 

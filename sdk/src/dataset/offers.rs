@@ -15,7 +15,10 @@ use crate::sdk_key::SdkKey;
 /// After this many invalid transfers in a row, the selector itself is the suspect.
 const MAX_INVALID_TRANSFERS: u32 = 3;
 
-/// Compiled flags that wait to be committed. Dropping them instead changes nothing.
+/// Fewer flags than this are checked in under a millisecond, and so before they are served.
+const MIN_LATE_SURVEY_BYTES: usize = 128 << 10;
+
+/// Flags that wait to be committed. Dropping them instead changes nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub(crate) struct Draft {
@@ -50,6 +53,12 @@ impl Dataset {
         let mut draft = self.compile(&base, changes, from.rank, origin);
         (draft.label.family, draft.label.key) = (Some(from.family.clone()), key.clone());
         Ok(draft)
+    }
+
+    /// About how many bytes [`draft`](Self::draft) would read.
+    pub(crate) fn work_for(&self, changes: &ChangeSet) -> usize {
+        let held = &self.guarded.lock().contenders.own.contents;
+        changes.byte_size() + held.work_beyond_changes()
     }
 
     /// Serves a source's update, unless better flags are held. Returns whether it was kept.
@@ -159,7 +168,13 @@ impl Dataset {
         (label.rank, label.origin) = (rank, Some(origin));
         label.basis.selector = changes.selector.take();
         let contents = base.after(changes);
-        label.undecodable = Undecodable::list(&contents);
+        // Telling listeners what has changed takes a survey, and this is the place for long work.
+        let is_needed = base.has_data && !self.listeners.is_empty();
+        if is_needed || contents.is_surveyed() || contents.byte_size() < MIN_LATE_SURVEY_BYTES {
+            label.undecodable = Undecodable::list(&contents);
+        } else {
+            label.awaits_survey = true;
+        }
         Draft {
             contents,
             label,

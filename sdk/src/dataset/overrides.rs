@@ -46,7 +46,9 @@ impl Dataset {
         }
         warn_of_strays(&before, &after);
         let changed: Vec<_> = keys.into_iter().map(|key| (ItemKind::Flag, key)).collect();
-        self.notify(&changed, &after);
+        if !self.listeners.is_empty() {
+            self.notify(&changed, &after);
+        }
     }
 }
 
@@ -76,7 +78,7 @@ impl Overrides {
             let id = (layer, change.key.clone());
             match &change.effect {
                 Effect::Put(json) => {
-                    let unchanged = before.get(&id).filter(|held| held.json == *json);
+                    let unchanged = before.get(&id).filter(|held| *held.json == **json);
                     let compile = || Arc::new(Entry::compile(&change.key, json));
                     self.0
                         .insert(id, unchanged.map_or_else(compile, Arc::clone))

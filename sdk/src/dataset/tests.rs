@@ -81,18 +81,39 @@ fn changes_apply_in_order_and_leave_older_snapshots_alone() {
     assert_eq!(dataset.load().flags().count(), 1);
 }
 
+/// Flags that are too large to be checked before they are served.
+fn large_set() -> Value {
+    let padding = json!({"salt": "x".repeat(200_000)});
+    json!({"flags": {"padding": padding, "bad": {"on": 1}, "user": needing(&["used"]), "used": {}}})
+}
+
+fn listed(dataset: &Dataset) -> Vec<String> {
+    let undecodable = &dataset.load().label.undecodable;
+    undecodable.iter().map(|item| item.key.clone()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_first_set_is_served_first_and_checked_after() {
+    let dataset = Dataset::detached();
+    let listener = dataset.listen(None);
+    apply(&dataset, ChangeSet::full(), &large_set());
+    assert_eq!(notices(&listener), ["bad", "padding", "used", "user"]);
+    assert!(!dataset.load().contents.is_surveyed());
+    assert!(dataset.load().find_flag("bad").unwrap().live().is_none());
+    dataset.survey_when_wanted().await;
+    assert_eq!(listed(&dataset), ["bad"]);
+}
+
 #[test]
-fn a_first_set_that_is_compiled_on_several_threads_still_applies_in_order() {
-    let (dataset, padding) = (Dataset::detached(), " ".repeat(1000));
-    let mut set = ChangeSet::full();
-    for version in 0..2000 {
-        let item = json!({"version": version, "salt": padding});
-        set.put(Flag, (version % 100).to_string(), &item);
+fn a_change_that_comes_before_the_check_is_followed_in_full() {
+    for set in [ChangeSet::partial(), ChangeSet::full()] {
+        let (dataset, mut data) = (dataset_of(&large_set()), large_set());
+        let listener = dataset.listen(None);
+        data["flags"]["used"] = json!({"version": 2});
+        apply(&dataset, set, &data);
+        assert_eq!(notices(&listener), ["used", "user"]);
+        assert_eq!(listed(&dataset), ["bad"]);
     }
-    set.delete(Flag, "0", 2000);
-    commit(&dataset, set);
-    let versions = (0..100).map(|key| version_of(&dataset.load(), Flag, &key.to_string()));
-    assert!(versions.eq([None].into_iter().chain((1901..2000).map(Some))));
 }
 
 #[test]
@@ -156,13 +177,13 @@ fn an_undecodable_item_is_logged_once_and_listed_until_it_is_fixed() {
     let dataset = dataset_of(&data);
     apply(&dataset, ChangeSet::full(), &data);
     let snapshot = dataset.current();
-    let listed: Vec<_> = snapshot.contents.undecodable().collect();
+    let listed: Vec<_> = snapshot.contents.survey().undecodable().collect();
     assert!(matches!(listed[..], [(Segment, "bad\n", cause)] if cause.contains("invalid type")));
     assert!(snapshot.find_flag("good").is_some());
     assert_eq!(String::from_utf8_lossy(&log.0.lock()).lines().count(), 1);
 
     put(&dataset, json!({"segments": {"bad\n": {}}}));
-    assert_eq!(dataset.load().contents.undecodable().count(), 0);
+    assert_eq!(dataset.load().contents.survey().undecodable().count(), 0);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::ItemJson;
 use crate::context::{MAX_NESTING, nests_within};
 
 /// The kinds of item that a flag service delivers. The protocol may gain more.
@@ -46,7 +47,7 @@ pub(crate) struct Change {
 #[derive(Clone, Debug)]
 pub(crate) enum Effect {
     /// Stores the item. One with `"deleted": true` stays as a tombstone that keeps its version.
-    Put(Box<str>),
+    Put(ItemJson),
     /// Removes the item and leaves nothing in memory. The version is for persistent stores.
     Delete { version: u64 },
 }
@@ -91,6 +92,10 @@ impl ChangeSet {
 
     /// Text that is no JSON makes an undecodable item.
     pub(crate) fn put_text(&mut self, kind: ItemKind, key: impl Into<String>, item: Box<str>) {
+        self.put_json(kind, key, item.into());
+    }
+
+    pub(crate) fn put_json(&mut self, kind: ItemKind, key: impl Into<String>, item: ItemJson) {
         self.changes.push(Change {
             kind,
             key: key.into(),
@@ -133,7 +138,7 @@ impl ChangeSet {
         self.selector = Some(selector.into()).filter(|selector| !selector.is_empty());
     }
 
-    /// How much JSON there is to compile.
+    /// How much JSON there is.
     pub(crate) fn byte_size(&self) -> usize {
         let size = |change: &Change| match &change.effect {
             Effect::Put(json) => json.len(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::item::{DecodeError, Decoded, Definition};
+use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
 use super::wire::{Int, WireChoice, WireFlag, WirePrerequisite, WireRule, WireTarget, list, text};
@@ -64,9 +64,8 @@ pub(crate) struct Rule {
 impl Definition for CompiledFlag {
     const KIND: ItemKind = ItemKind::Flag;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError> {
-        let flag: WireFlag<'_> = serde_json::from_str(json)?;
-        Decoded::new(flag.version, flag.deleted, || Self::compile(key, flag))
+    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
+        Self::compile(key, serde_json::from_str(json)?, patterns)
     }
 
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {
@@ -84,12 +83,15 @@ impl Definition for CompiledFlag {
 }
 
 impl CompiledFlag {
-    fn compile(key: &str, flag: WireFlag<'_>) -> Result<Self, DecodeError> {
+    fn compile(
+        key: &str,
+        flag: WireFlag<'_>,
+        mut patterns: PatternCompiler,
+    ) -> Result<Self, DecodeError> {
         let salt = Salt {
             key: flag.key.as_deref().unwrap_or(key),
             salt: text(&flag.salt),
         };
-        let mut patterns = PatternCompiler::new();
         let client_side = match &flag.client_side_availability {
             Some(availability) => availability.using_environment_id,
             None => flag.client_side,

@@ -1,14 +1,17 @@
-//! What is held under a key: the text as received, and what it compiled to.
+//! What is held under a key: the text as received and, once it has been read, what it compiles to.
 
 use std::error::Error;
-use std::sync::Arc;
+use std::sync::{Arc, Once, OnceLock};
 
-use super::wire::{Int, WireHeader};
-use super::{CompiledFlag, Key, Segment};
-use crate::model::ItemKind;
+use super::pattern::PatternCompiler;
+use super::shared_text::SharedText;
+use super::{CompiledFlag, ItemJson, ItemKind, Key, Segment};
+use crate::logging;
 
 /// A decoding error can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 200;
+/// A larger item would hold up the read that compiled it for milliseconds, so checking it keeps it.
+const MAX_LAZY_BYTES: usize = 256 << 10;
 
 pub(crate) type DecodeError = Box<dyn Error>;
 
@@ -16,118 +19,173 @@ pub(crate) type DecodeError = Box<dyn Error>;
 pub(crate) trait Definition: Sized {
     const KIND: ItemKind;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError>;
+    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
     /// The flags and segments that evaluating this one may look up, with repeats.
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)>;
 }
 
-pub(crate) struct Decoded<T> {
-    version: Option<Int>,
-    body: Compiled<T>,
-}
-
-impl<T> Decoded<T> {
-    pub(super) fn new(
-        version: Option<Int>,
-        deleted: Option<bool>,
-        compile: impl FnOnce() -> Result<T, DecodeError>,
-    ) -> Result<Self, DecodeError> {
-        let body = if deleted == Some(true) {
-            Compiled::Deleted
-        } else {
-            Compiled::Live(compile()?)
-        };
-        Ok(Self { version, body })
-    }
-
-    /// A tombstone is a tombstone whatever else it holds.
-    fn salvage(json: &str, failure: &DecodeError) -> Self {
-        let WireHeader { version, deleted } = serde_json::from_str(json).unwrap_or_default();
-        let body = if deleted == Some(true) {
-            Compiled::Deleted
-        } else {
-            Compiled::Undecodable(failure.to_string().chars().take(MAX_CAUSE_CHARS).collect())
-        };
-        Self { version, body }
-    }
-}
-
-/// One version of a flag or segment.
+/// One version of a flag or segment. A process reads few of an environment's flags, so each is
+/// compiled at its first read.
 #[derive(Debug)]
 pub(crate) struct Entry<T> {
     pub(crate) key: Key,
     pub(crate) version: u64,
-    pub(crate) body: Compiled<T>,
     /// As received, for the cache file, a store and the feed of updates.
-    pub(crate) json: Box<str>,
+    pub(crate) json: SharedText,
+    is_deleted: bool,
+    /// `None` inside for a tombstone, or an item that cannot be decoded.
+    compiled: OnceLock<Option<Arc<T>>>,
+    /// `None` inside for an item that is sound and refers to nothing, as most do.
+    findings: OnceLock<Option<Arc<Findings>>>,
 }
 
+/// What is kept of a check of an item.
 #[derive(Debug)]
-pub(crate) enum Compiled<T> {
-    Live(T),
-    Deleted,
-    /// Why the item could not be decoded.
-    Undecodable(Box<str>),
+enum Findings {
+    References(Box<[(ItemKind, Key)]>),
+    Undecodable { cause: Box<str>, logged: Once },
 }
 
 impl<T: Definition> Entry<T> {
-    pub(crate) fn compile(key: &str, json: &str) -> Self {
-        Self::from_text(key, json.into())
+    pub(super) fn new(key: Key, json: ItemJson) -> Self {
+        Self {
+            key,
+            version: json.version,
+            is_deleted: json.is_deleted,
+            json: json.text,
+            compiled: OnceLock::new(),
+            findings: OnceLock::new(),
+        }
     }
 
-    pub(crate) fn from_text(key: &str, json: Box<str>) -> Self {
-        // Serde would also take a list for a struct.
-        let decoded = if json.trim_start().starts_with('{') {
-            T::decode(key, &json)
-        } else {
-            Err(format!("a {} must be a JSON object", T::KIND).into())
-        };
-        let decoded = decoded.unwrap_or_else(|failure| Decoded::salvage(&json, &failure));
-        Self {
-            key: Key::new(key),
-            version: decoded.version.map_or(0, Int::unsigned),
-            body: decoded.body,
-            json,
+    /// An entry that is compiled at once.
+    pub(crate) fn compile(key: &str, json: &str) -> Self {
+        let entry = Self::new(Key::new(key), Box::<str>::from(json).into());
+        entry.live();
+        entry
+    }
+
+    /// `None` for a tombstone, or an item that cannot be decoded.
+    #[inline]
+    pub(crate) fn live(&self) -> Option<&T> {
+        match self.compiled.get() {
+            Some(compiled) => compiled.as_deref(),
+            None => self.compile_now(),
+        }
+    }
+
+    /// Why the item cannot be decoded, if it cannot.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        match self.findings()? {
+            Findings::Undecodable { cause, .. } => Some(cause),
+            Findings::References(_) => None,
+        }
+    }
+
+    /// Logs that the item cannot be decoded, unless it can or that has been done.
+    pub(super) fn log_failure(&self) {
+        if let Some(Findings::Undecodable { cause, logged }) = self.findings() {
+            let mut is_first = false;
+            logged.call_once(|| is_first = true);
+            if is_first {
+                logging::error!(
+                    kind = %T::KIND,
+                    key = ?self.key,
+                    ?cause,
+                    "an item cannot be decoded; flags that reach it give their default"
+                );
+            }
         }
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {
-        self.live().into_iter().flat_map(T::references)
-    }
-}
-
-impl<T> Entry<T> {
-    #[inline]
-    pub(crate) fn live(&self) -> Option<&T> {
-        match &self.body {
-            Compiled::Live(definition) => Some(definition),
-            Compiled::Deleted | Compiled::Undecodable(_) => None,
-        }
+        let references = match self.findings() {
+            Some(Findings::References(references)) => &references[..],
+            _ => &[],
+        };
+        references.iter().map(|(kind, key)| (*kind, key))
     }
 
-    #[inline]
-    pub(crate) fn is_deleted(&self) -> bool {
-        matches!(self.body, Compiled::Deleted)
-    }
-
-    /// Why the item could not be decoded, if it could not.
-    pub(crate) fn failure(&self) -> Option<&str> {
-        match &self.body {
-            Compiled::Undecodable(cause) => Some(cause),
-            Compiled::Live(_) | Compiled::Deleted => None,
-        }
-    }
-}
-
-impl<T: Definition> Entry<T> {
     pub(crate) fn text(&self) -> ItemText<'_> {
         ItemText {
             kind: T::KIND,
             key: self.key.as_str(),
             version: self.version,
             json: &self.json,
-            is_deleted: self.is_deleted(),
+            is_deleted: self.is_deleted,
+        }
+    }
+
+    /// Threads that get here together each do the work, so that none waits for another.
+    #[cold]
+    fn compile_now(&self) -> Option<&T> {
+        let compiled = self.decode(PatternCompiler::new()).map(Arc::new);
+        self.compiled.get_or_init(|| compiled).as_deref()
+    }
+
+    fn findings(&self) -> Option<&Findings> {
+        if self.findings.get().is_none() {
+            match self.json.len() {
+                ..=MAX_LAZY_BYTES => drop(self.decode(PatternCompiler::checking())),
+                _ => drop(self.live()),
+            }
+        }
+        self.findings.get()?.as_deref()
+    }
+
+    /// Notes the findings too.
+    fn decode(&self, patterns: PatternCompiler) -> Option<T> {
+        let decoded = (!self.is_deleted).then(|| {
+            // Serde would also take a list for a struct.
+            if !self.json.trim_start().starts_with('{') {
+                return Err(format!("a {} must be a JSON object", T::KIND).into());
+            }
+            T::decode(self.key.as_str(), &self.json, patterns)
+        });
+        if self.findings.get().is_none() {
+            let findings = decoded.as_ref().and_then(Findings::of).map(Arc::new);
+            self.findings.get_or_init(|| findings);
+        }
+        decoded?.ok()
+    }
+}
+
+impl<T> Entry<T> {
+    #[inline]
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.is_deleted
+    }
+
+    /// Whether a read has reached it.
+    pub(super) fn is_compiled(&self) -> bool {
+        self.compiled.get().is_some()
+    }
+
+    /// The same entry, with a copy of its text in place of a part of a transfer.
+    pub(super) fn with_own_text(&self) -> Self {
+        Self {
+            key: self.key.clone(),
+            json: self.json.clone().into_own(),
+            compiled: self.compiled.clone(),
+            findings: self.findings.clone(),
+            ..*self
+        }
+    }
+}
+
+impl Findings {
+    fn of<T: Definition>(decoded: &Result<T, DecodeError>) -> Option<Self> {
+        match decoded {
+            Ok(definition) => {
+                let references = definition.references();
+                let owned: Box<[_]> = references.map(|(kind, key)| (kind, key.clone())).collect();
+                (!owned.is_empty()).then_some(Self::References(owned))
+            }
+            Err(failure) => Some(Self::Undecodable {
+                cause: failure.to_string().chars().take(MAX_CAUSE_CHARS).collect(),
+                logged: Once::new(),
+            }),
         }
     }
 }
@@ -148,7 +206,7 @@ impl<T> AsRef<Key> for Entry<T> {
     }
 }
 
-/// A compiled entry of either kind. Clones share it.
+/// An entry of either kind. Clones share it.
 #[derive(Clone, Debug)]
 pub(crate) enum Item {
     Flag(Arc<Entry<CompiledFlag>>),

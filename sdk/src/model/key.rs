@@ -27,6 +27,11 @@ impl Key {
         &self.text
     }
 
+    #[inline]
+    pub(crate) fn is(&self, text: &str) -> bool {
+        self.as_str() == text
+    }
+
     /// `hash_text` of the key.
     #[inline]
     pub(crate) fn text_hash(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Flags and segments, decoded leniently and compiled once so that evaluation parses nothing.
+//! Flags and segments, decoded leniently and compiled once, when they are first read.
 
 mod change_set;
 mod clause;
@@ -11,7 +11,9 @@ mod operands;
 mod operator_text;
 mod pattern;
 mod rollout;
+mod scanner;
 mod segment;
+mod shared_text;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -27,6 +29,7 @@ pub(crate) use item::{Definition, Entry, Item, ItemText};
 pub(crate) use key::Key;
 pub(crate) use operands::{is_date, is_pattern, is_version};
 pub(crate) use rollout::{Bucketing, Choice, Rollout, Share};
+pub(crate) use scanner::{ItemJson, Scanner};
 pub(crate) use segment::{ExternalList, KeyList, Segment, SegmentMembers, SegmentRule};
 pub(crate) use snapshot::{Contents, Retire, Snapshot, Table};
 pub(crate) use variation::Variation;

@@ -1,6 +1,6 @@
 //! A compiled segment.
 
-use super::item::{DecodeError, Decoded, Definition};
+use super::item::{DecodeError, Definition};
 use super::key_set::KeySet;
 use super::pattern::PatternCompiler;
 use super::rollout::{Salt, fraction};
@@ -56,11 +56,8 @@ pub(crate) struct Weight {
 impl Definition for Segment {
     const KIND: ItemKind = ItemKind::Segment;
 
-    fn decode(key: &str, json: &str) -> Result<Decoded<Self>, DecodeError> {
-        let segment: WireSegment<'_> = serde_json::from_str(json)?;
-        Decoded::new(segment.version, segment.deleted, || {
-            Self::compile(key, segment)
-        })
+    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
+        Self::compile(key, serde_json::from_str(json)?, patterns)
     }
 
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {
@@ -72,7 +69,11 @@ impl Definition for Segment {
 }
 
 impl Segment {
-    fn compile(key: &str, segment: WireSegment<'_>) -> Result<Self, DecodeError> {
+    fn compile(
+        key: &str,
+        segment: WireSegment<'_>,
+        mut patterns: PatternCompiler,
+    ) -> Result<Self, DecodeError> {
         let key = segment.key.as_deref().unwrap_or(key);
         let salt = Salt {
             key,
@@ -91,7 +92,6 @@ impl Segment {
                 excluded: KeyList::join(segment.excluded, segment.excluded_contexts),
             }
         };
-        let mut patterns = PatternCompiler::new();
         let rules = list(segment.rules)
             .map(|rule| SegmentRule::compile(rule, salt, &mut patterns))
             .collect::<Result<_, _>>()?;

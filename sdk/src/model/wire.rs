@@ -16,7 +16,7 @@ use crate::context::number_from_member;
 
 pub(super) const OUT_OF_RANGE: &str = "number out of range";
 
-/// What can still be learned from an item whose other members make no sense.
+/// What is read of an item before its first use, whatever its other members hold.
 #[derive(Default, Deserialize)]
 pub(super) struct WireHeader {
     pub(super) version: Option<Int>,
@@ -28,8 +28,10 @@ pub(super) struct WireHeader {
 pub(super) struct WireFlag<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
-    pub(super) version: Option<Int>,
-    pub(super) deleted: Option<bool>,
+    #[expect(dead_code, reason = "only its type is checked")]
+    version: Option<Int>,
+    #[expect(dead_code, reason = "only its type is checked")]
+    deleted: Option<bool>,
     pub(super) on: Option<bool>,
     pub(super) variations: Option<Vec<&'a RawValue>>,
     pub(super) off_variation: Option<Int>,
@@ -136,8 +138,10 @@ pub(super) struct WireClause<'a> {
 pub(super) struct WireSegment<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
-    pub(super) version: Option<Int>,
-    pub(super) deleted: Option<bool>,
+    #[expect(dead_code, reason = "only its type is checked")]
+    version: Option<Int>,
+    #[expect(dead_code, reason = "only its type is checked")]
+    deleted: Option<bool>,
     pub(super) salt: Option<Text<'a>>,
     pub(super) included: Option<KeySet>,
     pub(super) excluded: Option<KeySet>,

@@ -1,75 +1,55 @@
 //! Reading the JSON that both protocols send.
 
-use std::fmt;
-use std::marker::PhantomData;
+use std::sync::Arc;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::Error as _;
+use serde_json::{Error, Result};
 
 use super::SourceError;
+use crate::model::Scanner;
+
+/// A gateway may serve a file just as an editor saved it.
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Reads a response with `parse`. Bad UTF-8 fails it even in a member that is skipped.
 pub(super) fn parse_body<'a, T>(
     body: &'a [u8],
-    parse: impl FnOnce(&'a str) -> serde_json::Result<T>,
-) -> Result<T, SourceError> {
-    const WHAT: &str = "the response is malformed";
-    let text = str::from_utf8(body).map_err(|cause| SourceError::unusable(WHAT, cause))?;
-    // A gateway may serve a file just as an editor saved it.
-    parse(text.trim_start_matches('\u{feff}')).map_err(|cause| SourceError::unusable(WHAT, cause))
+    parse: impl FnOnce(&'a str) -> Result<T>,
+) -> std::result::Result<T, SourceError> {
+    let text = str::from_utf8(body).map_err(malformed)?;
+    parse(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(malformed)
+}
+
+/// Like [`parse_body`], for a response whose items keep their text where it is.
+pub(super) fn scan_body<T>(
+    body: Vec<u8>,
+    read: impl FnOnce(&mut Scanner<'_>) -> Result<T>,
+) -> std::result::Result<T, SourceError> {
+    scan(String::from_utf8(body).map_err(malformed)?, read).map_err(malformed)
+}
+
+pub(super) fn scan<T>(
+    mut text: String,
+    read: impl FnOnce(&mut Scanner<'_>) -> Result<T>,
+) -> Result<T> {
+    text.shrink_to_fit();
+    let start = text.len() - text.trim_start_matches(BYTE_ORDER_MARK).len();
+    Scanner::sharing(&Arc::new(text), start).whole(read)
 }
 
 /// Reads a struct from a JSON object. Serde alone would also fill it from a list, by position.
-pub(super) fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
-    serde_json::from_str(json).and_then(IfObject::get)
-}
-
-/// A struct, if the JSON in its place is an object. Any other value is passed over, and is an error
-/// only if the struct is asked for.
-pub(super) struct IfObject<T>(Option<T>);
-
-impl<T> IfObject<T> {
-    pub(super) fn get(self) -> serde_json::Result<T> {
-        self.0
-            .ok_or_else(|| serde_json::Error::custom("expected a JSON object"))
+pub(super) fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    match json.trim_start().starts_with('{') {
+        true => serde_json::from_str(json),
+        false => Err(not_an_object()),
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for IfObject<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_any(ObjectVisitor(PhantomData))
-            .map(Self)
-    }
+pub(super) fn not_an_object() -> Error {
+    Error::custom("expected a JSON object")
 }
 
-struct ObjectVisitor<T>(PhantomData<T>);
-
-macro_rules! pass_over {
-    ($($method:ident($($value:ty)?))*) => {$(
-        fn $method<E>(self $(, _: $value)?) -> Result<Option<T>, E> {
-            Ok(None)
-        }
-    )*};
-}
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
-    type Value = Option<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Option<T>, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(object)).map(Some)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Option<T>, A::Error> {
-        IgnoredAny.visit_seq(list).map(|_| None)
-    }
-
-    pass_over! {
-        visit_unit() visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str)
-    }
+fn malformed(cause: impl std::error::Error + Send + Sync + 'static) -> SourceError {
+    SourceError::unusable("the response is malformed", cause)
 }

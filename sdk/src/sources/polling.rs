@@ -178,7 +178,7 @@ impl Source for Poller {
         };
         let (outcome, mut reports) = compute(body.len(), move || {
             let mut reports = Vec::new();
-            (read(&body, &mut reports), reports)
+            (read(body, &mut reports), reports)
         })
         .await;
         if outcome.is_ok() {

@@ -225,7 +225,7 @@ async fn follow_fdv1(mut events: EventStream, attempt: &Attempt) -> Result<(), S
             StreamItem::Event(event) => {
                 let bytes = event.data.len();
                 compute(bytes, move || {
-                    fdv1::read_event(&event.event_type, &event.data)
+                    fdv1::read_event(&event.event_type, event.data)
                 })
                 .await?
             }

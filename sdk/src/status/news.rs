@@ -18,6 +18,8 @@ pub(crate) enum News {
     Started {
         has_store: bool,
     },
+    /// The dataset knows which items are undecodable.
+    Surveyed,
     Store(StoreReport),
     BadOverrides(SourceError),
     /// Updates have stopped for good, and why if that was not asked for.
@@ -108,6 +110,7 @@ impl News {
             Self::Store(StoreReport::Readable | StoreReport::Writable)
             | Self::RestartAsked
             | Self::Started { .. }
+            | Self::Surveyed
             | Self::Stopped(_) => Vec::new(),
         }
     }

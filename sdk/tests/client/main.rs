@@ -7,6 +7,7 @@ mod error_causes;
 mod explain;
 mod files;
 mod fingerprint;
+mod first_reads;
 mod fixed_store;
 #[cfg(target_os = "linux")]
 mod host_process;

@@ -19,7 +19,7 @@ use self::regex_tree::RegexTree;
 
 /// For all the patterns of one flag or segment. It bounds what one read may have to compile.
 const MAX_ITEM_STEPS: usize = 2_000_000;
-/// A pattern of more steps is compiled when a read reaches it, so that it holds up no update.
+/// A pattern of more steps is compiled when a read reaches it, so that it holds up no other.
 const MAX_EAGER_STEPS: usize = 256;
 
 const TOO_MANY: &str = "its patterns have more than 2,000,000 steps together";
@@ -65,17 +65,24 @@ pub(super) fn is_invalid(source: &str) -> bool {
 }
 
 /// Checks the patterns of one flag or segment, and compiles those that are cheap to compile.
-pub(super) struct PatternCompiler {
+pub(crate) struct PatternCompiler {
     steps_left: usize,
-    /// A short pattern can still overflow a table, and that work is lost. Once is enough.
-    has_overflowed: bool,
+    is_eager: bool,
 }
 
 impl PatternCompiler {
     pub(super) fn new() -> Self {
         Self {
             steps_left: MAX_ITEM_STEPS,
-            has_overflowed: false,
+            is_eager: true,
+        }
+    }
+
+    /// One that compiles nothing, for an item that will not be kept.
+    pub(super) fn checking() -> Self {
+        Self {
+            is_eager: false,
+            ..Self::new()
         }
     }
 
@@ -92,10 +99,11 @@ impl PatternCompiler {
         };
         // The last of the memory is left for patterns that are read.
         let has_room = MemoryClaim::room() > ORDINARY_BYTES;
-        if has_room && tree.steps <= MAX_EAGER_STEPS && !self.has_overflowed {
+        if has_room && tree.steps <= MAX_EAGER_STEPS && self.is_eager {
             match Matcher::table(&tree, ORDINARY_BYTES) {
                 Some(table) => pattern.keep_if_room(table),
-                None => self.has_overflowed = true,
+                // A short pattern can still overflow a table, and that work is lost. Once is enough.
+                None => self.is_eager = false,
             }
         }
         Ok(Some(pattern))

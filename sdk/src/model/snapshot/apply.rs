@@ -1,103 +1,99 @@
 //! Working out the contents that a change set leads to.
 
 use std::sync::Arc;
-use std::thread;
 
-use super::dependents::Dependents;
-use super::{Contents, Table, parallel};
-use crate::logging;
-use crate::model::{Change, ChangeSet, Definition, Effect, Entry, Item, ItemKind, Key};
-
-/// Less JSON than this is compiled sooner than another thread could be started on it.
-const BYTES_PER_THREAD: usize = 256 << 10;
-const MAX_THREADS: usize = 4;
+use super::{Contents, Table};
+use crate::model::{Change, ChangeSet, Definition, Effect, Entry, Item, ItemJson, ItemKind, Key};
 
 impl Contents {
-    /// These contents after `set`. Text that they already have is not compiled again.
+    /// These contents after `set`. An item whose text they already have stays as it is.
+    ///
+    /// A full set is left [unsurveyed](Self::survey) if these are, so that the first flags are
+    /// served as soon as they have been split.
     pub(crate) fn after(&self, set: ChangeSet) -> Self {
         let mut new = match set.replaces_all {
             true => Self::empty_set(),
             false => self.clone(),
         };
-        let helpers = self.helpers_for(&set);
-        let compile = |Change { kind, key, effect }| match effect {
-            Effect::Put(json) => (kind, Some(self.entry_for(kind, &key, json)), key),
-            Effect::Delete { .. } => (kind, None, key),
-        };
-        for (kind, entry, key) in parallel::map(set.changes, helpers, compile) {
-            let dependents = &mut new.dependents;
-            match (entry, kind) {
-                (Some(Item::Flag(flag)), _) => {
-                    edit(&mut new.flags, dependents, &key, Some(flag));
-                }
-                (Some(Item::Segment(segment)), _) => {
-                    edit(&mut new.segments, dependents, &key, Some(segment));
-                }
-                (None, ItemKind::Flag) => edit(&mut new.flags, dependents, &key, None),
-                (None, ItemKind::Segment) => edit(&mut new.segments, dependents, &key, None),
+        // Only the first set keeps its transfer. Of a later one, few items may be new.
+        let may_share = !self.has_data;
+        for Change { kind, key, effect } in set.changes {
+            let key = Key::new(&key);
+            match kind {
+                ItemKind::Flag => new.flags.apply(&self.flags, key, effect, may_share),
+                ItemKind::Segment => new.segments.apply(&self.segments, key, effect, may_share),
             }
         }
+        if new.is_transfer_wasted() {
+            new.flags.copy_out_of_transfer();
+            new.segments.copy_out_of_transfer();
+        }
+        new.survey = match set.replaces_all && !self.is_surveyed() {
+            true => Arc::default(),
+            false => Arc::new(self.survey().after(self, &new).into()),
+        };
         new
     }
 
-    /// The entry that this text compiles to.
+    /// How many bytes [`after`](Self::after) may read besides those of its set.
+    pub(crate) fn work_beyond_changes(&self) -> usize {
+        match self.is_surveyed() {
+            true => 0,
+            false => self.byte_size(),
+        }
+    }
+
+    /// The compiled entry for this text.
     pub(crate) fn entry_for(&self, kind: ItemKind, key: &str, json: Box<str>) -> Item {
+        fn compiled<T: Definition>(old: &Table<T>, key: &str, json: Box<str>) -> Arc<Entry<T>> {
+            let entry = old.entry_for(Key::new(key), json.into(), false);
+            entry.live();
+            entry.log_failure();
+            entry
+        }
         match kind {
-            ItemKind::Flag => Item::Flag(reuse_or_compile(&self.flags, key, json)),
-            ItemKind::Segment => Item::Segment(reuse_or_compile(&self.segments, key, json)),
+            ItemKind::Flag => Item::Flag(compiled(&self.flags, key, json)),
+            ItemKind::Segment => Item::Segment(compiled(&self.segments, key, json)),
         }
     }
 
-    /// How many more threads to compile on. An application waits for its first flags, but from
-    /// then on has better uses for its cores.
-    fn helpers_for(&self, set: &ChangeSet) -> usize {
-        let wanted = (set.byte_size() / BYTES_PER_THREAD).min(MAX_THREADS);
-        if self.has_data || wanted <= 1 {
-            return 0;
+    /// Whether a third of the transfer that items share is kept in memory for nothing.
+    fn is_transfer_wasted(&self) -> bool {
+        let (flags, segments) = (self.flags.sizes, self.segments.sizes);
+        let used = flags.shared + segments.shared;
+        used > 0 && used < flags.transfer.max(segments.transfer) / 3 * 2
+    }
+}
+
+impl<T: Definition> Table<T> {
+    fn apply(&mut self, old: &Self, key: Key, effect: Effect, may_share: bool) {
+        match effect {
+            Effect::Put(json) => drop(self.insert(old.entry_for(key, json, may_share))),
+            Effect::Delete { .. } => drop(self.remove(&key)),
         }
-        thread::available_parallelism().map_or(0, |cores| cores.get().min(wanted) - 1)
     }
-}
 
-fn edit<T: Definition>(
-    table: &mut Table<T>,
-    dependents: &mut Dependents,
-    key: &str,
-    added: Option<Arc<Entry<T>>>,
-) {
-    let removed = match &added {
-        Some(entry) => table.insert(Arc::clone(entry)),
-        None => table.remove(&Key::new(key)),
-    };
-    let before = || {
-        removed
-            .iter()
-            .flat_map(|entry| entry.references().map(|to| (&entry.key, to)))
-    };
-    let after = || {
-        added
-            .iter()
-            .flat_map(|entry| entry.references().map(|to| (&entry.key, to)))
-    };
-    if !before().eq(after()) {
-        before().for_each(|(key, to)| dependents.unlink((T::KIND, key), to));
-        after().for_each(|(key, to)| dependents.link((T::KIND, key), to));
+    fn entry_for(&self, key: Key, mut json: ItemJson, may_share: bool) -> Arc<Entry<T>> {
+        let held = self.entries.get(&key);
+        if let Some(held) = held.filter(|held| *held.json == *json) {
+            return Arc::clone(held);
+        }
+        if !may_share {
+            json.text = json.text.into_own();
+        }
+        let entry = Entry::new(key, json);
+        // An item that is being read is compiled here, so that no read pays for an update.
+        if held.is_some_and(|held| held.is_compiled()) {
+            entry.live();
+        }
+        Arc::new(entry)
     }
-}
 
-/// Since the same text is compiled only once, an undecodable item is logged only once.
-fn reuse_or_compile<T: Definition>(old: &Table<T>, key: &str, json: Box<str>) -> Arc<Entry<T>> {
-    if let Some(held) = old.find(key).filter(|held| held.json == json) {
-        return Arc::clone(held);
+    fn copy_out_of_transfer(&mut self) {
+        for entry in self.entries.clone().iter() {
+            if entry.json.transfer_bytes().is_some() {
+                self.insert(Arc::new(entry.with_own_text()));
+            }
+        }
     }
-    let entry = Entry::from_text(key, json);
-    if let Some(cause) = entry.failure() {
-        logging::error!(
-            kind = %T::KIND,
-            ?key,
-            ?cause,
-            "an item cannot be decoded; flags that reach it give their default"
-        );
-    }
-    Arc::new(entry)
 }

@@ -1,9 +1,9 @@
 //! A full set of flags and segments. Clones share all that they have not changed.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::dependents::Dependents;
+use super::survey::Survey;
 use super::trie::Trie;
 use crate::context::hash_text;
 use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Segment};
@@ -14,7 +14,7 @@ pub(crate) struct Contents {
     pub(crate) has_data: bool,
     pub(super) flags: Table<CompiledFlag>,
     pub(super) segments: Table<Segment>,
-    pub(super) dependents: Dependents,
+    pub(super) survey: Arc<OnceLock<Survey>>,
 }
 
 impl Contents {
@@ -25,7 +25,7 @@ impl Contents {
         }
     }
 
-    /// Just these entries, for evaluation alone: who refers to whom is not worked out.
+    /// Just these entries.
     pub(crate) fn of(entries: impl IntoIterator<Item = Item>) -> Self {
         let mut contents = Self::empty_set();
         for entry in entries {
@@ -39,7 +39,7 @@ impl Contents {
 
     /// How much text there is.
     pub(crate) fn byte_size(&self) -> usize {
-        self.flags.bytes + self.segments.bytes
+        self.flags.sizes.all + self.segments.sizes.all
     }
 
     /// What is held under a key, which may be a tombstone.
@@ -56,9 +56,14 @@ impl Contents {
         flags.chain(self.segments.entries.iter().map(|entry| entry.text()))
     }
 
-    /// The kind, key and cause of each item that could not be decoded, in no set order.
-    pub(crate) fn undecodable(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
-        self.flags.failures().chain(self.segments.failures())
+    /// Checks every item, unless that has been done. It takes longer than loading them did.
+    pub(crate) fn survey(&self) -> &Survey {
+        let from_nothing = || Survey::default().after(&Self::default(), self);
+        self.survey.get_or_init(from_nothing)
+    }
+
+    pub(crate) fn is_surveyed(&self) -> bool {
+        self.has_data && self.survey.get().is_some()
     }
 
     /// The items that are not the same in `other`. A tombstone counts as no item.
@@ -81,9 +86,17 @@ impl fmt::Debug for Contents {
 /// The entries of one kind.
 pub(crate) struct Table<T> {
     pub(super) entries: Trie<Entry<T>>,
-    /// Those of the entries that could not be decoded.
-    undecodable: Trie<Entry<T>>,
-    bytes: usize,
+    pub(super) sizes: TextSizes,
+}
+
+/// Bytes of text.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TextSizes {
+    all: usize,
+    /// Of the entries whose text is a part of a transfer.
+    pub(super) shared: usize,
+    /// Of that whole transfer.
+    pub(super) transfer: usize,
 }
 
 impl<T: Definition> Table<T> {
@@ -94,32 +107,32 @@ impl<T: Definition> Table<T> {
 
     /// Returns the entry that was replaced.
     pub(crate) fn insert(&mut self, entry: Arc<Entry<T>>) -> Option<Arc<Entry<T>>> {
-        if entry.failure().is_some() {
-            self.undecodable.insert(Arc::clone(&entry));
-        } else {
-            self.undecodable.remove(&entry.key);
+        self.sizes.all += entry.json.len();
+        if let Some(bytes) = entry.json.transfer_bytes() {
+            self.sizes.shared += entry.json.len();
+            self.sizes.transfer = bytes;
         }
-        self.bytes += entry.json.len();
         let replaced = self.entries.insert(entry);
-        replaced.inspect(|entry| self.bytes -= entry.json.len())
+        replaced.inspect(|entry| self.discount(entry))
     }
 
     pub(super) fn remove(&mut self, key: &Key) -> Option<Arc<Entry<T>>> {
-        self.undecodable.remove(key);
         let removed = self.entries.remove(key);
-        removed.inspect(|entry| self.bytes -= entry.json.len())
+        removed.inspect(|entry| self.discount(entry))
     }
 
-    fn failures(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
-        let entries = self.undecodable.iter();
-        entries.filter_map(|entry| Some((T::KIND, entry.key.as_str(), entry.failure()?)))
+    fn discount(&mut self, entry: &Entry<T>) {
+        self.sizes.all -= entry.json.len();
+        if entry.json.transfer_bytes().is_some() {
+            self.sizes.shared -= entry.json.len();
+        }
     }
 
     fn differences<'a>(&'a self, other: &'a Self, found: &mut Vec<(ItemKind, Key)>) {
         let text = |entry: Option<&'a Arc<Entry<T>>>| {
             entry
                 .filter(|entry| !entry.is_deleted())
-                .map(|entry| &entry.json)
+                .map(|entry| &*entry.json)
         };
         self.entries
             .differences(&other.entries, &mut |ours, theirs| {
@@ -133,8 +146,7 @@ impl<T> Clone for Table<T> {
     fn clone(&self) -> Self {
         Self {
             entries: self.entries.clone(),
-            undecodable: self.undecodable.clone(),
-            bytes: self.bytes,
+            sizes: self.sizes,
         }
     }
 }
@@ -143,8 +155,7 @@ impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
             entries: Trie::Empty,
-            undecodable: Trie::Empty,
-            bytes: 0,
+            sizes: TextSizes::default(),
         }
     }
 }

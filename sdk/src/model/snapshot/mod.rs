@@ -5,13 +5,16 @@
 mod apply;
 mod contents;
 mod dependents;
-mod parallel;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod trie;
 
 use std::sync::Arc;
 use std::{fmt, mem};
 
 pub(crate) use self::contents::{Contents, Table};
+use self::dependents::Dependents;
 use super::{CompiledFlag, Entry, ItemKind, Key, Segment};
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
@@ -90,8 +93,13 @@ impl Snapshot {
 
     /// The flags among `changed`, and then those that depend on any of it, each once.
     pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
-        let dependents = &self.contents.dependents;
+        let dependents = &self.contents.survey().dependents;
         dependents.affected_flags(changed, self.all_overrides())
+    }
+
+    /// The same, when `changed` names every item. That needs no survey.
+    pub(crate) fn affected_by_all(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
+        Dependents::default().affected_flags(changed, self.all_overrides())
     }
 
     /// Finds a segment that is not deleted.

@@ -1,26 +1,32 @@
 //! A map whose clones share all that they have not changed.
 //!
-//! A key's hash is read four bits at a time, each picking one of a node's 16 slots. A lookup among
-//! 100,000 keys follows four or five pointers, and an edit copies only the nodes on that path.
+//! It is a tree of small hash tables. A table that gets full is split 16 ways by four bits of its
+//! keys' hashes, so a lookup among 100,000 keys follows three pointers and then probes one table.
+//! An edit copies only that table and the nodes above it.
 
 use std::sync::Arc;
 use std::{array, iter, mem, slice};
 
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::context::hash_salted;
 use crate::model::Key;
 
 const BITS: u32 = 4;
 const WIDTH: usize = 1 << BITS;
+/// What a hash table of 128 slots holds.
+const MAX_LEAF: usize = 112;
+/// The tables use the lowest and the highest bits of a hash, so the tree uses those between.
+const FIRST_BIT: u32 = 8;
+const MAX_DEPTH: u32 = 12;
 
 /// A map of values that know their own key.
 #[derive(Default)]
 pub(super) enum Trie<V> {
     #[default]
     Empty,
-    Leaf(Arc<V>),
-    /// Holds at least two values.
+    /// Holds at least one value, as does a branch.
+    Leaf(Arc<HashTable<Arc<V>>>),
     Branch(Arc<[Trie<V>; WIDTH]>),
 }
 
@@ -28,16 +34,8 @@ impl<V: AsRef<Key>> Trie<V> {
     /// `hash` is `hash_text` of the key.
     #[inline]
     pub(super) fn find(&self, hash: u64, key: &str) -> Option<&Arc<V>> {
-        let mut node = self;
-        let mut depth = 0;
-        loop {
-            match node {
-                Self::Branch(slots) => node = &slots[slot(hash, key, depth)],
-                Self::Leaf(value) => return (key_of(value).as_str() == key).then_some(value),
-                Self::Empty => return None,
-            }
-            depth += 1;
-        }
+        self.leaf(hash, 0)?
+            .find(hash, |value| key_of(value).is(key))
     }
 
     #[inline]
@@ -63,61 +61,101 @@ impl<V: AsRef<Key>> Trie<V> {
         other: &'a Self,
         visit: &mut impl FnMut(Option<&'a Arc<V>>, Option<&'a Arc<V>>),
     ) {
+        self.differences_at(other, 0, visit);
+    }
+
+    fn differences_at<'a>(
+        &'a self,
+        other: &'a Self,
+        depth: u32,
+        visit: &mut impl FnMut(Option<&'a Arc<V>>, Option<&'a Arc<V>>),
+    ) {
         match (self, other) {
-            (Self::Empty, Self::Empty) => {}
             (Self::Leaf(ours), Self::Leaf(theirs)) if Arc::ptr_eq(ours, theirs) => {}
             (Self::Branch(ours), Self::Branch(theirs)) if Arc::ptr_eq(ours, theirs) => {}
             (Self::Branch(ours), Self::Branch(theirs)) => {
-                iter::zip(&**ours, &**theirs).for_each(|(a, b)| a.differences(b, visit));
+                for (ours, theirs) in iter::zip(&**ours, &**theirs) {
+                    ours.differences_at(theirs, depth + 1, visit);
+                }
             }
-            // One side has a single value at most, so these scans take linear time.
             _ => {
-                let twin = |trie: &'a Self, of| trie.iter().find(|v| key_of(v) == key_of(of));
                 for ours in self.iter() {
-                    let theirs = twin(other, ours);
+                    let theirs = other.twin(ours, depth);
                     if theirs.is_none_or(|theirs| !Arc::ptr_eq(ours, theirs)) {
                         visit(Some(ours), theirs);
                     }
                 }
-                let added = other.iter().filter(|theirs| twin(self, theirs).is_none());
-                added.for_each(|theirs| visit(None, Some(theirs)));
+                let is_added = |theirs: &&Arc<V>| self.twin(theirs, depth).is_none();
+                for added in other.iter().filter(is_added) {
+                    visit(None, Some(added));
+                }
             }
+        }
+    }
+
+    /// The value with the same key as `of`.
+    fn twin(&self, of: &Arc<V>, depth: u32) -> Option<&Arc<V>> {
+        let is_twin = |value: &Arc<V>| Arc::ptr_eq(value, of) || key_of(value) == key_of(of);
+        self.leaf(hash_of(of), depth)?.find(hash_of(of), is_twin)
+    }
+
+    #[inline]
+    fn leaf(&self, hash: u64, mut depth: u32) -> Option<&HashTable<Arc<V>>> {
+        let mut node = self;
+        while let Self::Branch(slots) = node {
+            node = &slots[slot(hash, depth)];
+            depth += 1;
+        }
+        match node {
+            Self::Leaf(table) => Some(table),
+            _ => None,
         }
     }
 
     fn insert_at(&mut self, value: Arc<V>, depth: u32) -> Option<Arc<V>> {
-        match self {
-            Self::Empty => {
-                *self = Self::Leaf(value);
-                None
-            }
-            Self::Leaf(held) if key_of(held) == key_of(&value) => Some(mem::replace(held, value)),
-            Self::Leaf(held) => {
-                let mut slots: [Self; WIDTH] = array::from_fn(|_| Self::Empty);
-                let at = slot_of(key_of(held), depth);
-                slots[at] = mem::take(self);
-                *self = Self::Branch(Arc::new(slots));
-                self.insert_at(value, depth)
-            }
+        let hash = hash_of(&value);
+        let table = match self {
             Self::Branch(slots) => {
-                Arc::make_mut(slots)[slot_of(key_of(&value), depth)].insert_at(value, depth + 1)
+                return Arc::make_mut(slots)[slot(hash, depth)].insert_at(value, depth + 1);
             }
+            Self::Empty => {
+                *self = Self::Leaf(Arc::default());
+                return self.insert_at(value, depth);
+            }
+            Self::Leaf(table) => Arc::make_mut(table),
+        };
+        if let Some(held) = table.find_mut(hash, |held| key_of(held) == key_of(&value)) {
+            return Some(mem::replace(held, value));
         }
+        if table.len() < MAX_LEAF || depth == MAX_DEPTH {
+            table.insert_unique(hash, value, hash_of);
+            return None;
+        }
+        let mut slots: [Self; WIDTH] = array::from_fn(|_| Self::Empty);
+        for value in table.drain().chain([value]) {
+            slots[slot(hash_of(&value), depth)].insert_at(value, depth + 1);
+        }
+        *self = Self::Branch(Arc::new(slots));
+        None
     }
 
-    /// The key must be present.
     fn remove_at(&mut self, key: &Key, depth: u32) -> Option<Arc<V>> {
-        let Self::Branch(slots) = self else {
-            return match mem::take(self) {
-                Self::Leaf(value) => Some(value),
-                _ => None,
-            };
+        let hash = key.text_hash();
+        let (removed, is_emptied) = match self {
+            Self::Empty => return None,
+            Self::Leaf(table) => {
+                let table = Arc::make_mut(table);
+                let held = table.find_entry(hash, |held| key_of(held) == key).ok()?;
+                (Some(held.remove().0), table.is_empty())
+            }
+            Self::Branch(slots) => {
+                let slots = Arc::make_mut(slots);
+                let removed = slots[slot(hash, depth)].remove_at(key, depth + 1);
+                (removed, slots.iter().all(Self::is_empty))
+            }
         };
-        let slots = Arc::make_mut(slots);
-        let removed = slots[slot_of(key, depth)].remove_at(key, depth + 1);
-        let mut used = slots.iter_mut().filter(|slot| !slot.is_empty());
-        if let (Some(only @ Self::Leaf(_)), None) = (used.next(), used.next()) {
-            *self = mem::take(only);
+        if is_emptied {
+            *self = Self::Empty;
         }
         removed
     }
@@ -131,16 +169,17 @@ impl<V> Trie<V> {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<V>> {
         let mut path = SmallVec::<[_; 8]>::new();
         path.push(slice::from_ref(self).iter());
-        iter::from_fn(move || {
+        let leaves = iter::from_fn(move || {
             loop {
                 match path.last_mut()?.next() {
-                    Some(Self::Leaf(value)) => return Some(value),
+                    Some(Self::Leaf(table)) => return Some(&**table),
                     Some(Self::Branch(slots)) => path.push(slots.iter()),
                     Some(Self::Empty) => {}
                     None => drop(path.pop()),
                 }
             }
-        })
+        });
+        leaves.flatten()
     }
 }
 
@@ -149,17 +188,13 @@ fn key_of<V: AsRef<Key>>(value: &Arc<V>) -> &Key {
     V::as_ref(value)
 }
 
-fn slot_of(key: &Key, depth: u32) -> usize {
-    slot(key.text_hash(), key.as_str(), depth)
+fn hash_of<V: AsRef<Key>>(value: &Arc<V>) -> u64 {
+    key_of(value).text_hash()
 }
 
-/// Keys whose whole hashes are equal are told apart by further hashes.
 #[inline]
-fn slot(hash: u64, key: &str, depth: u32) -> usize {
-    let bits = hash
-        .checked_shr(depth * BITS)
-        .unwrap_or_else(|| hash_salted(key, depth.into()));
-    bits as usize % WIDTH
+fn slot(hash: u64, depth: u32) -> usize {
+    (hash >> (FIRST_BIT + depth * BITS)) as usize % WIDTH
 }
 
 // Deriving this would ask the same of `V`.
@@ -167,7 +202,7 @@ impl<V> Clone for Trie<V> {
     fn clone(&self) -> Self {
         match self {
             Self::Empty => Self::Empty,
-            Self::Leaf(value) => Self::Leaf(Arc::clone(value)),
+            Self::Leaf(table) => Self::Leaf(Arc::clone(table)),
             Self::Branch(slots) => Self::Branch(Arc::clone(slots)),
         }
     }
@@ -186,10 +221,14 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_trie_is_a_set_whose_clones_never_change(edits in prop::collection::vec((any::<bool>(), 0..60_u8), 0..200)) {
+        fn a_trie_is_a_set_whose_clones_never_change(
+            filled in prop_oneof![0..3_u8, 100..130_u8],
+            edits in prop::collection::vec((any::<bool>(), any::<u8>()), 0..40),
+        ) {
             let (mut trie, mut model) = (Trie::default(), BTreeSet::new());
             let mut history = Vec::new();
-            for (insert, n) in edits {
+            let (filling, emptying) = ((0..filled).map(|n| (true, n)), (0..=u8::MAX).map(|n| (false, n)));
+            for (step, (insert, n)) in filling.chain(edits).chain(emptying).enumerate() {
                 let key = Key::new(&n.to_string());
                 if insert {
                     prop_assert_eq!(trie.insert(Arc::new(key.clone())).is_none(), model.insert(n));
@@ -197,7 +236,9 @@ mod tests {
                     prop_assert_eq!(trie.remove(&key).is_some(), model.remove(&n));
                 }
                 prop_assert_eq!((trie.get(&key).is_some(), trie.is_empty()), (insert, model.is_empty()));
-                history.push((trie.clone(), model.clone()));
+                if step % 16 == 0 {
+                    history.push((trie.clone(), model.clone()));
+                }
             }
             for ((trie, model), (later, later_model)) in history.iter().zip(history.iter().rev()) {
                 let mut only_in_one = BTreeSet::new();

@@ -3,73 +3,69 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
+use serde::Deserialize;
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Error, from_str};
 
-use super::json::{IfObject, from_object, parse_body};
+use super::json::{from_object, scan, scan_body};
 use super::{ChangeSet, ItemKind, Report, SourceError};
-use crate::model::tombstone;
+use crate::model::{Scanner, tombstone};
 
 /// The events that carry data.
 pub(super) const DATA_EVENTS: &[&str] = &["put", "patch", "delete"];
 
-/// An item that is null has been deleted.
-type ItemMap = BTreeMap<String, Option<Box<RawValue>>>;
-
-/// `flags` must be there, if only as null: any other JSON object, such as a gateway's error sent
-/// with a 200, would otherwise wipe out every flag.
-#[derive(Deserialize)]
-struct AllItems {
-    #[serde(deserialize_with = "present")]
-    flags: Option<ItemMap>,
-    segments: Option<ItemMap>,
-}
-
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ItemMap>, D::Error> {
-    Option::deserialize(deserializer)
-}
-
-impl AllItems {
-    fn into_report(self) -> Report {
-        let mut changes = ChangeSet::full();
-        for (kind, items) in [
-            (ItemKind::Flag, self.flags),
-            (ItemKind::Segment, self.segments),
-        ] {
-            for (key, item) in items.into_iter().flatten() {
-                if let Some(item) = item {
-                    changes.put_raw(kind, key, item);
-                }
-            }
-        }
-        Report::Data(changes)
-    }
-}
-
-pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
-    reports.push(parse_body(body, from_object::<AllItems>)?.into_report());
+pub(super) fn read_poll(body: Vec<u8>, reports: &mut Vec<Report>) -> Result<(), SourceError> {
+    reports.push(scan_body(body, all_items)?);
     Ok(())
 }
 
-pub(super) fn read_event(name: &str, data: &str) -> Result<Option<Report>, SourceError> {
-    #[derive(Deserialize)]
-    struct Put {
-        data: IfObject<AllItems>,
-    }
+pub(super) fn read_event(name: &str, data: String) -> Result<Option<Report>, SourceError> {
     match name {
-        "put" => from_object(data)
-            .and_then(|put: Put| put.data.get())
-            .map(|all| Some(all.into_report())),
+        "put" => scan(data, put).map(Some),
         "patch" | "delete" => {
-            from_object(data).and_then(|edit: Edit| edit.into_report(name == "patch"))
+            from_object(&data).and_then(|edit: Edit| edit.into_report(name == "patch"))
         }
         _ => Ok(None),
     }
     .map_err(|cause| SourceError::unusable(format_args!("a `{name}` event is malformed"), cause))
+}
+
+fn put(scanner: &mut Scanner<'_>) -> Result<Report, Error> {
+    let mut report = None;
+    scanner.object(|scanner, name| match name {
+        "data" => all_items(scanner).map(|all| report = Some(all)),
+        _ => scanner.skip(),
+    })?;
+    report.ok_or_else(|| Error::missing_field("data"))
+}
+
+/// `flags` must be there, if only as null: any other JSON object, such as a gateway's error sent
+/// with a 200, would otherwise wipe out every flag.
+fn all_items(scanner: &mut Scanner<'_>) -> Result<Report, Error> {
+    let (mut changes, mut has_flags) = (ChangeSet::full(), false);
+    scanner.object(|scanner, name| {
+        let kind = match name {
+            "flags" => ItemKind::Flag,
+            "segments" => ItemKind::Segment,
+            _ => return scanner.skip(),
+        };
+        has_flags |= kind == ItemKind::Flag;
+        if scanner.take_null()? {
+            return Ok(());
+        }
+        scanner.object(|scanner, key| {
+            // An item that is null has been deleted.
+            if !scanner.take_null()? {
+                changes.put_json(kind, key, scanner.item()?);
+            }
+            Ok(())
+        })
+    })?;
+    match has_flags {
+        true => Ok(Report::Data(changes)),
+        false => Err(Error::missing_field("flags")),
+    }
 }
 
 /// The members stay raw until the path is known, since other paths may shape them differently.

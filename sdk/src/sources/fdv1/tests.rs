@@ -5,7 +5,7 @@ use super::{DATA_EVENTS, read_event, read_poll};
 use crate::sources::protocol_fixtures::{describe, json_of, seeded};
 
 fn event(name: &str, data: &str) -> String {
-    match read_event(name, data) {
+    match read_event(name, data.into()) {
         Ok(report) => report.as_ref().map_or("ignored".into(), describe),
         Err(_) => "invalid".into(),
     }
@@ -13,7 +13,7 @@ fn event(name: &str, data: &str) -> String {
 
 fn poll(body: &str) -> String {
     let mut reports = Vec::new();
-    match read_poll(body.as_bytes(), &mut reports) {
+    match read_poll(body.into(), &mut reports) {
         Ok(()) => reports.iter().map(describe).collect(),
         Err(_) => "invalid".into(),
     }

@@ -1,7 +1,5 @@
 //! FDv2 events as JSON.
 
-use std::borrow::Cow;
-
 use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::Error as _;
@@ -9,9 +7,9 @@ use serde_json::value::RawValue;
 use serde_json::{Error, from_str};
 
 use super::Goodbye;
-use crate::model::{Change, Effect, ItemKind};
+use crate::model::{Change, Effect, ItemJson, ItemKind, Scanner};
 use crate::sources::SourceError;
-use crate::sources::json::{IfObject, from_object, parse_body};
+use crate::sources::json::{from_object, not_an_object, scan_body};
 
 pub(super) enum Message {
     Intent(Intent),
@@ -39,7 +37,7 @@ pub(super) enum Intent {
 
 impl Message {
     pub(super) fn parse(name: &str, data: &str) -> Result<Self, SourceError> {
-        Self::read(name, || from_object(data))
+        Self::read(name, || Scanner::copying(data).whole(MessageData::scan))
     }
 
     /// `data` is not called for an event that this release does not know.
@@ -64,21 +62,41 @@ impl Message {
 
 /// The members of any event's data. They stay raw until the event and the kind of item are known,
 /// since others may shape them differently. That lets a poll's body be read in one pass.
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 struct MessageData<'a> {
-    #[serde(borrow)]
-    payloads: Option<&'a RawValue>,
-    kind: Option<&'a RawValue>,
-    key: Option<&'a RawValue>,
-    version: Option<&'a RawValue>,
-    object: Option<&'a RawValue>,
-    state: Option<&'a RawValue>,
-    reason: Option<&'a RawValue>,
-    #[serde(rename = "protocolFallbackTTL")]
-    fallback_ttl: Option<&'a RawValue>,
+    payloads: Option<&'a str>,
+    kind: Option<&'a str>,
+    key: Option<&'a str>,
+    version: Option<&'a str>,
+    object: Option<ItemJson>,
+    state: Option<&'a str>,
+    reason: Option<&'a str>,
+    fallback_ttl: Option<&'a str>,
 }
 
-impl MessageData<'_> {
+impl<'a> MessageData<'a> {
+    fn scan(scanner: &mut Scanner<'a>) -> Result<Self, Error> {
+        let mut data = Self::default();
+        scanner.object(|scanner, name| {
+            if scanner.take_null()? {
+                return Ok(());
+            }
+            let member = match name {
+                "object" => return scanner.item().map(|item| data.object = Some(item)),
+                "payloads" => &mut data.payloads,
+                "kind" => &mut data.kind,
+                "key" => &mut data.key,
+                "version" => &mut data.version,
+                "state" => &mut data.state,
+                "reason" => &mut data.reason,
+                "protocolFallbackTTL" => &mut data.fallback_ttl,
+                _ => return scanner.skip(),
+            };
+            scanner.raw().map(|text| *member = Some(text))
+        })?;
+        Ok(data)
+    }
+
     fn into_intent(self) -> Result<Message, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -93,9 +111,10 @@ impl MessageData<'_> {
         Ok(Message::Intent(payload.intent_code))
     }
 
-    fn into_put(self) -> Result<Message, Error> {
-        let object = self.object.ok_or_else(|| Error::missing_field("object"));
-        self.into_change(|_| Ok(Effect::Put(object?.get().into())))
+    fn into_put(mut self) -> Result<Message, Error> {
+        let object = self.object.take();
+        let object = object.ok_or_else(|| Error::missing_field("object"));
+        self.into_change(|_| object.map(Effect::Put))
     }
 
     fn into_delete(self) -> Result<Message, Error> {
@@ -141,36 +160,45 @@ impl MessageData<'_> {
     }
 }
 
-fn if_sound<'a, T: Deserialize<'a>>(member: Option<&'a RawValue>) -> Option<T> {
-    from_str(member?.get()).ok()
+fn if_sound<'a, T: Deserialize<'a>>(member: Option<&'a str>) -> Option<T> {
+    from_str(member?).ok()
 }
 
 fn required<'a, T: Deserialize<'a>>(
-    member: Option<&'a RawValue>,
+    member: Option<&'a str>,
     name: &'static str,
 ) -> Result<T, Error> {
-    from_str(member.ok_or_else(|| Error::missing_field(name))?.get())
+    from_str(member.ok_or_else(|| Error::missing_field(name))?)
 }
 
 /// The events in a poll's body. One that is malformed leaves those before it good.
-pub(super) fn poll_events(
-    body: &[u8],
-) -> Result<impl Iterator<Item = Result<Message, SourceError>>, SourceError> {
-    #[derive(Deserialize)]
-    struct PollBody<'a> {
-        #[serde(borrow)]
-        events: Vec<PollEntry<'a>>,
-    }
-    #[derive(Deserialize)]
-    struct PollEntry<'a> {
-        #[serde(borrow)]
-        event: Cow<'a, str>,
-        data: Option<IfObject<MessageData<'a>>>,
-    }
-    let body: PollBody<'_> = parse_body(body, from_object)?;
-    Ok(body.events.into_iter().map(|PollEntry { event, data }| {
-        Message::read(&event, || {
-            data.map_or(Ok(MessageData::default()), IfObject::get)
-        })
-    }))
+pub(super) fn poll_events(body: Vec<u8>) -> Result<Vec<Result<Message, SourceError>>, SourceError> {
+    scan_body(body, |scanner| {
+        let mut events = None;
+        scanner.object(|scanner, name| match name {
+            "events" => {
+                let events = events.insert(Vec::new());
+                scanner.list(|scanner| poll_entry(scanner).map(|event| events.push(event)))
+            }
+            _ => scanner.skip(),
+        })?;
+        events.ok_or_else(|| Error::missing_field("events"))
+    })
+}
+
+fn poll_entry(scanner: &mut Scanner<'_>) -> Result<Result<Message, SourceError>, Error> {
+    let (mut event, mut data) = (None, Ok(MessageData::default()));
+    scanner.object(|scanner, name| {
+        match name {
+            "event" => event = Some(scanner.string()?),
+            "data" if scanner.take_null()? => {}
+            "data" if scanner.is_at_object() => data = Ok(MessageData::scan(scanner)?),
+            // That is a fault only in an event that this release knows.
+            "data" => data = scanner.skip().map(|()| Err(not_an_object()))?,
+            _ => scanner.skip()?,
+        }
+        Ok(())
+    })?;
+    let event = event.ok_or_else(|| Error::missing_field("event"))?;
+    Ok(Message::read(&event, || data))
 }

@@ -141,7 +141,7 @@ impl Session {
 }
 
 /// Reads a poll's body into `reports`, which hold good even if a later event fails the poll.
-pub(super) fn read_poll(body: &[u8], reports: &mut Vec<Report>) -> Result<(), SourceError> {
+pub(super) fn read_poll(body: Vec<u8>, reports: &mut Vec<Report>) -> Result<(), SourceError> {
     let mut session = Session::new(usize::MAX);
     for event in messages::poll_events(body)? {
         let is_unsettled = reports.is_empty() || session.is_mid_transfer();

@@ -69,7 +69,7 @@ fn body_of(events: &[Message]) -> String {
 
 fn poll(body: impl AsRef<[u8]>) -> String {
     let mut reports = Vec::new();
-    let failure = read_poll(body.as_ref(), &mut reports).err();
+    let failure = read_poll(body.as_ref().to_vec(), &mut reports).err();
     let failure = failure.map(|_| "failed".to_owned());
     let seen: Vec<_> = reports.iter().map(describe).chain(failure).collect();
     seen.join(", ")

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 /// No header is longer, and a file that is no cache file may have no line end at all.
 const MAX_HEADER: u64 = 4096;
+const WRITE_BYTES: usize = 64 << 10;
 
 /// The first line of the file at `path`, or nothing if that cannot be read.
 pub(super) fn header(path: &Path) -> Vec<u8> {
@@ -25,7 +26,11 @@ pub(super) fn header(path: &Path) -> Vec<u8> {
 
 /// Replaces the file, unless its header is no longer `expected` because another process got there
 /// first. Returns whether it did.
-pub(super) fn replace(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<bool> {
+pub(super) fn replace(
+    path: &Path,
+    expected: &[u8],
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<bool> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     // First, since they may be what has filled the disk.
@@ -37,7 +42,9 @@ pub(super) fn replace(path: &Path, expected: &[u8], contents: &[u8]) -> io::Resu
         .prefix(&prefix)
         .suffix(SUFFIX)
         .tempfile_in(folder)?;
-    file.write_all(contents)?;
+    let mut buffered = BufWriter::with_capacity(WRITE_BYTES, &mut file);
+    write(&mut buffered)?;
+    buffered.into_inner()?;
     file.as_file().sync_all()?;
     // Writers take turns by the old file's lock, on a file system that has locks.
     let old = File::open(path).ok();

@@ -2,24 +2,27 @@
 //!
 //! Every later release must open every format that was released; `docs/stores.md` sets it out.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::dataset::Family;
 use crate::duration::unix_millis;
-use crate::model::{ChangeSet, Contents, ItemKind};
+use crate::model::{ChangeSet, Contents, ItemKind, ItemText, Scanner};
 use crate::sdk_key::SdkKey;
 use crate::sources::is_selector;
 
 const FORMAT: &str = "flagkeel-cache";
 const VERSION: u64 = 1;
+/// The members of the body that hold items.
+const SECTIONS: [(&str, ItemKind); 2] =
+    [("flags", ItemKind::Flag), ("segments", ItemKind::Segment)];
 
 /// What every version's first line has.
 #[derive(Deserialize)]
@@ -37,17 +40,16 @@ struct Header {
     checksum: String,
 }
 
+/// All of the body but the items.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Body<Items> {
+struct Body {
     selector: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     custom_selector: Option<CustomSelector>,
     confirmed_at_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     heard_at_ms: Option<u64>,
-    flags: Items,
-    segments: Items,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,51 +88,93 @@ impl fmt::Display for Unusable {
     }
 }
 
-pub(super) fn encode(
-    flags: &Contents,
-    about: &Particulars,
-    key: &SdkKey,
-) -> serde_json::Result<Vec<u8>> {
-    let of_kind = |kind| -> serde_json::Result<BTreeMap<_, &RawValue>> {
-        let texts = flags.texts().filter(|text| text.kind == kind);
-        texts
-            .map(|text| Ok((text.key, serde_json::from_str(text.json)?)))
-            .collect()
-    };
-    let (selector, custom_selector) = match about.selector.clone() {
-        Some((Family::Fdv2, selector)) => (Some(selector), None),
-        Some((Family::Alone(source), selector)) => {
-            (None, Some(CustomSelector { source, selector }))
+/// A file that is ready to be written. It borrows the items, so that they are not in memory twice.
+pub(super) struct Encoded<'a> {
+    pub(super) header: Vec<u8>,
+    /// The body up to its items.
+    opening: Vec<u8>,
+    /// Sorted by key.
+    items: Vec<ItemText<'a>>,
+}
+
+impl<'a> Encoded<'a> {
+    pub(super) fn new(flags: &'a Contents, about: &Particulars, key: &SdkKey) -> io::Result<Self> {
+        let (selector, custom_selector) = match about.selector.clone() {
+            Some((Family::Fdv2, selector)) => (Some(selector), None),
+            Some((Family::Alone(source), selector)) => {
+                (None, Some(CustomSelector { source, selector }))
+            }
+            _ => (None, None),
+        };
+        let confirmed_at_ms = unix_millis(about.confirmed_at);
+        let mut opening = serde_json::to_vec(&Body {
+            selector,
+            custom_selector,
+            confirmed_at_ms,
+            heard_at_ms: Some(unix_millis(about.heard_at)).filter(|time| *time != confirmed_at_ms),
+        })?;
+        opening.pop_if(|last| *last == b'}');
+        let mut file = Self {
+            header: Vec::new(),
+            opening,
+            items: flags.texts().collect(),
+        };
+        file.items.sort_unstable_by_key(|item| item.key);
+
+        let mut checksum = Checksum(Sha256::new());
+        file.write_body(&mut checksum)?;
+        file.header = serde_json::to_vec(&Header {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+            key_fingerprint: fingerprint(key),
+            checksum: BASE64_STANDARD.encode(checksum.0.finalize()),
+        })?;
+        file.header.push(b'\n');
+        Ok(file)
+    }
+
+    pub(super) fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.header)?;
+        self.write_body(out)
+    }
+
+    fn write_body(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.opening)?;
+        for (name, kind) in SECTIONS {
+            write!(out, r#","{name}":{{"#)?;
+            let items = self.items.iter().filter(|item| item.kind == kind);
+            for (index, item) in items.enumerate() {
+                out.write_all(if index == 0 { b"" } else { b"," })?;
+                serde_json::to_writer(&mut *out, item.key)?;
+                out.write_all(b":")?;
+                out.write_all(item.json.as_bytes())?;
+            }
+            out.write_all(b"}")?;
         }
-        _ => (None, None),
-    };
-    let confirmed_at_ms = unix_millis(about.confirmed_at);
-    let mut body = serde_json::to_vec(&Body {
-        selector,
-        custom_selector,
-        confirmed_at_ms,
-        heard_at_ms: Some(unix_millis(about.heard_at)).filter(|time| *time != confirmed_at_ms),
-        flags: of_kind(ItemKind::Flag)?,
-        segments: of_kind(ItemKind::Segment)?,
-    })?;
-    body.push(b'\n');
-    let mut header = serde_json::to_vec(&Header {
-        format: FORMAT.to_owned(),
-        version: VERSION,
-        key_fingerprint: fingerprint(key),
-        checksum: digest(&body),
-    })?;
-    header.push(b'\n');
-    body.splice(..0, header);
-    Ok(body)
+        out.write_all(b"}\n")
+    }
+}
+
+struct Checksum(Sha256);
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// With no key, it takes a file that was written under any.
 pub(super) fn decode(
-    file: &[u8],
+    file: Vec<u8>,
     key: Option<&SdkKey>,
 ) -> Result<(ChangeSet, Particulars), Unusable> {
-    let (header, body) = split(file);
+    let (header, body) = split(&file);
+    let body_start = header.len();
     match parse::<Signature>(header)? {
         Signature { format, .. } if format != FORMAT => return Err(Unusable::Damaged),
         Signature {
@@ -146,7 +190,9 @@ pub(super) fn decode(
     if key.is_some_and(|key| header.key_fingerprint != fingerprint(key)) {
         return Err(Unusable::OtherKey);
     }
-    let body: Body<BTreeMap<String, Box<RawValue>>> = parse(body)?;
+    let file = Arc::new(String::from_utf8(file).map_err(|_| Unusable::Damaged)?);
+    let scanned = Scanner::sharing(&file, body_start).whole(scan_body);
+    let (flags, body) = scanned.map_err(|_| Unusable::Damaged)?;
     let date = |millis| {
         UNIX_EPOCH
             .checked_add(Duration::from_millis(millis))
@@ -164,16 +210,20 @@ pub(super) fn decode(
         confirmed_at: date(body.confirmed_at_ms)?,
         heard_at: date(body.heard_at_ms.unwrap_or(body.confirmed_at_ms))?,
     };
-    let mut flags = ChangeSet::full();
-    for (kind, items) in [
-        (ItemKind::Flag, body.flags),
-        (ItemKind::Segment, body.segments),
-    ] {
-        items
-            .into_iter()
-            .for_each(|(key, json)| flags.put_raw(kind, key, json));
-    }
     Ok((flags, about))
+}
+
+fn scan_body(scanner: &mut Scanner<'_>) -> serde_json::Result<(ChangeSet, Body)> {
+    let (mut flags, mut others) = (ChangeSet::full(), Map::new());
+    scanner.object(|scanner, name| {
+        if let Some(&(_, kind)) = SECTIONS.iter().find(|(section, _)| *section == name) {
+            return scanner
+                .object(|scanner, key| scanner.item().map(|item| flags.put_json(kind, key, item)));
+        }
+        others.insert(name.to_owned(), serde_json::from_str(scanner.raw()?)?);
+        Ok(())
+    })?;
+    Ok((flags, Body::deserialize(Value::Object(others))?))
 }
 
 /// The first line, whose checksum tells one file from another, and the rest.

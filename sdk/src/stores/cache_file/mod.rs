@@ -25,6 +25,8 @@ use crate::runtime::{Latch, blocking};
 
 /// The least time between two writes. Updates within it are written together.
 const PAUSE: Duration = Duration::from_millis(250);
+/// Writing takes a core about 2 ms for each MiB, so at this pace it takes a few hundredths of one.
+const PAUSE_PER_MIB: Duration = Duration::from_millis(60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// Unchanged flags are written again this often, so that the file's age stays near the truth.
 const RESTAMP: Duration = Duration::from_secs(300);
@@ -40,7 +42,7 @@ pub fn read_cache_file(path: impl AsRef<Path>) -> Result<FlagSet, SourceError> {
     let unusable =
         |why: &dyn std::fmt::Display| store_error(format_args!("{path:?} cannot be used: {why}"));
     let file = std::fs::read(path).map_err(|why| unusable(&why).caused_by(why))?;
-    let (flags, about) = format::decode(&file, None).map_err(|why| unusable(&why))?;
+    let (flags, about) = format::decode(file, None).map_err(|why| unusable(&why))?;
     let dataset = Dataset::detached();
     restore(&dataset, flags, about);
     Ok(FlagSet(dataset.current()))
@@ -63,6 +65,17 @@ fn to_keep(latest: Option<Arc<Served>>, FlagSet(served): &FlagSet) -> Option<Arc
         Arc::make_mut(&mut earlier).label.freshness = Freshness::as_of(heard);
     }
     Some(earlier)
+}
+
+/// How long to wait after a write of so many bytes.
+fn pause_after(bytes: usize, has_failed: bool) -> Duration {
+    let least = if has_failed {
+        PAUSE_AFTER_FAILURE
+    } else {
+        PAUSE
+    };
+    let mebibytes = u32::try_from(bytes >> 20).unwrap_or(u32::MAX);
+    least.max(PAUSE_PER_MIB * mebibytes)
 }
 
 #[derive(Debug)]
@@ -111,10 +124,11 @@ impl CacheFile {
             }
             read => read.map_err(|error| error.to_string())?,
         };
-        let decoded = format::decode(&file, Some(&self.dataset.key()));
+        let header = format::split(&file).0.to_vec();
+        let decoded = format::decode(file, Some(&self.dataset.key()));
         let (flags, about) = decoded.map_err(|why| why.to_string())?;
         restore(&self.dataset, flags, about);
-        self.saved.header = format::split(&file).0.to_vec();
+        self.saved.header = header;
         Ok(())
     }
 
@@ -138,9 +152,10 @@ impl CacheFile {
             let is_streaming = latest
                 .as_ref()
                 .is_some_and(|it| it.label.freshness == Freshness::Live);
+            let bytes = latest.as_ref().map_or(0, |it| it.contents.byte_size());
             let next = async {
                 tokio::select! {
-                    () = sleep(if self.is_failing { PAUSE_AFTER_FAILURE } else { PAUSE }), if has_tried => {}
+                    () = sleep(pause_after(bytes, self.is_failing)), if has_tried => {}
                     () = updates.arrival(), if !has_tried => {}
                     // A healthy stream that stays quiet confirms the flags too.
                     () = sleep(RESTAMP), if is_streaming => {}

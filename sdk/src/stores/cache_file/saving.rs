@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io, thread};
 
 use super::disk;
-use super::format::{self, Particulars};
+use super::format::{self, Encoded, Particulars};
 use crate::dataset::Served;
 use crate::runtime::Moment;
 use crate::stores::lead::Lead;
@@ -43,7 +43,7 @@ impl Saved {
             confirmed_at: label.freshness.confirmed_at(now),
             heard_at: label.heard_at.unwrap_or(now).date,
         };
-        let file = format::encode(&flags.contents, &ours, &label.key)?;
+        let file = Encoded::new(&flags.contents, &ours, &label.key)?;
         self.dealt_with = Some((flags.revision, ours.confirmed_at));
         for attempt in 0..ATTEMPTS {
             thread::sleep(Duration::from_millis(5) * attempt);
@@ -51,8 +51,8 @@ impl Saved {
             if found != self.header && holds_newer(path, flags, &ours, now) {
                 return Ok(self);
             }
-            if disk::replace(path, &found, &file)? {
-                self.header = format::split(&file).0.to_vec();
+            if disk::replace(path, &found, |out| file.write_to(out))? {
+                self.header = file.header;
                 return Ok(self);
             }
         }
@@ -62,7 +62,7 @@ impl Saved {
 
 fn holds_newer(path: &Path, flags: &Served, ours: &Particulars, now: Moment) -> bool {
     let file = fs::read(path).unwrap_or_default();
-    let Ok((their_flags, theirs)) = format::decode(&file, Some(&flags.label.key)) else {
+    let Ok((their_flags, theirs)) = format::decode(file, Some(&flags.label.key)) else {
         return false;
     };
     // A date in the future is from a clock that has since been set back.

@@ -1,3 +1,5 @@
+use std::io;
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proptest::collection::{btree_map, vec};
@@ -6,13 +8,27 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::disk;
-use super::format::{Particulars, Unusable, decode, encode};
+use super::format::{self, Encoded, Particulars, Unusable};
 use crate::dataset::Family;
 use crate::model::{ChangeSet, Contents, ItemKind};
 use crate::sdk_key::SdkKey;
 
 fn key() -> SdkKey {
     SdkKey::parse("sample-key").unwrap()
+}
+
+fn encode(flags: &Contents, about: &Particulars, key: &SdkKey) -> io::Result<Vec<u8>> {
+    let mut file = Vec::new();
+    Encoded::new(flags, about, key)?.write_to(&mut file)?;
+    Ok(file)
+}
+
+fn decode(file: &[u8], key: Option<&SdkKey>) -> Result<(ChangeSet, Particulars), Unusable> {
+    format::decode(file.to_vec(), key)
+}
+
+fn replace(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<bool> {
+    disk::replace(path, expected, |out| out.write_all(contents))
 }
 
 fn flags() -> impl Strategy<Value = Contents> {
@@ -89,9 +105,9 @@ fn the_selector_offline_in_a_file_is_none() {
 fn a_file_that_another_process_has_just_written_is_not_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("c");
-    assert!(disk::replace(&path, b"", b"theirs\n").unwrap());
-    assert!(!disk::replace(&path, b"", b"ours\n").unwrap());
-    assert!(disk::replace(&path, b"theirs\n", b"ours\n").unwrap());
+    assert!(replace(&path, b"", b"theirs\n").unwrap());
+    assert!(!replace(&path, b"", b"ours\n").unwrap());
+    assert!(replace(&path, b"theirs\n", b"ours\n").unwrap());
 }
 
 #[test]
@@ -109,6 +125,6 @@ fn only_old_temporary_files_are_cleared_away() {
         aged("c.new.flagkeel-tmp", 5),
         aged("c.bak", 3600),
     ];
-    disk::replace(&folder.path().join("c"), b"", b"flags").unwrap();
+    replace(&folder.path().join("c"), b"", b"flags").unwrap();
     assert_eq!(files.map(|path| path.exists()), [false, true, true]);
 }

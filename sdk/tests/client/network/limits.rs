@@ -114,6 +114,7 @@ fn a_deep_flag_spoils_only_itself() {
     for endpoint in Endpoint::DATA {
         let client = ready(only(&mock, source(&mock, endpoint)));
         assert_eq!((number(&client, "limit"), number(&client, "deep")), (1, -1));
+        wait_until("the list", || !client.status().undecodable().is_empty());
         assert_eq!(client.status().undecodable()[0].key, "deep");
         assert_eq!(client.status().state(), State::Valid);
     }

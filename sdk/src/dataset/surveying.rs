@@ -1,0 +1,35 @@
+//! Checking the first flags after they have begun to be served.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::contenders::Holding;
+use super::{Dataset, Undecodable};
+use crate::runtime::blocking;
+
+/// The application's first reads come first, on a machine with one core.
+const HEAD_START: Duration = Duration::from_millis(20);
+
+impl Dataset {
+    /// Waits until flags are served unchecked, checks them, and lists the undecodable ones.
+    pub(crate) async fn survey_when_wanted(&self) {
+        self.survey_wanted.notified().await;
+        sleep(HEAD_START).await;
+        let served = self.current();
+        if !served.label.awaits_survey {
+            return;
+        }
+        let revision = served.revision;
+        let undecodable = blocking(move || Undecodable::list(&served.contents)).await;
+
+        let mut guarded = self.guarded.lock();
+        let contenders = &mut guarded.contenders;
+        let holdings = contenders.stored.iter_mut().chain([&mut contenders.own]);
+        for Holding { label, .. } in holdings.filter(|holding| holding.revision == revision) {
+            (label.undecodable, label.awaits_survey) = (Arc::clone(&undecodable), false);
+        }
+        self.publish(guarded, None);
+    }
+}

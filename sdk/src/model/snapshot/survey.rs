@@ -1,0 +1,76 @@
+//! What only a check of every item can tell: which are undecodable, and who refers to whom.
+
+use std::sync::Arc;
+
+use super::dependents::Dependents;
+use super::trie::Trie;
+use super::{Contents, Table};
+use crate::model::{CompiledFlag, Definition, Entry, ItemKind, Segment};
+
+#[derive(Clone, Default)]
+pub(crate) struct Survey {
+    pub(super) dependents: Dependents,
+    undecodable_flags: Trie<Entry<CompiledFlag>>,
+    undecodable_segments: Trie<Entry<Segment>>,
+}
+
+impl Survey {
+    /// The survey of `new`, given that this is the survey of `old`. It costs what differs, and logs
+    /// each item that is newly undecodable.
+    pub(super) fn after(&self, old: &Contents, new: &Contents) -> Self {
+        let mut survey = self.clone();
+        let Self {
+            dependents,
+            undecodable_flags,
+            undecodable_segments,
+        } = &mut survey;
+        follow(&old.flags, &new.flags, dependents, undecodable_flags);
+        follow(
+            &old.segments,
+            &new.segments,
+            dependents,
+            undecodable_segments,
+        );
+        survey
+    }
+
+    /// The kind, key and cause of each item that cannot be decoded, in no set order.
+    pub(crate) fn undecodable(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
+        failures(&self.undecodable_flags).chain(failures(&self.undecodable_segments))
+    }
+}
+
+fn follow<T: Definition>(
+    old: &Table<T>,
+    new: &Table<T>,
+    dependents: &mut Dependents,
+    undecodable: &mut Trie<Entry<T>>,
+) {
+    old.entries
+        .differences(&new.entries, &mut |removed, added| {
+            if let Some(removed) = removed {
+                undecodable.remove(&removed.key);
+            }
+            if let Some(added) = added.filter(|added| added.failure().is_some()) {
+                added.log_failure();
+                undecodable.insert(Arc::clone(added));
+            }
+            let [before, after] = [removed, added].map(|entry| {
+                move || {
+                    let links = entry.into_iter();
+                    links.flat_map(|entry| entry.references().map(|to| (&entry.key, to)))
+                }
+            });
+            if !before().eq(after()) {
+                before().for_each(|(key, to)| dependents.unlink((T::KIND, key), to));
+                after().for_each(|(key, to)| dependents.link((T::KIND, key), to));
+            }
+        });
+}
+
+fn failures<T: Definition>(
+    entries: &Trie<Entry<T>>,
+) -> impl Iterator<Item = (ItemKind, &str, &str)> {
+    let entries = entries.iter();
+    entries.filter_map(|entry| Some((T::KIND, entry.key.as_str(), entry.failure()?)))
+}
