@@ -4,6 +4,7 @@ use std::mem;
 
 use serde_json::Value;
 
+use super::name_tags::NameTags;
 use super::{
     AttributeRef, Context, ContextError, Kind, Member, Problem, hash_salted, hash_text, if_shallow,
 };
@@ -35,6 +36,7 @@ pub struct ContextBuilder {
 }
 
 impl ContextBuilder {
+    #[inline]
     pub(super) fn new(key: &str) -> Self {
         let member = Member {
             key: key.into(),
@@ -66,6 +68,7 @@ impl ContextBuilder {
     /// Sets an attribute. A null, such as `None`, removes it.
     ///
     /// The names `kind`, `key`, `name` and `anonymous` set those, and need a value of their type.
+    #[inline]
     pub fn set(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
         if let Err(mistake) = self.try_set(name.as_ref(), value.into()) {
             self.mistake.get_or_insert(mistake);
@@ -153,6 +156,7 @@ impl ContextBuilder {
             same
         });
         attributes.retain(|(_, value)| !value.is_null());
+        member.name_tags = NameTags::of(attributes.iter().map(|(name, _)| name.as_str()));
         member.private.sort_unstable();
         member.key_hash = hash_text(&member.key);
         member.identity = hash_salted(member.kind.as_str(), member.key_hash);

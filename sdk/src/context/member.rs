@@ -5,6 +5,7 @@ use std::fmt;
 use compact_str::CompactString;
 use serde_json::Value;
 
+use super::name_tags::NameTags;
 use super::{AttributeRef, same_json};
 
 /// A context kind. Nearly every comparison is of `user` with itself, which needs no text.
@@ -52,6 +53,7 @@ pub(crate) struct Member {
     pub(crate) anonymous: bool,
     /// The name and the custom attributes, in a fixed order, with no null and no name twice.
     pub(crate) attributes: Vec<(CompactString, Value)>,
+    pub(super) name_tags: NameTags,
     /// Sorted.
     pub(crate) private: Vec<AttributeRef>,
 }
@@ -64,7 +66,10 @@ impl Member {
 
     #[inline]
     pub(super) fn attribute(&self, name: &str) -> Option<&Value> {
-        let (_, value) = self.attributes.iter().find(|(held, _)| held == name)?;
+        let candidates = self
+            .attributes
+            .get(self.name_tags.first_candidate(name)..)?;
+        let (_, value) = candidates.iter().find(|(held, _)| held == name)?;
         Some(value)
     }
 

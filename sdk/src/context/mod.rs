@@ -3,6 +3,7 @@
 mod context_builder;
 mod hash;
 mod member;
+mod name_tags;
 mod nesting;
 mod number;
 mod open_feature_form;

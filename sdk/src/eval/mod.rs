@@ -15,7 +15,7 @@ mod trace;
 use std::sync::Arc;
 
 use crate::context::Context;
-use crate::model::{Choice, CompiledFlag, Entry, Snapshot};
+use crate::model::{CompiledFlag, Entry, Snapshot};
 use evaluator::walk;
 pub(crate) use membership::{BigSegmentLookup, LookupResult};
 pub(crate) use outcome::{Cause, Outcome};
@@ -49,7 +49,7 @@ pub(crate) fn evaluate<'a>(
     flag: &'a FlagEntry,
     on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let settled = flag.live().and_then(same_for_everyone);
+    let settled = same_for_everyone(flag);
     settled.unwrap_or_else(|| walk(scope, flag, None, on_prerequisite))
 }
 
@@ -62,21 +62,23 @@ pub(crate) fn evaluate_sharing<'a>(
     shared: &mut SharedResults,
     on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let settled = flag.live().and_then(same_for_everyone);
+    let settled = same_for_everyone(flag);
     settled.unwrap_or_else(|| walk(scope, flag, Some(shared), on_prerequisite))
 }
 
 /// Most flags are off or give one variation to all, and need no walk.
 #[inline]
-fn same_for_everyone(flag: &CompiledFlag) -> Option<Outcome> {
-    if !flag.on {
-        return Some(Outcome::new(flag, flag.off_variation, Cause::Off));
-    }
-    let Choice::Fixed(variation) = flag.fallthrough else {
-        return None;
-    };
-    (flag.prerequisites.is_empty() && flag.targets.is_empty() && flag.rules.is_empty()).then(|| {
-        Outcome::new(flag, Some(variation), Cause::Fallthrough)
-            .tracked(flag.analytics.track_fallthrough, false)
+fn same_for_everyone(flag: &FlagEntry) -> Option<Outcome> {
+    let flag = flag.glance();
+    Some(Outcome {
+        variation: Some(flag.settled?.into()),
+        cause: if flag.is_on {
+            Cause::Fallthrough
+        } else {
+            Cause::Off
+        },
+        tracks_reason: flag.is_on & flag.tracks_fallthrough,
+        in_experiment: false,
+        big_segments: None,
     })
 }

@@ -10,7 +10,7 @@ use super::key_set::KeySet;
 use super::pattern::{Pattern, PatternCompiler};
 use super::version::Version;
 use super::wire::{Operand, WireClause, list, text};
-use crate::context::{Attribute, AttributeRef, AttributeValue, Kind, hash_text};
+use crate::context::{Attribute, AttributeRef, AttributeValue, Kind};
 
 #[derive(Debug)]
 pub(crate) struct Clause {
@@ -221,7 +221,7 @@ impl Operator {
         let any_date =
             |date: Date, order, dates: &[Date]| dates.iter().any(|d| date.cmp(d) == order);
         match (self, value) {
-            (Self::InTexts(set), Text(text)) => set.contains(hash_text(text), text),
+            (Self::InTexts(set), Text(text)) => set.contains_text(text),
             (Self::InMixed(set), value) => set.contains(value),
             (Self::StartsWith(parts), Text(text)) => parts.iter().any(|p| text.starts_with(&**p)),
             (Self::EndsWith(parts), Text(text)) => parts.iter().any(|p| text.ends_with(&**p)),
@@ -261,7 +261,7 @@ impl Mixed {
 
     fn contains(&self, value: AttributeValue<'_>) -> bool {
         match value {
-            AttributeValue::Text(text) => self.texts.contains(hash_text(text), text),
+            AttributeValue::Text(text) => self.texts.contains_text(text),
             AttributeValue::Number(number) => {
                 let at = self.numbers.partition_point(|held| *held < number);
                 self.numbers.get(at) == Some(&number)

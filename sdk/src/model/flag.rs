@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::glance::Glance;
 use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
@@ -66,6 +67,10 @@ impl Definition for CompiledFlag {
 
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
         Self::compile(key, serde_json::from_str(json)?, patterns)
+    }
+
+    fn glance(&self) -> Glance {
+        Glance::of(self)
     }
 
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {

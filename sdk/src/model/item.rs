@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::sync::{Arc, Once, OnceLock};
 
+use super::glance::Glance;
 use super::pattern::PatternCompiler;
 use super::shared_text::SharedText;
 use super::{CompiledFlag, ItemJson, ItemKind, Key, Segment};
@@ -21,6 +22,10 @@ pub(crate) trait Definition: Sized {
 
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
+    fn glance(&self) -> Glance {
+        Glance::default()
+    }
+
     /// The flags and segments that evaluating this one may look up, with repeats.
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)>;
 }
@@ -28,17 +33,21 @@ pub(crate) trait Definition: Sized {
 /// One version of a flag or segment. A process reads few of an environment's flags, so each is
 /// compiled at its first read.
 #[derive(Debug)]
+// What a read needs comes first, so that it shares a line of the processor's cache.
+#[repr(C)]
 pub(crate) struct Entry<T> {
     pub(crate) key: Key,
+    compiled: OnceLock<Compiled<T>>,
+    is_deleted: bool,
     pub(crate) version: u64,
     /// As received, for the cache file, a store and the feed of updates.
     pub(crate) json: SharedText,
-    is_deleted: bool,
-    /// `None` inside for a tombstone, or an item that cannot be decoded.
-    compiled: OnceLock<Option<Arc<T>>>,
     /// `None` inside for an item that is sound and refers to nothing, as most do.
     findings: OnceLock<Option<Arc<Findings>>>,
 }
+
+/// There is no definition for a tombstone, or an item that cannot be decoded.
+type Compiled<T> = (Option<Arc<T>>, Glance);
 
 /// What is kept of a check of an item.
 #[derive(Debug)]
@@ -69,10 +78,12 @@ impl<T: Definition> Entry<T> {
     /// `None` for a tombstone, or an item that cannot be decoded.
     #[inline]
     pub(crate) fn live(&self) -> Option<&T> {
-        match self.compiled.get() {
-            Some(compiled) => compiled.as_deref(),
-            None => self.compile_now(),
-        }
+        self.compiled().0.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn glance(&self) -> Glance {
+        self.compiled().1
     }
 
     /// Why the item cannot be decoded, if it cannot.
@@ -117,11 +128,17 @@ impl<T: Definition> Entry<T> {
         }
     }
 
+    #[inline]
+    fn compiled(&self) -> &Compiled<T> {
+        self.compiled.get().unwrap_or_else(|| self.compile_now())
+    }
+
     /// Threads that get here together each do the work, so that none waits for another.
     #[cold]
-    fn compile_now(&self) -> Option<&T> {
-        let compiled = self.decode(PatternCompiler::new()).map(Arc::new);
-        self.compiled.get_or_init(|| compiled).as_deref()
+    fn compile_now(&self) -> &Compiled<T> {
+        let definition = self.decode(PatternCompiler::new()).map(Arc::new);
+        let glance = definition.as_deref().map(T::glance).unwrap_or_default();
+        self.compiled.get_or_init(|| (definition, glance))
     }
 
     fn findings(&self) -> Option<&Findings> {

@@ -19,6 +19,8 @@ const END: u8 = 0xFF;
 pub(crate) struct KeySet {
     bytes: Box<[u8]>,
     starts: HashTable<u32>,
+    /// The [`mark`] of each string. It settles most misses of a short list with no hashing.
+    marks: u64,
 }
 
 impl KeySet {
@@ -40,6 +42,11 @@ impl KeySet {
         keys.filter_map(|key| str::from_utf8(key.strip_suffix(&[END])?).ok())
     }
 
+    #[inline]
+    pub(super) fn contains_text(&self, text: &str) -> bool {
+        self.marks & mark(text) != 0 && self.contains(hash_text(text), text)
+    }
+
     /// `hash` is `hash_text` of the key.
     #[inline]
     pub(crate) fn contains(&self, hash: u64, key: &str) -> bool {
@@ -54,8 +61,17 @@ impl KeySet {
     }
 }
 
+/// One of 64 bits, by the length and the ends of the text.
+#[inline]
+fn mark(text: &str) -> u64 {
+    let bytes = text.as_bytes();
+    let [first, last] = [bytes.first(), bytes.last()].map(|end| usize::from(*end.unwrap_or(&0)));
+    1 << ((first * 5 + last + bytes.len() * 11) % 64)
+}
+
 #[derive(Default)]
 struct KeySetBuilder {
+    marks: u64,
     bytes: Vec<u8>,
     /// Each key's hash and start.
     keys: Vec<(u64, u32)>,
@@ -67,6 +83,7 @@ impl KeySetBuilder {
         self.keys.push((hash_text(key), start));
         self.bytes.extend_from_slice(key.as_bytes());
         self.bytes.push(END);
+        self.marks |= mark(key);
         Ok(())
     }
 
@@ -90,6 +107,7 @@ impl KeySetBuilder {
         KeySet {
             bytes: self.bytes.into(),
             starts,
+            marks: self.marks,
         }
     }
 }

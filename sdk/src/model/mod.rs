@@ -4,6 +4,7 @@ mod change_set;
 mod clause;
 mod date;
 mod flag;
+mod glance;
 mod item;
 mod key;
 mod key_set;
@@ -15,6 +16,7 @@ mod scanner;
 mod segment;
 mod shared_text;
 mod snapshot;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod variation;

@@ -1,17 +1,15 @@
 //! Splitting a transfer into its items in one pass, which checks its syntax and builds nothing.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use compact_str::CompactString;
-use jiter::{Jiter, JiterError, Peek};
-use serde::Deserialize;
-use serde::de::Error as _;
-use serde_json::value::RawValue;
-use serde_json::{Deserializer, Error, Result};
+use serde::de::{Error as _, IgnoredAny};
+use serde_json::{Error, Result};
 
 use super::shared_text::SharedText;
-use super::wire::{Int, WireHeader};
+use super::syntax;
+use super::wire::Int;
 
 /// A flag or segment as it was received, with the little that is read before its first use.
 #[derive(Clone, Debug)]
@@ -22,20 +20,15 @@ pub(crate) struct ItemJson {
     pub(super) is_deleted: bool,
 }
 
-impl ItemJson {
-    fn new(text: SharedText, WireHeader { version, deleted }: WireHeader) -> Self {
-        Self {
-            text,
-            version: version.map_or(0, Int::unsigned),
-            is_deleted: deleted == Some(true),
-        }
-    }
-}
-
 impl From<Box<str>> for ItemJson {
     fn from(text: Box<str>) -> Self {
-        let scanned = Scanner::copying(&text).whole(Scanner::header);
-        Self::new(SharedText::Own(text), scanned.unwrap_or_default())
+        let header = Scanner::copying(&text).whole(Scanner::header);
+        let (version, is_deleted) = header.unwrap_or_default();
+        Self {
+            text: SharedText::Own(text),
+            version,
+            is_deleted,
+        }
     }
 }
 
@@ -52,9 +45,9 @@ pub(crate) struct Scanner<'a> {
     text: &'a str,
     /// What holds `text`, if items are to be parts of it.
     transfer: Option<&'a Arc<String>>,
-    /// It reads `text` from `offset`.
-    jiter: Jiter<'a>,
-    offset: usize,
+    /// Where the JSON begins.
+    start: usize,
+    at: usize,
 }
 
 impl<'a> Scanner<'a> {
@@ -63,33 +56,38 @@ impl<'a> Scanner<'a> {
         Self {
             text,
             transfer: None,
-            jiter: Jiter::new(text.as_bytes()),
-            offset: 0,
+            start: 0,
+            at: 0,
         }
     }
 
     /// Items share `transfer`, whose JSON begins at the byte `start`.
     pub(crate) fn sharing(transfer: &'a Arc<String>, start: usize) -> Self {
-        let mut scanner = Self::copying(transfer);
-        scanner.transfer = Some(transfer);
-        scanner.move_to(start);
-        scanner
+        Self {
+            text: transfer,
+            transfer: Some(transfer),
+            start,
+            at: start,
+        }
     }
 
     /// Has `read` take one value, which must be all that there is.
     pub(crate) fn whole<T>(mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let value = read(&mut self)?;
-        self.step(Jiter::finish).map(|()| value)
+        match self.peek() {
+            None => Ok(value),
+            Some(_) => Err(self.expected("the end")),
+        }
     }
 
     pub(crate) fn is_at_object(&mut self) -> bool {
-        self.jiter.peek().is_ok_and(|next| next == Peek::Object)
+        self.peek() == Some(b'{')
     }
 
     /// Passes over a null, and tells whether there was one.
     pub(crate) fn take_null(&mut self) -> Result<bool> {
-        match self.step(Jiter::peek)? {
-            Peek::Null => self.step(Jiter::known_null).map(|()| true),
+        match self.peek() {
+            Some(b'n') => self.skip().map(|()| true),
             _ => Ok(false),
         }
     }
@@ -99,120 +97,159 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut member: impl FnMut(&mut Self, &str) -> Result<()>,
     ) -> Result<()> {
-        let mut next = self.step(|jiter| Ok(jiter.next_object()?.map(CompactString::from)))?;
-        while let Some(name) = next {
-            member(self, &name)?;
-            next = self.step(|jiter| Ok(jiter.next_key()?.map(CompactString::from)))?;
-        }
-        Ok(())
+        self.members(|scanner, quoted| member(scanner, &unquoted(quoted)?))
     }
 
     /// Calls `element` for each element of a list. It must read that element.
-    pub(crate) fn list(&mut self, mut element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let mut next = self.step(Jiter::next_array)?;
-        while next.is_some() {
-            element(self)?;
-            next = self.step(Jiter::array_step)?;
-        }
-        Ok(())
+    pub(crate) fn list(&mut self, element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.sequence(*b"[]", "a list", element)
     }
 
-    pub(crate) fn string(&mut self) -> Result<CompactString> {
-        self.step(|jiter| jiter.next_str().map(CompactString::from))
+    pub(crate) fn string(&mut self) -> Result<Cow<'a, str>> {
+        self.quoted().and_then(unquoted)
     }
 
     /// The text of any value.
+    #[inline]
     pub(crate) fn raw(&mut self) -> Result<&'a str> {
-        let start = self.start_of_value()?;
-        match self.step(Jiter::next_skip) {
-            Ok(()) => Ok(self.text.get(start..self.position()).unwrap_or_default()),
-            Err(refusal) => self.raw_without_limits(start).ok_or(refusal),
-        }
+        self.peek();
+        self.advance(syntax::value(self.text.as_bytes(), self.at), "a value")
     }
 
+    #[inline]
     pub(crate) fn skip(&mut self) -> Result<()> {
         self.raw().map(drop)
     }
 
     /// Any value, as an item.
     pub(crate) fn item(&mut self) -> Result<ItemJson> {
-        let start = self.start_of_value()?;
-        let header = self.header()?;
-        let range = start..self.position();
+        self.peek();
+        let start = self.at;
+        let (version, is_deleted) = self.header()?;
         let text = match self.transfer {
-            Some(transfer) => SharedText::Part(Arc::clone(transfer), range),
-            None => SharedText::Own(self.text.get(range).unwrap_or_default().into()),
+            Some(transfer) => SharedText::Part(Arc::clone(transfer), start..self.at),
+            None => SharedText::Own(self.text.get(start..self.at).unwrap_or_default().into()),
         };
-        Ok(ItemJson::new(text, header))
-    }
-
-    fn header(&mut self) -> Result<WireHeader> {
-        if !self.is_at_object() {
-            return self.skip().map(|()| WireHeader::default());
-        }
-        let start = self.position();
-        self.step(read_header).or_else(|refusal| {
-            let item = self.raw_without_limits(start).ok_or(refusal)?;
-            Ok(serde_json::from_str(item).unwrap_or_default())
+        Ok(ItemJson {
+            text,
+            version,
+            is_deleted,
         })
     }
 
-    /// `jiter` refuses some JSON that is sound, such as a very deep list or half of a surrogate
-    /// pair. That may spoil an item, but not its transfer.
-    #[cold]
-    fn raw_without_limits(&mut self, start: usize) -> Option<&'a str> {
-        let mut rest = Deserializer::from_str(self.text.get(start..)?);
-        let value = <&RawValue>::deserialize(&mut rest).ok()?.get();
-        self.move_to(start + value.len());
-        Some(value)
-    }
-
-    fn move_to(&mut self, offset: usize) {
-        let rest = self.text.as_bytes().get(offset..).unwrap_or_default();
-        (self.jiter, self.offset) = (Jiter::new(rest), offset);
-    }
-
-    fn start_of_value(&mut self) -> Result<usize> {
-        self.step(Jiter::peek).map(|_| self.position())
-    }
-
-    fn position(&self) -> usize {
-        self.offset + self.jiter.current_index()
+    /// An item's version, and whether it is deleted. What makes no sense counts as missing.
+    fn header(&mut self) -> Result<(u64, bool)> {
+        let (mut version, mut is_deleted) = (0, false);
+        if !self.is_at_object() {
+            return self.skip().map(|()| (version, is_deleted));
+        }
+        self.members(|scanner, quoted| {
+            let value = scanner.raw()?;
+            // Either name begins with its own letter, or with an escape.
+            if !matches!(quoted.as_bytes(), [_, b'v' | b'd' | b'\\', ..]) {
+                return Ok(());
+            }
+            match unquoted(quoted).as_deref() {
+                Ok("version") => version = serde_json::from_str(value).map_or(0, Int::unsigned),
+                Ok("deleted") => is_deleted = value == "true",
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok((version, is_deleted))
     }
 
     #[inline]
-    fn step<T>(&mut self, step: impl FnOnce(&mut Jiter<'a>) -> Scanned<T>) -> Result<T> {
-        step(&mut self.jiter).map_err(|JiterError { error_type, index }| {
-            Error::custom(format_args!("{error_type} at byte {}", self.offset + index))
+    fn members(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+        self.sequence(*b"{}", "a JSON object", |scanner| {
+            let quoted = scanner.quoted()?;
+            scanner.require(b':', "a colon")?;
+            member(scanner, quoted)
         })
+    }
+
+    #[inline]
+    fn sequence(
+        &mut self,
+        [opener, closer]: [u8; 2],
+        what: &str,
+        mut part: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.require(opener, what)?;
+        if self.take(closer) {
+            return Ok(());
+        }
+        loop {
+            part(self)?;
+            if !self.take(b',') {
+                return self.require(closer, "a comma");
+            }
+        }
+    }
+
+    #[inline]
+    fn quoted(&mut self) -> Result<&'a str> {
+        let end = match self.peek() {
+            Some(b'"') => syntax::rest_of_string(self.text.as_bytes(), self.at + 1),
+            _ => None,
+        };
+        self.advance(end, "a string")
+    }
+
+    #[inline]
+    fn require(&mut self, byte: u8, what: &str) -> Result<()> {
+        match self.take(byte) {
+            true => Ok(()),
+            false => Err(self.expected(what)),
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, byte: u8) -> bool {
+        let after = syntax::token(self.text.as_bytes(), self.at, byte);
+        after.map(|after| self.at = after).is_some()
+    }
+
+    /// Moves to `end`, and gives the text up to there.
+    #[inline]
+    fn advance(&mut self, end: Option<usize>, what: &str) -> Result<&'a str> {
+        let passed = end.and_then(|end| self.text.get(self.at..end));
+        let passed = passed.ok_or_else(|| self.expected(what))?;
+        self.at += passed.len();
+        Ok(passed)
+    }
+
+    /// Passes over white space, and gives the byte after it.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        self.at = syntax::space(self.text.as_bytes(), self.at);
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    /// Serde says best what is wrong with the syntax, if anything is.
+    #[cold]
+    fn expected(&self, what: &str) -> Error {
+        let json = self.text.get(self.start..).unwrap_or_default();
+        let wrong_shape = || Error::custom(format_args!("expected {what} at byte {}", self.at));
+        serde_json::from_str::<IgnoredAny>(json)
+            .err()
+            .unwrap_or_else(wrong_shape)
     }
 }
 
-type Scanned<T> = std::result::Result<T, JiterError>;
-
-/// Passes over an object. A member of the wrong type counts as missing.
-fn read_header(jiter: &mut Jiter<'_>) -> Scanned<WireHeader> {
-    let mut header = WireHeader::default();
-    let mut next = jiter.known_object()?;
-    while let Some(name) = next {
-        let (is_version, is_deleted) = (name == "version", name == "deleted");
-        let value = jiter.peek()?;
-        let start = jiter.current_index();
-        jiter.known_skip(value)?;
-        if is_version {
-            header.version = serde_json::from_slice(jiter.slice_to_current(start)).ok();
-        } else if is_deleted {
-            header.deleted = Some(value == Peek::True);
-        }
-        next = jiter.next_key()?;
+#[inline]
+fn unquoted(quoted: &str) -> Result<Cow<'_, str>> {
+    match quoted.get(1..quoted.len() - 1) {
+        Some(text) if !text.contains('\\') => Ok(text.into()),
+        _ => serde_json::from_str(quoted).map(Cow::Owned),
     }
-    Ok(header)
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::sample::select;
+    use serde_json::value::RawValue;
 
     use super::*;
     use crate::client::read::fixtures::seeded;
@@ -228,7 +265,7 @@ mod tests {
     fn sound_json_of_any_kind_is_an_item_and_keeps_its_header() {
         let deep = "[".repeat(1000) + &"]".repeat(1000);
         for odd in [&deep, r#""\ud800""#, &"7".repeat(5000), "1e999"] {
-            let item = format!(r#"{{"a":{odd}, "version":3.0, "deleted":true}}"#);
+            let item = format!(r#"{{"a":{odd}, "\u0076ersion":3.0, "deleted" : true}}"#);
             let found = items(&format!("[ {item} , {odd}, {{}} ]")).unwrap();
             let found = found.iter().map(|it| (&**it, it.version, it.is_deleted));
             assert!(found.eq([(&*item, 3, true), (odd, 0, false), ("{}", 0, false)]));
@@ -241,18 +278,40 @@ mod tests {
         "1", "-", "0", ".", "e", "NaN", "true", "null",
     ];
 
+    fn assert_splits_as_serde_does(list: &str) {
+        let expected = serde_json::from_str::<Vec<&RawValue>>(list).ok();
+        let found = items(list).ok();
+        assert_eq!(
+            found
+                .as_ref()
+                .map(|items| Vec::from_iter(items.iter().map(|it| &**it))),
+            expected.map(|items| Vec::from_iter(items.into_iter().map(RawValue::get))),
+            "{list}"
+        );
+    }
+
+    #[test]
+    fn no_change_of_one_character_is_judged_otherwise_than_by_serde() {
+        let sound = r#"[{"a":[1,-0.5e+10,{"b":null,"c":[ ]}],"d" : "long é \"\u00e9\n text"}, {},[true,false]]"#;
+        assert_eq!(items(sound).unwrap().len(), 3);
+        let others = || (0..=127).map(char::from).chain(['é']).map(String::from);
+        for (at, old) in sound.char_indices() {
+            let (before, after) = (&sound[..at], &sound[at + old.len_utf8()..]);
+            assert_splits_as_serde_does(before);
+            for new in others().chain([String::new()]) {
+                assert_splits_as_serde_does(&format!("{before}{new}{after}"));
+                assert_splits_as_serde_does(&format!("{before}{new}{old}{after}"));
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, ..seeded() })]
 
         #[test]
         fn it_splits_just_what_serde_does(pieces in prop::collection::vec(select(PIECES), 0..6)) {
-            let list = format!("[{}]", pieces.concat());
-            let expected = serde_json::from_str::<Vec<&RawValue>>(&list).ok();
-            let found = items(&list).ok();
-            prop_assert_eq!(
-                found.as_ref().map(|items| items.iter().map(|it| &**it).collect::<Vec<_>>()),
-                expected.map(|items| items.into_iter().map(RawValue::get).collect())
-            );
+            assert_splits_as_serde_does(&format!("[{}]", pieces.concat()));
+            assert_splits_as_serde_does(&format!("[[{}]]", pieces.concat()));
         }
     }
 }

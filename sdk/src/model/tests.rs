@@ -137,6 +137,7 @@ proptest! {
     fn a_key_set_holds_exactly_its_keys(keys in prop::collection::vec("[ab\"é]{0,3}", 0..30), probe in "[ab\"é]{0,3}") {
         let set: KeySet = serde_json::from_str(&Value::from(keys.clone()).to_string())?;
         prop_assert_eq!(set.contains(hash_text(&probe), &probe), keys.contains(&probe));
+        prop_assert_eq!(set.contains_text(&probe), keys.contains(&probe));
     }
 
     #[test]

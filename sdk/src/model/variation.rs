@@ -21,7 +21,7 @@ pub(crate) enum Variation {
 /// of an environment's flags, so the tree is built at the first read.
 #[derive(Debug)]
 pub(crate) struct LazyJson {
-    text: Box<str>,
+    text: Box<RawValue>,
     tree: OnceLock<Value>,
 }
 
@@ -37,9 +37,18 @@ impl Variation {
         // Whatever would stop the tree from being built, such as its depth, is found now.
         serde_json::from_str::<Operand<'_>>(text)?;
         Ok(Self::Nested(Arc::new(LazyJson {
-            text: text.into(),
+            text: json.to_owned(),
             tree: OnceLock::new(),
         })))
+    }
+
+    /// A list or an object, as it was received.
+    #[inline]
+    pub(crate) fn text(&self) -> Option<&RawValue> {
+        match self {
+            Self::Nested(nested) => Some(&nested.text),
+            Self::Inline(_) | Self::Text(_) => None,
+        }
     }
 
     #[inline]
@@ -49,7 +58,7 @@ impl Variation {
             Self::Text(value) => value,
             Self::Nested(nested) => nested
                 .tree
-                .get_or_init(|| parse(&nested.text).unwrap_or_default()),
+                .get_or_init(|| parse(nested.text.get()).unwrap_or_default()),
         }
     }
 }

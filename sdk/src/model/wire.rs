@@ -16,13 +16,6 @@ use crate::context::number_from_member;
 
 pub(super) const OUT_OF_RANGE: &str = "number out of range";
 
-/// What is read of an item before its first use, whatever its other members hold.
-#[derive(Default, Deserialize)]
-pub(super) struct WireHeader {
-    pub(super) version: Option<Int>,
-    pub(super) deleted: Option<bool>,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a flag")]
 pub(super) struct WireFlag<'a> {

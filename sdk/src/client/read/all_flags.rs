@@ -1,23 +1,17 @@
 //! Every flag's value for one context, in the form that browser SDKs start from.
 
 use std::fmt;
-use std::ops::Not;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use hashbrown::HashMap;
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::Detail;
 use super::verdict::Answer;
-use super::{Detail, Reason};
 use crate::duration::unix_millis;
 use crate::eval::{self, FlagEntry, Outcome, Scope, SharedResults};
 use crate::model::Snapshot;
-
-const VALID: &str = "$valid";
-const STATE: &str = "$flagsState";
 
 /// What [`Client::all_flags`](crate::Client::all_flags) includes. By default: every flag, and only the reasons that
 /// experiments need.
@@ -25,8 +19,8 @@ const STATE: &str = "$flagsState";
 #[must_use]
 pub struct AllFlagsOptions {
     client_side_only: bool,
-    with_reasons: bool,
-    details_only_for_tracked_flags: bool,
+    pub(super) with_reasons: bool,
+    pub(super) details_only_for_tracked_flags: bool,
 }
 
 impl AllFlagsOptions {
@@ -54,35 +48,38 @@ impl AllFlagsOptions {
     }
 }
 
-/// Every flag's value for one context. It serializes to the JSON that browser SDKs bootstrap from.
+/// Every flag's value for one context. [`to_json`](Self::to_json) writes it as browser SDKs
+/// bootstrap from it, and it serializes to the same.
 ///
 /// A flag that failed or has no variation is null.
 ///
 /// ```
 /// use flagkeel::{AllFlagsOptions, Client, Context};
 ///
-/// fn bootstrap(client: &Client, user: &Context) -> serde_json::Result<String> {
+/// fn bootstrap(client: &Client, user: &Context) -> String {
 ///     let options = AllFlagsOptions::new().client_side_only(true);
-///     serde_json::to_string(&client.all_flags(user, options))
+///     client.all_flags(user, options).to_json()
 /// }
 /// ```
 #[derive(Clone)]
 pub struct AllFlags {
     snapshot: Arc<Snapshot>,
-    /// By the address of the flag's entry, so that no key or value is copied. `None` if the client
-    /// was not ready.
-    states: Option<HashMap<usize, FlagState>>,
-    options: AllFlagsOptions,
+    /// One for each flag of the snapshot, in its order, or `None` for a flag that is left out. So no
+    /// key or value is copied. `None` if the client was not ready.
+    states: Option<Vec<Option<FlagState>>>,
+    /// The same by the address of the flag's entry, once one has been looked up.
+    by_address: OnceLock<HashMap<usize, FlagState>>,
+    pub(super) options: AllFlagsOptions,
     /// Unix milliseconds.
-    now: u64,
+    pub(super) now: u64,
 }
 
 #[derive(Clone, Copy)]
-struct FlagState {
-    outcome: Outcome,
+pub(super) struct FlagState {
+    pub(super) outcome: Outcome,
     /// How many of the flag's own prerequisites were evaluated. They are always its first.
-    prerequisites: usize,
-    is_override: bool,
+    pub(super) prerequisites: usize,
+    pub(super) is_override: bool,
 }
 
 impl AllFlags {
@@ -93,24 +90,21 @@ impl AllFlags {
         options: AllFlagsOptions,
     ) -> Self {
         // An override is as visible to browsers as the flag it stands in for.
-        let wanted = |entry: &&FlagEntry| {
+        let wanted = |entry: &FlagEntry| {
             !options.client_side_only
                 || snapshot
                     .original_flag(&entry.key)
                     .is_some_and(|flag| flag.client_side)
         };
         let states = snapshot.has_data().then(|| {
-            // Listing the flags first lets the table be allocated once.
-            let flags: Vec<_> = snapshot.flags().filter(wanted).collect();
             let mut shared = SharedResults::default();
-            flags
-                .into_iter()
-                .map(|entry| (address(entry), FlagState::of(scope, entry, &mut shared)))
-                .collect()
+            let state = |entry| wanted(entry).then(|| FlagState::of(scope, entry, &mut shared));
+            scope.snapshot.flags().map(state).collect()
         });
         Self {
             snapshot,
             states,
+            by_address: OnceLock::new(),
             options,
             now: unix_millis(SystemTime::now()),
         }
@@ -142,37 +136,23 @@ impl AllFlags {
         })
     }
 
+    pub(super) fn flag_count(&self) -> usize {
+        self.states.as_ref().map_or(0, Vec::len)
+    }
+
     fn state(&self, entry: &FlagEntry) -> Option<FlagState> {
-        self.states.as_ref()?.get(&address(entry)).copied()
+        let by_address = self.by_address.get_or_init(|| {
+            let states = self.states();
+            states
+                .map(|(entry, state)| (address(entry), state))
+                .collect()
+        });
+        by_address.get(&address(entry)).copied()
     }
 
-    fn states(&self) -> impl Iterator<Item = (&FlagEntry, FlagState)> {
-        self.snapshot
-            .flags()
-            .filter_map(|entry| Some((entry, self.state(entry)?)))
-    }
-
-    fn metadata<'a>(&self, entry: &'a FlagEntry, state: FlagState) -> Metadata<'a> {
-        let (flag, outcome) = (entry.live(), state.outcome);
-        let track_events =
-            outcome.tracks_reason || flag.is_some_and(|flag| flag.analytics.track_events);
-        let debug_until = flag.map_or(0, |flag| flag.analytics.debug_until);
-        let details =
-            !self.options.details_only_for_tracked_flags || track_events || debug_until > self.now;
-        let with_reason = details && (self.options.with_reasons || outcome.tracks_reason);
-        let prerequisites = flag.into_iter().flat_map(|flag| &flag.prerequisites);
-        Metadata {
-            variation: outcome.variation.filter(|_| !state.is_override),
-            version: details.then_some(entry.version),
-            reason: with_reason.then(|| outcome.reason(flag)),
-            track_events,
-            track_reason: outcome.tracks_reason,
-            debug_events_until_date: (debug_until > 0).then_some(debug_until),
-            prerequisites: prerequisites
-                .take(state.prerequisites)
-                .map(|needed| &*needed.name)
-                .collect(),
-        }
+    pub(super) fn states(&self) -> impl Iterator<Item = (&FlagEntry, FlagState)> {
+        let pairs = self.snapshot.flags().zip(self.states.iter().flatten());
+        pairs.filter_map(|(entry, state)| Some((entry, (*state)?)))
     }
 }
 
@@ -205,49 +185,6 @@ fn address(entry: &FlagEntry) -> usize {
 
 fn value_of<'s>(answer: &Answer<'s>) -> &'s Value {
     answer.json().unwrap_or(&Value::Null)
-}
-
-impl Serialize for AllFlags {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        for (key, value) in self.iter().filter(|(key, _)| ![VALID, STATE].contains(key)) {
-            map.serialize_entry(key, value)?;
-        }
-        map.serialize_entry(STATE, &AllMetadata(self))?;
-        map.serialize_entry(VALID, &self.is_valid())?;
-        map.end()
-    }
-}
-
-struct AllMetadata<'a>(&'a AllFlags);
-
-impl Serialize for AllMetadata<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(all) = self;
-        serializer.collect_map(
-            all.states()
-                .map(|(entry, state)| (entry.key.as_str(), all.metadata(entry, state))),
-        )
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    variation: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    version: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
-    #[serde(skip_serializing_if = "Not::not")]
-    track_events: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    track_reason: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    debug_events_until_date: Option<u64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    prerequisites: Vec<&'a str>,
 }
 
 impl fmt::Debug for AllFlags {

@@ -1,6 +1,7 @@
 //! Reading flags, and telling the SDK what the application did.
 
 mod all_flags;
+mod bootstrap;
 mod convert;
 mod defaults;
 mod detail;

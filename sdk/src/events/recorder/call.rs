@@ -16,14 +16,14 @@ pub(super) struct Call<'a> {
     pub(super) recorder: &'a Recorder,
     pub(super) shard: &'a Shard,
     pub(super) context: &'a Context,
-    pub(super) now: SystemTime,
 }
 
 impl Call<'_> {
     #[inline]
     pub(super) fn count(&self, evaluation: &Evaluation<'_>) {
         let room = &self.recorder.counting_room;
-        if !room.count(&self.shard.tally, evaluation, self.now) {
+        let now = self.shard.starts_run(self.context).then(SystemTime::now);
+        if !room.count(&self.shard.tally, evaluation, now) {
             self.shard.dropped.add(1);
         }
     }
@@ -73,14 +73,15 @@ impl Call<'_> {
 
     #[inline]
     fn is_before(&self, unix_ms: u64) -> bool {
-        self.recorder.server_time.load(Relaxed) < unix_ms && unix_millis(self.now) < unix_ms
+        self.recorder.server_time.load(Relaxed) < unix_ms
+            && unix_millis(SystemTime::now()) < unix_ms
     }
 
     pub(super) fn push(&self, body: impl FnOnce() -> EventBody) {
         let address = self.context.members().as_ptr().addr();
         let event = || {
             let event = RecordedEvent {
-                created: self.now,
+                created: SystemTime::now(),
                 context: self.context.clone(),
                 body: body(),
             };

@@ -103,11 +103,15 @@ impl Summary {
 
     /// Counts an evaluation like one already counted, or else returns false.
     #[inline]
-    pub(super) fn count_again(&mut self, evaluation: &Evaluation<'_>, now: SystemTime) -> bool {
+    pub(super) fn count_again(
+        &mut self,
+        evaluation: &Evaluation<'_>,
+        now: Option<SystemTime>,
+    ) -> bool {
         let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
         let flag = self.flags.find_mut(evaluation.key_hash(), is_flag);
         let is_counted = flag.is_some_and(|flag| flag.count_again(evaluation));
-        if is_counted {
+        if is_counted && let Some(now) = now {
             self.cover(Period::at(now));
         }
         is_counted

@@ -53,6 +53,18 @@ fn counters_are_by_version_and_variation_across_threads() {
 }
 
 #[test]
+fn a_summary_ends_no_earlier_than_its_last_request_or_run_of_reads() {
+    let rig = Rig::new(json!({"flags": {"f": flag(json!({}))}}));
+    for (last_reader, reads) in [("b", 1), ("a", 16)] {
+        rig.read("f", &user("a"), false);
+        let earlier = unix_millis(SystemTime::now());
+        while unix_millis(SystemTime::now()) == earlier {}
+        (0..reads).for_each(|_| _ = rig.read("f", &user(last_reader), false));
+        assert!(json!(rig.recorder.drain().summary)["endDate"].as_u64() > Some(earlier));
+    }
+}
+
+#[test]
 fn nothing_carries_over_a_drain() {
     let rig = Rig::new(json!({}));
     rig.read("typo", &context(json!({"kind": "org", "key": "o"})), 1);

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, flag, needing, user};
+use crate::client::read::fixtures::{Rig, flag, needing, serving, user};
 use crate::client::{AllFlags, AllFlagsOptions, EvalError};
 
 fn all(flags: Value, options: AllFlagsOptions) -> AllFlags {
@@ -41,6 +41,20 @@ fn every_flag_appears_with_what_a_browser_needs() {
         Some(EvalError::MalformedFlag)
     );
     assert!(all.get("deleted").is_none());
+}
+
+#[test]
+fn the_text_is_what_serializing_gives() {
+    let flags = json!({
+        "quoted \"\n": serving(json!({"a": [1, 2.5, "\"é\n"], "b": {}})),
+        "text": serving(json!("</")),
+        "$valid": serving(json!([])),
+        "top": needing(&["text"]),
+        "broken": {"on": 1},
+    });
+    let all = all(flags, AllFlagsOptions::new().with_reasons(true));
+    assert_eq!(all.to_json(), serde_json::to_string(&all).unwrap());
+    assert_eq!(json!(all)["quoted \"\n"]["a"][1], 2.5);
 }
 
 #[test]

@@ -1,0 +1,57 @@
+//! The little that most reads need of a flag. It lies beside the flag's key, so that those reads
+//! wait for no other memory.
+
+use serde_json::Value;
+
+use super::{Choice, CompiledFlag, Entry, Variation};
+
+/// The variations of nearly every bool flag.
+static TRUE_FALSE: [Value; 2] = [Value::Bool(true), Value::Bool(false)];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Glance {
+    /// The variation that everyone gets, if the flag is off or has only a fixed fallthrough.
+    pub(crate) settled: Option<u8>,
+    pub(crate) is_on: bool,
+    pub(crate) tracks_fallthrough: bool,
+    is_true_false: bool,
+}
+
+impl Glance {
+    pub(super) fn of(flag: &CompiledFlag) -> Self {
+        let has_no_steps =
+            flag.prerequisites.is_empty() && flag.targets.is_empty() && flag.rules.is_empty();
+        let variation = match flag.fallthrough {
+            _ if !flag.on => flag.off_variation,
+            Choice::Fixed(variation) if has_no_steps => Some(variation),
+            _ => None,
+        };
+        let existing = variation.filter(|index| (*index as usize) < flag.variations.len());
+        Self {
+            settled: existing.and_then(|index| u8::try_from(index).ok()),
+            is_on: flag.on,
+            tracks_fallthrough: flag.analytics.track_fallthrough,
+            is_true_false: matches!(
+                *flag.variations,
+                [
+                    Variation::Inline(Value::Bool(true)),
+                    Variation::Inline(Value::Bool(false))
+                ]
+            ),
+        }
+    }
+}
+
+impl Entry<CompiledFlag> {
+    #[inline]
+    pub(crate) fn value(&self, variation: u32) -> Option<&Value> {
+        match self.glance().is_true_false {
+            true => TRUE_FALSE.get(variation as usize),
+            false => self
+                .live()?
+                .variations
+                .get(variation as usize)
+                .map(Variation::json),
+        }
+    }
+}
