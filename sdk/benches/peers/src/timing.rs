@@ -1,10 +1,11 @@
-//! Timing on a machine whose speed drifts: candidates take turns, and medians are compared.
+//! Timing on a machine whose speed drifts: candidates take turns, and only those of one round are
+//! compared.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-/// Odd, so that the median is one of the samples.
+/// Odd, so that the median is one of the rounds.
 pub const ROUNDS: usize = 11;
 /// Long enough for the clock's cost and a cold cache not to show.
 pub const SAMPLE_TIME: Duration = Duration::from_millis(60);
@@ -12,17 +13,41 @@ pub const SAMPLE_TIME: Duration = Duration::from_millis(60);
 /// Does a batch of operations, and says how many.
 pub type Batch<'a> = &'a mut dyn FnMut() -> usize;
 
-/// Each candidate's median time for one operation, in nanoseconds.
-pub fn compare<const N: usize>(mut candidates: [Batch<'_>; N]) -> [f64; N] {
-    let rounds = [(); ROUNDS].map(|()| candidates.each_mut().map(sample));
-    medians(&rounds)
+/// The times of `N` candidates in each round, in nanoseconds.
+pub struct Rounds<const N: usize>(Vec<[f64; N]>);
+
+impl<const N: usize> Rounds<N> {
+    /// Times one operation of each candidate.
+    pub fn of(mut candidates: [Batch<'_>; N]) -> Self {
+        let round = |_| candidates.each_mut().map(sample);
+        Self((0..ROUNDS).map(round).collect())
+    }
+
+    /// For times that `round` takes by itself. A first round only warms up.
+    pub fn repeat(mut round: impl FnMut() -> Result<[f64; N]>) -> Result<Self> {
+        round()?;
+        (0..ROUNDS)
+            .map(|_| round())
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    /// The times of two candidates in the round in which their ratio was the median.
+    pub fn pair(&self, a: usize, b: usize) -> [f64; 2] {
+        let mut pairs: Vec<_> = self.0.iter().map(|round| [round[a], round[b]]).collect();
+        pairs.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
+        pairs[pairs.len() / 2]
+    }
+
+    /// Each candidate's median time.
+    pub fn medians(&self) -> [f64; N] {
+        std::array::from_fn(|at| median(self.0.iter().map(|round| round[at]).collect()))
+    }
 }
 
-/// The medians of figures that `round` takes by itself. A first round only warms up.
-pub fn repeat<const N: usize>(mut round: impl FnMut() -> Result<[f64; N]>) -> Result<[f64; N]> {
-    round()?;
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect::<Result<_>>()?;
-    Ok(medians(&rounds))
+/// Times one operation of each of two candidates.
+pub fn compare(candidates: [Batch<'_>; 2]) -> [f64; 2] {
+    Rounds::of(candidates).pair(0, 1)
 }
 
 /// Repeats a batch for the time of one sample. Returns the nanoseconds for one operation.
@@ -34,6 +59,13 @@ pub fn sample(mut batch: impl FnMut() -> usize) -> f64 {
     nanos(start.elapsed()) / operations as f64
 }
 
+/// Runs a batch once. Returns the nanoseconds for one operation.
+pub fn once(batch: impl FnOnce() -> usize) -> f64 {
+    let start = Instant::now();
+    let operations = batch();
+    nanos(start.elapsed()) / operations as f64
+}
+
 pub fn nanos(time: Duration) -> f64 {
     time.as_nanos() as f64
 }
@@ -41,8 +73,4 @@ pub fn nanos(time: Duration) -> f64 {
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
-}
-
-fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
-    std::array::from_fn(|at| median(rounds.iter().map(|round| round[at]).collect()))
 }

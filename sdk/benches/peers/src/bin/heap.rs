@@ -1,7 +1,6 @@
 //! Counts one client's use of the heap, for the `peers` program, and prints it as JSON.
 
 use std::alloc::System;
-use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use anyhow::Result;
 use cap::Cap;
 use clap::{Parser, Subcommand};
 use flagkeel_peers::sdk::{Analytics, Feed, Ours, Peer, Sdk};
-use flagkeel_peers::workload::{ValueType, Workload};
+use flagkeel_peers::workload::{Choice, Read, ValueType, Workload};
 use serde_json::{Value, json};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
@@ -25,18 +24,18 @@ struct Options {
     /// The mock service
     #[arg(long)]
     url: String,
-    #[arg(long, value_name = "DIR")]
-    workload: Option<PathBuf>,
+    #[command(flatten)]
+    workload: Choice,
     #[command(subcommand)]
     task: Task,
 }
 
 #[derive(Subcommand)]
 enum Task {
-    /// The bytes that flagkeel holds
+    /// The bytes that flagkeel holds, with a cache file
     Ours { feed: Feed },
     /// The bytes that the peer holds
-    Peer { feed: Feed },
+    Peer,
     /// flagkeel's allocations for each read of a bool or a number, events off or on
     Allocations,
 }
@@ -44,8 +43,15 @@ enum Task {
 fn main() -> Result<()> {
     let options = Options::parse();
     let result = match options.task {
-        Task::Ours { feed } => usage::<Ours>(&options, feed)?,
-        Task::Peer { feed } => usage::<Peer>(&options, feed)?,
+        Task::Ours { feed } => {
+            let folder = tempfile::tempdir()?;
+            let builder = Ours::builder(&options.url, feed, Analytics::Off);
+            let builder = builder.cache_file(folder.path().join("flags.cache"));
+            usage(&options, || Ours::ready(builder))?
+        }
+        Task::Peer => usage(&options, || {
+            Peer::connect(&options.url, Feed::Fdv1Stream, Analytics::Off)
+        })?,
         Task::Allocations => {
             let off = allocations(&options, Analytics::Off)?;
             off.max(allocations(&options, Analytics::On)?).into()
@@ -56,20 +62,24 @@ fn main() -> Result<()> {
 }
 
 /// All that the client holds counts: flags, connections, root certificates and runtime.
-fn usage<S: Sdk>(options: &Options, feed: Feed) -> Result<Value> {
+fn usage<S: Sdk>(options: &Options, connect: impl FnOnce() -> Result<S>) -> Result<Value> {
     let before = HEAP.allocated();
-    let sdk = S::connect(&options.url, feed, Analytics::Off)?;
-    let held = settled() - before;
+    let sdk = connect()?;
+    settled();
     let peak = HEAP.max_allocated() - before;
-
-    let workload = Workload::open(options.workload.as_deref())?;
-    sdk.read_all(&workload.reads(|_| true)?, &workload.contexts_as()?);
-    drop(workload);
-    Ok(json!({"held": held, "peak": peak, "held_after_reads": settled() - before}))
+    let held_after = |reads: fn(&Workload) -> Result<Vec<Read<'_>>>| {
+        let workload = Workload::open(&options.workload)?;
+        sdk.read_all(&reads(&workload)?, &workload.contexts_as()?);
+        drop(workload);
+        anyhow::Ok(settled() - before)
+    };
+    let held = held_after(Workload::service_reads)?;
+    let held_after_reads = held_after(|workload| workload.reads(|_| true))?;
+    Ok(json!({"held": held, "peak": peak, "held_after_reads": held_after_reads}))
 }
 
 fn allocations(options: &Options, analytics: Analytics) -> Result<f64> {
-    let workload = Workload::open(options.workload.as_deref())?;
+    let workload = Workload::open(&options.workload)?;
     let reads =
         workload.reads(|label| matches!(label.value_type, ValueType::Bool | ValueType::Number))?;
     let contexts = workload.contexts_as()?;

@@ -1,18 +1,16 @@
 //! Runs the comparison.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use flagkeel_peers::measure::{Bench, Group};
+use flagkeel_peers::workload::Choice;
 use serde_json::Value;
 
 /// Measures flagkeel beside LaunchDarkly's Rust SDK.
 #[derive(Parser)]
 struct Options {
-    /// A folder with flags.json, contexts.json and classes.json [default: a small built-in workload]
-    #[arg(long, value_name = "DIR")]
-    workload: Option<PathBuf>,
+    #[command(flatten)]
+    workload: Choice,
     /// End with the named figures as one line of JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +28,7 @@ fn main() -> Result<()> {
     }
     println!();
     for (name, figure) in &figures {
-        println!("{name:<20}{figure:8.2}");
+        println!("{name:<26}{figure:8.2}");
     }
     if options.json {
         println!("{}", Value::from_iter(figures));

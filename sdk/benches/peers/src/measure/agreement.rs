@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, to_value};
+use serde_json::{Value, from_str, to_value};
 
 use super::Subject;
 use crate::sdk::{Ours, Peer, Sdk};
@@ -31,7 +31,7 @@ pub(super) fn check_answers(
     }
     let contexts = ours.contexts.iter().zip(&peer.contexts);
     for (our_context, their_context) in contexts.take(ALL_FLAGS_CONTEXTS) {
-        let our = to_value(ours.sdk.all_flags(our_context))?;
+        let our: Value = from_str(&ours.sdk.all_flags_json(our_context))?;
         let their = to_value(peer.sdk.all_flags(their_context))?;
         for Read { key, .. } in reads {
             let variation = |all: &Value| all["$flagsState"][key]["variation"].as_u64();

@@ -10,23 +10,23 @@ use core_affinity::CoreId;
 use super::agreement::{Counts, summary_counts};
 use super::{Bench, Figures, print_speedup, print_time};
 use crate::sdk::{Analytics, Ours, Peer, Sdk};
-use crate::timing::{SAMPLE_TIME, nanos, repeat, sample};
-use crate::workload::{Label, Read};
+use crate::timing::{Rounds, SAMPLE_TIME, nanos, once, sample};
+use crate::workload::{Label, Profile, Read};
 
 /// Far more than either SDK remembers.
 const NEW_KEYS: usize = 100_000;
+const READS_PER_REQUEST: usize = 10;
 
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
-    let reads = bench.workload.reads(|_| true)?;
-    let figures = vec![
-        ("mix_events_speedup", mix(bench, &reads)?),
+    let reads = bench.workload.reads(Label::is_scalar)?;
+    Ok(vec![
+        ("request_speedup", requests(bench)?),
+        ("read_events_speedup", counted_reads(bench, &reads)?),
         ("two_thread_scaling", two_threads(bench)?),
-    ];
-    new_contexts(bench, &reads)?;
-    Ok(figures)
+    ])
 }
 
-fn mix(bench: &Bench, reads: &[Read<'_>]) -> Result<f64> {
+fn counted_reads(bench: &Bench, reads: &[Read<'_>]) -> Result<f64> {
     let mut expected = counts_of_one_pass(bench, reads)?;
     let ours = bench.subject::<Ours>(Analytics::On)?;
     let peer = bench.subject::<Peer>(Analytics::On)?;
@@ -35,16 +35,16 @@ fn mix(bench: &Bench, reads: &[Read<'_>]) -> Result<f64> {
         made += count as u64;
         count
     };
-    let [lending, copying, peer] = repeat(|| {
-        let lending = sample(|| tally(ours.sdk.read_all(reads, &ours.contexts)));
-        let copying = sample(|| tally(ours.sdk.copy_all(reads, &ours.contexts)));
+    let rounds = Rounds::repeat(|| {
+        let our_time = sample(|| tally(ours.sdk.read_all(reads, &ours.contexts)));
         // Experiments' events would fill the buffer, and dropping one is cheaper than keeping it.
         ours.sdk.flush()?;
-        let peer = sample(|| peer.sdk.read_all(reads, &peer.contexts));
-        Ok([lending, copying, peer])
+        Ok([
+            our_time,
+            sample(|| peer.sdk.read_all(reads, &peer.contexts)),
+        ])
     })?;
-    let speedup = print_speedup("the mix", [lending, peer]);
-    print_speedup("the same, copying each JSON value", [copying, peer]);
+    let speedup = print_speedup("a bool, number or string flag", rounds.pair(0, 1));
 
     let passes = made / reads.len() as u64;
     expected.values_mut().for_each(|count| *count *= passes);
@@ -76,11 +76,12 @@ fn two_threads(bench: &Bench) -> Result<f64> {
     let cores = core_affinity::get_core_ids().unwrap_or_default();
     ensure!(!cores.is_empty(), "the cores cannot be listed");
     let (a, b) = (cores[0], cores[cores.len() - 1]);
-    let [one, two] = repeat(|| {
+    let rounds = Rounds::repeat(|| {
         // Virtual cores differ in speed, so one thread's throughput is the mean of both.
         let alone = 2.0 / (time_on(&[a]).recip() + time_on(&[b]).recip());
         Ok([alone, time_on(&[a, b])])
     })?;
+    let [one, two] = rounds.pair(0, 1);
     print_time("one flag on 1 thread, for each read", one);
     print_time("one flag on 2 threads, for each read of either", two);
 
@@ -115,36 +116,46 @@ fn on_threads(cores: &[CoreId], batch: impl Fn() -> usize + Sync) -> (f64, usize
     (nanos(end - start) / count as f64, count)
 }
 
-/// Real traffic: each read is for a context that is built for it and has not been seen lately.
-fn new_contexts(bench: &Bench, reads: &[Read<'_>]) -> Result<()> {
-    fn requests<S: Sdk>(sdk: &S, reads: &[Read<'_>], keys: &[String]) -> impl FnMut() -> usize {
-        let mut keys = keys.iter().cycle();
+/// Real traffic: each request builds a context that has not been seen lately, and reads 10 of the
+/// service's 100 flags.
+fn requests(bench: &Bench) -> Result<f64> {
+    fn batches<S: Sdk>(
+        sdk: &S,
+        reads: &[Read<'_>],
+        keys: &[String],
+        profiles: &[Profile],
+    ) -> impl FnMut() -> usize {
+        let mut users = keys.iter().cycle().zip(profiles.iter().cycle());
         move || {
-            for (read, key) in reads.iter().zip(&mut keys) {
-                sdk.read(read, &S::context(key));
+            let requests = reads.chunks_exact(READS_PER_REQUEST);
+            for (reads, (key, profile)) in requests.zip(&mut users) {
+                let context = S::context(key, profile);
+                reads.iter().for_each(|read| sdk.read(read, &context));
             }
-            reads.len()
+            reads.len() / READS_PER_REQUEST
         }
     }
+    let workload = &bench.workload;
+    let (reads, profiles) = (
+        workload.repeated(&workload.service_reads()?),
+        workload.profiles(),
+    );
     let keys: Vec<_> = (0..NEW_KEYS).map(|n| format!("new-{n:011}")).collect();
-    // Each batch has room for all of its `index` events, so that dropping them saves no time.
+    // Each batch has room for all of its events, so that dropping them saves no time.
     let analytics = Analytics::WithCapacity(4 * reads.len());
     let ours = bench.subject::<Ours>(analytics)?;
     let peer = bench.subject::<Peer>(analytics)?;
-    let mut our_requests = requests(&ours.sdk, reads, &keys);
-    let mut their_requests = requests(&peer.sdk, reads, &keys);
-    let time = |requests: &mut dyn FnMut() -> usize| {
-        let start = Instant::now();
-        let count = requests();
-        nanos(start.elapsed()) / count as f64
-    };
-    let times = repeat(|| {
-        let our_time = time(&mut our_requests);
+    let mut our_batch = batches(&ours.sdk, &reads, &keys, &profiles);
+    let mut their_batch = batches(&peer.sdk, &reads, &keys, &profiles);
+    let rounds = Rounds::repeat(|| {
+        let our_time = once(&mut our_batch);
         ours.sdk.flush()?;
-        let their_time = time(&mut their_requests);
+        let their_time = once(&mut their_batch);
         peer.sdk.flush()?;
         Ok([our_time, their_time])
     })?;
-    print_speedup("the mix, building a new context for each read", times);
-    Ok(())
+    Ok(print_speedup(
+        "a request: a new context and 10 reads",
+        rounds.pair(0, 1),
+    ))
 }

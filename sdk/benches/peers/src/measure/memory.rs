@@ -7,12 +7,11 @@ use std::env;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, ensure};
-use clap::ValueEnum;
+use sdk_test_harness::mock::MockService;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Bench, Figures, megabytes};
-use crate::sdk::Feed;
 
 #[derive(Deserialize)]
 struct Usage {
@@ -21,43 +20,48 @@ struct Usage {
     held_after_reads: usize,
 }
 
+/// The figures are those of the large workload, if there is one.
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
-    let mock = bench.mock();
-    let heap = Heap {
-        bench,
-        url: mock.url(),
-    };
-    let mut heap_ratio = 0.0_f64;
-    for feeds @ [fdv1, _] in [
-        [Feed::Fdv1Stream, Feed::Fdv2Stream],
-        [Feed::Fdv1Poll, Feed::Fdv2Poll],
-    ] {
-        let peer = heap.usage("peer", fdv1)?;
-        for feed in feeds {
-            heap_ratio = heap_ratio.max(heap.usage("ours", feed)?.held as f64 / peer.held as f64);
-        }
-    }
+    let heap = Heap::new(bench);
     let allocations: f64 = heap.run(&["allocations"])?;
     println!("  {allocations} allocations for each read of a bool or a number");
+    let mut ratios = heap.ratios()?;
+    if let Some(large) = bench.large()? {
+        ratios = Heap::new(&large).ratios()?;
+    }
     Ok(vec![
         ("allocations", allocations),
-        ("heap_ratio", heap_ratio),
+        ("heap_ratio", ratios[0]),
+        ("heap_all_read_ratio", ratios[1]),
     ])
 }
 
 struct Heap<'a> {
     bench: &'a Bench,
-    url: String,
+    mock: MockService,
 }
 
-impl Heap<'_> {
-    fn usage(&self, sdk: &str, feed: Feed) -> Result<Usage> {
-        let feed = feed.to_possible_value().context("a feed has no name")?;
-        let usage: Usage = self.run(&[sdk, feed.get_name()])?;
+impl<'a> Heap<'a> {
+    fn new(bench: &'a Bench) -> Self {
+        let mock = bench.mock();
+        Self { bench, mock }
+    }
+
+    /// With 100 flags read and with all, in the worse of our two protocols.
+    fn ratios(&self) -> Result<[f64; 2]> {
+        let peer = self.usage(&["peer"])?;
+        let v1 = self.usage(&["ours", "fdv1-stream"])?;
+        let v2 = self.usage(&["ours", "fdv2-stream"])?;
+        let ratio = |of: fn(&Usage) -> usize| of(&v1).max(of(&v2)) as f64 / of(&peer) as f64;
+        Ok([ratio(|it| it.held), ratio(|it| it.held_after_reads)])
+    }
+
+    fn usage(&self, task: &[&str]) -> Result<Usage> {
+        let usage: Usage = self.run(task)?;
         let [held, peak, later] = [usage.held, usage.peak, usage.held_after_reads].map(megabytes);
         println!(
-            "  {sdk}, {:<12} holds {held:6.2} MB, peaked at {peak:6.2}, holds {later:6.2} once every flag is read",
-            feed.get_name()
+            "  {:<18}{held:6.2} MB with 100 flags read, {later:6.2} with all, and {peak:6.2} at its peak",
+            task.join(" ")
         );
         Ok(usage)
     }
@@ -80,8 +84,9 @@ impl Heap<'_> {
             .args((!cfg!(debug_assertions)).then_some("--release"))
             .args(["--manifest-path", manifest, "--target-dir"])
             .arg(target)
-            .args(["--", "--url", &self.url]);
-        if let Some(folder) = &self.bench.folder {
+            .args(["--", "--url", &self.mock.url()])
+            .args(["--flags", &self.bench.choice.flags.to_string()]);
+        if let Some(folder) = &self.bench.choice.workload {
             cargo.arg("--workload").arg(folder);
         }
         let output = cargo.args(task).stderr(Stdio::inherit()).output()?;

@@ -1,20 +1,20 @@
 //! The measurements. Each prints what it saw, and returns the figures that have a name.
 
 mod agreement;
+mod cache;
 mod events;
 mod load;
 mod memory;
 mod reads;
+mod unleash;
 mod updates;
-
-use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use sdk_test_harness::mock::{Data, MockService};
 
 use crate::sdk::{Analytics, Feed, Sdk};
-use crate::workload::Workload;
+use crate::workload::{Choice, Workload};
 
 /// Figures by name, in the order taken.
 pub type Figures = Vec<(&'static str, f64)>;
@@ -27,17 +27,19 @@ pub enum Group {
     Load,
     Memory,
     Updates,
+    Cache,
+    Unleash,
 }
 
 pub struct Bench {
-    folder: Option<PathBuf>,
+    choice: Choice,
     workload: Workload,
     data: Data,
 }
 
 impl Bench {
-    pub fn open(folder: Option<PathBuf>) -> Result<Self> {
-        let workload = Workload::open(folder.as_deref())?;
+    pub fn open(choice: Choice) -> Result<Self> {
+        let workload = Workload::open(&choice)?;
         println!(
             "{} flags in {:.1} MB, and {} contexts",
             workload.flags.len(),
@@ -45,7 +47,7 @@ impl Bench {
             workload.contexts.len()
         );
         Ok(Self {
-            folder,
+            choice,
             data: serde_json::from_str(&workload.data)?,
             workload,
         })
@@ -59,7 +61,19 @@ impl Bench {
             Group::Load => load::measure(self),
             Group::Memory => memory::measure(self),
             Group::Updates => updates::measure(self),
+            Group::Cache => cache::measure(self),
+            Group::Unleash => unleash::measure(self),
         }
+    }
+
+    /// The same with ten times the flags, if the workload is a generated one.
+    fn large(&self) -> Result<Option<Self>> {
+        let choice = Choice {
+            workload: None,
+            flags: self.choice.flags * 10,
+        };
+        let is_generated = self.choice.workload.is_none();
+        is_generated.then(|| Self::open(choice)).transpose()
     }
 
     fn mock(&self) -> MockService {
@@ -99,10 +113,18 @@ fn print_speedup(what: &str, [ours, peer]: [f64; 2]) -> f64 {
     speedup
 }
 
+/// Prints our time and another, and returns the first over the second.
+fn print_ratio(what: &str, other: &str, [ours, theirs]: [f64; 2]) -> f64 {
+    let ratio = ours / theirs;
+    let (ours, theirs) = (time(ours), time(theirs));
+    println!("  {what:<50}{ours:>10}   over {other} {theirs}: {ratio:.2}");
+    ratio
+}
+
 fn time(nanos: f64) -> String {
     match nanos {
         ..1e3 => format!("{nanos:.1} ns"),
-        1e3..1e6 => format!("{:.1} µs", nanos / 1e3),
-        _ => format!("{:.1} ms", nanos / 1e6),
+        1e3..1e6 => format!("{:.2} µs", nanos / 1e3),
+        _ => format!("{:.2} ms", nanos / 1e6),
     }
 }

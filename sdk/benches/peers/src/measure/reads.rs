@@ -1,7 +1,6 @@
 //! Reads with events off.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
 
 use anyhow::Result;
@@ -9,10 +8,10 @@ use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 
 use super::agreement::check_answers;
-use super::{Bench, Figures, Subject, print_speedup, print_time};
+use super::{Bench, Figures, Subject, print_ratio, print_speedup, print_time};
 use crate::sdk::{Analytics, Ours, Peer, Sdk};
-use crate::timing::compare;
-use crate::workload::{Label, Read, ValueType, Workload};
+use crate::timing::{Rounds, compare};
+use crate::workload::{Label, Profile, Read, ValueType, Workload};
 
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let workload = &bench.workload;
@@ -21,10 +20,25 @@ pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let reads = workload.reads(|_| true)?;
     check_answers(&ours, &peer, &reads)?;
 
+    let scalars = workload.reads(Label::is_scalar)?;
+    let race = |what, reads: &[Read<'_>]| {
+        let times = compare([
+            &mut || ours.sdk.read_all(reads, &ours.contexts),
+            &mut || peer.sdk.read_all(reads, &peer.contexts),
+        ]);
+        print_speedup(what, times)
+    };
     let figures = vec![
-        ("mix_speedup", mix(&ours, &peer, &reads)),
+        (
+            "read_speedup",
+            race("a bool, number or string flag", &scalars),
+        ),
+        (
+            "mix_speedup",
+            race("any flag, with JSON values copied", &reads),
+        ),
         ("plain_over_floor", plain_over_floor(&ours, workload)?),
-        ("context_speedup", context()),
+        ("context_speedup", context(workload)),
         ("all_flags_speedup", all_flags(&ours, &peer)),
     ];
     classes(&ours, workload)?;
@@ -32,65 +46,70 @@ pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     Ok(figures)
 }
 
-fn mix(ours: &Subject<Ours>, peer: &Subject<Peer>, reads: &[Read<'_>]) -> f64 {
-    let [lending, copying, peer] = compare([
-        &mut || ours.sdk.read_all(reads, &ours.contexts),
-        &mut || ours.sdk.copy_all(reads, &ours.contexts),
-        &mut || peer.sdk.read_all(reads, &peer.contexts),
-    ]);
-    let speedup = print_speedup("the mix", [lending, peer]);
-    print_speedup("the same, copying each JSON value", [copying, peer]);
-    speedup
-}
-
+/// The floor is an `ArcSwap` load and a lookup in a `HashMap` that uses foldhash.
 fn plain_over_floor(ours: &Subject<Ours>, workload: &Workload) -> Result<f64> {
     let reads = workload.reads(Label::is_plain)?;
-    let [plain, floor, fast_floor] = compare([
-        &mut || ours.sdk.read_all(&reads, &ours.contexts),
-        &mut floor::<RandomState>(workload, &reads),
-        &mut floor::<foldhash::fast::RandomState>(workload, &reads),
-    ]);
-    print_time("a plain bool flag", plain);
-    print_time("the floor: an arc-swap load and a HashMap lookup", floor);
-    print_time("the same with foldhash for SipHash", fast_floor);
-    Ok(plain / floor)
-}
-
-fn floor<S: BuildHasher + Default>(workload: &Workload, reads: &[Read<'_>]) -> impl Fn() -> usize {
     let keys = workload.flags.keys().map(|key| (key.clone(), true));
-    let map = ArcSwap::from_pointee(HashMap::<_, _, S>::from_iter(keys));
-    move || {
-        for read in reads {
-            black_box(map.load().get(read.key).copied());
-        }
-        reads.len()
-    }
+    let map = ArcSwap::from_pointee(HashMap::<_, _, foldhash::fast::RandomState>::from_iter(
+        keys,
+    ));
+    let times = compare([
+        &mut || ours.sdk.read_all(&reads, &ours.contexts),
+        &mut || {
+            for read in &reads {
+                black_box(map.load().get(read.key).copied());
+            }
+            reads.len()
+        },
+    ]);
+    Ok(print_ratio(
+        "a bool flag that is the same for everyone",
+        "the floor",
+        times,
+    ))
 }
 
-fn context() -> f64 {
-    fn build<S: Sdk>() -> usize {
-        let build = |_| black_box(S::context(black_box("user-0123456789")));
-        (0..1000).map(build).map(drop).count()
+fn context(workload: &Workload) -> f64 {
+    fn build<S: Sdk>(profiles: &[Profile]) -> usize {
+        for profile in profiles {
+            black_box(S::context(&profile.key, profile));
+        }
+        profiles.len()
     }
-    let times = compare([&mut build::<Ours>, &mut build::<Peer>]);
+    let mut profiles = workload.profiles();
+    for profile in &mut profiles {
+        profile
+            .texts
+            .push(("createdAt", "2023-05-17T09:00:00Z".into()));
+        profile.groups = vec!["beta".into(), "staff".into()];
+    }
+    let times = compare([&mut || build::<Ours>(&profiles), &mut || {
+        build::<Peer>(&profiles)
+    }]);
     print_speedup("building a context with 8 attributes", times)
 }
 
 fn all_flags(ours: &Subject<Ours>, peer: &Subject<Peer>) -> f64 {
-    fn each<S: Sdk>(subject: &Subject<S>, then: fn(S::AllFlags)) -> impl FnMut() -> usize {
+    fn each<S: Sdk, T>(
+        subject: &Subject<S>,
+        make: fn(&S, &S::Context) -> T,
+    ) -> impl FnMut() -> usize {
         let mut contexts = subject.contexts.iter().cycle();
         move || {
-            let states = contexts.by_ref().map(|who| subject.sdk.all_flags(who));
-            states.take(1).map(black_box).map(then).count()
+            black_box(contexts.next().map(|who| make(&subject.sdk, who)));
+            1
         }
     }
-    fn write(state: impl Serialize) {
-        black_box(serde_json::to_vec(&state).expect("a state can be written"));
-    }
-    let times = compare([&mut each(ours, drop), &mut each(peer, drop)]);
-    let speedup = print_speedup("the all-flags state", times);
-    let times = compare([&mut each(ours, write), &mut each(peer, write)]);
-    print_speedup("the same, written as JSON", times);
+    let rounds = Rounds::of([
+        &mut each(ours, Ours::all_flags_json),
+        &mut each(ours, |sdk, who| serde_json::to_string(&sdk.all_flags(who))),
+        &mut each(peer, Peer::all_flags_json),
+        &mut each(ours, Ours::all_flags),
+        &mut each(peer, Peer::all_flags),
+    ]);
+    let speedup = print_speedup("the all-flags state, written as JSON", rounds.pair(0, 2));
+    print_speedup("the same through serde", rounds.pair(1, 2));
+    print_speedup("the same, not written", rounds.pair(3, 4));
     speedup
 }
 
@@ -99,7 +118,7 @@ fn classes(ours: &Subject<Ours>, workload: &Workload) -> Result<()> {
     let labels = workload.flags.values().filter(|label| is_bool(label));
     for class in BTreeSet::from_iter(labels.map(|label| &label.class)) {
         let reads = workload.reads(|label| is_bool(label) && label.class == *class)?;
-        let [time] = compare([&mut || ours.sdk.read_all(&reads, &ours.contexts)]);
+        let [time] = Rounds::of([&mut || ours.sdk.read_all(&reads, &ours.contexts)]).medians();
         print_time(&format!("a bool flag of class {class}"), time);
     }
     Ok(())
@@ -123,6 +142,13 @@ fn values(ours: &Subject<Ours>, workload: &Workload) -> Result<()> {
         }
         strings.len()
     };
+    let borrow_objects = &mut || {
+        for Read { key, context, .. } in &objects {
+            let view = ours.sdk.0.for_context(&ours.contexts[*context]);
+            black_box(view.json(key, &serde_json::Value::Null));
+        }
+        objects.len()
+    };
     let read_structs = &mut || {
         for Read { key, context, .. } in &objects {
             black_box(
@@ -133,11 +159,11 @@ fn values(ours: &Subject<Ours>, workload: &Workload) -> Result<()> {
         }
         objects.len()
     };
-    let times = compare([
+    let rounds = Rounds::of([
         &mut || ours.sdk.read_all(&strings, &ours.contexts),
         borrow_strings,
-        &mut || ours.sdk.copy_all(&objects, &ours.contexts),
         &mut || ours.sdk.read_all(&objects, &ours.contexts),
+        borrow_objects,
         read_structs,
     ]);
     let names = [
@@ -147,7 +173,7 @@ fn values(ours: &Subject<Ours>, workload: &Workload) -> Result<()> {
         "a JSON object, borrowed from a new view",
         "a struct of two of its members",
     ];
-    for (name, time) in names.into_iter().zip(times) {
+    for (name, time) in names.into_iter().zip(rounds.medians()) {
         print_time(name, time);
     }
     Ok(())

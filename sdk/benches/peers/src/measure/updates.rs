@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::{Bench, Figures, print_time};
 use crate::sdk::SDK_KEY;
-use crate::timing::{median, nanos, repeat};
+use crate::timing::{Rounds, median, nanos};
 use crate::workload::{Label, Read};
 
 /// A flag whose value is the number of the last full set.
@@ -38,7 +38,8 @@ pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let update = one_flag(&rig, &reads, &contexts[0])?;
     print_time("a one-flag update, until its listeners have heard", update);
 
-    let [reload, longest_read, release] = repeat(|| reload(&mut rig, &reads, &contexts))?;
+    let [reload, longest_read, release] =
+        Rounds::repeat(|| reload(&mut rig, &reads, &contexts))?.medians();
     print_time("a full reload in which every item has changed", reload);
     print_time("the longest read on another thread meanwhile", longest_read);
     print_time("dropping the last view of the old flags", release);

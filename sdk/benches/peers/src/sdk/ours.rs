@@ -1,17 +1,29 @@
 //! flagkeel.
 
-use std::hint::black_box;
+use std::path::Path;
 
 use anyhow::Result;
 use flagkeel::sources::{Fdv1Polling, Fdv1Streaming, Polling, Streaming};
 use flagkeel::{AllFlags, AllFlagsOptions, Client, ClientBuilder, Context, DataSystem, Events};
 use serde_json::Value;
 
-use super::{Analytics, Feed, PATIENCE, SDK_KEY, Sdk, profile};
+use super::{Analytics, Feed, PATIENCE, SDK_KEY, Sdk};
+use crate::workload::Profile;
 
 pub struct Ours(pub Client);
 
 impl Ours {
+    /// Like [`connect`](Sdk::connect), with a cache file.
+    pub fn connect_with_cache(url: &str, path: &Path) -> Result<Self> {
+        Self::ready(Self::builder(url, Feed::Fdv2Stream, Analytics::Off).cache_file(path))
+    }
+
+    pub fn ready(builder: ClientBuilder) -> Result<Self> {
+        let client = builder.start()?;
+        client.ready_blocking(PATIENCE)?;
+        Ok(Self(client))
+    }
+
     pub fn builder(url: &str, feed: Feed, analytics: Analytics) -> ClientBuilder {
         let sources = DataSystem::custom();
         let sources = match feed {
@@ -37,20 +49,17 @@ impl Sdk for Ours {
     type AllFlags = AllFlags;
 
     fn connect(url: &str, feed: Feed, analytics: Analytics) -> Result<Self> {
-        let client = Self::builder(url, feed, analytics).start()?;
-        client.ready_blocking(PATIENCE)?;
-        Ok(Self(client))
+        Self::ready(Self::builder(url, feed, analytics))
     }
 
-    fn context(key: &str) -> Context {
-        let profile = profile();
-        let mut builder = Context::builder(key).name(profile.name);
-        for (name, text) in profile.texts {
-            builder = builder.set(name, text);
+    fn context(key: &str, profile: &Profile) -> Context {
+        let mut builder = Context::builder(key).set("age", profile.age);
+        for (name, text) in &profile.texts {
+            builder = builder.set(name, text.as_str());
         }
-        let builder = builder
-            .set("age", profile.age)
-            .set("groups", profile.groups);
+        if !profile.groups.is_empty() {
+            builder = builder.set("groups", profile.groups.as_slice());
+        }
         builder.build().expect("the profile is valid")
     }
 
@@ -70,12 +79,12 @@ impl Sdk for Ours {
         self.0.variation(key, context, Value::Null)
     }
 
-    fn glance_at_json(&self, key: &str, context: &Context) {
-        black_box(self.0.for_context(context).json(key, &Value::Null));
-    }
-
     fn all_flags(&self, context: &Context) -> AllFlags {
         self.0.all_flags(context, AllFlagsOptions::new())
+    }
+
+    fn all_flags_json(&self, context: &Context) -> String {
+        self.all_flags(context).to_json()
     }
 
     fn flush(&self) -> Result<()> {

@@ -10,7 +10,8 @@ use launchdarkly_server_sdk::{
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Analytics, Feed, PATIENCE, SDK_KEY, Sdk, profile};
+use super::{Analytics, Feed, PATIENCE, SDK_KEY, Sdk};
+use crate::workload::Profile;
 
 pub struct Peer {
     client: Client,
@@ -56,16 +57,18 @@ impl Sdk for Peer {
         Ok(Self { client, runtime })
     }
 
-    fn context(key: &str) -> Context {
-        let profile = profile();
+    fn context(key: &str, profile: &Profile) -> Context {
         let mut builder = ContextBuilder::new(key);
-        builder.name(profile.name);
-        for (name, text) in profile.texts {
+        builder.set_float("age", profile.age.into());
+        for (name, text) in &profile.texts {
             builder.set_string(name, text);
         }
-        builder
-            .set_float("age", profile.age.into())
-            .set_value("groups", profile.groups.into_iter().collect());
+        if !profile.groups.is_empty() {
+            builder.set_value(
+                "groups",
+                profile.groups.iter().map(String::as_str).collect(),
+            );
+        }
         builder.build().expect("the profile is valid")
     }
 

@@ -1,21 +1,37 @@
 //! The flags and contexts that both SDKs are given, and the reads that are made of them.
 
-mod small;
+mod dice;
+mod generator;
+mod population;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use rand::rngs::SmallRng;
-use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
+use clap::Args;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::dice::Dice;
+
 /// The fewest reads in a list, so that a branch predictor cannot learn it.
 const READS: usize = 10_000;
+
+/// How many of an environment's flags one service reads.
+const SERVICE_FLAGS: usize = 100;
+
+/// Which workload to use.
+#[derive(Clone, Args)]
+pub struct Choice {
+    /// A folder with flags.json, contexts.json and classes.json, in place of a generated workload
+    #[arg(long, value_name = "DIR")]
+    pub workload: Option<PathBuf>,
+    /// How many flags to generate
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(200..))]
+    pub flags: u32,
+}
 
 pub struct Workload {
     /// An FDv1 data set, as JSON.
@@ -50,11 +66,19 @@ pub struct Read<'a> {
     pub context: usize,
 }
 
+/// What a request handler knows of its user.
+#[derive(Clone)]
+pub struct Profile {
+    pub key: String,
+    pub texts: Vec<(&'static str, String)>,
+    pub age: u32,
+    pub groups: Vec<String>,
+}
+
 impl Workload {
-    /// Reads the workload in `folder`, or makes a small one.
-    pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let Some(folder) = folder else {
-            return small::workload();
+    pub fn open(choice: &Choice) -> Result<Self> {
+        let Some(folder) = &choice.workload else {
+            return Ok(generator::generate(choice.flags as usize));
         };
         let workload = Self {
             data: read(&folder.join("flags.json"))?,
@@ -69,21 +93,61 @@ impl Workload {
     /// Reads of the wanted flags, each equally often, in random order and for random contexts.
     /// The list is the same in every run.
     pub fn reads(&self, wanted: impl Fn(&Label) -> bool) -> Result<Vec<Read<'_>>> {
-        let mut rng = SmallRng::seed_from_u64(1);
+        let each_once = self.each_once(wanted)?;
+        Ok(self.repeated(&each_once))
+    }
+
+    /// One read of each wanted flag, in random order and for random contexts.
+    pub fn each_once(&self, wanted: impl Fn(&Label) -> bool) -> Result<Vec<Read<'_>>> {
         let flags = self.flags.iter().filter(|(_, label)| wanted(label));
-        let count = flags.clone().count();
-        ensure!(count > 0, "the workload has no flag of the sort needed");
-        let mut reads: Vec<_> = flags
-            .cycle()
-            .take(READS.next_multiple_of(count))
-            .map(|(key, label)| Read {
-                key,
-                value_type: label.value_type,
-                context: rng.random_range(0..self.contexts.len()),
-            })
-            .collect();
-        reads.shuffle(&mut rng);
+        let reads = flags.map(|(key, label)| Read {
+            key,
+            value_type: label.value_type,
+            context: 0,
+        });
+        let reads = self.scrambled(reads.collect());
+        ensure!(
+            !reads.is_empty(),
+            "the workload has no flag of the sort needed"
+        );
         Ok(reads)
+    }
+
+    /// One read of each of the 100 bool, number and string flags that a service uses.
+    pub fn service_reads(&self) -> Result<Vec<Read<'_>>> {
+        let mut reads = self.each_once(Label::is_scalar)?;
+        reads.truncate(SERVICE_FLAGS);
+        Ok(reads)
+    }
+
+    /// A long list of reads of the same flags.
+    pub fn repeated<'a>(&self, reads: &[Read<'a>]) -> Vec<Read<'a>> {
+        self.scrambled(reads.repeat(READS.div_ceil(reads.len())))
+    }
+
+    fn scrambled<'a>(&self, mut reads: Vec<Read<'a>>) -> Vec<Read<'a>> {
+        let mut dice = Dice::new(1);
+        dice.shuffle(&mut reads);
+        for read in &mut reads {
+            read.context = dice.between(0, self.contexts.len() - 1);
+        }
+        reads
+    }
+
+    /// Each context's user, with six attributes.
+    pub fn profiles(&self) -> Vec<Profile> {
+        let profile = |context: &Value| {
+            let user = context.get("user").unwrap_or(context);
+            let text = |name| user[name].as_str().unwrap_or("unknown").to_owned();
+            let names = ["name", "email", "country", "plan", "appVersion"];
+            Profile {
+                key: text("key"),
+                texts: names.map(|name| (name, text(name))).into(),
+                age: user["age"].as_u64().map_or(0, |age| age as u32),
+                groups: Vec::new(),
+            }
+        };
+        self.contexts.iter().map(profile).collect()
     }
 
     /// The contexts, as either SDK's type.
@@ -94,6 +158,10 @@ impl Workload {
 }
 
 impl Label {
+    pub fn is_scalar(&self) -> bool {
+        self.value_type != ValueType::Json
+    }
+
     /// A bool flag that is off, or that gives its fallthrough to everyone.
     pub fn is_plain(&self) -> bool {
         self.value_type == ValueType::Bool && matches!(&*self.class, "off" | "fallthrough")
