@@ -257,6 +257,7 @@ fn a_one_flag_update_allocates_about_the_same_in_a_large_set() {
         let mut set = ChangeSet::full();
         (0..flags).for_each(|n| set.put_raw(Flag, n.to_string(), text.clone()));
         commit(&dataset, set);
+        dataset.load().contents.survey();
         let _listener = dataset.listen(None);
         let mut edited = in_segment;
         edited["version"] = json!(2);

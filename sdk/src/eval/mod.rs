@@ -68,7 +68,7 @@ pub(crate) fn evaluate_sharing<'a>(
 
 /// Most flags are off or give one variation to all, and need no walk.
 #[inline]
-fn same_for_everyone(flag: &FlagEntry) -> Option<Outcome> {
+pub(crate) fn same_for_everyone(flag: &FlagEntry) -> Option<Outcome> {
     let flag = flag.glance();
     Some(Outcome {
         variation: Some(flag.settled?.into()),

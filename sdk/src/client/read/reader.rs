@@ -14,7 +14,9 @@ use super::hooks::HookChain;
 use super::verdict::{Answer, shortened};
 use crate::context::{Context, Privacy};
 use crate::dataset::{Dataset, Rank, Served};
-use crate::eval::{self, BigSegmentLookup, Cause, EvalError, PrerequisiteResult, Scope};
+use crate::eval::{
+    self, BigSegmentLookup, Cause, EvalError, FlagEntry, Outcome, PrerequisiteResult, Scope,
+};
 use crate::events::{Evaluation, Recorder};
 use crate::model::Snapshot;
 use crate::stores::{Lookups, Need, Prefetched, StoredFlags};
@@ -176,14 +178,25 @@ impl Reader {
         if self.0.hooks.is_empty() {
             return self.answer(snapshot, request, default, convert);
         }
+        self.answer_with_hooks(snapshot, request, default, convert)
+    }
+
+    #[inline(never)]
+    fn answer_with_hooks<'s, T>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: &dyn Fn() -> Value,
+        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
+    ) -> (Option<T>, Answer<'s>) {
         let series = self.0.hooks.before_evaluation(request, default);
         let (value, answer) = self.answer(snapshot, request, default, convert);
         series.after_evaluation(&answer);
         (value, answer)
     }
 
-    /// All of a read but its hooks.
-    #[inline]
+    /// All of a read but its hooks. Inlined, it keeps its answer in registers.
+    #[inline(always)]
     fn answer<'s, T>(
         &self,
         snapshot: &'s Snapshot,
@@ -235,24 +248,29 @@ impl Reader {
         }
     }
 
-    /// Finds and evaluates the flag, and records its prerequisites.
-    #[inline]
+    #[inline(always)]
     fn evaluate<'s>(&self, snapshot: &'s Snapshot, request: &Request<'_>) -> Answer<'s> {
         let Some(entry) = snapshot.find_flag(request.key) else {
             return Answer::error(self.why_missing(snapshot));
         };
+        let settled = eval::same_for_everyone(entry);
+        Answer {
+            entry: Some(entry),
+            outcome: settled.unwrap_or_else(|| self.walk(snapshot, request, entry)),
+            is_override: snapshot.is_overridden(&entry.key),
+            cause: None,
+        }
+    }
+
+    /// Evaluates a flag step by step, and records its prerequisites.
+    fn walk(&self, snapshot: &Snapshot, request: &Request<'_>, entry: &FlagEntry) -> Outcome {
         let mut record = |prerequisite: PrerequisiteResult<'_>| {
             if !snapshot.is_overridden(&prerequisite.flag.key) {
                 self.record_prerequisite(request, &prerequisite);
             }
         };
         let scope = self.scope(snapshot, request.context, request.memberships);
-        Answer {
-            entry: Some(entry),
-            outcome: eval::evaluate(scope, entry, &mut record),
-            is_override: snapshot.is_overridden(&entry.key),
-            cause: None,
-        }
+        eval::evaluate(scope, entry, &mut record)
     }
 
     /// Settles an answer that gave the caller no value.

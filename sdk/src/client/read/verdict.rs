@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Detail;
 use crate::eval::{Cause, EvalError, FlagEntry, Outcome};
-use crate::model::{Choice, CompiledFlag, Variation};
+use crate::model::{Choice, CompiledFlag};
 
 /// A cause can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 400;
@@ -29,7 +29,7 @@ impl<'s> Answer<'s> {
 
     #[inline]
     pub(super) fn json(&self) -> Option<&'s Value> {
-        self.outcome.value(self.flag()).map(Variation::json)
+        self.entry?.value(self.outcome.variation?)
     }
 
     pub(crate) fn detail<T>(&self, value: T) -> Detail<T> {

@@ -8,6 +8,7 @@ use eventsource_client::Event;
 
 use super::meter::{Meter, Reading};
 use super::parser::Parser;
+use super::plain_event::PlainEvent;
 use crate::error::SourceError;
 use crate::http::check_size;
 
@@ -29,6 +30,15 @@ pub(super) struct Decoder {
     max_event: usize,
     meter: Meter,
     parser: Parser,
+    route: Route,
+}
+
+/// Who has the bytes of the current event.
+enum Route {
+    /// None have come.
+    Undecided,
+    Plain(PlainEvent),
+    Parser,
 }
 
 impl Decoder {
@@ -41,6 +51,7 @@ impl Decoder {
             max_event,
             meter: Meter::new(data_events),
             parser: Parser::new()?,
+            route: Route::Undecided,
         })
     }
 
@@ -55,10 +66,9 @@ impl Decoder {
         while !self.unread.is_empty() {
             let Reading { end, event_bytes } = self.meter.measure(&self.unread);
             check_size("a stream event", event_bytes, self.max_event)?;
-            let event = match end {
-                Some(end) => self.parser.finish(self.unread.split_to(end + 1), end)?,
-                None => self.parser.feed([mem::take(&mut self.unread)])?,
-            };
+            let length = end.map_or(self.unread.len(), |end| end + 1);
+            let bytes = self.unread.split_to(length);
+            let event = self.take(bytes, end)?;
             if let Some(event) = event {
                 return Ok(Some(StreamItem::Event(event)));
             }
@@ -69,5 +79,30 @@ impl Decoder {
         let mid_event = self.meter.is_in_data_event();
         let count = self.meter.take_data_bytes();
         Ok((count > 0).then_some(StreamItem::DataBytes { count, mid_event }))
+    }
+
+    /// Takes bytes of the current event, which are its last if they have its blank line at `end`.
+    fn take(&mut self, bytes: Bytes, end: Option<usize>) -> Result<Option<Event>, SourceError> {
+        let plain = match mem::replace(&mut self.route, Route::Undecided) {
+            Route::Undecided => PlainEvent::begin(&bytes),
+            Route::Plain(mut event) => match event.extend(&bytes) {
+                true => Some(event),
+                false => self.parser.feed(event.into_bytes()).map(|_| None)?,
+            },
+            Route::Parser => None,
+        };
+        match (plain, end) {
+            (Some(event), Some(_)) => {
+                self.parser.note_skipped_event()?;
+                return event.finish().map(Some);
+            }
+            (None, Some(end)) => return self.parser.finish(bytes, end),
+            (Some(event), None) => self.route = Route::Plain(event),
+            (None, None) => {
+                self.route = Route::Parser;
+                self.parser.feed([bytes])?;
+            }
+        }
+        Ok(None)
     }
 }

@@ -3,6 +3,7 @@
 mod decoder;
 mod meter;
 mod parser;
+mod plain_event;
 #[cfg(test)]
 mod tests;
 

@@ -18,6 +18,7 @@ use crate::error::SourceError;
 
 pub(super) struct Parser {
     input: ChunkQueue,
+    has_been_fed: bool,
     output: BoxStream<eventsource_client::Result<SSE>>,
 }
 
@@ -31,6 +32,7 @@ impl Parser {
             .build_with_transport(input.clone());
         Ok(Self {
             input,
+            has_been_fed: false,
             output: client.stream(),
         })
     }
@@ -46,11 +48,20 @@ impl Parser {
         self.feed([bytes.split_to(end), Bytes::from_static(b"id\n"), bytes])
     }
 
+    /// Says that the stream has begun, so that what comes next can have no byte order mark.
+    pub(super) fn note_skipped_event(&mut self) -> Result<(), SourceError> {
+        if !self.has_been_fed {
+            self.feed([Bytes::from_static(b"\n")])?;
+        }
+        Ok(())
+    }
+
     /// Feeds bytes that complete at most one event, and gives that event.
     pub(super) fn feed(
         &mut self,
         pieces: impl IntoIterator<Item = Bytes>,
     ) -> Result<Option<Event>, SourceError> {
+        self.has_been_fed = true;
         self.input.0.lock().extend(pieces);
         while let Some(item) = self.output.next().now_or_never().flatten() {
             let item = item.map_err(|error| {

@@ -60,6 +60,21 @@ fn every_line_end_and_a_byte_order_mark_are_read() {
 }
 
 #[test]
+fn an_event_that_begins_plainly_may_go_on_in_any_way() {
+    for (rest, expected) in [
+        ("\n\n", "put=1"),
+        ("\r\n\r\n", "put=1"),
+        ("\n\r", "put=1"),
+        ("\ndata: 2\n\n", "put=1\n2"),
+        ("\nevent: other\n\n", "other=1"),
+        ("\n:ping\n\n", "put=1"),
+    ] {
+        let stream = format!("event: put\ndata: 1{rest}\u{feff}data: 2\n\nevent: put\ndata: \n\n");
+        assert_decodes(stream, &[expected, "put="]);
+    }
+}
+
+#[test]
 fn an_event_without_data_is_skipped() {
     for field in [
         "novel: 1",
@@ -128,6 +143,8 @@ const PIECES: &[&[u8]] = &[
     b"\r\n",
     b"event: put",
     b"data: 1",
+    b"event: put\ndata: ",
+    b"event: put\ndata: 1\n\n",
     b"data",
     b":",
     b"id: 7",
@@ -153,11 +170,14 @@ proptest! {
         pieces in vec(proptest::sample::select(PIECES), 0..40),
         sizes in vec(1..20_usize, 1..8),
     ) {
-        let stream = pieces.concat();
+        let stream = [pieces.concat(), b"\n\n".to_vec()].concat();
         let mut rest = &stream[..];
         let chunks = sizes.iter().cycle().map_while(|size| {
             rest.split_off(..rest.len().min(*size)).filter(|chunk| !chunk.is_empty())
         });
-        prop_assert_eq!(decode(chunks), decode([&stream[..]]));
+        // A byte at a time, no event takes the shortcut.
+        let by_the_parser = decode(stream.chunks(1));
+        prop_assert_eq!(&decode(chunks), &by_the_parser);
+        prop_assert_eq!(decode([&stream[..]]), by_the_parser);
     }
 }

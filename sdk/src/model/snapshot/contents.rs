@@ -100,7 +100,7 @@ pub(super) struct TextSizes {
 }
 
 impl<T: Definition> Table<T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, key: &str) -> Option<&Arc<Entry<T>>> {
         self.entries.find(hash_text(key), key)
     }

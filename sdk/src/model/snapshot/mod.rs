@@ -47,15 +47,19 @@ impl Snapshot {
     }
 
     /// Finds a flag that is not deleted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find_flag(&self, key: &str) -> Option<&Arc<Entry<CompiledFlag>>> {
-        let overriding = self
-            .overrides
-            .as_ref()
-            .and_then(|overrides| overrides.find(key));
-        overriding
-            .or_else(|| self.contents.flags.find(key))
-            .filter(|entry| !entry.is_deleted())
+        let found = match &self.overrides {
+            None => self.contents.flags.find(key),
+            Some(_) => self.find_among_overrides(key),
+        };
+        found.filter(|entry| !entry.is_deleted())
+    }
+
+    #[inline(never)]
+    fn find_among_overrides(&self, key: &str) -> Option<&Arc<Entry<CompiledFlag>>> {
+        let overriding = self.overrides.as_ref()?.find(key);
+        overriding.or_else(|| self.contents.flags.find(key))
     }
 
     /// Like [`find_flag`](Self::find_flag), for a key that is already hashed.

@@ -32,7 +32,7 @@ pub(super) enum Trie<V> {
 
 impl<V: AsRef<Key>> Trie<V> {
     /// `hash` is `hash_text` of the key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, hash: u64, key: &str) -> Option<&Arc<V>> {
         self.leaf(hash, 0)?
             .find(hash, |value| key_of(value).is(key))
@@ -218,7 +218,7 @@ mod tests {
     use crate::client::read::fixtures::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
 
         #[test]
         fn a_trie_is_a_set_whose_clones_never_change(

@@ -122,6 +122,9 @@ fn a_context_costs_two_allocations_beyond_its_values() {
 fn all_flags_allocates_nothing_for_each_flag() {
     let flags = Value::from_iter((0..1000).map(|n| (n.to_string(), serving(json!({"n": n})))));
     let view = Rig::new(json!({"flags": flags})).view(&user("a"));
-    let allocations = measure(|| assert!(view.all_flags(AllFlagsOptions::new()).is_valid()));
+    let evaluate = || assert!(view.all_flags(AllFlagsOptions::new()).is_valid());
+    // The first call compiles the flags.
+    evaluate();
+    let allocations = measure(evaluate);
     assert!(allocations.count_total < 16, "{allocations:?}");
 }
