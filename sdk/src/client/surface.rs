@@ -119,13 +119,11 @@ impl Client {
     #[inline]
     pub fn get<T: DeserializeOwned + Serialize>(&self, flag: &Flag<T>, context: &Context) -> T {
         let (reader, request) = (&self.reader, Request::new("get", flag.key, context));
-        reader
-            .read_or_else(
-                &reader.snapshot(Need::Flag(request.key)),
-                request,
-                flag.default,
-            )
-            .0
+        reader.value_or_else(
+            &reader.snapshot(Need::Flag(request.key)),
+            request,
+            flag.default,
+        )
     }
 
     /// Like [`get`](Self::get), for a key that is known only at run time.
@@ -137,9 +135,7 @@ impl Client {
         default: T,
     ) -> T {
         let (reader, request) = (&self.reader, Request::new("variation", key, context));
-        reader
-            .read_or(&reader.snapshot(Need::Flag(request.key)), request, default)
-            .0
+        reader.value_or(&reader.snapshot(Need::Flag(request.key)), request, default)
     }
 
     /// Like [`get`](Self::get), and also says how the value was reached.

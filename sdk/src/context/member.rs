@@ -43,17 +43,19 @@ impl Kind {
 
 /// A context of one kind.
 #[derive(Clone, Default)]
+// What a rule needs comes first, so that it shares a line of the processor's cache.
+#[repr(C)]
 pub(crate) struct Member {
     pub(crate) kind: Kind,
-    pub(super) key: CompactString,
     /// `hash_text` of the key.
     pub(crate) key_hash: u64,
+    pub(super) name_tags: NameTags,
+    /// The name and the custom attributes, in a fixed order, with no null and no name twice.
+    pub(crate) attributes: Vec<(CompactString, Value)>,
+    pub(super) key: CompactString,
     /// A hash of the kind and the key.
     pub(crate) identity: u64,
     pub(crate) anonymous: bool,
-    /// The name and the custom attributes, in a fixed order, with no null and no name twice.
-    pub(crate) attributes: Vec<(CompactString, Value)>,
-    pub(super) name_tags: NameTags,
     /// Sorted.
     pub(crate) private: Vec<AttributeRef>,
 }
@@ -74,7 +76,7 @@ impl Member {
     }
 
     /// Returns `None` if the attribute is absent or null.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, attribute: &Attribute) -> Option<AttributeValue<'_>> {
         match attribute {
             Attribute::Key => Some(AttributeValue::Text(&self.key)),

@@ -16,11 +16,10 @@ mod tests;
 mod to_builder;
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use serde_json::Value;
-use smallvec::{SmallVec, smallvec};
 
 pub use context_builder::ContextBuilder;
 pub(crate) use hash::{hash_salted, hash_text};
@@ -52,7 +51,7 @@ pub(crate) use serde_form::same_json;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Context {
     /// At least one, sorted by kind, with no kind twice.
-    members: Arc<SmallVec<[Member; 1]>>,
+    members: Arc<[Member]>,
 }
 
 impl Context {
@@ -76,10 +75,15 @@ impl Context {
     ///
     /// If there are none, or two have the same kind.
     pub fn multi(contexts: impl IntoIterator<Item = Self>) -> Result<Self, ContextError> {
-        let members = contexts
-            .into_iter()
-            .flat_map(|context| Arc::unwrap_or_clone(context.members));
-        Self::from_members(members.collect())
+        let mut members = Vec::new();
+        for mut context in contexts {
+            members.extend(
+                Arc::make_mut(&mut context.members)
+                    .iter_mut()
+                    .map(mem::take),
+            );
+        }
+        Self::from_members(members)
     }
 
     /// Lists the kinds in this context, in order. There is one unless it is a multi-context.
@@ -117,18 +121,18 @@ impl Context {
         &self.members
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn member(&self, kind: &Kind) -> Option<&Member> {
         self.members.iter().find(|member| member.kind == *kind)
     }
 
     fn single(member: Member) -> Self {
         Self {
-            members: Arc::new(smallvec![member]),
+            members: Arc::new([member]),
         }
     }
 
-    fn from_members(mut members: SmallVec<[Member; 1]>) -> Result<Self, ContextError> {
+    fn from_members(mut members: Vec<Member>) -> Result<Self, ContextError> {
         if members.is_empty() {
             return Err(Problem::NoMembers.into());
         }
@@ -137,7 +141,7 @@ impl Context {
             return Err(Problem::RepeatedKind(repeated.kind.as_str().into()).into());
         }
         Ok(Self {
-            members: Arc::new(members),
+            members: members.into(),
         })
     }
 }

@@ -21,7 +21,7 @@ pub(crate) enum Variation {
 /// of an environment's flags, so the tree is built at the first read.
 #[derive(Debug)]
 pub(crate) struct LazyJson {
-    text: Box<RawValue>,
+    text: Box<str>,
     tree: OnceLock<Value>,
 }
 
@@ -37,14 +37,14 @@ impl Variation {
         // Whatever would stop the tree from being built, such as its depth, is found now.
         serde_json::from_str::<Operand<'_>>(text)?;
         Ok(Self::Nested(Arc::new(LazyJson {
-            text: json.to_owned(),
+            text: text.into(),
             tree: OnceLock::new(),
         })))
     }
 
     /// A list or an object, as it was received.
     #[inline]
-    pub(crate) fn text(&self) -> Option<&RawValue> {
+    pub(crate) fn text(&self) -> Option<&str> {
         match self {
             Self::Nested(nested) => Some(&nested.text),
             Self::Inline(_) | Self::Text(_) => None,
@@ -58,7 +58,7 @@ impl Variation {
             Self::Text(value) => value,
             Self::Nested(nested) => nested
                 .tree
-                .get_or_init(|| parse(nested.text.get()).unwrap_or_default()),
+                .get_or_init(|| parse(&nested.text).unwrap_or_default()),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Timing on a machine whose speed drifts: candidates take turns, and only those of one round are
-//! compared.
+//! compared. Work on one thread is timed by that thread's CPU clock, which other programs do not
+//! advance.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use cpu_time::ThreadTime;
 
 /// Odd, so that the median is one of the rounds.
 pub const ROUNDS: usize = 11;
@@ -52,7 +54,7 @@ pub fn compare(candidates: [Batch<'_>; 2]) -> [f64; 2] {
 
 /// Repeats a batch for the time of one sample. Returns the nanoseconds for one operation.
 pub fn sample(mut batch: impl FnMut() -> usize) -> f64 {
-    let (start, mut operations) = (Instant::now(), 0);
+    let (start, mut operations) = (ThreadTime::now(), 0);
     while operations == 0 || start.elapsed() < SAMPLE_TIME {
         operations += batch();
     }
@@ -61,7 +63,7 @@ pub fn sample(mut batch: impl FnMut() -> usize) -> f64 {
 
 /// Runs a batch once. Returns the nanoseconds for one operation.
 pub fn once(batch: impl FnOnce() -> usize) -> f64 {
-    let start = Instant::now();
+    let start = ThreadTime::now();
     let operations = batch();
     nanos(start.elapsed()) / operations as f64
 }

@@ -12,7 +12,7 @@ use crate::model::{Prerequisite, Variation};
 
 const VALID: &str = "$valid";
 const STATE: &str = "$flagsState";
-/// About how much text a flag with a short value makes.
+/// About how much text a flag makes.
 const BYTES_PER_FLAG: usize = 128;
 
 impl AllFlags {
@@ -21,16 +21,31 @@ impl AllFlags {
     /// Serializing with `serde_json` gives the same values, but this is faster: it copies each
     /// list or object as the text that it arrived in.
     pub fn to_json(&self) -> String {
-        let document = Document {
-            all: self,
-            copies_text: true,
-        };
-        let mut json = Vec::with_capacity(self.flag_count() * BYTES_PER_FLAG);
-        // Neither can fail: every name is a string, and the writer is memory.
-        let _ = serde_json::to_writer(&mut json, &document);
+        let room = || Vec::with_capacity(self.flag_count() * BYTES_PER_FLAG);
+        let (mut json, mut states) = (room(), room());
+        json.push(b'{');
+        for (entry, state) in self.states() {
+            let (key, start) = (entry.key.as_str(), states.len());
+            write(&mut states, key);
+            states.push(b':');
+            if !is_reserved(key) {
+                json.extend_from_slice(&states[start..]);
+                write_value(&mut json, entry, state);
+                json.push(b',');
+            }
+            self.metadata(entry, state).write(&mut states);
+            states.push(b',');
+        }
+        states.pop();
+        json.extend_from_slice(br#""$flagsState":{"#);
+        json.append(&mut states);
+        json.extend_from_slice(br#"},"$valid":"#);
+        write(&mut json, &self.is_valid());
+        json.push(b'}');
         String::from_utf8(json).unwrap_or_default()
     }
 
+    #[inline]
     fn metadata<'a>(&self, entry: &'a FlagEntry, state: FlagState) -> Metadata<'a> {
         let (flag, outcome) = (entry.live(), state.outcome);
         let track_events =
@@ -52,35 +67,33 @@ impl AllFlags {
     }
 }
 
-impl Serialize for AllFlags {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let document = Document {
-            all: self,
-            copies_text: false,
-        };
-        document.serialize(serializer)
+/// A flag with such a key has no value in the JSON.
+fn is_reserved(key: &str) -> bool {
+    [VALID, STATE].contains(&key)
+}
+
+fn write_value(json: &mut Vec<u8>, entry: &FlagEntry, state: FlagState) {
+    let value = state.outcome.value(entry.live());
+    match value.and_then(Variation::text) {
+        Some(text) => json.extend_from_slice(text.as_bytes()),
+        None => write(json, &value.map(Variation::json)),
     }
 }
 
-struct Document<'a> {
-    all: &'a AllFlags,
-    /// Only `serde_json` can take a value that is already text.
-    copies_text: bool,
+#[inline]
+fn write(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    // It cannot fail: every name is a string, and the writer is memory.
+    let _ = serde_json::to_writer(json, value);
 }
 
-impl Serialize for Document<'_> {
+impl Serialize for AllFlags {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        for (entry, state) in self.all.states() {
-            let (key, value) = (entry.key.as_str(), state.outcome.value(entry.live()));
-            match value.and_then(Variation::text).filter(|_| self.copies_text) {
-                _ if [VALID, STATE].contains(&key) => {}
-                Some(text) => map.serialize_entry(key, text)?,
-                None => map.serialize_entry(key, &value.map(Variation::json))?,
-            }
+        for (key, value) in self.iter().filter(|(key, _)| !is_reserved(key)) {
+            map.serialize_entry(key, value)?;
         }
-        map.serialize_entry(STATE, &AllMetadata(self.all))?;
-        map.serialize_entry(VALID, &self.all.is_valid())?;
+        map.serialize_entry(STATE, &AllMetadata(self))?;
+        map.serialize_entry(VALID, &self.is_valid())?;
         map.end()
     }
 }
@@ -114,6 +127,30 @@ struct Metadata<'a> {
     debug_events_until_date: Option<u64>,
     #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "keys")]
     prerequisites: &'a [Prerequisite],
+}
+
+impl Metadata<'_> {
+    /// Nearly every flag has only the first two members, whose names need no escaping.
+    #[inline]
+    fn write(&self, json: &mut Vec<u8>) {
+        let Self {
+            variation: Some(variation),
+            version: Some(version),
+            reason: None,
+            track_events: false,
+            track_reason: false,
+            debug_events_until_date: None,
+            prerequisites: [],
+        } = self
+        else {
+            return write(json, self);
+        };
+        json.extend_from_slice(br#"{"variation":"#);
+        write(json, variation);
+        json.extend_from_slice(br#","version":"#);
+        write(json, version);
+        json.push(b'}');
+    }
 }
 
 fn keys<S: Serializer>(prerequisites: &[Prerequisite], serializer: S) -> Result<S::Ok, S::Error> {

@@ -19,6 +19,7 @@ mod throttle;
 mod track;
 mod tracker;
 mod typed_flag;
+mod typed_reads;
 mod verdict;
 mod view;
 mod watch;

@@ -4,11 +4,10 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arc_swap::Guard;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Hook;
-use super::convert::{Misfit, from_json, to_json};
+use super::convert::Misfit;
 use super::defaults::Defaults;
 use super::hooks::HookChain;
 use super::verdict::{Answer, shortened};
@@ -140,49 +139,30 @@ impl Reader {
         &self.0.hooks
     }
 
-    /// Reads a flag as a `T`, or gives `default`.
-    #[inline]
-    pub(in crate::client) fn read_or<'s, T: Deserialize<'s> + Serialize>(
-        &self,
-        snapshot: &'s Snapshot,
-        request: Request<'_>,
-        default: T,
-    ) -> (T, Answer<'s>) {
-        let (value, answer) = self.read(snapshot, request, &|| to_json(&default), from_json);
-        (value.unwrap_or(default), answer)
-    }
-
-    /// Like [`read_or`](Self::read_or), with a default that is made only if it is needed.
-    #[inline]
-    pub(in crate::client) fn read_or_else<'s, T: Deserialize<'s> + Serialize>(
-        &self,
-        snapshot: &'s Snapshot,
-        request: Request<'_>,
-        default: fn() -> T,
-    ) -> (T, Answer<'s>) {
-        let (value, answer) = self.read(snapshot, request, &|| to_json(&default()), from_json);
-        (value.unwrap_or_else(default), answer)
-    }
-
     /// Reads a flag. The value is `None` if the caller is to use its default.
     ///
-    /// `default` is called only when a hook or an event needs it.
-    #[inline]
-    pub(super) fn read<'s, T>(
+    /// `default` is called only when a hook or an event needs it. `keep` takes what the caller wants
+    /// of the answer, since moving all of it costs a fifth of a simple read.
+    #[inline(always)]
+    pub(super) fn read<'s, T, K>(
         &self,
         snapshot: &'s Snapshot,
         request: Request<'_>,
         default: &dyn Fn() -> Value,
         convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
-    ) -> (Option<T>, Answer<'s>) {
-        if self.0.hooks.is_empty() {
-            return self.answer(snapshot, request, default, convert);
+        keep: impl FnOnce(Answer<'s>) -> K,
+    ) -> (Option<T>, K) {
+        if !self.0.hooks.is_empty() {
+            let (value, answer) = self.read_with_hooks(snapshot, request, default, convert);
+            return (value, keep(answer));
         }
-        self.answer_with_hooks(snapshot, request, default, convert)
+        let mut answer = self.evaluate(snapshot, &request);
+        let value = self.conclude(snapshot, &request, &mut answer, default, convert);
+        (value, keep(answer))
     }
 
     #[inline(never)]
-    fn answer_with_hooks<'s, T>(
+    fn read_with_hooks<'s, T>(
         &self,
         snapshot: &'s Snapshot,
         request: Request<'_>,
@@ -190,26 +170,26 @@ impl Reader {
         convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
     ) -> (Option<T>, Answer<'s>) {
         let series = self.0.hooks.before_evaluation(request, default);
-        let (value, answer) = self.answer(snapshot, request, default, convert);
+        let mut answer = self.evaluate(snapshot, &request);
+        let value = self.conclude(snapshot, &request, &mut answer, default, convert);
         series.after_evaluation(&answer);
         (value, answer)
     }
 
-    /// All of a read but its hooks. Inlined, it keeps its answer in registers.
+    /// Gives the answer's value as a `T`, and records the read.
     #[inline(always)]
-    fn answer<'s, T>(
+    fn conclude<'s, T>(
         &self,
         snapshot: &'s Snapshot,
-        request: Request<'_>,
+        request: &Request<'_>,
+        answer: &mut Answer<'s>,
         default: &dyn Fn() -> Value,
         convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
-    ) -> (Option<T>, Answer<'s>) {
-        let mut answer = self.evaluate(snapshot, &request);
+    ) -> Option<T> {
         let value = match answer.json().map(convert) {
             Some(Ok(value)) => Some(value),
             failed => {
-                let misfit = failed.and_then(Result::err);
-                answer = self.without_value(snapshot, &request, answer, misfit);
+                self.without_value(snapshot, request, answer, failed.and_then(Result::err));
                 None
             }
         };
@@ -226,7 +206,7 @@ impl Reader {
                 prerequisite_of: None,
             });
         }
-        (value, answer)
+        value
     }
 
     /// What flags are evaluated against.
@@ -279,15 +259,15 @@ impl Reader {
         &self,
         snapshot: &Snapshot,
         request: &Request<'_>,
-        mut answer: Answer<'s>,
+        answer: &mut Answer<'s>,
         misfit: Option<Misfit<'s>>,
-    ) -> Answer<'s> {
+    ) {
         let (entry, misfit) = (answer.entry, misfit.zip(answer.json()));
         if misfit.is_some() {
             answer.outcome = answer.outcome.wrong_type();
         }
         let Cause::Error(error) = answer.outcome.cause else {
-            return answer;
+            return;
         };
         let cause = LazyCell::new(|| match misfit {
             Some((why, json)) => Some(shortened(why(json))),
@@ -302,7 +282,6 @@ impl Reader {
         if request.with_reason || !self.0.hooks.is_empty() {
             answer.cause = cause();
         }
-        answer
     }
 
     #[cold]

@@ -53,7 +53,10 @@ impl Tracker {
             Ok(stage) if json.is_string() => Ok(stage),
             _ => Err((|json| format!("{json} is not the name of a stage")) as Misfit<'_>),
         };
-        let (stage, answer) = reader.read(&snapshot, request, &|| json!(default), to_stage);
+        let (stage, answer) =
+            reader.read(&snapshot, request, &|| json!(default), to_stage, |answer| {
+                answer
+            });
         let stage = stage.unwrap_or(default);
         let analytics = answer.flag().map(|flag| &flag.analytics);
         let tracker = Self {

@@ -77,15 +77,14 @@ impl ContextView {
     pub fn get<'a, T: Deserialize<'a> + Serialize>(&'a self, flag: &Flag<T>) -> T {
         let request = self.request("get", flag.key);
         self.reader
-            .read_or_else(&self.snapshot, request, flag.default)
-            .0
+            .value_or_else(&self.snapshot, request, flag.default)
     }
 
     /// Like [`Client::variation`](crate::Client::variation). `T` may borrow from the flag, as `&str` does.
     #[inline]
     pub fn variation<'a, T: Deserialize<'a> + Serialize>(&'a self, key: &str, default: T) -> T {
         let request = self.request("variation", key);
-        self.reader.read_or(&self.snapshot, request, default).0
+        self.reader.value_or(&self.snapshot, request, default)
     }
 
     /// Like [`Client::detail`](crate::Client::detail).
@@ -111,9 +110,9 @@ impl ContextView {
     /// Borrows a flag's value as JSON, whatever its type and size.
     pub fn json<'a>(&'a self, key: &str, default: &'a Value) -> &'a Value {
         let request = self.request("json", key);
-        let (value, _) = self
+        let (value, ()) = self
             .reader
-            .read(&self.snapshot, request, &|| to_json(default), Ok);
+            .read(&self.snapshot, request, &|| to_json(default), Ok, drop);
         value.unwrap_or(default)
     }
 

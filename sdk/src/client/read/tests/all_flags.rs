@@ -52,9 +52,14 @@ fn the_text_is_what_serializing_gives() {
         "top": needing(&["text"]),
         "broken": {"on": 1},
     });
-    let all = all(flags, AllFlagsOptions::new().with_reasons(true));
-    assert_eq!(all.to_json(), serde_json::to_string(&all).unwrap());
-    assert_eq!(json!(all)["quoted \"\n"]["a"][1], 2.5);
+    for with_reasons in [false, true] {
+        let all = all(
+            flags.clone(),
+            AllFlagsOptions::new().with_reasons(with_reasons),
+        );
+        assert_eq!(all.to_json(), serde_json::to_string(&all).unwrap());
+        assert_eq!(json!(all)["quoted \"\n"]["a"][1], 2.5);
+    }
 }
 
 #[test]
@@ -101,4 +106,5 @@ fn before_there_are_flags_the_state_is_not_valid() {
         .view(&user("a"))
         .all_flags(AllFlagsOptions::new());
     assert_eq!(json!(all), json!({"$valid": false, "$flagsState": {}}));
+    assert_eq!(all.to_json(), r#"{"$flagsState":{},"$valid":false}"#);
 }

@@ -1,0 +1,72 @@
+//! Reading a flag as the caller's type, with a default.
+
+use std::convert::identity;
+
+use serde::{Deserialize, Serialize};
+
+use super::convert::{from_json, to_json};
+use super::reader::{Reader, Request};
+use super::verdict::Answer;
+use crate::model::Snapshot;
+
+impl Reader {
+    /// Reads a flag as a `T`, or gives `default`.
+    #[inline]
+    pub(in crate::client) fn read_or<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: T,
+    ) -> (T, Answer<'s>) {
+        let (value, answer) = self.read(
+            snapshot,
+            request,
+            &|| to_json(&default),
+            from_json,
+            identity,
+        );
+        (value.unwrap_or(default), answer)
+    }
+
+    /// Like [`read_or`](Self::read_or), with a default that is made only if it is needed.
+    #[inline]
+    pub(in crate::client) fn read_or_else<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: fn() -> T,
+    ) -> (T, Answer<'s>) {
+        let (value, answer) = self.read(
+            snapshot,
+            request,
+            &|| to_json(&default()),
+            from_json,
+            identity,
+        );
+        (value.unwrap_or_else(default), answer)
+    }
+
+    /// Like [`read_or`](Self::read_or), for a caller who wants only the value.
+    #[inline]
+    pub(in crate::client) fn value_or<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: T,
+    ) -> T {
+        let (value, ()) = self.read(snapshot, request, &|| to_json(&default), from_json, drop);
+        value.unwrap_or(default)
+    }
+
+    /// Like [`read_or_else`](Self::read_or_else), for a caller who wants only the value.
+    #[inline]
+    pub(in crate::client) fn value_or_else<'s, T: Deserialize<'s> + Serialize>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: Request<'_>,
+        default: fn() -> T,
+    ) -> T {
+        let (value, ()) = self.read(snapshot, request, &|| to_json(&default()), from_json, drop);
+        value.unwrap_or_else(default)
+    }
+}
