@@ -85,7 +85,7 @@ impl Background {
         let endless = async {
             tokio::join!(
                 free(retired),
-                survey(&dataset, &status),
+                audit(&dataset, &status),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 OptionFuture::from(overrides.map(|file| file.follow(&status))),
             )
@@ -102,10 +102,10 @@ impl Background {
 }
 
 /// Checks the flags that were served unchecked, and has the status list the undecodable ones.
-async fn survey(dataset: &Dataset, status: &Publisher) {
+async fn audit(dataset: &Dataset, status: &Publisher) {
     loop {
-        dataset.survey_when_wanted().await;
-        status.hear(News::Surveyed);
+        dataset.audit_when_wanted().await;
+        status.hear(News::Audited);
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct Label {
     pub(crate) heard_at: Option<Moment>,
     pub(crate) undecodable: Arc<[Undecodable]>,
     /// The flags are yet to be checked, so `undecodable` is empty.
-    pub(super) awaits_survey: bool,
+    pub(super) awaits_audit: bool,
 }
 
 impl Label {
@@ -39,7 +39,7 @@ impl Label {
             freshness: Freshness::as_of(started),
             heard_at: None,
             undecodable: Arc::new([]),
-            awaits_survey: false,
+            awaits_audit: false,
         }
     }
 
@@ -102,7 +102,7 @@ impl Undecodable {
             key: key.to_owned(),
             cause: cause.to_owned(),
         };
-        let mut items: Vec<_> = contents.survey().undecodable().map(describe).collect();
+        let mut items: Vec<_> = contents.audit().undecodable().map(describe).collect();
         items.sort_by(|a, b| (a.kind, &a.key).cmp(&(b.kind, &b.key)));
         items.into()
     }

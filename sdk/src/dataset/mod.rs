@@ -4,6 +4,7 @@
 //! them. One swap then publishes the flags together with their label, so readers never wait and
 //! never see one without the other.
 
+mod auditing;
 mod contenders;
 mod feed;
 mod fingerprint;
@@ -15,7 +16,6 @@ mod offers;
 mod overrides;
 mod store_offers;
 mod supplier;
-mod surveying;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -55,7 +55,7 @@ pub(crate) struct Dataset {
     guarded: Mutex<Guarded>,
     listeners: Listeners,
     pub(crate) fingerprints: Arc<Fingerprints>,
-    survey_wanted: Notify,
+    audit_wanted: Notify,
     retire: Retire,
     key: Arc<ArcSwap<SdkKey>>,
     clock: Clock,
@@ -129,7 +129,7 @@ impl Dataset {
             }),
             listeners: Listeners::default(),
             fingerprints: Arc::default(),
-            survey_wanted: Notify::new(),
+            audit_wanted: Notify::new(),
             retire,
             key,
             clock,
@@ -212,8 +212,8 @@ impl Dataset {
             revision: holding.revision,
         });
         self.served.store(Arc::clone(&after));
-        if after.label.awaits_survey {
-            self.survey_wanted.notify_one();
+        if after.label.awaits_audit {
+            self.audit_wanted.notify_one();
         }
 
         let is_same_rank = after.label.rank == before.label.rank;

@@ -16,7 +16,7 @@ use crate::sdk_key::SdkKey;
 const MAX_INVALID_TRANSFERS: u32 = 3;
 
 /// Fewer flags than this are checked in under a millisecond, and so before they are served.
-const MIN_LATE_SURVEY_BYTES: usize = 128 << 10;
+const MIN_LATE_AUDIT_BYTES: usize = 128 << 10;
 
 /// Flags that wait to be committed. Dropping them instead changes nothing.
 #[derive(Clone, Debug)]
@@ -168,12 +168,12 @@ impl Dataset {
         (label.rank, label.origin) = (rank, Some(origin));
         label.basis.selector = changes.selector.take();
         let contents = base.after(changes);
-        // Telling listeners what has changed takes a survey, and this is the place for long work.
+        // Telling listeners what has changed takes an audit, and this is the place for long work.
         let is_needed = base.has_data && !self.listeners.is_empty();
-        if is_needed || contents.is_surveyed() || contents.byte_size() < MIN_LATE_SURVEY_BYTES {
+        if is_needed || contents.is_audited() || contents.byte_size() < MIN_LATE_AUDIT_BYTES {
             label.undecodable = Undecodable::list(&contents);
         } else {
-            label.awaits_survey = true;
+            label.awaits_audit = true;
         }
         Draft {
             contents,

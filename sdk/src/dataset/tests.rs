@@ -98,9 +98,9 @@ async fn a_large_first_set_is_served_first_and_checked_after() {
     let listener = dataset.listen(None);
     apply(&dataset, ChangeSet::full(), &large_set());
     assert_eq!(notices(&listener), ["bad", "padding", "used", "user"]);
-    assert!(!dataset.load().contents.is_surveyed());
+    assert!(!dataset.load().contents.is_audited());
     assert!(dataset.load().find_flag("bad").unwrap().live().is_none());
-    dataset.survey_when_wanted().await;
+    dataset.audit_when_wanted().await;
     assert_eq!(listed(&dataset), ["bad"]);
 }
 
@@ -177,13 +177,13 @@ fn an_undecodable_item_is_logged_once_and_listed_until_it_is_fixed() {
     let dataset = dataset_of(&data);
     apply(&dataset, ChangeSet::full(), &data);
     let snapshot = dataset.current();
-    let listed: Vec<_> = snapshot.contents.survey().undecodable().collect();
+    let listed: Vec<_> = snapshot.contents.audit().undecodable().collect();
     assert!(matches!(listed[..], [(Segment, "bad\n", cause)] if cause.contains("invalid type")));
     assert!(snapshot.find_flag("good").is_some());
     assert_eq!(String::from_utf8_lossy(&log.0.lock()).lines().count(), 1);
 
     put(&dataset, json!({"segments": {"bad\n": {}}}));
-    assert_eq!(dataset.load().contents.survey().undecodable().count(), 0);
+    assert_eq!(dataset.load().contents.audit().undecodable().count(), 0);
 }
 
 #[test]
@@ -257,7 +257,7 @@ fn a_one_flag_update_allocates_about_the_same_in_a_large_set() {
         let mut set = ChangeSet::full();
         (0..flags).for_each(|n| set.put_raw(Flag, n.to_string(), text.clone()));
         commit(&dataset, set);
-        dataset.load().contents.survey();
+        dataset.load().contents.audit();
         let _listener = dataset.listen(None);
         let mut edited = in_segment;
         edited["version"] = json!(2);

@@ -43,7 +43,7 @@ pub(crate) struct Entry<T> {
     /// As received, for the cache file, a store and the feed of updates.
     pub(crate) json: SharedText,
     /// `None` inside for an item that is sound and refers to nothing, as most do.
-    findings: OnceLock<Option<Arc<Findings>>>,
+    diagnosis: OnceLock<Option<Arc<Diagnosis>>>,
 }
 
 /// There is no definition for a tombstone, or an item that cannot be decoded.
@@ -51,7 +51,7 @@ type Compiled<T> = (Option<Arc<T>>, Glance);
 
 /// What is kept of a check of an item.
 #[derive(Debug)]
-enum Findings {
+enum Diagnosis {
     References(Box<[(ItemKind, Key)]>),
     Undecodable { cause: Box<str>, logged: Once },
 }
@@ -64,7 +64,7 @@ impl<T: Definition> Entry<T> {
             is_deleted: json.is_deleted,
             json: json.text,
             compiled: OnceLock::new(),
-            findings: OnceLock::new(),
+            diagnosis: OnceLock::new(),
         }
     }
 
@@ -88,15 +88,15 @@ impl<T: Definition> Entry<T> {
 
     /// Why the item cannot be decoded, if it cannot.
     pub(crate) fn failure(&self) -> Option<&str> {
-        match self.findings()? {
-            Findings::Undecodable { cause, .. } => Some(cause),
-            Findings::References(_) => None,
+        match self.diagnosis()? {
+            Diagnosis::Undecodable { cause, .. } => Some(cause),
+            Diagnosis::References(_) => None,
         }
     }
 
     /// Logs that the item cannot be decoded, unless it can or that has been done.
     pub(super) fn log_failure(&self) {
-        if let Some(Findings::Undecodable { cause, logged }) = self.findings() {
+        if let Some(Diagnosis::Undecodable { cause, logged }) = self.diagnosis() {
             let mut is_first = false;
             logged.call_once(|| is_first = true);
             if is_first {
@@ -111,8 +111,8 @@ impl<T: Definition> Entry<T> {
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {
-        let references = match self.findings() {
-            Some(Findings::References(references)) => &references[..],
+        let references = match self.diagnosis() {
+            Some(Diagnosis::References(references)) => &references[..],
             _ => &[],
         };
         references.iter().map(|(kind, key)| (*kind, key))
@@ -141,17 +141,17 @@ impl<T: Definition> Entry<T> {
         self.compiled.get_or_init(|| (definition, glance))
     }
 
-    fn findings(&self) -> Option<&Findings> {
-        if self.findings.get().is_none() {
+    fn diagnosis(&self) -> Option<&Diagnosis> {
+        if self.diagnosis.get().is_none() {
             match self.json.len() {
                 ..=MAX_LAZY_BYTES => drop(self.decode(PatternCompiler::checking())),
                 _ => drop(self.live()),
             }
         }
-        self.findings.get()?.as_deref()
+        self.diagnosis.get()?.as_deref()
     }
 
-    /// Notes the findings too.
+    /// Notes the diagnosis too.
     fn decode(&self, patterns: PatternCompiler) -> Option<T> {
         let decoded = (!self.is_deleted).then(|| {
             // Serde would also take a list for a struct.
@@ -160,9 +160,9 @@ impl<T: Definition> Entry<T> {
             }
             T::decode(self.key.as_str(), &self.json, patterns)
         });
-        if self.findings.get().is_none() {
-            let findings = decoded.as_ref().and_then(Findings::of).map(Arc::new);
-            self.findings.get_or_init(|| findings);
+        if self.diagnosis.get().is_none() {
+            let diagnosis = decoded.as_ref().and_then(Diagnosis::of).map(Arc::new);
+            self.diagnosis.get_or_init(|| diagnosis);
         }
         decoded?.ok()
     }
@@ -185,13 +185,13 @@ impl<T> Entry<T> {
             key: self.key.clone(),
             json: self.json.clone().into_own(),
             compiled: self.compiled.clone(),
-            findings: self.findings.clone(),
+            diagnosis: self.diagnosis.clone(),
             ..*self
         }
     }
 }
 
-impl Findings {
+impl Diagnosis {
     fn of<T: Definition>(decoded: &Result<T, DecodeError>) -> Option<Self> {
         match decoded {
             Ok(definition) => {

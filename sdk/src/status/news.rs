@@ -19,7 +19,7 @@ pub(crate) enum News {
         has_store: bool,
     },
     /// The dataset knows which items are undecodable.
-    Surveyed,
+    Audited,
     Store(StoreReport),
     BadOverrides(SourceError),
     /// Updates have stopped for good, and why if that was not asked for.
@@ -110,7 +110,7 @@ impl News {
             Self::Store(StoreReport::Readable | StoreReport::Writable)
             | Self::RestartAsked
             | Self::Started { .. }
-            | Self::Surveyed
+            | Self::Audited
             | Self::Stopped(_) => Vec::new(),
         }
     }

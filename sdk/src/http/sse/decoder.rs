@@ -30,11 +30,11 @@ pub(super) struct Decoder {
     max_event: usize,
     meter: Meter,
     parser: Parser,
-    route: Route,
+    holder: Holder,
 }
 
 /// Who has the bytes of the current event.
-enum Route {
+enum Holder {
     /// None have come.
     Undecided,
     Plain(PlainEvent),
@@ -51,7 +51,7 @@ impl Decoder {
             max_event,
             meter: Meter::new(data_events),
             parser: Parser::new()?,
-            route: Route::Undecided,
+            holder: Holder::Undecided,
         })
     }
 
@@ -83,13 +83,13 @@ impl Decoder {
 
     /// Takes bytes of the current event, which are its last if they have its blank line at `end`.
     fn take(&mut self, bytes: Bytes, end: Option<usize>) -> Result<Option<Event>, SourceError> {
-        let plain = match mem::replace(&mut self.route, Route::Undecided) {
-            Route::Undecided => PlainEvent::begin(&bytes),
-            Route::Plain(mut event) => match event.extend(&bytes) {
+        let plain = match mem::replace(&mut self.holder, Holder::Undecided) {
+            Holder::Undecided => PlainEvent::begin(&bytes),
+            Holder::Plain(mut event) => match event.extend(&bytes) {
                 true => Some(event),
                 false => self.parser.feed(event.into_bytes()).map(|_| None)?,
             },
-            Route::Parser => None,
+            Holder::Parser => None,
         };
         match (plain, end) {
             (Some(event), Some(_)) => {
@@ -97,9 +97,9 @@ impl Decoder {
                 return event.finish().map(Some);
             }
             (None, Some(end)) => return self.parser.finish(bytes, end),
-            (Some(event), None) => self.route = Route::Plain(event),
+            (Some(event), None) => self.holder = Holder::Plain(event),
             (None, None) => {
-                self.route = Route::Parser;
+                self.holder = Holder::Parser;
                 self.parser.feed([bytes])?;
             }
         }

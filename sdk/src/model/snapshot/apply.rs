@@ -8,7 +8,7 @@ use crate::model::{Change, ChangeSet, Definition, Effect, Entry, Item, ItemJson,
 impl Contents {
     /// These contents after `set`. An item whose text they already have stays as it is.
     ///
-    /// A full set is left [unsurveyed](Self::survey) if these are, so that the first flags are
+    /// A full set is left [unaudited](Self::audit) if these are, so that the first flags are
     /// served as soon as they have been split.
     pub(crate) fn after(&self, set: ChangeSet) -> Self {
         let mut new = match set.replaces_all {
@@ -28,16 +28,16 @@ impl Contents {
             new.flags.copy_out_of_transfer();
             new.segments.copy_out_of_transfer();
         }
-        new.survey = match set.replaces_all && !self.is_surveyed() {
+        new.audit = match set.replaces_all && !self.is_audited() {
             true => Arc::default(),
-            false => Arc::new(self.survey().after(self, &new).into()),
+            false => Arc::new(self.audit().after(self, &new).into()),
         };
         new
     }
 
     /// How many bytes [`after`](Self::after) may read besides those of its set.
     pub(crate) fn work_beyond_changes(&self) -> usize {
-        match self.is_surveyed() {
+        match self.is_audited() {
             true => 0,
             false => self.byte_size(),
         }

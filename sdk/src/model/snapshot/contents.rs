@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use super::survey::Survey;
+use super::audit::Audit;
 use super::trie::Trie;
 use crate::context::hash_text;
 use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Segment};
@@ -14,7 +14,7 @@ pub(crate) struct Contents {
     pub(crate) has_data: bool,
     pub(super) flags: Table<CompiledFlag>,
     pub(super) segments: Table<Segment>,
-    pub(super) survey: Arc<OnceLock<Survey>>,
+    pub(super) audit: Arc<OnceLock<Audit>>,
 }
 
 impl Contents {
@@ -57,13 +57,13 @@ impl Contents {
     }
 
     /// Checks every item, unless that has been done. It takes longer than loading them did.
-    pub(crate) fn survey(&self) -> &Survey {
-        let from_nothing = || Survey::default().after(&Self::default(), self);
-        self.survey.get_or_init(from_nothing)
+    pub(crate) fn audit(&self) -> &Audit {
+        let from_nothing = || Audit::default().after(&Self::default(), self);
+        self.audit.get_or_init(from_nothing)
     }
 
-    pub(crate) fn is_surveyed(&self) -> bool {
-        self.has_data && self.survey.get().is_some()
+    pub(crate) fn is_audited(&self) -> bool {
+        self.has_data && self.audit.get().is_some()
     }
 
     /// The items that are not the same in `other`. A tombstone counts as no item.

@@ -3,9 +3,9 @@
 //! An update costs what it changes, since each snapshot shares the rest with the one before.
 
 mod apply;
+mod audit;
 mod contents;
 mod dependents;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod trie;
@@ -97,11 +97,11 @@ impl Snapshot {
 
     /// The flags among `changed`, and then those that depend on any of it, each once.
     pub(crate) fn affected_flags(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
-        let dependents = &self.contents.survey().dependents;
+        let dependents = &self.contents.audit().dependents;
         dependents.affected_flags(changed, self.all_overrides())
     }
 
-    /// The same, when `changed` names every item. That needs no survey.
+    /// The same, when `changed` names every item. That needs no audit.
     pub(crate) fn affected_by_all(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
         Dependents::default().affected_flags(changed, self.all_overrides())
     }

@@ -38,7 +38,7 @@ fn is_compiled(contents: &Contents, key: &str) -> bool {
 #[test]
 fn a_flag_is_compiled_once_it_is_read_and_so_are_its_later_versions() {
     let contents = Contents::default().after(transfer(|_| 1).0);
-    assert_eq!(contents.survey().undecodable().count(), 0);
+    assert_eq!(contents.audit().undecodable().count(), 0);
     assert!(!is_compiled(&contents, "0"));
     assert!(contents.flags.find("0").unwrap().live().is_some());
     let later = edited(&edited(&contents, 0), 1);
@@ -46,11 +46,11 @@ fn a_flag_is_compiled_once_it_is_read_and_so_are_its_later_versions() {
 }
 
 #[test]
-fn the_survey_compiles_an_item_that_is_too_large_for_a_read_to() {
+fn the_audit_compiles_an_item_that_is_too_large_for_a_read_to() {
     let mut set = ChangeSet::full();
     set.put(Flag, "large", &json!({"salt": "x".repeat(300_000)}));
     let contents = Contents::default().after(set);
-    contents.survey();
+    contents.audit();
     assert!(is_compiled(&contents, "large"));
 }
 

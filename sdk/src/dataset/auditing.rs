@@ -14,11 +14,11 @@ const HEAD_START: Duration = Duration::from_millis(20);
 
 impl Dataset {
     /// Waits until flags are served unchecked, checks them, and lists the undecodable ones.
-    pub(crate) async fn survey_when_wanted(&self) {
-        self.survey_wanted.notified().await;
+    pub(crate) async fn audit_when_wanted(&self) {
+        self.audit_wanted.notified().await;
         sleep(HEAD_START).await;
         let served = self.current();
-        if !served.label.awaits_survey {
+        if !served.label.awaits_audit {
             return;
         }
         let revision = served.revision;
@@ -28,7 +28,7 @@ impl Dataset {
         let contenders = &mut guarded.contenders;
         let holdings = contenders.stored.iter_mut().chain([&mut contenders.own]);
         for Holding { label, .. } in holdings.filter(|holding| holding.revision == revision) {
-            (label.undecodable, label.awaits_survey) = (Arc::clone(&undecodable), false);
+            (label.undecodable, label.awaits_audit) = (Arc::clone(&undecodable), false);
         }
         self.publish(guarded, None);
     }

@@ -8,22 +8,22 @@ use super::{Contents, Table};
 use crate::model::{CompiledFlag, Definition, Entry, ItemKind, Segment};
 
 #[derive(Clone, Default)]
-pub(crate) struct Survey {
+pub(crate) struct Audit {
     pub(super) dependents: Dependents,
     undecodable_flags: Trie<Entry<CompiledFlag>>,
     undecodable_segments: Trie<Entry<Segment>>,
 }
 
-impl Survey {
-    /// The survey of `new`, given that this is the survey of `old`. It costs what differs, and logs
+impl Audit {
+    /// The audit of `new`, given that this is the audit of `old`. It costs what differs, and logs
     /// each item that is newly undecodable.
     pub(super) fn after(&self, old: &Contents, new: &Contents) -> Self {
-        let mut survey = self.clone();
+        let mut audit = self.clone();
         let Self {
             dependents,
             undecodable_flags,
             undecodable_segments,
-        } = &mut survey;
+        } = &mut audit;
         follow(&old.flags, &new.flags, dependents, undecodable_flags);
         follow(
             &old.segments,
@@ -31,7 +31,7 @@ impl Survey {
             dependents,
             undecodable_segments,
         );
-        survey
+        audit
     }
 
     /// The kind, key and cause of each item that cannot be decoded, in no set order.
