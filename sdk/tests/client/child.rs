@@ -10,13 +10,14 @@ pub(crate) fn is_child() -> bool {
     env::var_os(MARK).is_some()
 }
 
-/// Runs the current test in a child process, with no proxy or certificate variables but these.
+/// Runs the current test in a child process, with no proxy, certificate or AWS variables but these.
 #[track_caller]
 pub(crate) fn rerun(variables: &[(&str, &str)]) {
     let mut command = Command::new(env::current_exe().unwrap());
     for (name, _) in env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        if upper.ends_with("_PROXY") || upper.starts_with("SSL_CERT_") {
+        if upper.ends_with("_PROXY") || upper.starts_with("SSL_CERT_") || upper.starts_with("AWS_")
+        {
             command.env_remove(name);
         }
     }

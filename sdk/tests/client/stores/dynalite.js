@@ -31,7 +31,15 @@ async function answerHalf(request, response) {
   }).end(JSON.stringify(body))
 }
 
+// It also hands out credentials, as the agent beside a container does.
+function handOutCredentials(response) {
+  const Expiration = new Date(Date.now() + 3_600_000).toISOString()
+  response.end(JSON.stringify({ AccessKeyId: 'a', SecretAccessKey: 'b', Token: 'c', Expiration }))
+}
+
 database.listen(0, '127.0.0.1', () => {
-  const front = http.createServer(process.argv[2] === 'stingy' ? answerHalf : answer)
+  const serve = process.argv[2] === 'stingy' ? answerHalf : answer
+  const front = http.createServer((request, response) =>
+    request.url === '/credentials' ? handOutCredentials(response) : serve(request, response))
   front.listen(0, '127.0.0.1', () => console.log(front.address().port))
 })

@@ -144,20 +144,20 @@ fn a_segment_that_outgrows_the_limit_fails_closed_until_it_shrinks() {
 
 #[tokio::test]
 #[ignore = "needs dynalite"]
-async fn the_environment_gives_the_credentials_and_no_proxy_sees_plain_http() {
+async fn the_standard_chain_finds_a_containers_credentials_and_no_proxy_sees_plain_http() {
     if !is_child() {
         let (database, proxy) = (Dynalite::start(), MockService::with_data(Data::new()));
         let row = json!({"item": {"S": serving(1, 5).to_string()}});
         database.put("app:features", "limit", row);
         database.put("app:$inited", "app:$inited", json!({}));
+        let credentials = format!("{}/credentials", database.url());
         return rerun(&[
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("AWS_CONFIG_FILE", "/dev/null"),
             ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
             ("AWS_ENDPOINT_URL", &database.url()),
             ("AWS_REGION", "us-east-1"),
-            ("AWS_ACCESS_KEY_ID", "dummy"),
-            ("AWS_SECRET_ACCESS_KEY", "dummy"),
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &credentials),
             ("HTTP_PROXY", &proxy.url()),
         ]);
     }

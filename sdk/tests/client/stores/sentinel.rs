@@ -33,7 +33,7 @@ fn wait_for_limit(server: &Member, value: i64) {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn over_tls_a_crash_and_a_planned_failover_give_no_default_and_updates_resume() {
+fn over_tls_a_crash_a_planned_failover_and_a_hang_give_no_default_and_updates_resume() {
     let certificate = Certificate::new();
     let tls = Some(&certificate);
     let mut first = Member::start(tls, "");
@@ -63,6 +63,12 @@ fn over_tls_a_crash_and_a_planned_failover_give_no_default_and_updates_resume() 
         second.wait_for("INFO replication", "role:slave");
         change(3);
         wait_for_limit(&first, 3);
+
+        // It falls silent, and leaves its connections open.
+        wait_for_limit(&second, 3);
+        first.run("CLIENT PAUSE 600000");
+        sentinel.run("SENTINEL SET main down-after-milliseconds 1000");
+        change(4);
     });
 }
 
