@@ -132,7 +132,7 @@ impl AwsAccess {
         }
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .http_client(aws_http::client()?)
+            .http_client(aws_http::client())
             .timeout_config(timeouts.build());
         if let Some(region) = self.region.clone() {
             loader = loader.region(region);
