@@ -49,10 +49,12 @@ fn a_write_after_redis_has_closed_the_idle_connection_is_no_failure() {
     let client = ready(builder(&mock).store(PersistentStore::read_write(server.store())));
     server.wait_for_value("limit", 1);
 
-    let connections: String = server.run(&["CLIENT", "LIST"]);
-    let writer = connections.lines().find(|line| line.contains("cmd=exec"));
-    let id = writer.unwrap().split(['=', ' ']).nth(1).unwrap();
-    server.run::<()>(&["CLIENT", "KILL", "ID", id]);
+    wait_until("the writer's connection to be idle", || {
+        let connections: String = server.run(&["CLIENT", "LIST"]);
+        let writer = connections.lines().find(|line| line.contains("cmd=exec"));
+        let id = writer.and_then(|line| line.split(['=', ' ']).nth(1));
+        id.is_some_and(|id| server.run(&["CLIENT", "KILL", "ID", id]))
+    });
 
     mock.set_value("limit", 2);
     server.wait_for_value("limit", 2);
