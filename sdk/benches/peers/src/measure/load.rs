@@ -148,7 +148,10 @@ fn first_reads(bench: &Bench) -> Result<f64> {
         })?;
         anyhow::Ok(print_ratio(what, "peer", rounds.pair(0, 1)))
     };
-    let ratio = race("the first read of a flag", &workload.each_once(Label::is_scalar)?)?;
+    let ratio = race(
+        "the first read of a flag",
+        &workload.each_once(Label::is_scalar)?,
+    )?;
     for class in BTreeSet::from_iter(workload.flags.values().map(|label| &label.class)) {
         let reads = workload.each_once(|label| label.is_scalar() && label.class == *class)?;
         race(&format!("the same, class {class}"), &reads)?;
