@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 use super::{AttributeRef, Context, ContextBuilder, ContextError, Member, Problem};
 
 const PRIVATE: &str = "privateAttributes";
+/// Each member gets a copy of a multi-context's own list, so a small input could fill the memory.
+pub(super) const MAX_COPIED_REFERENCES: usize = 10_000;
+pub(super) const MAX_COPIED_BYTES: usize = 1 << 20;
 
 impl Context {
     /// Reads the fields of an OpenFeature evaluation context, as OFREP sends them.
@@ -25,11 +28,15 @@ impl Context {
     /// # Errors
     ///
     /// If a context has [no key](ContextError::is_missing_key), or a field cannot be what it names.
+    /// Also if the `privateAttributes` beside `multi`, counted once for each member, come to more
+    /// than 10,000 names or 1 MiB.
     pub fn from_open_feature(mut fields: Map<String, Value>) -> Result<Self, ContextError> {
         match fields.remove("kind") {
             None => read_member("user", fields, Vec::new()).map(Self::single),
             Some(Value::String(kind)) if kind == "multi" => {
                 let private_to_all = fields.remove(PRIVATE).map(as_list).unwrap_or_default();
+                let member_count = fields.values().filter(|field| field.is_object()).count();
+                check_copies(&private_to_all, member_count)?;
                 // An application's global context may have put plain fields beside the members.
                 let members = fields.into_iter().filter_map(|(kind, field)| match field {
                     Value::Object(fields) => {
@@ -43,6 +50,14 @@ impl Context {
             Some(_) => Err(ContextError::wrong_type("kind", "a string")),
         }
     }
+}
+
+fn check_copies(references: &[Value], copies: usize) -> Result<(), Problem> {
+    let texts = references.iter().filter_map(Value::as_str);
+    let bytes: usize = texts.map(str::len).sum();
+    let fits = references.len().saturating_mul(copies) <= MAX_COPIED_REFERENCES
+        && bytes.saturating_mul(copies) <= MAX_COPIED_BYTES;
+    fits.then_some(()).ok_or(Problem::TooManyPrivate)
 }
 
 fn read_member(

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use super::MAX_NESTING;
+use super::open_feature_form::{MAX_COPIED_BYTES, MAX_COPIED_REFERENCES};
 
 /// Why a context could not be built or read. The message never holds an attribute's value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,7 @@ pub(super) enum Problem {
     ReservedName(String),
     BadReference(String),
     TooDeep(String),
+    TooManyPrivate,
     WrongType { name: String, wanted: &'static str },
 }
 
@@ -64,6 +66,12 @@ impl fmt::Display for ContextError {
             Problem::TooDeep(name) => write!(
                 f,
                 "the attribute {name:?} is nested more than {MAX_NESTING} levels deep"
+            ),
+            Problem::TooManyPrivate => write!(
+                f,
+                "a multi-context's \"privateAttributes\", counted once for each member, come to \
+                 more than {MAX_COPIED_REFERENCES} names or {MAX_COPIED_BYTES} bytes; give each \
+                 member its own list"
             ),
             Problem::WrongType { name, wanted } => {
                 write!(f, "a context's {name:?} must be {wanted}")

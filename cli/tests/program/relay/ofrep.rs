@@ -129,6 +129,30 @@ fn a_bad_request_has_an_error_code() {
 }
 
 #[test]
+fn private_attributes_that_all_members_share_have_a_limit() {
+    let mock = service();
+    let relay = Relay::of(&mock, "");
+    for (members, names, length, is_refused) in [
+        (100, 100, 1, false),
+        (101, 100, 1, true),
+        (64, 1, 16_384, false),
+        (64, 1, 16_385, true),
+    ] {
+        let private = vec!["a".repeat(length); names];
+        let mut context = json!({"kind": "multi", "privateAttributes": private});
+        for member in 0..members {
+            context[format!("kind-{member}")] = json!({"targetingKey": "k"});
+        }
+        let answer = relay.evaluate("limit", context);
+        let expected = match is_refused {
+            true => (400, &json!("INVALID_CONTEXT")),
+            false => (200, &json!(null)),
+        };
+        assert_eq!((answer.status, &answer.json()["errorCode"]), expected);
+    }
+}
+
+#[test]
 fn the_bulk_etag_follows_the_results_at_every_replica() {
     let mock = service();
     mock.upsert_flag(
