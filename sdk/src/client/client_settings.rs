@@ -99,6 +99,13 @@ impl Settings {
         self.0.sdk_key.as_ref().map(|key| SdkKey::trim(&key.0))
     }
 
+    /// Whether both keep their flags under the same prefix in the same database, whatever the
+    /// account or the mode. Hosts are compared by name, and are not looked up.
+    pub fn shares_store_with(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.0.store.as_ref()?.0.location.as_ref());
+        ours.is_some() && ours == theirs
+    }
+
     /// A builder with these settings. Its setters replace them.
     ///
     /// With no `sdk_key`, [`start`](ClientBuilder::start) refuses a client that would send one.
@@ -125,5 +132,46 @@ impl Settings {
             })
             .given(it.close_timeout, ClientBuilder::close_timeout)
             .offline(it.offline)
+    }
+}
+
+#[cfg(all(test, feature = "redis"))]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_store_is_shared_if_the_database_and_the_prefix_are_the_same() {
+        let settings = |(url, prefix): (&str, Option<&str>)| {
+            let store = json!({"mode": "read_write", "redis": {"url": url, "prefix": prefix}});
+            Settings::deserialize(json!({"store": store})).unwrap()
+        };
+        let plain = ("redis://127.0.0.1", None);
+        let watched = ("redis+sentinel://127.0.0.1:1,127.0.0.1:2/a", None);
+        for (one, other, is_shared) in [
+            (plain, ("redis://app:secret@127.0.0.1:6379/0", None), true),
+            (plain, (plain.0, Some("launchdarkly")), true),
+            (plain, (plain.0, Some("staging")), false),
+            (plain, ("redis://127.0.0.1/1", None), false),
+            (plain, ("redis://127.0.0.1:6380", None), false),
+            (
+                watched,
+                ("redis+sentinel://127.0.0.1:2,127.0.0.1:1/a", None),
+                true,
+            ),
+            (
+                watched,
+                ("redis+sentinel://127.0.0.1:1,127.0.0.1:2/b", None),
+                false,
+            ),
+        ] {
+            assert_eq!(
+                settings(one).shares_store_with(&settings(other)),
+                is_shared,
+                "{other:?}"
+            );
+        }
+        assert!(!Settings::default().shares_store_with(&Settings::default()));
     }
 }

@@ -98,14 +98,18 @@ struct OpenedDatabase {
 impl OpenedDatabase {
     fn new(
         database: impl super::FlagStore + super::BigSegmentStore + Clone,
+        location: String,
         mode: StoreMode,
     ) -> Self {
+        let big_segments = BigSegments::new(database.clone());
+        let mut flags = match mode {
+            StoreMode::ReadOnly => PersistentStore::read_only(database),
+            StoreMode::ReadWrite => PersistentStore::read_write(database),
+        };
+        flags.location = Some(location);
         Self {
-            big_segments: BigSegments::new(database.clone()),
-            flags: match mode {
-                StoreMode::ReadOnly => PersistentStore::read_only(database),
-                StoreMode::ReadWrite => PersistentStore::read_write(database),
-            },
+            flags,
+            big_segments,
         }
     }
 }
@@ -141,7 +145,8 @@ impl DeclaredRedis {
         if let Some(pem) = self.trust_only {
             redis = redis.trust_only(pem.0)?;
         }
-        Ok(OpenedDatabase::new(redis, mode))
+        let location = redis.location();
+        Ok(OpenedDatabase::new(redis, location, mode))
     }
 
     #[cfg(not(feature = "redis"))]
@@ -169,7 +174,8 @@ impl DeclaredDynamoDb {
             .given(self.prefix, DynamoDb::prefix)
             .given(self.region, DynamoDb::region)
             .given(self.endpoint, DynamoDb::endpoint);
-        Ok(OpenedDatabase::new(table, mode))
+        let location = table.location();
+        Ok(OpenedDatabase::new(table, location, mode))
     }
 
     #[cfg(not(feature = "dynamodb"))]

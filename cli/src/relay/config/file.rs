@@ -46,6 +46,7 @@ pub(super) fn read(path: &Path) -> Result<Config, String> {
             "there is nothing to serve; add a table such as [environments.production]".into(),
         );
     }
+    each_its_own_store(&file.environments)?;
     let upstreams = file.environments.into_iter().map(upstream);
     let upstreams: Vec<_> = upstreams.collect::<Result<_, _>>()?;
     each_its_own("sdk_key", upstreams.iter().map(|it| (&it.name, &it.key)))?;
@@ -91,6 +92,20 @@ fn upstream((name, settings): (String, Settings)) -> Result<Upstream, String> {
         key: Some(key.to_owned()),
         supply: Supply::Service(Box::new(settings.into_builder())),
     })
+}
+
+/// Each would serve the other's flags after a restart.
+fn each_its_own_store(environments: &BTreeMap<String, Settings>) -> Result<(), String> {
+    for (place, (name, settings)) in environments.iter().enumerate() {
+        let mut earlier = environments.iter().take(place);
+        if let Some((other, _)) = earlier.find(|(_, it)| it.shares_store_with(settings)) {
+            return Err(format!(
+                "the environments {other:?} and {name:?} have the same `store`; give each its own \
+                 `prefix`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn each_its_own<'a, T: Ord + 'a>(

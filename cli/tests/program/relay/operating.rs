@@ -209,6 +209,23 @@ fn a_mistake_at_the_start_is_named_and_no_key_is_shown() {
     }
 }
 
+#[cfg(feature = "redis")]
+#[test]
+fn environments_in_one_store_need_a_prefix_each() {
+    let (mock, folder) = (service(), Folder::new());
+    let database = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("redis://{}", database.local_addr().unwrap());
+    let one = environment(&mock.url()) + "store.mode = 'read_write'\n";
+    let other = one.replace(".default", ".other");
+    let other = other.replace(r#"{ env = "FLAGKEEL_SDK_KEY" }"#, "'other'");
+    let config = format!("{one}store.redis.url = '{url}'\n{other}store.redis.url.file = 'url'\n");
+    folder.save("url", url).save("relay.toml", &config);
+    let run = folder.run("relay --config relay.toml --listen 127.0.0.1:0");
+    run.assert(2, r#""default" and "other" have the same `store`"#);
+
+    Relay::in_folder(&folder, &(config + "store.redis.prefix = 'other'")).ready();
+}
+
 #[test]
 fn the_manuals_file_is_taken() {
     let (mock, folder) = (service(), Folder::new());

@@ -35,6 +35,8 @@ use crate::duration::FOREVER;
 pub struct PersistentStore {
     store: Callback<dyn DynFlagStore>,
     pub(super) is_writable: bool,
+    /// Known only of a store that a settings file names.
+    pub(crate) location: Option<String>,
     cache_time: Duration,
     lookup_timeout: Duration,
 }
@@ -45,6 +47,7 @@ impl PersistentStore {
         Self {
             store: Callback(Arc::new(store)),
             is_writable: false,
+            location: None,
             cache_time: Duration::from_secs(15),
             lookup_timeout: DEFAULT_LOOKUP_TIMEOUT,
         }

@@ -112,6 +112,13 @@ impl DynamoDb {
         self
     }
 
+    /// Where the flags are kept, whoever signs in.
+    pub(super) fn location(&self) -> String {
+        let (table, prefix) = (&self.table, &self.prefix);
+        let (region, endpoint) = (&self.access.region, &self.access.endpoint);
+        format!("DynamoDB {:?}", (region, endpoint, table, prefix))
+    }
+
     async fn aws(&self) -> Result<&Client, StoreError> {
         let make = || Box::pin(self.access.make_client());
         self.client.get_or_try_init(make).await

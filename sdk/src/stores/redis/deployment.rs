@@ -1,6 +1,7 @@
 //! What a Redis URL names: one server, a master that sentinels watch, or a cluster.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use ::redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 use percent_encoding::percent_decode_str;
@@ -72,6 +73,16 @@ impl Deployment {
             Topology::Sentinel(sentinels) => &sentinels.addresses,
             Topology::Cluster(seeds) => seeds,
         }
+    }
+
+    /// The hosts in a set order, the master's name and the database's number.
+    pub(super) fn location(&self) -> String {
+        let hosts = BTreeSet::from_iter(self.addresses().iter().map(ToString::to_string));
+        let master = match &self.topology {
+            Topology::Sentinel(sentinels) => Some(&sentinels.master_name),
+            Topology::Single(_) | Topology::Cluster(_) => None,
+        };
+        format!("{:?}", (hosts, master, self.login.db()))
     }
 
     pub(super) fn is_cluster(&self) -> bool {

@@ -91,6 +91,11 @@ impl Redis {
         Ok(self)
     }
 
+    /// Where the flags are kept, whoever signs in.
+    pub(super) fn location(&self) -> String {
+        format!("Redis {} {:?}", self.deployment.location(), self.prefix)
+    }
+
     fn key(&self, name: impl fmt::Display) -> String {
         format!("{}:{name}", self.prefix)
     }
