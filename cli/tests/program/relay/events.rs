@@ -104,7 +104,7 @@ fn with_no_room_a_batch_is_refused_and_all_that_was_accepted_arrives() {
 #[test]
 fn stopping_ends_streams_and_delivers_what_is_held() {
     let mock = service();
-    mock.fault(Endpoint::Events, Fault::status(503).once());
+    mock.fault(Endpoint::Events, Fault::status(503).times(3));
     let mut relay = Relay::of(&mock, "events.retry_delay = '1h'");
     let mut stream = relay.stream("/all");
     stream.event();

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::sending::Flight;
-use super::{Dispatcher, Loss};
+use super::{Closing, Dispatcher, Loss};
 use crate::error::SourceError;
 use crate::retry::{Action, Verdict};
 
@@ -17,7 +17,7 @@ const LONE_FAILURES_TO_SPLIT: u32 = 3;
 /// One that cannot be split is dropped after this many. Random failures, at any rate, do that to
 /// fewer than one batch in a million.
 const LONE_FAILURES_TO_DROP: u32 = 20;
-/// More than one only if the server asks for a wait that ends in time.
+/// More than one only if the server asks for a wait that ends in time, or the batch is forwarded.
 const MAX_ATTEMPTS_AT_CLOSE: u32 = 3;
 
 impl Dispatcher {
@@ -83,8 +83,8 @@ impl Dispatcher {
             && (mem::replace(&mut history.was_called_malformed, true) || self.closing.is_some());
         if verdict.action == Action::ReducePageSize || is_refused_again {
             self.shrink(now, batch, verdict);
-        } else if self.closing.is_some() {
-            self.failed_at_close(now, batch, verdict);
+        } else if let Some(closing) = self.closing {
+            self.failed_at_close(now, closing, batch, verdict);
         } else {
             let is_suspect = is_key_old || batch.history.lone_failures > 0;
             let verdict = self.pause(now, verdict, is_suspect);
@@ -173,9 +173,15 @@ impl Dispatcher {
         self.last_error = Some(verdict.error);
     }
 
-    fn failed_at_close(&mut self, now: Instant, batch: Batch, verdict: Verdict) {
+    fn failed_at_close(&mut self, now: Instant, closing: Closing, batch: Batch, verdict: Verdict) {
         let attempts = match verdict.server_wait {
             Some(_) => MAX_ATTEMPTS_AT_CLOSE,
+            // Its sender has been told that it was accepted, and will never hear of a loss.
+            None if batch.is_forwarded() && verdict.action == Action::Retry => {
+                let wait = closing.patience / MAX_ATTEMPTS_AT_CLOSE;
+                self.pauses.hold_retries(now, now + wait);
+                MAX_ATTEMPTS_AT_CLOSE
+            }
             None => 1,
         };
         self.last_error = Some(verdict.error);

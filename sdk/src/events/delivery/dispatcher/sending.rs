@@ -117,7 +117,12 @@ impl Dispatcher {
         };
         let bytes: usize = live().map(|flight| flight.bytes).sum();
         let has_room = live().count() < most && bytes < MAX_REQUEST_BYTES;
-        let is_ready = |batch: &Batch| !self.is_in_flight(batch) && !self.is_stranded(batch);
+        let are_retries_held = self.pauses.for_retries(now).is_some();
+        let is_ready = |batch: &Batch| {
+            let is_held =
+                are_retries_held && batch.is_forwarded() && batch.history.attempts_at_close > 0;
+            !is_held && !self.is_in_flight(batch) && !self.is_stranded(batch)
+        };
         self.outbox.iter().position(is_ready).filter(|_| has_room)
     }
 

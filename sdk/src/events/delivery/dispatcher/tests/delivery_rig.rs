@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use rand::SeedableRng;
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::model_service::{ModelService, environment_of};
@@ -111,6 +112,19 @@ impl DeliveryRig {
             prerequisite_of: None,
         });
         self.recorded += 1;
+    }
+
+    /// Takes a batch of one numbered event from another SDK.
+    pub(super) fn forward(&mut self) {
+        let events = json!([{"key": self.name("forwarded"), "data": self.recorded}]);
+        let room = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+        self.recorded += 1;
+        self.tell(DeliveryInput::Forwarded(Forwarded {
+            key: SdkKey::clone(&self.key.load()),
+            envelope: Envelope::new(HeaderMap::new(), room),
+            json: events.to_string().into_bytes().into(),
+            events: 1,
+        }));
     }
 
     pub(super) fn flush(&mut self) {
