@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Family, Origin, Served};
+use super::{Family, Origin, Rank, Served};
 use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
 
 /// The items that a delta names, each with the version of its deletion if it has been removed.
@@ -88,6 +88,12 @@ impl FlagSet {
     /// Where the data came from.
     pub fn origin(&self) -> Option<&Origin> {
         self.0.label.origin.as_ref()
+    }
+
+    /// Whether they come from a flag file that is served only while there is nothing better.
+    /// Nobody has confirmed such flags, and their age is not known.
+    pub fn is_last_resort(&self) -> bool {
+        self.0.label.rank == Rank::LastResort
     }
 
     pub(crate) fn contents(&self) -> &Contents {

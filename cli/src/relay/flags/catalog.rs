@@ -10,6 +10,9 @@ use sha2::{Digest, Sha256};
 
 use super::overriding::stand_in;
 
+/// What a selector starts with that this relay, or one upstream of it, has made up.
+pub(super) const OWN_SELECTOR_PREFIX: &str = "flagkeel-";
+
 /// Each override's definition, by key.
 pub(super) type Overrides = BTreeMap<String, Value>;
 
@@ -74,6 +77,14 @@ impl Catalog {
     /// Upstream's name for exactly these items.
     pub(super) fn selector(&self) -> Option<&str> {
         self.flags.selector().filter(|_| self.stand_ins.is_empty())
+    }
+
+    /// Whether upstream numbers this item, so that it comes back with a higher version if it is
+    /// deleted and made again. An override, or a flag in a file, starts afresh.
+    pub(super) fn has_lasting_version(&self, item: &Item) -> bool {
+        let is_stand_in = item.kind == ItemKind::Flag && self.stand_ins.contains_key(item.key);
+        let selector = self.flags.selector();
+        !is_stand_in && selector.is_some_and(|it| !it.starts_with(OWN_SELECTOR_PREFIX))
     }
 
     pub(super) fn get<'a>(&'a self, kind: ItemKind, key: &'a str) -> Option<Item<'a>> {

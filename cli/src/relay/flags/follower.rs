@@ -86,8 +86,11 @@ impl Follower {
         while let Some(Some(_)) = self.flag_changes.changed().now_or_never() {}
         // The status comes first, so that it never vouches for an update that is still to be sent.
         let (status, at) = (self.client.status(), Instant::now());
-        let staleness = Staleness::new(status.stale_for(), at);
         let revision = self.next_revision(update);
+        let staleness = match self.flags.as_ref().is_some_and(FlagSet::is_last_resort) {
+            true => Staleness::unknown(),
+            false => Staleness::new(status.stale_for(), at),
+        };
         let beats = u64::from(is_beat_due || staleness.is_news_after(self.told));
         if beats > 0 {
             self.told = staleness;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use flagkeel::sources::ItemKind;
 
 use super::Protocol;
-use super::catalog::Item;
+use super::catalog::{Catalog, Item};
 use crate::relay::config::Limits;
 
 /// Past this many, streams are sent everything, and so forget theirs.
@@ -50,8 +50,12 @@ pub(super) struct History {
 impl History {
     /// Whether every SDK would take these changes. Most ignore one whose version does not rise, as
     /// it does not when a flag file is saved or an override ends.
-    pub(super) fn can_take(&self, changes: &[(Option<Item>, Item)]) -> bool {
+    pub(super) fn can_take(&self, changes: &[(Option<Item>, Item)], next: &Catalog) -> bool {
         let rises = |(before, after): &(Option<Item>, Item)| {
+            // An SDK may remember a deletion from before a restart, or from another replica.
+            if before.is_none() && !next.has_lasting_version(after) {
+                return false;
+            }
             let deleted = || {
                 self.tombstones
                     .get(&(after.kind, after.key.into()))
@@ -76,6 +80,12 @@ impl History {
             next.bytes -= oldest.size();
         }
         next
+    }
+
+    /// About the most that the last `steps` can take up as one transfer.
+    pub(super) fn bytes_of_last(&self, steps: usize) -> usize {
+        let steps = self.steps.iter().rev().take(steps);
+        steps.map(|step| step.fdv2.len()).sum()
     }
 
     /// The latest version of each item that the last `steps` have touched.

@@ -12,14 +12,11 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
-use super::catalog::{Catalog, Item};
+use super::catalog::{Catalog, Item, OWN_SELECTOR_PREFIX};
 use super::history::{History, Step};
 use super::wire::{Intent, Transfer};
 use super::{Format, Protocol};
 use crate::relay::config::Limits;
-
-/// Callers are seldom spread over more bases than this. Any others' changes are encoded for each.
-const MAX_KEPT_ENCODINGS: usize = 256;
 
 /// How much a caller has to be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +28,14 @@ pub(in crate::relay) enum Extent {
 
 type Encoding = Shared<BoxFuture<'static, Option<Bytes>>>;
 
+#[derive(Default)]
+struct Encodings {
+    kept: HashMap<(Format, Extent), Encoding>,
+    /// The size of those that are changes. One that is still being made counts by an estimate.
+    change_bytes: usize,
+    max_change_bytes: usize,
+}
+
 pub(in crate::relay) struct Revision {
     /// One more than that of the revision before, in this process.
     pub(in crate::relay) number: u64,
@@ -40,7 +45,7 @@ pub(in crate::relay) struct Revision {
     digest: u128,
     catalog: Catalog,
     history: History,
-    encodings: Mutex<HashMap<(Format, Extent), Encoding>>,
+    encodings: Mutex<Encodings>,
 }
 
 impl Revision {
@@ -93,7 +98,7 @@ impl Revision {
             return None;
         }
         let mut next = Self::new(self.number + 1, selector, digest, catalog.clone());
-        if self.history.can_take(&changes) {
+        if self.history.can_take(&changes, &catalog) {
             let changes = Vec::from_iter(changes.into_iter().map(|(_, after)| after));
             let transfer = next.transfer(Intent::Changes, changes);
             let touched = transfer.items.iter();
@@ -107,6 +112,7 @@ impl Revision {
                 fdv2: transfer.encode(Format::Stream(Protocol::Fdv2)),
             };
             next.history = self.history.with(step, &transfer.items, limits);
+            next.encodings.get_mut().max_change_bytes = limits.history_bytes;
         }
         Some(next)
     }
@@ -138,19 +144,40 @@ impl Revision {
         Some(steps.get(place)?.events(protocol))
     }
 
-    /// `None` if the relay is stopping.
-    pub(in crate::relay) fn encoded(self: Arc<Self>, format: Format, extent: Extent) -> Encoding {
+    /// What a caller who lacks `extent` is sent, which is everything if there is no room to keep
+    /// those changes. The encoding gives `None` if the relay is stopping.
+    pub(in crate::relay) fn encoded(
+        self: Arc<Self>,
+        format: Format,
+        extent: Extent,
+    ) -> (Extent, Encoding) {
         let mut encodings = self.encodings.lock();
-        if let Some(encoding) = encodings.get(&(format, extent)) {
-            return encoding.clone();
+        if let Some(encoding) = encodings.kept.get(&(format, extent)) {
+            return (extent, encoding.clone());
+        }
+        let estimate = match extent {
+            Extent::LastSteps(steps) => Some(self.history.bytes_of_last(steps)),
+            Extent::Nothing | Extent::Everything => None,
+        };
+        if let Some(estimate) = estimate {
+            if encodings.change_bytes + estimate > encodings.max_change_bytes {
+                drop(encodings);
+                return self.encoded(format, Extent::Everything);
+            }
+            encodings.change_bytes += estimate;
         }
         let revision = Arc::clone(&self);
-        let encoding = spawn_blocking(move || revision.encode(format, extent));
+        let encoding = spawn_blocking(move || {
+            let bytes = revision.encode(format, extent);
+            if let Some(estimate) = estimate {
+                let mut encodings = revision.encodings.lock();
+                encodings.change_bytes = encodings.change_bytes - estimate + bytes.len();
+            }
+            bytes
+        });
         let encoding = encoding.map(Result::ok).boxed().shared();
-        if encodings.len() < MAX_KEPT_ENCODINGS || !matches!(extent, Extent::LastSteps(_)) {
-            encodings.insert((format, extent), encoding.clone());
-        }
-        encoding
+        encodings.kept.insert((format, extent), encoding.clone());
+        (extent, encoding)
     }
 
     fn encode(&self, format: Format, extent: Extent) -> Bytes {
@@ -186,5 +213,5 @@ impl Revision {
 
 /// For flags that upstream has no name for. It needs no escaping in a URL.
 fn own_selector(digest: u128) -> Arc<str> {
-    format!("flagkeel-{digest:032x}").into()
+    format!("{OWN_SELECTOR_PREFIX}{digest:032x}").into()
 }

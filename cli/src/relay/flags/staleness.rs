@@ -1,6 +1,6 @@
 //! How old the relay's flags are, as it tells its callers.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// A smaller change waits for the next heartbeat. Each relay of a chain would otherwise pass on the
 /// heartbeats of those before it.
@@ -16,6 +16,13 @@ pub(in crate::relay) struct Staleness {
 impl Staleness {
     pub(super) fn new(age: Duration, at: Instant) -> Self {
         Self { at, age }
+    }
+
+    /// Of flags that nobody has confirmed. They count as dating from 1970, so that a caller takes
+    /// any others to be newer.
+    pub(super) fn unknown() -> Self {
+        let age = UNIX_EPOCH.elapsed().unwrap_or(Duration::MAX);
+        Self::new(age, Instant::now())
     }
 
     /// Rounded up, so that only fresh flags give zero.

@@ -60,7 +60,7 @@ impl Transfer<'_> {
                 write_event(out, "put", &data)
             }
             Format::Stream(Protocol::Fdv1) => {
-                let mut events = self.segments_first().map(fdv1_event);
+                let mut events = self.in_safe_order().map(fdv1_event);
                 events.try_for_each(|(name, data)| write_event(out, name, &data))
             }
             Format::Poll(Protocol::Fdv2) => {
@@ -92,10 +92,16 @@ impl Transfer<'_> {
         [intent].into_iter().chain(objects).chain(end)
     }
 
-    /// FDv1 applies each change by itself, and a flag should not come before a segment that it uses.
-    fn segments_first(&self) -> impl Iterator<Item = &Item<'_>> {
+    /// FDv1 applies each change by itself, so a segment comes before the flags that use it, and goes
+    /// after them.
+    fn in_safe_order(&self) -> impl Iterator<Item = &Item<'_>> {
         let of = |kind| self.items.iter().filter(move |item| item.kind == kind);
-        of(ItemKind::Segment).chain(of(ItemKind::Flag))
+        let puts = move |kind| of(kind).filter(|item| item.json.is_some());
+        let deletions = move |kind| of(kind).filter(|item| item.json.is_none());
+        puts(ItemKind::Segment)
+            .chain(puts(ItemKind::Flag))
+            .chain(deletions(ItemKind::Flag))
+            .chain(deletions(ItemKind::Segment))
     }
 
     fn fdv1_items(&self) -> String {

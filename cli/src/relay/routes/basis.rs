@@ -14,7 +14,7 @@ impl Basis {
         let query = uri.query().filter(|_| protocol == Protocol::Fdv2);
         let given = query.and_then(|it| it.split('&').find_map(|pair| pair.strip_prefix("basis=")));
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let readings = given.map(|text| {
+        let readings = given.filter(|text| !text.is_empty()).map(|text| {
             [
                 text.to_owned(),
                 decode(text),
@@ -24,6 +24,10 @@ impl Basis {
         let mut readings = Vec::from_iter(readings.into_iter().flatten());
         readings.dedup();
         Self(readings)
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        !self.0.is_empty()
     }
 
     pub(super) fn lacks_of(&self, revision: &Revision) -> Extent {

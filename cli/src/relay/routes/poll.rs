@@ -32,14 +32,14 @@ pub(super) async fn answer(
         .with_value(ETAG, revision.etag.clone())
         .with(CACHE_CONTROL, "private, no-cache")
         .with(VARY, "Accept-Encoding");
-    if reply::is_held(request.headers(), &revision.etag) {
+    let basis = Basis::of(request.uri(), protocol);
+    let extent = basis.lacks_of(&revision);
+    // A caller may keep the ETag of an answer that it could not apply.
+    let holds_other_flags = basis.is_given() && extent != Extent::Nothing;
+    if !holds_other_flags && reply::is_held(request.headers(), &revision.etag) {
         return Ok(unchanged);
     }
 
-    let extent = Basis::of(request.uri(), protocol).lacks_of(&revision);
-    if extent == Extent::Everything {
-        environment.usage.full_transfers.up();
-    }
     let (format, headers) = match extent != Extent::Nothing && accepts_gzip(request.headers()) {
         true => (
             Format::GzippedPoll(protocol),
@@ -48,10 +48,11 @@ pub(super) async fn answer(
         false => (Format::Poll(protocol), unchanged),
     };
     let number = revision.number;
-    let body = revision
-        .encoded(format, extent)
-        .await
-        .ok_or_else(Refusal::stopping)?;
+    let (extent, body) = revision.encoded(format, extent);
+    if extent == Extent::Everything {
+        environment.usage.full_transfers.up();
+    }
+    let body = body.await.ok_or_else(Refusal::stopping)?;
     let mut reply = reply::whole(
         StatusCode::OK,
         JSON,

@@ -77,12 +77,11 @@ impl Reader {
                 Due::Ready(bytes) if bytes.is_empty() => {}
                 Due::Ready(bytes) => return Some(self.borrowed(bytes)),
                 Due::Transfer(revision, extent) => {
+                    let (extent, bytes) = revision.encoded(Format::Stream(self.protocol), extent);
                     if extent == Extent::Everything {
                         self.environment.usage.full_transfers.up();
                     }
-                    let bytes = revision
-                        .encoded(Format::Stream(self.protocol), extent)
-                        .await?;
+                    let bytes = bytes.await?;
                     return Some(self.borrowed(bytes));
                 }
                 Due::End => return None,

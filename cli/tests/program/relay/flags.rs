@@ -136,13 +136,111 @@ fn a_full_transfer_from_upstream_reaches_streams_as_what_differs() {
     mock.reset_streams();
     assert_eq!(fdv2.transfer(), "xfer-changes +limit -banner");
     assert_eq!(
-        fdv1.event()["data"],
-        json!({"path": "/flags/banner", "version": 2})
-    );
-    assert_eq!(
         fdv1.event()["data"]["data"],
         mock.data().flag_json("limit").unwrap()
     );
+    assert_eq!(
+        fdv1.event()["data"],
+        json!({"path": "/flags/banner", "version": 2})
+    );
+}
+
+#[test]
+fn fdv1_gets_a_segment_before_its_flags_and_loses_it_after_them() {
+    let mock = service();
+    mock.upsert_segment("former", json!({}));
+    let relay = Relay::of(&mock, "");
+    let mut stream = relay.stream("/all");
+    stream.event();
+    let deletions = Changes::new()
+        .delete_segment("former")
+        .delete_flag("banner");
+    mock.apply(deletions.value("limit", 2).segment("new", json!({})));
+    for path in [
+        "/segments/new",
+        "/flags/limit",
+        "/flags/banner",
+        "/segments/former",
+    ] {
+        assert_eq!(stream.event()["data"]["path"], path);
+    }
+}
+
+#[test]
+fn an_etag_does_not_outweigh_a_basis_that_names_other_flags() {
+    let mock = service();
+    let (relay, earlier) = (Relay::of(&mock, ""), mock.selector());
+    mock.set_value("limit", 2);
+    relay.catch_up_with(&mock);
+    let etag = relay.get("/sdk/poll").header("etag").to_owned();
+    for (basis, status) in [
+        (&*earlier, 200),
+        ("unheard-of", 200),
+        (&mock.selector(), 304),
+        ("", 304),
+    ] {
+        let request = relay.request(Method::GET, &format!("/sdk/poll?basis={basis}"));
+        let answer = Answer::to(request.header("if-none-match", &etag));
+        assert_eq!(answer.status, status, "{basis}");
+    }
+}
+
+#[test]
+fn callers_get_all_the_flags_once_the_changes_kept_for_others_fill_the_history() {
+    let mock = service();
+    // Each step takes 20,000 bytes of the history, as it is kept in both protocols.
+    let relay = Relay::of(&mock, "[limits]\nhistory_bytes = 95000");
+    let bases = ["a", "b", "c", "d"].map(|key| {
+        let basis = mock.selector();
+        mock.set_value(key, "x".repeat(10_000));
+        basis
+    });
+    relay.catch_up_with(&mock);
+    let everything = "xfer-full +a +b +banner +c +d +limit";
+    for (basis, sent) in [
+        (0, "xfer-changes +a +b +c +d"),
+        (1, "xfer-changes +b +c +d"),
+        (3, "xfer-changes +d"),
+        (2, everything),
+        (0, "xfer-changes +a +b +c +d"),
+    ] {
+        assert_eq!(poll_from(&relay, &bases[basis]), sent);
+    }
+    let before = relay.status("fullTransfers").as_u64().unwrap();
+    let path = format!("/sdk/stream?basis={}", escaped(&bases[0]));
+    assert_eq!(relay.stream(&path).transfer(), everything);
+    assert_eq!(relay.status("fullTransfers"), before + 1);
+}
+
+/// The relay cannot know that an SDK does not remember such a flag's deletion.
+#[test]
+fn a_new_flag_in_a_file_comes_with_all_the_flags_even_through_another_relay() {
+    let folder = Folder::new();
+    folder.save("flags.yaml", "flagValues: {limit: 1}");
+    let first = Relay::spawn(&mut folder.command("relay --flags flags.yaml"));
+    let sources = r#"data_system.synchronizers = ["streaming"]"#;
+    let second = Relay::configured(&(environment(&first.url) + sources)).ready();
+    let mut streams = [&first, &second].map(|relay| relay.stream("/sdk/stream"));
+    for stream in &mut streams {
+        stream.transfer();
+    }
+    folder.save("flags.yaml", "flagValues: {limit: 1, again: 1}");
+    for stream in &mut streams {
+        assert_eq!(stream.transfer(), "xfer-full +again +limit");
+    }
+}
+
+#[test]
+fn an_override_of_no_real_flag_comes_with_all_the_flags_and_a_real_one_alone() {
+    let (mock, folder) = (service(), Folder::new());
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'";
+    let relay = Relay::in_folder(&folder, &config).ready();
+    let mut stream = relay.stream("/sdk/stream");
+    stream.transfer();
+    folder.save("overrides.yaml", "flagValues: {again: 1}");
+    assert_eq!(stream.transfer(), "xfer-full +again +banner +limit");
+    mock.set_value("real", 1);
+    assert_eq!(stream.transfer(), "xfer-changes +real");
 }
 
 #[test]

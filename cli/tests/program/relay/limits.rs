@@ -168,10 +168,7 @@ fn readers_of_old_payloads_are_dropped_before_they_hold_more_than_the_history() 
         let mut socket = relay.raw(STREAM);
         socket.read_exact(&mut [0; 1000]).unwrap();
         mock.set_value("limit", value);
-        let user = || serde_json::json!({"targetingKey": "u"});
-        wait_until("the change", || {
-            relay.evaluate("limit", user()).json()["value"] == value
-        });
+        relay.catch_up_with(&mock);
         socket
     };
     let mut readers = [2, 3, 4, 5, 6].map(stop_reading);

@@ -108,3 +108,33 @@ fn a_restart_during_an_outage_serves_the_cache_at_once_and_says_how_old_it_is() 
     assert_eq!(number(&client, "limit"), 2);
     assert!(client.status().stale_for() >= at_least);
 }
+
+#[test]
+fn a_last_resort_file_goes_out_as_very_old_and_a_file_served_by_choice_as_fresh() {
+    let (mock, folder) = (service(), Folder::new());
+    folder.save("flags.yaml", "flagValues: {limit: 7}");
+    refuse_everything(&mock);
+    let sources = r#"data_system.initializers = [{ files.paths = ["flags.yaml"] }]
+        data_system.synchronizers = ["streaming"]"#;
+    let relay = Relay::in_folder(&folder, &(environment(&mock.url()) + sources)).ready();
+    let [streamer, poller] = [
+        client_of(&relay.url, Streaming::new()),
+        client_of(&relay.url, Polling::new()),
+    ];
+    for client in [&streamer, &poller] {
+        assert_eq!(number(client, "limit"), 7);
+        assert!(client.status().stale_for() > Duration::from_secs(50 * 365 * 24 * 3600));
+    }
+    mock.heal_all();
+    wait_until("fresh flags", || streamer.status().stale_for().is_zero());
+    assert_eq!(number(&streamer, "limit"), 1);
+
+    let relay = Relay::spawn(&mut folder.command("relay --flags flags.yaml"));
+    let staleness = || {
+        relay
+            .get("/sdk/poll")
+            .header("x-flagkeel-stale-ms")
+            .to_owned()
+    };
+    wait_until("a fresh file", || staleness() == "0");
+}
