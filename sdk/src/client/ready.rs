@@ -121,6 +121,9 @@ impl fmt::Display for NotReady {
                 )?;
             }
             (_, Outlook::Idle) => f.write_str("no source delivered flags")?,
+            (_, Outlook::Trying) if !status.has_data() => {
+                f.write_str("no flags arrived in time")?
+            }
             (_, Outlook::Trying) => f.write_str("fresh flags did not arrive in time")?,
         }
         status
