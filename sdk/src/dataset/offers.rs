@@ -58,7 +58,7 @@ impl Dataset {
     /// About how many bytes [`draft`](Self::draft) would read.
     pub(crate) fn work_for(&self, changes: &ChangeSet) -> usize {
         let held = &self.guarded.lock().contenders.own.contents;
-        changes.byte_size() + held.work_beyond_changes()
+        changes.byte_size() + held.work_beyond(changes)
     }
 
     /// Serves a source's update, unless better flags are held. Returns whether it was kept.

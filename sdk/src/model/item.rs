@@ -11,8 +11,9 @@ use crate::logging;
 
 /// A decoding error can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 200;
-/// A larger item would hold up the read that compiled it for milliseconds, so checking it keeps it.
-const MAX_LAZY_BYTES: usize = 256 << 10;
+/// A larger item would hold up the read that compiled it for milliseconds, so it is compiled on
+/// arrival.
+pub(super) const MAX_LAZY_BYTES: usize = 256 << 10;
 
 pub(crate) type DecodeError = Box<dyn Error>;
 
@@ -71,8 +72,15 @@ impl<T: Definition> Entry<T> {
     /// An entry that is compiled at once.
     pub(crate) fn compile(key: &str, json: &str) -> Self {
         let entry = Self::new(Key::new(key), Box::<str>::from(json).into());
-        entry.live();
+        entry.compile_ahead();
         entry
+    }
+
+    /// Compiles it, and its cheap patterns too, so that no read will have to.
+    pub(super) fn compile_ahead(&self) {
+        if !self.is_compiled() {
+            self.compile_with(PatternCompiler::new());
+        }
     }
 
     /// `None` for a tombstone, or an item that cannot be decoded.
@@ -133,20 +141,22 @@ impl<T: Definition> Entry<T> {
         self.compiled.get().unwrap_or_else(|| self.compile_now())
     }
 
-    /// Threads that get here together each do the work, so that none waits for another.
+    /// A read builds only the patterns that it reaches.
     #[cold]
     fn compile_now(&self) -> &Compiled<T> {
-        let definition = self.decode(PatternCompiler::new()).map(Arc::new);
+        self.compile_with(PatternCompiler::checking())
+    }
+
+    /// Threads that get here together each do the work, so that none waits for another.
+    fn compile_with(&self, patterns: PatternCompiler) -> &Compiled<T> {
+        let definition = self.decode(patterns).map(Arc::new);
         let glance = definition.as_deref().map(T::glance).unwrap_or_default();
         self.compiled.get_or_init(|| (definition, glance))
     }
 
     fn diagnosis(&self) -> Option<&Diagnosis> {
         if self.diagnosis.get().is_none() {
-            match self.json.len() {
-                ..=MAX_LAZY_BYTES => drop(self.decode(PatternCompiler::checking())),
-                _ => drop(self.live()),
-            }
+            self.decode(PatternCompiler::checking());
         }
         self.diagnosis.get()?.as_deref()
     }

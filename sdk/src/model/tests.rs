@@ -157,3 +157,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn no_read_compiles_a_huge_item() {
+    let keys: Vec<_> = (0..30_000).map(|n| format!("user-{n}")).collect();
+    let mut flags = ChangeSet::full();
+    flags.put(ItemKind::Segment, "huge", &json!({"included": keys}));
+    flags.put(ItemKind::Segment, "small", &json!({"included": ["a"]}));
+    let snapshot = Snapshot {
+        contents: Contents::default().after(flags),
+        overrides: None,
+        retire: None,
+    };
+    let is_compiled = |key| snapshot.segment(&Key::new(key)).unwrap().is_compiled();
+    assert!(is_compiled("huge") && !is_compiled("small"));
+}

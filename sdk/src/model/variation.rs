@@ -22,6 +22,7 @@ pub(crate) enum Variation {
 #[derive(Debug)]
 pub(crate) struct LazyJson {
     text: Box<str>,
+    is_plain: bool,
     tree: OnceLock<Value>,
 }
 
@@ -38,15 +39,16 @@ impl Variation {
         serde_json::from_str::<Operand<'_>>(text)?;
         Ok(Self::Nested(Arc::new(LazyJson {
             text: text.into(),
+            is_plain: is_plain(text),
             tree: OnceLock::new(),
         })))
     }
 
-    /// A list or an object, as it was received.
+    /// A list or an object, as it was received, if that is how it would be written.
     #[inline]
     pub(crate) fn text(&self) -> Option<&str> {
         match self {
-            Self::Nested(nested) => Some(&nested.text),
+            Self::Nested(nested) => nested.is_plain.then_some(&nested.text),
             Self::Inline(_) | Self::Text(_) => None,
         }
     }
@@ -61,6 +63,19 @@ impl Variation {
                 .get_or_init(|| parse(&nested.text).unwrap_or_default()),
         }
     }
+}
+
+/// False for text with a line break, or with anything like `5.0`, `1e3` or `-0`, even in a string.
+fn is_plain(text: &str) -> bool {
+    !text.as_bytes().windows(3).any(|bytes| {
+        matches!(
+            bytes,
+            [_, b'\n' | b'\r', _]
+                | [b'0'..=b'9', b'.', b'0']
+                | [b'0'..=b'9', b'e' | b'E', b'0'..=b'9' | b'+' | b'-']
+                | [b'-', b'0', b',' | b']' | b'}' | b' ' | b'\t']
+        )
+    })
 }
 
 fn parse(text: &str) -> serde_json::Result<Value> {

@@ -18,8 +18,8 @@ const BYTES_PER_FLAG: usize = 128;
 impl AllFlags {
     /// Writes the JSON that browser SDKs bootstrap from.
     ///
-    /// Serializing with `serde_json` gives the same values, but this is faster: it copies each
-    /// list or object as the text that it arrived in.
+    /// Serializing with `serde_json` gives the same values, but this is faster: it copies most
+    /// lists and objects as the text that they arrived in.
     pub fn to_json(&self) -> String {
         let room = || Vec::with_capacity(self.flag_count() * BYTES_PER_FLAG);
         let (mut json, mut states) = (room(), room());

@@ -78,7 +78,7 @@ impl PatternCompiler {
         }
     }
 
-    /// One that compiles nothing, for an item that will not be kept.
+    /// One that leaves each pattern to be compiled at its first use.
     pub(super) fn checking() -> Self {
         Self {
             is_eager: false,

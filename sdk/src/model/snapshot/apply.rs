@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Contents, Table};
+use crate::model::item::MAX_LAZY_BYTES;
 use crate::model::{Change, ChangeSet, Definition, Effect, Entry, Item, ItemJson, ItemKind, Key};
 
 impl Contents {
@@ -24,7 +25,7 @@ impl Contents {
                 ItemKind::Segment => new.segments.apply(&self.segments, key, effect, may_share),
             }
         }
-        if new.is_transfer_wasted() {
+        if new.is_transfer_wasted(0) {
             new.flags.copy_out_of_transfer();
             new.segments.copy_out_of_transfer();
         }
@@ -35,9 +36,11 @@ impl Contents {
         new
     }
 
-    /// How many bytes [`after`](Self::after) may read besides those of its set.
-    pub(crate) fn work_beyond_changes(&self) -> usize {
-        match self.is_audited() {
+    /// How many bytes [`after`](Self::after) may read besides those of `set`.
+    pub(crate) fn work_beyond(&self, set: &ChangeSet) -> usize {
+        let held = |change: &Change| self.text_of(change.kind, &change.key);
+        let replaced = || set.changes.iter().filter_map(held).map(|it| it.json.len());
+        match self.is_audited() && !set.replaces_all && !self.is_transfer_wasted(replaced().sum()) {
             true => 0,
             false => self.byte_size(),
         }
@@ -47,7 +50,7 @@ impl Contents {
     pub(crate) fn entry_for(&self, kind: ItemKind, key: &str, json: Box<str>) -> Item {
         fn compiled<T: Definition>(old: &Table<T>, key: &str, json: Box<str>) -> Arc<Entry<T>> {
             let entry = old.entry_for(Key::new(key), json.into(), false);
-            entry.live();
+            entry.compile_ahead();
             entry.log_failure();
             entry
         }
@@ -57,11 +60,12 @@ impl Contents {
         }
     }
 
-    /// Whether a third of the transfer that items share is kept in memory for nothing.
-    fn is_transfer_wasted(&self) -> bool {
+    /// Whether a third of the transfer that items share is kept in memory for nothing, once
+    /// `freed` more bytes of it are out of use.
+    fn is_transfer_wasted(&self, freed: usize) -> bool {
         let (flags, segments) = (self.flags.sizes, self.segments.sizes);
         let used = flags.shared + segments.shared;
-        used > 0 && used < flags.transfer.max(segments.transfer) / 3 * 2
+        used > 0 && used.saturating_sub(freed) < flags.transfer.max(segments.transfer) / 3 * 2
     }
 }
 
@@ -83,8 +87,8 @@ impl<T: Definition> Table<T> {
         }
         let entry = Entry::new(key, json);
         // An item that is being read is compiled here, so that no read pays for an update.
-        if held.is_some_and(|held| held.is_compiled()) {
-            entry.live();
+        if held.is_some_and(|held| held.is_compiled()) || entry.json.len() > MAX_LAZY_BYTES {
+            entry.compile_ahead();
         }
         Arc::new(entry)
     }

@@ -34,6 +34,7 @@ pub(super) fn read_event(name: &str, data: String) -> Result<Option<Report>, Sou
 fn put(scanner: &mut Scanner<'_>) -> Result<Report, Error> {
     let mut report = None;
     scanner.object(|scanner, name| match name {
+        "data" if report.is_some() => Err(Error::duplicate_field("data")),
         "data" => all_items(scanner).map(|all| report = Some(all)),
         _ => scanner.skip(),
     })?;
@@ -46,6 +47,7 @@ fn all_items(scanner: &mut Scanner<'_>) -> Result<Report, Error> {
     let (mut changes, mut has_flags) = (ChangeSet::full(), false);
     scanner.object(|scanner, name| {
         let kind = match name {
+            "flags" if has_flags => return Err(Error::duplicate_field("flags")),
             "flags" => ItemKind::Flag,
             "segments" => ItemKind::Segment,
             _ => return scanner.skip(),
@@ -56,8 +58,9 @@ fn all_items(scanner: &mut Scanner<'_>) -> Result<Report, Error> {
         }
         scanner.object(|scanner, key| {
             // An item that is null has been deleted.
-            if !scanner.take_null()? {
-                changes.put_json(kind, key, scanner.item()?);
+            match scanner.take_null()? {
+                true => changes.delete(kind, key, 0),
+                false => changes.put_json(kind, key, scanner.item()?),
             }
             Ok(())
         })

@@ -31,6 +31,8 @@ fn only_an_object_with_flags_replaces_everything() {
             "full +flag:a +segment:b",
         ),
         (r#"{"flags":{}}"#, "full"),
+        (r#"{"flags":{"a":{},"a":null}}"#, "full +flag:a -flag:a"),
+        (r#"{"flags":{"a":{}},"flags":{}}"#, "invalid"),
         (r#"{"flags":null,"segments":null}"#, "full"),
         (r#"{"message":"try later"}"#, "invalid"),
         (r#"[{"code":1},{"code":2}]"#, "invalid"),

@@ -176,6 +176,7 @@ pub(super) fn poll_events(body: Vec<u8>) -> Result<Vec<Result<Message, SourceErr
     scan_body(body, |scanner| {
         let mut events = None;
         scanner.object(|scanner, name| match name {
+            "events" if events.is_some() => Err(Error::duplicate_field("events")),
             "events" => {
                 let events = events.insert(Vec::new());
                 scanner.list(|scanner| poll_entry(scanner).map(|event| events.push(event)))

@@ -18,6 +18,7 @@ use self::saving::Saved;
 use super::store_report::store_error;
 use super::{Reporter, StoreReport};
 use crate::dataset::{Audience, Dataset, FlagSet, Freshness, Served};
+use crate::duration::rounded;
 use crate::error::{ConfigError, SourceError, ensure};
 use crate::logging;
 use crate::model::ChangeSet;
@@ -109,25 +110,33 @@ impl CacheFile {
             is_failing: false,
         };
         if let Err(why) = cache.load() {
-            let error = store_error(format_args!("{:?} is ignored: {why}", cache.path));
+            let error = why.context(format_args!("{:?} is ignored", cache.path));
             logging::warn!(%error, "the cache file cannot be used");
             (cache.report)(StoreReport::CacheFailed(error));
         }
         Ok(cache)
     }
 
-    fn load(&mut self) -> Result<(), String> {
+    fn load(&mut self) -> Result<(), SourceError> {
         let file = match std::fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 logging::info!(path = ?self.path, "the cache file is missing, and will be made");
                 return Ok(());
             }
-            read => read.map_err(|error| error.to_string())?,
+            read => read.map_err(|error| store_error(&error).caused_by(error))?,
         };
         let header = format::split(&file).0.to_vec();
         let decoded = format::decode(file, Some(&self.dataset.key()));
-        let (flags, about) = decoded.map_err(|why| why.to_string())?;
+        let (flags, about) = decoded.map_err(store_error)?;
         restore(&self.dataset, flags, about);
+        let age = rounded(
+            self.dataset
+                .load()
+                .label
+                .freshness
+                .age(self.dataset.clock().moment()),
+        );
+        logging::info!(path = ?self.path, %age, "the cache file's flags are served for now");
         self.saved.header = header;
         Ok(())
     }

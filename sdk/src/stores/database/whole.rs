@@ -42,23 +42,23 @@ pub(super) struct Mirror {
 pub(super) struct Damage {
     cause: &'static str,
     found_at: Instant,
-    outline: Outline,
+    glimpse: Glimpse,
 }
 
 /// What a survey shows of the items: their counts, and the record's digest.
-type Outline = (Option<ItemCounts>, Option<u64>);
+type Glimpse = (Option<ItemCounts>, Option<u64>);
 
 impl Damage {
     fn new(cause: &'static str, tending: &Tending) -> Self {
         Self {
             cause,
             found_at: Instant::now(),
-            outline: outline(tending),
+            glimpse: glimpse(tending),
         }
     }
 }
 
-fn outline(tending: &Tending) -> Outline {
+fn glimpse(tending: &Tending) -> Glimpse {
     (tending.counts, tending.record().map(|record| record.digest))
 }
 
@@ -78,7 +78,7 @@ impl Fetcher {
             ..
         } = *self.mirror.lock();
         if let Some(damage) = damage
-            && damage.outline == outline(&tending)
+            && damage.glimpse == glimpse(&tending)
             && asked_at < damage.found_at + self.lifetime
         {
             return Err(store_error(damage.cause));

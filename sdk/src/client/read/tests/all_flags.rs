@@ -48,6 +48,8 @@ fn the_text_is_what_serializing_gives() {
     let flags = json!({
         "quoted \"\n": serving(json!({"a": [1, 2.5, "\"é\n"], "b": {}})),
         "text": serving(json!("</")),
+        "whole": serving(json!([5.0])),
+        "large": serving(json!({"n": 1e18})),
         "$valid": serving(json!([])),
         "top": needing(&["text"]),
         "broken": {"on": 1},

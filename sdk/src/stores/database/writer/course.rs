@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::intent::Intent;
-use super::standings::{Authority, Comparison, Standing};
+use super::goal::Goal;
+use super::standings::{Authority, Differences, Standing};
 use crate::duration::{millis, unix_millis};
 use crate::model::ItemKind;
 use crate::runtime::Moment;
@@ -113,8 +113,8 @@ pub(super) struct Course {
 }
 
 impl Course {
-    pub(super) fn chore(&mut self, sight: &Sight, intent: &Intent, now: Moment) -> Chore {
-        let place = place_of(sight, intent);
+    pub(super) fn chore(&mut self, sight: &Sight, goal: &Goal, now: Moment) -> Chore {
+        let place = place_of(sight, goal);
         let is_lost = sight.has_lost_items();
         let was_just_behind = self
             .behind_at
@@ -129,19 +129,19 @@ impl Course {
             let is_first = sight.record.is_none() && self.audits_begun == 0;
             return if is_first { Chore::Fill } else { Chore::Audit };
         }
-        let is_known = |digest| intent.knows_the_way_from(digest);
+        let is_known = |digest| goal.knows_the_way_from(digest);
         let knows_the_way = !is_lost && place.is_no_later() && sight.digest().is_some_and(is_known);
-        let between = (intent.census.digest, sight.digest(), sight.has_lost_items());
+        let between = (goal.census.digest, sight.digest(), sight.has_lost_items());
         match &self.dispute {
             Some(dispute) if now.instant >= dispute.look_again_at => Chore::Audit,
             Some(dispute) if dispute.between == between && dispute.is_mixed => Chore::Attend,
             Some(dispute) if dispute.between == between && !knows_the_way => Chore::Wait,
             _ if !knows_the_way => Chore::Audit,
-            _ if place != Place::Level || intent.unsettled_keys().next().is_some() => {
+            _ if place != Place::Level || goal.unsettled_keys().next().is_some() => {
                 Chore::WriteChanges
             }
             _ if self.owes_audit => Chore::Audit,
-            _ if is_audit_due(sight, intent, now) => Chore::RoutineAudit,
+            _ if is_audit_due(sight, goal, now) => Chore::RoutineAudit,
             _ => Chore::Vouch,
         }
     }
@@ -175,19 +175,19 @@ impl Course {
     /// What an audit may change.
     pub(super) fn authority(
         &mut self,
-        found: &Comparison,
+        found: &Differences,
         sight: &Sight,
-        intent: &Intent,
+        goal: &Goal,
         now: Moment,
     ) -> Authority {
-        let heard = intent.heard_at_ms();
+        let heard = goal.heard_at_ms();
         let may_fill = self.is_alone(now) || !sight.is_initialized;
         let at_most_gaps = match may_fill {
             true => Authority::FillGaps,
             false => Authority::Yield,
         };
         let record = sight.record.as_ref();
-        let is_no_older = place_of(sight, intent).is_no_later();
+        let is_no_older = place_of(sight, goal).is_no_later();
         let since_heard = heard.saturating_add(1)..=unix_millis(now.date);
         if !is_no_older && record.is_some_and(|it| since_heard.contains(&it.rewound_at_ms)) {
             return match may_fill && sight.has_lost_items() {
@@ -234,10 +234,10 @@ impl Course {
         example: StoreKey,
         is_as_recorded: bool,
         sight: &Sight,
-        intent: &Intent,
+        goal: &Goal,
         now: Moment,
     ) {
-        let between = (intent.census.digest, sight.digest(), sight.has_lost_items());
+        let between = (goal.census.digest, sight.digest(), sight.has_lost_items());
         let is_second_look = self
             .dispute
             .as_ref()
@@ -246,7 +246,7 @@ impl Course {
             since: self.dispute.as_ref().map_or(now, |last| last.since),
             example,
             between,
-            look_again_at: now.instant + audit_interval(sight, intent),
+            look_again_at: now.instant + audit_interval(sight, goal),
             is_mixed: !is_as_recorded && is_second_look,
         });
         self.has_audited = true;
@@ -264,18 +264,18 @@ impl Course {
     }
 }
 
-fn place_of(sight: &Sight, intent: &Intent) -> Place {
+fn place_of(sight: &Sight, goal: &Goal) -> Place {
     let Some(record) = &sight.record else {
         return Place::Unknown;
     };
-    let ours = intent.census.digest;
+    let ours = goal.census.digest;
     if record.digest == ours {
         return Place::Level;
     }
-    if intent.last_agreed() == Some(record.digest) {
+    if goal.last_agreed() == Some(record.digest) {
         return Place::Earlier;
     }
-    match (intent.has_held(record.digest), record.has_passed(ours)) {
+    match (goal.has_held(record.digest), record.has_passed(ours)) {
         (true, false) => Place::Earlier,
         (false, true) => Place::Later,
         // A change and its undoing lead back to the same digest, so both can hold.
@@ -283,8 +283,8 @@ fn place_of(sight: &Sight, intent: &Intent) -> Place {
     }
 }
 
-fn is_audit_due(sight: &Sight, intent: &Intent, now: Moment) -> bool {
-    let (now, longest) = (unix_millis(now.date), millis(audit_interval(sight, intent)));
+fn is_audit_due(sight: &Sight, goal: &Goal, now: Moment) -> bool {
+    let (now, longest) = (unix_millis(now.date), millis(audit_interval(sight, goal)));
     // One that is too far off was set by a clock that is wrong.
     let pending = now.saturating_add(1)..=now.saturating_add(2 * longest);
     let record = sight.record.as_ref();
@@ -292,8 +292,8 @@ fn is_audit_due(sight: &Sight, intent: &Intent, now: Moment) -> bool {
 }
 
 /// Audits read 50 KB a second. Writers with no record to share each make their own, and less often.
-pub(super) fn audit_interval(sight: &Sight, intent: &Intent) -> Duration {
+pub(super) fn audit_interval(sight: &Sight, goal: &Goal) -> Duration {
     let shortest = if sight.is_shared { 5 } else { 60 };
-    let seconds = intent.contents().byte_size() as u64 / 50_000;
+    let seconds = goal.contents().byte_size() as u64 / 50_000;
     Duration::from_secs(seconds.clamp(shortest, 600))
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::course::{Chore, Course, Sight};
-use super::intent::Intent;
+use super::goal::Goal;
 use super::pacing::Pacing;
 use super::stamp::Stamp;
-use super::standings::{Authority, Comparison, Mending};
+use super::standings::{Authority, Differences, Mending};
 use crate::callback::Callback;
 use crate::error::SourceError;
 use crate::retry::Jitter;
@@ -69,10 +69,10 @@ impl Errands {
     }
 
     /// Returns whether the store is now known to be well.
-    pub(super) async fn run(&mut self, intent: &mut Arc<Intent>) -> Result<bool, SourceError> {
+    pub(super) async fn run(&mut self, goal: &mut Arc<Goal>) -> Result<bool, SourceError> {
         for _ in 0..TRIES {
             let sight = self.look().await?;
-            let is_a_refill = sight.has_lost_items() && intent.last_agreed().is_some();
+            let is_a_refill = sight.has_lost_items() && goal.last_agreed().is_some();
             if is_a_refill && self.refills.is_pausing(self.clock.now()) {
                 return match self.refills.setbacks() >= REFILLS_TO_REPORT {
                     true => Err(store_error(
@@ -82,12 +82,12 @@ impl Errands {
                 };
             }
             self.bytes_at_stake = 0;
-            let chore = self.course.chore(&sight, intent, self.clock.moment());
+            let chore = self.course.chore(&sight, goal, self.clock.moment());
             let now = self.clock.now();
             if self.failures_of(chore).is_pausing(now) {
                 return Ok(false);
             }
-            let outcome = self.perform(chore, sight, intent).await;
+            let outcome = self.perform(chore, sight, goal).await;
             let (bytes, now) = (self.bytes_at_stake, self.clock.now());
             if !outcome.inspect_err(|_| self.failures_of(chore).set_back(bytes, now))? {
                 continue;
@@ -145,35 +145,35 @@ impl Errands {
         &mut self,
         chore: Chore,
         mut sight: Sight,
-        intent: &mut Arc<Intent>,
+        goal: &mut Arc<Goal>,
     ) -> Result<bool, SourceError> {
         let stamp = match chore {
             Chore::Wait => return Ok(true),
             Chore::Vouch => Some(Stamp::agreeing()),
             Chore::Attend => Some(Stamp::marking_mixed()),
-            Chore::WriteChanges => self.write_changes(&mut sight, intent).await?,
+            Chore::WriteChanges => self.write_changes(&mut sight, goal).await?,
             Chore::RoutineAudit => {
                 let claim = Stamp {
                     is_an_audit: true,
                     ..Stamp::agreeing()
                 };
-                if !self.stamp(&claim, &mut sight, intent).await? {
+                if !self.stamp(&claim, &mut sight, goal).await? {
                     return Ok(true);
                 }
-                self.audit(&mut sight, intent, false).await?
+                self.audit(&mut sight, goal, false).await?
             }
             Chore::Audit | Chore::Fill => {
-                self.audit(&mut sight, intent, chore == Chore::Fill).await?
+                self.audit(&mut sight, goal, chore == Chore::Fill).await?
             }
         };
         let Some(stamp) = stamp else {
             return Ok(false);
         };
-        let basis = [sight.digest(), Some(intent.census.digest)];
+        let basis = [sight.digest(), Some(goal.census.digest)];
         for _ in 0..TRIES {
-            if self.stamp(&stamp, &mut sight, intent).await? {
+            if self.stamp(&stamp, &mut sight, goal).await? {
                 if stamp.agrees {
-                    Arc::make_mut(intent).settle();
+                    Arc::make_mut(goal).settle();
                     self.course.note_agreement();
                 }
                 return Ok(true);
@@ -189,46 +189,46 @@ impl Errands {
     async fn write_changes(
         &mut self,
         sight: &mut Sight,
-        intent: &mut Arc<Intent>,
+        goal: &mut Arc<Goal>,
     ) -> Result<Option<Stamp>, SourceError> {
-        let keys: Vec<_> = intent.unsettled_keys().cloned().collect();
+        let keys: Vec<_> = goal.unsettled_keys().cloned().collect();
         let stored = self.store.get_many(&keys).await?;
-        let found = Comparison::of_keys(keys.into_iter().zip(stored), intent);
+        let found = Differences::of_keys(keys.into_iter().zip(stored), goal);
         let mending = found.mending(self.course.authority_over_changes());
         self.bytes_at_stake = size_of_all(&mending.swaps);
-        if !self.swap(&mending.swaps, sight, intent).await? {
+        if !self.swap(&mending.swaps, sight, goal).await? {
             return Ok(None);
         }
-        Ok(Some(self.conclude(mending, false, sight, intent)))
+        Ok(Some(self.conclude(mending, false, sight, goal)))
     }
 
     async fn audit(
         &mut self,
         sight: &mut Sight,
-        intent: &mut Arc<Intent>,
+        goal: &mut Arc<Goal>,
         is_blind: bool,
     ) -> Result<Option<Stamp>, SourceError> {
         self.course.begin_audit();
-        self.bytes_at_stake = intent.contents().byte_size();
+        self.bytes_at_stake = goal.contents().byte_size();
         let stored = match is_blind {
             true => Vec::new(),
             false => self.store.get_all().await?,
         };
-        let (found, stored) = self.compare(stored, Arc::clone(intent)).await;
+        let (found, stored) = self.compare(stored, Arc::clone(goal)).await;
         let is_as_recorded = sight.digest() == Some(found.census.digest);
         let authority = self
             .course
-            .authority(&found, sight, intent, self.clock.moment());
+            .authority(&found, sight, goal, self.clock.moment());
         let mending = found.mending(authority);
         if !sight.is_initialized {
             let items = swapped(stored, &mending.swaps).unwrap_or_default();
             self.store.replace_all(&items).await?;
-        } else if !self.swap(&mending.swaps, sight, intent).await? {
+        } else if !self.swap(&mending.swaps, sight, goal).await? {
             return Ok(None);
         }
         let is_as_recorded = is_as_recorded && mending.swaps.is_empty();
         let is_exact = mending.is_exact;
-        let mut stamp = self.conclude(mending, is_as_recorded, sight, intent);
+        let mut stamp = self.conclude(mending, is_as_recorded, sight, goal);
         self.course.end_audit(is_exact, self.clock.moment());
         stamp.is_a_guess = authority != Authority::Everything;
         if stamp.agrees {
@@ -241,7 +241,7 @@ impl Errands {
         &mut self,
         swaps: &[Swap],
         sight: &mut Sight,
-        intent: &Intent,
+        goal: &Goal,
     ) -> Result<bool, SourceError> {
         if swaps.is_empty() {
             return Ok(true);
@@ -251,17 +251,17 @@ impl Errands {
             ..Stamp::default()
         };
         // If another writer gets in between, there is one to finish what this one leaves.
-        self.stamp(&notice, sight, intent).await?;
+        self.stamp(&notice, sight, goal).await?;
         self.store.swap(swaps).await
     }
 
     async fn compare(
         &self,
         stored: Vec<StoredItem>,
-        intent: Arc<Intent>,
-    ) -> (Comparison, Vec<StoredItem>) {
+        goal: Arc<Goal>,
+    ) -> (Differences, Vec<StoredItem>) {
         let theirs = stored.iter().map(|item| item.json.len()).sum::<usize>();
-        let compare = move || (Comparison::of_all(&stored, &intent), stored);
+        let compare = move || (Differences::of_all(&stored, &goal), stored);
         compute(self.bytes_at_stake + theirs, compare).await
     }
 
@@ -270,21 +270,21 @@ impl Errands {
         mending: Mending,
         is_as_recorded: bool,
         sight: &Sight,
-        intent: &mut Arc<Intent>,
+        goal: &mut Arc<Goal>,
     ) -> Stamp {
         let Some(example) = mending.disputed.first().cloned() else {
             let written = mending.swaps.into_iter().map(|swap| (swap.kind, swap.key));
             return Stamp {
                 is_mixed: (!mending.is_exact).then_some(true),
-                keys: written.chain(intent.unsettled_keys().cloned()).collect(),
+                keys: written.chain(goal.unsettled_keys().cloned()).collect(),
                 rewinds: mending.rewinds,
                 ..Stamp::agreeing()
             };
         };
-        Arc::make_mut(intent).dispute(mending.disputed);
+        Arc::make_mut(goal).dispute(mending.disputed);
         let now = self.clock.moment();
         self.course
-            .note_dispute(example, is_as_recorded, sight, intent, now);
+            .note_dispute(example, is_as_recorded, sight, goal, now);
         Stamp::default()
     }
 
@@ -293,9 +293,9 @@ impl Errands {
         &mut self,
         stamp: &Stamp,
         sight: &mut Sight,
-        intent: &Intent,
+        goal: &Goal,
     ) -> Result<bool, SourceError> {
-        let Some(record) = stamp.onto(sight, intent, self.id, self.clock.moment()) else {
+        let Some(record) = stamp.onto(sight, goal, self.id, self.clock.moment()) else {
             return Ok(true);
         };
         if sight.is_shared {

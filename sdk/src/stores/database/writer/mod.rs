@@ -2,7 +2,7 @@
 
 mod course;
 mod errands;
-mod intent;
+mod goal;
 mod pacing;
 mod stamp;
 mod standings;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use self::errands::Errands;
-use self::intent::Intent;
+use self::goal::Goal;
 use super::PersistentStore;
 use crate::dataset::{Audience, Dataset, Updates};
 use crate::logging;
@@ -32,7 +32,7 @@ pub(in crate::stores) struct Writer {
     report: Reporter,
     updates: Updates,
     /// From the last flags that were worth keeping.
-    intent: Option<Arc<Intent>>,
+    goal: Option<Arc<Goal>>,
     is_failing: bool,
 }
 
@@ -48,7 +48,7 @@ impl Writer {
             updates: dataset.subscribe(Audience::Writer),
             dataset,
             report,
-            intent: None,
+            goal: None,
             is_failing: false,
         }
     }
@@ -66,7 +66,7 @@ impl Writer {
     }
 
     async fn next_look(&mut self) {
-        match (self.is_failing, &self.intent) {
+        match (self.is_failing, &self.goal) {
             (true, _) => tokio::time::sleep(LOOK_WHILE_FAILING).await,
             (false, None) => self.updates.arrival().await,
             (false, Some(_)) => drop(timeout(LOOK_EVERY, self.updates.arrival()).await),
@@ -75,10 +75,10 @@ impl Writer {
 
     async fn catch_up(&mut self) {
         self.read_updates().await;
-        let Some(intent) = &mut self.intent else {
+        let Some(goal) = &mut self.goal else {
             return;
         };
-        match self.errands.run(intent).await {
+        match self.errands.run(goal).await {
             Ok(true) if self.is_failing => {
                 self.is_failing = false;
                 logging::info!("the store is up to date again");
@@ -97,14 +97,14 @@ impl Writer {
     async fn read_updates(&mut self) {
         for update in self.updates.drain() {
             let flags = update.snapshot().clone();
-            match (flags.0.label.is_worth_keeping(), &mut self.intent) {
-                (true, Some(intent)) => Arc::make_mut(intent).follow(&update),
+            match (flags.0.label.is_worth_keeping(), &mut self.goal) {
+                (true, Some(goal)) => Arc::make_mut(goal).follow(&update),
                 (true, None) => {
-                    let intent = compute(flags.contents().byte_size(), || Intent::new(flags));
-                    self.intent = Some(Arc::new(intent.await));
+                    let goal = compute(flags.contents().byte_size(), || Goal::new(flags));
+                    self.goal = Some(Arc::new(goal.await));
                 }
-                (false, Some(intent)) => {
-                    Arc::make_mut(intent).stop_vouching(self.dataset.clock().moment());
+                (false, Some(goal)) => {
+                    Arc::make_mut(goal).stop_vouching(self.dataset.clock().moment());
                 }
                 (false, None) => {}
             }

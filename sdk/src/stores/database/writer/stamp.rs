@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::course::{Sight, audit_interval};
-use super::intent::Intent;
+use super::goal::Goal;
 use crate::duration::{millis, unix_millis};
 use crate::runtime::Moment;
 use crate::stores::database::census::StoreKey;
@@ -52,21 +52,21 @@ impl Stamp {
     pub(super) fn onto(
         &self,
         sight: &Sight,
-        intent: &Intent,
+        goal: &Goal,
         writer: u64,
         moment: Moment,
     ) -> Option<Record> {
         if !self.agrees && self.is_mixed.is_none() && !self.begins_writing {
             return None;
         }
-        let first = || self.agrees.then(|| Record::new(intent.census));
+        let first = || self.agrees.then(|| Record::new(goal.census));
         let mut record = sight.record.clone().or_else(first)?;
         let now = unix_millis(moment.date);
         if self.agrees {
-            self.vouch(&mut record, intent, writer, moment);
+            self.vouch(&mut record, goal, writer, moment);
         }
         if self.is_an_audit {
-            record.audit_due_ms = now + millis(audit_interval(sight, intent));
+            record.audit_due_ms = now + millis(audit_interval(sight, goal));
         }
         if self.is_mixed == Some(true) && !record.mixed {
             record.audit_due_ms = now + millis(CONFIRM_MIXED_AFTER);
@@ -82,12 +82,12 @@ impl Stamp {
         Some(record).filter(|record| Some(record) != sight.record.as_ref())
     }
 
-    fn vouch(&self, record: &mut Record, intent: &Intent, writer: u64, moment: Moment) {
-        let (now, heard) = (unix_millis(moment.date), intent.heard_at_ms());
-        let confirmed = unix_millis(intent.freshness.confirmed_at(moment));
-        let is_change = record.digest != intent.census.digest;
+    fn vouch(&self, record: &mut Record, goal: &Goal, writer: u64, moment: Moment) {
+        let (now, heard) = (unix_millis(moment.date), goal.heard_at_ms());
+        let confirmed = unix_millis(goal.freshness.confirmed_at(moment));
+        let is_change = record.digest != goal.census.digest;
         if is_change {
-            record.advance(intent.census, &self.keys);
+            record.advance(goal.census, &self.keys);
             (record.changed_at_ms, record.checked_at_ms) = (now, now);
             record.heard_at_ms = heard;
             if self.is_a_guess {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::intent::{Form, Intent};
+use super::goal::{Form, Goal};
 use crate::model::{ItemKind, ItemText, tombstone};
 use crate::stores::database::census::{Census, StoreKey};
 use crate::stores::{StoredItem, Swap};
@@ -59,7 +59,7 @@ impl Authority {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Comparison {
+pub(super) struct Differences {
     differences: Vec<(Standing, Swap)>,
     /// That of the stored items which were compared.
     pub(super) census: Census,
@@ -78,40 +78,40 @@ pub(super) struct Mending {
     pub(super) rewinds: bool,
 }
 
-impl Comparison {
+impl Differences {
     /// Compares what is stored under some keys.
     pub(super) fn of_keys(
         stored: impl IntoIterator<Item = (StoreKey, Option<String>)>,
-        intent: &Intent,
+        goal: &Goal,
     ) -> Self {
-        let mut comparison = Self::default();
+        let mut differences = Self::default();
         for (id, held) in stored {
-            comparison.add(id, held, intent);
+            differences.add(id, held, goal);
         }
-        comparison
+        differences
     }
 
     /// Compares a whole store.
-    pub(super) fn of_all(stored: &[StoredItem], intent: &Intent) -> Self {
+    pub(super) fn of_all(stored: &[StoredItem], goal: &Goal) -> Self {
         let found: BTreeSet<_> = stored.iter().map(|item| (item.kind, &*item.key)).collect();
-        let absent: BTreeSet<_> = intent.keys().filter(|id| !found.contains(id)).collect();
+        let absent: BTreeSet<_> = goal.keys().filter(|id| !found.contains(id)).collect();
         let absent = absent
             .into_iter()
             .map(|(kind, key)| ((kind, key.to_owned()), None));
         let present = stored
             .iter()
             .map(|item| ((item.kind, item.key.clone()), Some(item.json.clone())));
-        Self::of_keys(present.chain(absent), intent)
+        Self::of_keys(present.chain(absent), goal)
     }
 
-    fn add(&mut self, id: StoreKey, held: Option<String>, intent: &Intent) {
-        let ours = intent.wanted(&id);
+    fn add(&mut self, id: StoreKey, held: Option<String>, goal: &Goal) {
+        let ours = goal.wanted(&id);
         let theirs = held.as_deref().map(|json| match ours {
             Some(ours) if ours.json == json => ours,
             _ => Marks::of(json).text(&id, json),
         });
         theirs.into_iter().for_each(|text| self.census.add(text));
-        if let Some(standing) = standing_of(theirs, ours, intent.earlier_forms(&id)) {
+        if let Some(standing) = standing_of(theirs, ours, goal.earlier_forms(&id)) {
             let json = ours.map(|text| match text.is_deleted {
                 true => tombstone(text.key, text.version).to_string(),
                 false => text.json.to_owned(),

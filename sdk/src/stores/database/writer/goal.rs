@@ -14,7 +14,7 @@ const SETS_REMEMBERED: usize = 256;
 const FORMS_REMEMBERED: usize = 16;
 
 #[derive(Clone, Debug)]
-pub(super) struct Intent {
+pub(super) struct Goal {
     flags: FlagSet,
     pub(super) census: Census,
     pub(super) freshness: Freshness,
@@ -48,7 +48,7 @@ impl Form {
     }
 }
 
-impl Intent {
+impl Goal {
     pub(super) fn new(flags: FlagSet) -> Self {
         Self {
             census: Census::of(flags.contents()),
