@@ -57,17 +57,11 @@ struct UnknownKeys {
 }
 
 impl CountingRoom {
-    /// Returns false if the evaluation's key is one unknown key too many. `now` is `None` if the
-    /// clock has not been read for it.
+    /// Returns false if the evaluation's key is one unknown key too many.
     #[inline]
-    pub(super) fn count(
-        &self,
-        tally: &ThreadTally,
-        evaluation: &Evaluation<'_>,
-        now: Option<SystemTime>,
-    ) -> bool {
-        let is_counted = tally.0.lock().summary.count_again(evaluation, now);
-        is_counted || self.count_first(tally, evaluation, now.unwrap_or_else(SystemTime::now))
+    pub(super) fn count(&self, tally: &ThreadTally, evaluation: &Evaluation<'_>) -> bool {
+        let is_counted = tally.0.lock().summary.count_again(evaluation);
+        is_counted || self.count_first(tally, evaluation, SystemTime::now())
     }
 
     /// How many flags are waiting to be taken, once for each table that they are in.
@@ -119,7 +113,7 @@ impl CountingRoom {
     ) -> bool {
         let shared = &self.shared[(evaluation.key_hash() >> 32) as usize % SHARED_TABLES];
         let has_overflowed = table.lock().has_overflowed;
-        if has_overflowed && shared.lock().count_again(evaluation, Some(now)) {
+        if has_overflowed && shared.lock().count_again(evaluation) {
             return true;
         }
         if evaluation.flag.is_none() && !self.unknown_keys.lock().admit(evaluation) {

@@ -22,8 +22,7 @@ impl Call<'_> {
     #[inline]
     pub(super) fn count(&self, evaluation: &Evaluation<'_>) {
         let room = &self.recorder.counting_room;
-        let now = self.shard.starts_run(self.context).then(SystemTime::now);
-        if !room.count(&self.shard.tally, evaluation, now) {
+        if !room.count(&self.shard.tally, evaluation) {
             self.shard.dropped.add(1);
         }
     }

@@ -5,6 +5,7 @@ mod call;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::SystemTime;
 
 use crossbeam_utils::CachePadded;
 use serde_json::Value;
@@ -25,8 +26,6 @@ use crate::logging;
 
 /// About how much text a small event, or a flag in a summary, makes.
 const TYPICAL_ENTRY_BYTES: usize = 256;
-/// How many reads may go by one look at the clock.
-const MAX_RUN: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RecorderSettings {
@@ -98,27 +97,6 @@ struct Shard {
     last_context: AtomicUsize,
     dropped: ShardCount,
     deduplicated: ShardCount,
-    /// The identity of the context of this thread's run of reads, and how many more it may have.
-    run: (AtomicU64, AtomicU64),
-}
-
-impl Shard {
-    /// The reads of one request come together, and the clock costs as much as one of them. So only
-    /// the first of a short run for one context moves the end of the summary's period.
-    #[inline]
-    fn starts_run(&self, context: &Context) -> bool {
-        let (last, left) = &self.run;
-        let identity = context.members().first().map_or(0, |first| first.identity);
-        let is_start = last.load(Relaxed) != identity || left.load(Relaxed) == 0;
-        last.store(identity, Relaxed);
-        let reads = if is_start {
-            MAX_RUN
-        } else {
-            left.load(Relaxed)
-        };
-        left.store(reads - 1, Relaxed);
-        is_start
-    }
 }
 
 /// A count that any thread reads and only its shard's thread writes.
@@ -211,7 +189,8 @@ impl Recorder {
     /// Takes everything recorded before this call.
     pub(super) fn take(&self) -> Recording {
         let size = self.size();
-        let (summary, dropped) = self.counting_room.take(self.tallies());
+        let (mut summary, dropped) = self.counting_room.take(self.tallies());
+        summary.end_at(SystemTime::now());
         self.shards.get_or_default().dropped.add(dropped);
         #[cfg(feature = "metrics")]
         self.read_totals.add(&summary);

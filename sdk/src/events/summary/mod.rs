@@ -101,18 +101,21 @@ impl Summary {
         Self::of(self.period, taken)
     }
 
+    /// The clock costs as much as a read, so the period just runs until the counts are taken.
+    pub(super) fn end_at(&mut self, now: SystemTime) {
+        if !self.is_empty() {
+            self.cover(Period::at(now));
+        }
+    }
+
     /// Counts an evaluation like one already counted, or else returns false.
     #[inline]
-    pub(super) fn count_again(
-        &mut self,
-        evaluation: &Evaluation<'_>,
-        now: Option<SystemTime>,
-    ) -> bool {
+    pub(super) fn count_again(&mut self, evaluation: &Evaluation<'_>) -> bool {
         let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
         let flag = self.flags.find_mut(evaluation.key_hash(), is_flag);
         let is_counted = flag.is_some_and(|flag| flag.count_again(evaluation));
-        if is_counted && let Some(now) = now {
-            self.cover(Period::at(now));
+        if is_counted && self.is_empty() {
+            self.cover(Period::at(SystemTime::now()));
         }
         is_counted
     }

@@ -53,9 +53,9 @@ fn counters_are_by_version_and_variation_across_threads() {
 }
 
 #[test]
-fn a_summary_ends_no_earlier_than_its_last_request_or_run_of_reads() {
+fn a_summary_ends_no_earlier_than_its_last_read() {
     let rig = Rig::new(json!({"flags": {"f": flag(json!({}))}}));
-    for (last_reader, reads) in [("b", 1), ("a", 16)] {
+    for (last_reader, reads) in [("b", 1), ("a", 1), ("a", 16)] {
         rig.read("f", &user("a"), false);
         let earlier = unix_millis(SystemTime::now());
         while unix_millis(SystemTime::now()) == earlier {}
