@@ -10,7 +10,7 @@ use core_affinity::CoreId;
 use super::agreement::{Counts, summary_counts};
 use super::{Bench, Figures, print_speedup, print_time};
 use crate::sdk::{Analytics, Ours, Peer, Sdk};
-use crate::timing::{Rounds, SAMPLE_TIME, nanos, once, sample};
+use crate::timing::{ROUNDS, Rounds, SAMPLE_TIME, nanos, once, sample};
 use crate::workload::{Label, Profile, Read};
 
 /// Far more than either SDK remembers.
@@ -154,6 +154,13 @@ fn requests(bench: &Bench) -> Result<f64> {
         peer.sdk.flush()?;
         Ok([our_time, their_time])
     })?;
+    let made = (reads.len() / READS_PER_REQUEST * READS_PER_REQUEST * (ROUNDS + 1)) as u64;
+    let [counted, theirs] = [summary_counts(&ours)?, summary_counts(&peer)?];
+    ensure!(counted == theirs, "the SDKs counted different reads");
+    ensure!(
+        counted.values().sum::<u64>() >= made,
+        "reads went uncounted"
+    );
     Ok(print_speedup(
         "a request: a new context and 10 reads",
         rounds.pair(0, 1),
