@@ -1,5 +1,6 @@
 //! Persistent stores of flags and segments.
 
+mod by_flag;
 mod census;
 mod fetcher;
 mod flag_store;
