@@ -15,6 +15,7 @@ pub(crate) mod tests;
 mod whole;
 mod writer;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ use crate::duration::FOREVER;
 ///
 /// With sources, stored flags are served until live ones arrive, provided that the store has been
 /// initialized. With [no sources](crate::DataSystem::custom), every read is from the store.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct PersistentStore {
     store: Callback<dyn DynFlagStore>,
@@ -75,5 +76,16 @@ impl PersistentStore {
     pub fn lookup_timeout(mut self, timeout: Duration) -> Self {
         self.lookup_timeout = timeout;
         self
+    }
+}
+
+/// The location is left out, since a settings file may have it from a secret.
+impl fmt::Debug for PersistentStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PersistentStore")
+            .field("is_writable", &self.is_writable)
+            .field("cache_time", &self.cache_time)
+            .field("lookup_timeout", &self.lookup_timeout)
+            .finish_non_exhaustive()
     }
 }
