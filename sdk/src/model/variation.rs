@@ -22,7 +22,7 @@ pub(crate) enum Variation {
 #[derive(Debug)]
 pub(crate) struct LazyJson {
     text: Box<str>,
-    is_plain: bool,
+    is_plain: OnceLock<bool>,
     tree: OnceLock<Value>,
 }
 
@@ -39,7 +39,7 @@ impl Variation {
         serde_json::from_str::<Operand<'_>>(text)?;
         Ok(Self::Nested(Arc::new(LazyJson {
             text: text.into(),
-            is_plain: is_plain(text),
+            is_plain: OnceLock::new(),
             tree: OnceLock::new(),
         })))
     }
@@ -48,7 +48,10 @@ impl Variation {
     #[inline]
     pub(crate) fn text(&self) -> Option<&str> {
         match self {
-            Self::Nested(nested) => nested.is_plain.then_some(&nested.text),
+            Self::Nested(nested) => {
+                let is_plain = nested.is_plain.get_or_init(|| is_plain(&nested.text));
+                is_plain.then_some(&nested.text)
+            }
             Self::Inline(_) | Self::Text(_) => None,
         }
     }
@@ -65,17 +68,10 @@ impl Variation {
     }
 }
 
-/// False for text with a line break, or with anything like `5.0`, `1e3` or `-0`, even in a string.
+/// False for text with a line break, or with a number such as `5.0`.
+#[cold]
 fn is_plain(text: &str) -> bool {
-    !text.as_bytes().windows(3).any(|bytes| {
-        matches!(
-            bytes,
-            [_, b'\n' | b'\r', _]
-                | [b'0'..=b'9', b'.', b'0']
-                | [b'0'..=b'9', b'e' | b'E', b'0'..=b'9' | b'+' | b'-']
-                | [b'-', b'0', b',' | b']' | b'}' | b' ' | b'\t']
-        )
-    })
+    !text.contains(['\n', '\r']) && serde_json::from_str::<Value>(text).ok() == parse(text).ok()
 }
 
 fn parse(text: &str) -> serde_json::Result<Value> {
