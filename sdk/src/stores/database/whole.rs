@@ -219,8 +219,12 @@ impl Fetcher {
         loaded: Candidate,
         tending: &Tending,
     ) -> Result<(), SourceError> {
-        let heard_at_ms = self.check_direction(Some(&loaded.draft), tending)?;
+        let mut heard_at_ms = self.check_direction(Some(&loaded.draft), tending)?;
         let salvage = self.salvage(&loaded, tending);
+        if salvage.is_some() {
+            // What stands in for the lost items may be newer than the record.
+            heard_at_ms = heard_at_ms.max(self.mirror.lock().heard_at_ms);
+        }
         let damage = salvage.as_ref().map(|salvage| match salvage.lost {
             ItemKind::Flag => "it has lost flags, as Redis does when it may evict any key",
             ItemKind::Segment => "it has lost segments, as Redis does when it may evict any key",

@@ -207,6 +207,11 @@ async fn a_refill_with_older_flags_is_not_followed_and_is_soon_mended() {
     pass(20.0).await;
     assert_eq!(crowd.stored("limit"), Some(1));
     assert_eq!(reader.value("limit").await, Some(0));
+    crowd.store.tables().evict(ItemKind::Flag);
+    for _ in 0..5 {
+        assert_eq!(reader.value("limit").await, Some(0));
+        pass(1.0).await;
+    }
 
     current.store.set_health(Health::Well);
     pass(1.0).await;
