@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::mock::Data;
+use super::full_form;
+use crate::mock::{Data, constant_flag};
 
 pub(super) struct Document(pub(super) Data);
 
@@ -91,10 +92,15 @@ impl<'de> Visitor<'de> for Entries {
             Data::flag_json
         };
         while let Some(key) = map.next_key_seed(NewKey(|key: &str| find(&data, key).is_some()))? {
+            let item = match section {
+                Section::FlagValues => constant_flag(map.next_value_seed(Any(Strict))?),
+                _ => map.next_value_seed(Any(Item(&key)))?,
+            };
             data = match section {
-                Section::FlagValues => data.value(&key, map.next_value_seed(Any(Strict))?),
-                Section::Flags => data.flag(&key, map.next_value_seed(Any(Item(&key)))?),
-                Section::Segments => data.segment(&key, map.next_value_seed(Any(Item(&key)))?),
+                // A service leaves such an item out, and some SDKs would evaluate it.
+                _ if item["deleted"] == true => data,
+                Section::Segments => data.segment(&key, full_form::segment(item)),
+                _ => data.flag(&key, full_form::flag(item)),
             };
         }
         Ok(data)
@@ -129,7 +135,8 @@ impl<'de> Visitor<'de> for Item<'_> {
         if item["version"].is_null() {
             item["version"] = 1.into();
         }
-        if !item["version"].is_u64() {
+        let is_count = |number: f64| number >= 0.0 && number.fract() == 0.0;
+        if !item["version"].as_f64().is_some_and(is_count) {
             return refuse("a whole number for `version`");
         }
         item["key"] = self.0.into();

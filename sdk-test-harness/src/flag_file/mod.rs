@@ -11,6 +11,7 @@
 //! ```
 
 mod document;
+mod full_form;
 mod meaning;
 mod one_sided;
 mod schema;

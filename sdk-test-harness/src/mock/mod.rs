@@ -45,6 +45,7 @@ mod tls;
 mod wire;
 
 pub use builder::MockBuilder;
+pub(crate) use data::constant_flag;
 pub use data::{Changes, Data};
 pub use fault::Fault;
 pub use record::{Endpoint, Request};

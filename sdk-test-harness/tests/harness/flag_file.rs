@@ -33,11 +33,15 @@ fn load(name: &str, contents: impl AsRef<[u8]>) -> Result<Data, String> {
 
 #[test]
 fn every_way_of_saving_reads_the_same() {
-    let cart = json!({"on": false, "variations": [1, 2.5, null]});
-    let values = Data::new().value("greeting", "hé").value("country", "no");
-    let expected = Ok(values
-        .flag("cart", cart)
-        .segment("cart", json!({"version": 3})));
+    let data = load("a.json", JSON).unwrap();
+    let flag = |key| data.flag_json(key).unwrap();
+    assert_eq!(data.len(), 4);
+    assert_eq!(flag("greeting")["variations"], json!(["hé"]));
+    assert_eq!(flag("country")["variations"], json!(["no"]));
+    let cart = ["key", "version", "on", "variations"].map(|name| flag("cart")[name].take());
+    assert_eq!(json!(cart), json!(["cart", 1, false, [1, 2.5, null]]));
+    assert_eq!(data.segment_json("cart").unwrap()["version"], 3);
+    let expected = Ok(data);
     for (name, text) in [
         ("a.json", JSON),
         ("a.JSON", JSON),
@@ -51,6 +55,34 @@ fn every_way_of_saving_reads_the_same() {
             assert_eq!(load(name, contents), expected, "{name}");
         }
     }
+}
+
+#[test]
+fn items_get_the_members_that_other_sdks_need() {
+    let text = "
+flags:
+  gone: {deleted: true}
+  cart:
+    on: true
+    version: 2.0
+    salt: null
+    trackEvents: 'left as it is'
+    variations: [1.0, null]
+    contextTargets: [{variation: 1.0, values: [u-17]}]
+    rules: [{variation: 0, clauses: [{op: segmentMatch, values: [beta]}]}]
+";
+    let data = load("a.yaml", text).unwrap();
+    let clause =
+        json!({"attribute": "", "op": "segmentMatch", "values": ["beta"], "negate": false});
+    let cart = json!({
+        "key": "cart", "version": 2, "deleted": false, "on": true, "salt": "",
+        "variations": [1.0, null], "offVariation": null, "fallthrough": {}, "prerequisites": [],
+        "targets": [{"contextKind": "user", "variation": 1, "values": ["u-17"]}],
+        "contextTargets": [{"contextKind": "user", "variation": 1, "values": []}],
+        "rules": [{"id": "", "variation": 0, "clauses": [clause], "trackEvents": false}],
+        "trackEvents": "left as it is", "trackEventsFallthrough": false,
+    });
+    assert_eq!(data, Data::new().flag("cart", cart));
 }
 
 #[test]
