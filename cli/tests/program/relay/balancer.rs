@@ -20,21 +20,27 @@ struct Shared {
     sockets: Vec<TcpStream>,
     /// All that the relays have sent.
     answers: Vec<u8>,
+    is_dropped: bool,
 }
 
 impl Balancer {
     pub(super) fn before(relay: &Relay) -> Self {
+        Self::before_address(relay.address())
+    }
+
+    pub(super) fn before_address(target: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let balancer = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             shared: Arc::default(),
         };
-        balancer.send_to(Some(relay));
+        balancer.send_to_address(Some(target));
         let shared = Arc::clone(&balancer.shared);
         thread::spawn(move || {
             listener
                 .incoming()
                 .flatten()
+                .take_while(|_| !shared.lock().is_dropped)
                 .for_each(|it| join(it, &shared))
         });
         balancer
@@ -42,8 +48,12 @@ impl Balancer {
 
     /// Cuts every connection. With no relay, new ones are closed at once.
     pub(super) fn send_to(&self, relay: Option<&Relay>) {
+        self.send_to_address(relay.map(Relay::address));
+    }
+
+    pub(super) fn send_to_address(&self, target: Option<SocketAddr>) {
         let mut shared = self.shared.lock();
-        shared.target = relay.map(Relay::address);
+        shared.target = target;
         for socket in shared.sockets.drain(..) {
             let _ = socket.shutdown(Shutdown::Both);
         }
@@ -54,6 +64,15 @@ impl Balancer {
         String::from_utf8_lossy(&self.shared.lock().answers)
             .matches(text)
             .count()
+    }
+}
+
+impl Drop for Balancer {
+    fn drop(&mut self) {
+        self.send_to(None);
+        self.shared.lock().is_dropped = true;
+        // This wakes the listener's thread, which then ends.
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
     }
 }
 
