@@ -1,64 +1,93 @@
 // A Node client of the relay, which answers a line of JSON to each command.
 //
-// Usage: SDK_KEY=... node client.mjs MODE URL
+// A command is a name, a space and an argument in JSON. The first is `connect`.
 
 import { createInterface } from "node:readline";
 import { basicLogger, init } from "@launchdarkly/node-server-sdk";
 import { OFREPProvider } from "@openfeature/ofrep-provider";
 import { OpenFeature } from "@openfeature/server-sdk";
 
-/** @typedef {Record<string, (argument: string) => unknown>} Commands */
+/** @import { LDContext, LDOptions } from "@launchdarkly/node-server-sdk" */
+/** @typedef {Record<string, (argument: never) => unknown>} Commands */
+/** @typedef {{ mode: string, url: string, events: boolean }} Connection */
 
 const START_SECONDS = 60;
-const [mode = "", url = ""] = process.argv.slice(2);
+const RECONNECT = { streamInitialReconnectDelay: 0.02 };
 const key = process.env.SDK_KEY ?? "";
 
-/** @returns {Promise<Commands>} */
-async function sdk() {
-  /** @type {Record<string, import("@launchdarkly/node-server-sdk").LDOptions>} */
+/** @param {Connection} connection */
+async function sdk({ mode, url, events }) {
+  /** @type {Record<string, LDOptions>} */
   const modes = {
-    "fdv1-stream": { streamInitialReconnectDelay: 0.1 },
+    "fdv1-stream": RECONNECT,
     "fdv1-poll": { stream: false },
-    "fdv2-stream": { dataSystem: { dataSource: { dataSourceOptionsType: "standard" } } },
+    "fdv2-stream": {
+      dataSystem: { dataSource: { dataSourceOptionsType: "standard", ...RECONNECT } },
+    },
     "fdv2-poll": { dataSystem: { dataSource: { dataSourceOptionsType: "pollingOnly" } } },
   };
   const client = init(key, {
     baseUri: url,
     streamUri: url,
     eventsUri: url,
+    sendEvents: events,
     logger: basicLogger({ level: "warn", destination: console.error }),
     ...modes[mode],
   });
   await client.waitForInitialization({ timeout: START_SECONDS });
   const user = { kind: "user", key: "u-17", plan: "pro" };
+  /** @type {string[]} */
+  const changed = [];
+  client.on("update", (change) => changed.push(change.key));
   return {
     initialised: () => client.initialized(),
+    /** @param {string} flag */
     number: (flag) => client.variation(flag, user, -1),
+    /** @param {{ keys: string[], contexts: LDContext[], default: unknown }} reads */
+    values: (reads) =>
+      Promise.all(
+        reads.keys.map((flag) =>
+          Promise.all(reads.contexts.map((it) => client.variation(flag, it, reads.default))),
+        ),
+      ),
+    changes: () => changed,
+    /** @param {string} name */
     track: (name) => {
       client.track(name, user);
       return client.flush();
     },
+    close: () => client.close(),
   };
 }
 
-/** @returns {Promise<Commands>} */
-async function ofrep() {
+/** @param {Connection} connection */
+async function ofrep({ url }) {
   const provider = new OFREPProvider({ baseUrl: url, headers: [["X-API-Key", key]] });
   await OpenFeature.setProviderAndWait(provider);
   const client = OpenFeature.getClient();
   return {
     initialised: () => client.providerStatus === "READY",
+    /** @param {string} flag */
     number: (flag) => client.getNumberValue(flag, -1, { targetingKey: "u-17", plan: "pro" }),
   };
 }
 
-const commands = await (mode === "ofrep" ? ofrep() : sdk());
+/** @type {Commands} */
+const commands = {
+  /** @param {Connection} connection */
+  connect: async (connection) => {
+    const subject = await (connection.mode === "ofrep" ? ofrep : sdk)(connection);
+    Object.assign(commands, subject);
+    return subject.initialised();
+  },
+};
 for await (const line of createInterface({ input: process.stdin })) {
-  const [name = "", argument = ""] = line.split(" ");
+  const [name = ""] = line.split(" ", 1);
   const command = commands[name];
   if (command === undefined) {
     throw new Error(`unknown command: ${line}`);
   }
+  const argument = /** @type {never} */ (JSON.parse(line.slice(name.length)));
   console.log(JSON.stringify((await command(argument)) ?? null));
 }
 process.exit();

@@ -1,12 +1,12 @@
 """A Python client of the relay, which answers a line of JSON to each command.
 
-Usage: SDK_KEY=... client.py MODE URL
+A command is a name, a space and an argument in JSON. The first is `connect`.
 """
 
 import json
 import os
 import sys
-from typing import Protocol
+from typing import Any
 
 from ldclient import Context, datasystem
 from ldclient.client import LDClient
@@ -16,28 +16,27 @@ from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 
 START_SECONDS = 60
-
-
-class Subject(Protocol):
-    def is_initialised(self) -> bool: ...
-    def number(self, key: str) -> object: ...
-    def track(self, name: str) -> None: ...
+RECONNECT_SECONDS = 0.02
+KEY = os.environ["SDK_KEY"]
 
 
 class Sdk:
-    def __init__(self, mode: str, url: str, key: str) -> None:
+    def __init__(self, mode: str, url: str, events: bool) -> None:
         fdv2 = {"fdv2-stream": datasystem.default, "fdv2-poll": datasystem.polling}
         config = Config(
-            key,
+            KEY,
             base_uri=url,
             stream_uri=url,
             events_uri=url,
+            send_events=events,
             stream=mode.endswith("stream"),
-            initial_reconnect_delay=0.1,
+            initial_reconnect_delay=RECONNECT_SECONDS,
             datasystem_config=fdv2[mode]().build() if mode in fdv2 else None,
         )
         self.client = LDClient(config, start_wait=START_SECONDS)
         self.user = Context.builder("u-17").set("plan", "pro").build()
+        self.changed: list[str] = []
+        self.client.flag_tracker.add_listener(lambda it: self.changed.append(it.key))
 
     def is_initialised(self) -> bool:
         return self.client.is_initialized()
@@ -45,14 +44,27 @@ class Sdk:
     def number(self, key: str) -> object:
         return self.client.variation(key, self.user, -1)
 
+    def values(self, reads: dict[str, Any]) -> object:
+        contexts = [Context.from_dict(it) for it in reads["contexts"]]
+        return [
+            [self.client.variation(key, it, reads["default"]) for it in contexts]
+            for key in reads["keys"]
+        ]
+
+    def changes(self, _: None) -> object:
+        return self.changed
+
     def track(self, name: str) -> None:
         self.client.track(name, self.user)
         self.client.flush()  # type: ignore[no-untyped-call]
 
+    def close(self, _: None) -> None:
+        self.client.close()  # type: ignore[no-untyped-call]
+
 
 class Ofrep:
-    def __init__(self, url: str, key: str) -> None:
-        headers = {"Authorization": f"Bearer {key}"}
+    def __init__(self, url: str) -> None:
+        headers = {"Authorization": f"Bearer {KEY}"}
         api.set_provider_and_wait(
             OFREPProvider(url, headers_factory=lambda: headers, timeout=START_SECONDS)
         )
@@ -65,29 +77,21 @@ class Ofrep:
     def number(self, key: str) -> object:
         return self.client.get_integer_value(key, -1, self.user)
 
-    def track(self, name: str) -> None:
-        raise NotImplementedError(f"OFREP cannot track {name}")
 
-
-def answer(subject: Subject, command: str) -> object:
-    match command.split():
-        case ["initialised"]:
-            return subject.is_initialised()
-        case ["number", key]:
-            return subject.number(key)
-        case ["track", name]:
-            subject.track(name)
-            return None
-        case _:
-            raise ValueError(f"unknown command: {command}")
+def connect(mode: str, url: str, events: bool) -> Sdk | Ofrep:
+    return Ofrep(url) if mode == "ofrep" else Sdk(mode, url, events)
 
 
 def main() -> None:
-    mode, url = sys.argv[1:]
-    key = os.environ["SDK_KEY"]
-    subject: Subject = Ofrep(url, key) if mode == "ofrep" else Sdk(mode, url, key)
-    for command in sys.stdin:
-        print(json.dumps(answer(subject, command)), flush=True)
+    subject = None
+    for line in sys.stdin:
+        name, argument = line.split(" ", 1)
+        if name == "connect":
+            subject = connect(**json.loads(argument))
+            answer = subject.is_initialised()
+        else:
+            answer = getattr(subject, name)(json.loads(argument))
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,24 @@
-//! LaunchDarkly's SDKs and OpenFeature's OFREP providers, for Python and Node.
+//! LaunchDarkly's SDKs for Python, Node and Rust, and OpenFeature's OFREP providers.
 //!
-//! `.ci/real-clients` installs them and runs these tests. Each client is a process that answers
-//! one line of JSON to each command.
+//! `.ci/real-clients` installs them and runs these tests.
 
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
+mod differential;
+mod draft;
+mod generator;
+mod overrides;
+mod process;
+mod rig;
+mod yaml;
 
 use sdk_test_harness::mock::Changes;
 use serde_json::Value;
 
+use self::process::{Language, RealClient};
 use super::balancer::Balancer;
 use super::running::environment;
 use super::staleness::refuse_everything;
-use super::{PATIENCE, Relay, service, wait_until};
-use crate::support::{Folder, KEY};
+use super::{Relay, service, wait_until};
+use crate::support::Folder;
 
 const STREAMS: [&str; 2] = ["fdv2-stream", "fdv1-stream"];
 const ALL_MODES: [&str; 5] = [
@@ -27,95 +29,25 @@ const ALL_MODES: [&str; 5] = [
     "ofrep",
 ];
 
-struct RealClient {
-    name: String,
-    process: Child,
-    answers: Receiver<String>,
-}
-
-impl RealClient {
-    fn spawn(program: &Path, script: &str, mode: &str, url: &str) -> Self {
-        let mut command = Command::new(program);
-        command
-            .arg(installed(script))
-            .args([mode, url])
-            .env("SDK_KEY", KEY);
-        command
-            .env("no_proxy", "*")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut process = command
-            .spawn()
-            .expect("run .ci/real-clients, which installs the clients");
-        let (sender, answers) = mpsc::channel();
-        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
-        thread::spawn(move || {
-            lines
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
-        });
-        let name = format!("{script}/{mode}");
-        Self {
-            name,
-            process,
-            answers,
-        }
-    }
-
-    #[track_caller]
-    fn ask(&self, command: &str) -> Value {
-        writeln!(self.process.stdin.as_ref().unwrap(), "{command}").unwrap();
-        let answer = self.answers.recv_timeout(PATIENCE);
-        answer
-            .unwrap_or_else(|why| panic!("{}: {command}: {why}", self.name))
-            .parse()
-            .unwrap()
-    }
-}
-
-impl Drop for RealClient {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-fn installed(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join("real-clients")
-        .join(path)
-}
-
-/// A client in each language for each mode, once all have initialised.
+/// A Python and a Node client for each mode, once all have initialised.
 #[track_caller]
 fn start(modes: &[&str], url: &str) -> Vec<RealClient> {
-    let languages = [
-        (installed("venv/bin/python"), "client.py"),
-        ("node".into(), "client.mjs"),
-    ];
     let mut clients = Vec::new();
-    for (program, script) in languages {
-        clients.extend(
-            modes
-                .iter()
-                .map(|mode| RealClient::spawn(&program, script, mode, url)),
-        );
+    for language in [Language::Python, Language::Node] {
+        for mode in modes {
+            let mut client = RealClient::spawn(language);
+            client.connect(mode, url, true);
+            clients.push(client);
+        }
     }
-    for client in &clients {
-        assert_eq!(client.ask("initialised"), true, "{}", client.name);
-    }
+    clients.iter().for_each(RealClient::wait_for_flags);
     clients
 }
 
 #[track_caller]
 fn assert_all(clients: &[RealClient], key: &str, value: i64) {
     for client in clients {
-        assert_eq!(
-            client.ask(&format!("number {key}")),
-            value,
-            "{}",
-            client.name
-        );
+        assert_eq!(client.ask("number", key), value, "{}", client.name);
     }
 }
 
@@ -124,7 +56,7 @@ fn assert_all(clients: &[RealClient], key: &str, value: i64) {
 fn wait_for_all(clients: &[RealClient], key: &str, value: i64) {
     for client in clients {
         let what = format!("{} to give {value} for {key}", client.name);
-        wait_until(&what, || client.ask(&format!("number {key}")) == value);
+        wait_until(&what, || client.ask("number", key) == value);
     }
 }
 
@@ -147,7 +79,7 @@ fn they_initialise_see_an_update_and_their_events_arrive_once() {
         .partition(|it| it.name.ends_with("ofrep"));
     assert_all(&providers, "counted", 3);
     for sdk in &sdks {
-        sdk.ask(&format!("track {}", sdk.name));
+        sdk.ask("track", &*sdk.name);
     }
     wait_until("every event", || {
         mock.events_of_kind("custom").len() >= sdks.len()
@@ -241,7 +173,7 @@ fn they_follow_the_saves_of_a_flag_file() {
     let folder = Folder::new();
     folder.save(
         "flags.yaml",
-        include_str!("../../../../examples/flags.yaml"),
+        include_str!("../../../../../examples/flags.yaml"),
     );
     let relay = Relay::spawn(&mut folder.command("relay --flags flags.yaml"));
     let clients = start(&STREAMS, &relay.url);
