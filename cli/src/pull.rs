@@ -157,8 +157,13 @@ fn errors(draft: &NamedTempFile) -> io::Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn parse(item: &RawItem<'_>) -> Option<Value> {
-    serde_json::from_str(&item.original_json()?).ok()
+/// An item as a relay would send it, but for the relay's own additions.
+fn text_of(flags: &FlagSet, item: &RawItem<'_>) -> Option<String> {
+    let original = item.original_json()?;
+    let sparse = RawItem::parse(item.kind(), item.key(), &original);
+    let full = sparse.filter(|_| !flags.is_from_service());
+    let full = full.and_then(|it| it.full_json());
+    Some(full.as_deref().unwrap_or(&original).to_owned())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -194,17 +199,17 @@ fn render(flags: &FlagSet, unchecked: &Unchecked, layout: Layout) -> io::Result<
             .push(key);
     }
     for item in flags.items() {
-        let Some(original) = item.original_json() else {
+        let Some(original) = text_of(flags, &item) else {
             continue;
         };
         let is_tidied =
             layout == Layout::Tidy && !unchecked.contains_key(&(item.kind(), item.key().into()));
-        let entry = match is_tidied.then(|| parse(&item)).flatten() {
+        let entry = match original.parse::<Value>().ok().filter(|_| is_tidied) {
             Some(mut json) => {
                 json.sort_all_objects();
                 Entry::Tidy(json)
             }
-            None => Entry::AsReceived(RawValue::from_string(original.into())?),
+            None => Entry::AsReceived(RawValue::from_string(original)?),
         };
         match item.kind() {
             ItemKind::Flag => file.flags.insert(item.key(), entry),

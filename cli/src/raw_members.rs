@@ -29,6 +29,13 @@ impl<'a> RawMembers<'a> {
             .unwrap_or_default()
     }
 
+    /// The other members, as they would stand between an object's braces.
+    pub(crate) fn text_without(&self, names: &[&str]) -> String {
+        let kept = self.0.iter().filter(|(name, _)| !names.contains(&&***name));
+        let member = |(name, text): (&String, _)| format!("{}:{text}", Value::from(&**name));
+        Vec::from_iter(kept.map(member)).join(",")
+    }
+
     pub(crate) fn list(&self, name: &str) -> Vec<&'a RawValue> {
         let list = self
             .0

@@ -13,9 +13,15 @@ use crate::context::AttributeRef;
 use crate::model::{ItemKind, ItemText};
 
 pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
+    // Each relay numbers its own items, so their versions must not count.
+    if let Some(hash) = item.hash_in_file() {
+        return hash;
+    }
+    let original = item.original();
+    let numbered = original.filter(|it| it.hash_in_file().is_none());
     let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
     bytes.text(item.key);
-    bytes.tagged(b'v', item.version);
+    bytes.tagged(b'v', numbered.map_or(1, |it| it.version));
     match serde_json::from_str(item.json) {
         Ok(Value::Object(mut members)) => {
             members.remove("key");

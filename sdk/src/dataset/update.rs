@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::item_hash::item_hash;
 use super::{Family, Origin, Rank, Served};
 use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
 
@@ -85,6 +86,17 @@ impl FlagSet {
         self.0.provenance.origin.as_ref()
     }
 
+    /// Whether they came over LaunchDarkly's protocols. Any others may lack what other SDKs need,
+    /// which [`RawItem::full_json`] adds.
+    pub fn is_from_service(&self) -> bool {
+        matches!(self.0.provenance.family, Some(Family::Fdv1 | Family::Fdv2))
+    }
+
+    /// Whether they were read from this client's own flag files.
+    pub fn is_from_files(&self) -> bool {
+        self.0.provenance.family == Some(Family::Files)
+    }
+
     /// Whether they come from a flag file that is served only while there is nothing better.
     /// Nobody has confirmed such flags, and their age is not known.
     pub fn is_last_resort(&self) -> bool {
@@ -110,6 +122,11 @@ impl fmt::Debug for FlagSet {
 pub struct RawItem<'a>(ItemText<'a>);
 
 impl<'a> RawItem<'a> {
+    /// An item in wire format. `None` if `json` is not a JSON object.
+    pub fn parse(kind: ItemKind, key: &'a str, json: &'a str) -> Option<Self> {
+        ItemText::parse(kind, key, json).map(Self)
+    }
+
     /// Flag or segment.
     pub fn kind(&self) -> ItemKind {
         self.0.kind
@@ -130,7 +147,19 @@ impl<'a> RawItem<'a> {
         (!self.0.is_deleted).then_some(self.0.json)
     }
 
-    /// The same without what a flagkeel relay has added, such as an override. It is `None` too for
+    /// The same in the full form that LaunchDarkly's service sends, from which any SDK gets the
+    /// values that flagkeel does. An item that cannot be decoded becomes one that any SDK accepts
+    /// and none can evaluate.
+    pub fn full_json(&self) -> Option<Cow<'a, str>> {
+        (!self.0.is_deleted).then(|| self.0.full_form())
+    }
+
+    /// Its part of the [fingerprint](crate::Status::fingerprint).
+    pub fn fingerprint(&self) -> u64 {
+        item_hash(self.0)
+    }
+
+    /// Its wire format without what a flagkeel relay has added, such as an override. It is `None` too for
     /// an override that lies over nothing.
     pub fn original_json(&self) -> Option<Cow<'a, str>> {
         let original = self.0.original().filter(|it| !it.is_deleted);

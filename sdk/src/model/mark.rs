@@ -5,11 +5,16 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::full_form::complete;
 use super::{ItemKind, ItemText, Scanner};
 
 const OPENING: &str = r#"{"flagkeel":""#;
 /// In an override this follows the mark, and is followed by the item that it lies over, or null.
 const ORIGINAL: &str = r#"","flagkeelOriginal":"#;
+
+/// In an item of a flag file this follows the mark, and is followed by the hash of the item as the
+/// file has it.
+const FILE_HASH: &str = r#"file","flagkeelHash":""#;
 
 /// What an item is, if it is not the service's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,32 +83,32 @@ impl<'a> ItemText<'a> {
 
     /// Its text without the mark of a flag file.
     pub(crate) fn unmarked(self) -> Cow<'a, str> {
-        match self
-            .json
-            .strip_prefix(OPENING)
-            .and_then(|it| it.strip_prefix("file\""))
-        {
-            Some(rest) => format!("{{{}", rest.trim_start_matches(',')).into(),
+        match self.after_file_mark() {
+            Some((_, rest)) => format!("{{{rest}").into(),
             None => self.json.into(),
         }
+    }
+
+    /// The hash of what a relay's flag file says, before the relay completed and numbered it.
+    pub(crate) fn hash_in_file(self) -> Option<u64> {
+        u64::from_str_radix(self.after_file_mark()?.0, 16).ok()
+    }
+
+    fn after_file_mark(self) -> Option<(&'a str, &'a str)> {
+        let rest = self.json.strip_prefix(OPENING)?.strip_prefix(FILE_HASH)?;
+        rest.split_once("\",")
     }
 }
 
 /// An item that every SDK accepts and none can evaluate, so that only the reads that reach it fail.
 pub(crate) fn stand_in(kind: ItemKind, key: &str, version: u64, cause: &str) -> String {
-    let bad_reference = json!({
-        "contextKind": "user", "attribute": "//", "op": "in", "values": [], "negate": false,
-    });
+    let bad_reference = json!({"contextKind": "user", "attribute": "//", "op": "in"});
     let mut item = match kind {
-        ItemKind::Flag => json!({
-            "on": true, "prerequisites": [], "targets": [], "rules": [],
-            "fallthrough": {"variation": 0}, "variations": [],
-        }),
-        ItemKind::Segment => json!({
-            "included": [], "excluded": [], "rules": [{"id": "", "clauses": [bad_reference]}],
-        }),
+        ItemKind::Flag => json!({"on": true, "fallthrough": {"variation": 0}}),
+        ItemKind::Segment => json!({"rules": [{"clauses": [bad_reference]}]}),
     };
-    (item["key"], item["version"], item["salt"]) = (key.into(), version.into(), "".into());
+    (item["key"], item["version"]) = (key.into(), version.into());
+    complete(kind, &mut item);
     let (cause, members) = (Value::from(cause), item.to_string());
     let members = members.trim_start_matches('{');
     format!(r#"{OPENING}stand-in","cause":{cause},{members}"#)

@@ -4,6 +4,7 @@ mod change_set;
 mod clause;
 mod date;
 mod flag;
+mod full_form;
 mod glance;
 mod item;
 mod key;

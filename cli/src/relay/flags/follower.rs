@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use tokio::task::block_in_place;
 use tokio::time::{MissedTickBehavior, interval_at};
 
-use super::catalog::{Catalog, Overrides};
+use super::catalog::Catalog;
+use super::overriding::Overrides;
 use super::{Bulletin, Loans, Revision, Staleness};
 use crate::relay::config::Limits;
 
@@ -28,6 +29,7 @@ pub(in crate::relay) struct Follower {
     limits: Limits,
     flags: Option<FlagSet>,
     overrides: Overrides,
+    catalog: Option<Catalog>,
     state: State,
     /// What streams were last told.
     told: Staleness,
@@ -60,6 +62,7 @@ impl Follower {
             limits,
             flags: None,
             overrides: Overrides::default(),
+            catalog: None,
             state: State::Initializing,
             told: staleness,
         };
@@ -133,7 +136,9 @@ impl Follower {
                 return latest;
             }
             are_overrides_new = false;
-            let catalog = Catalog::new(self.flags.clone()?, &self.overrides);
+            let (flags, before) = (self.flags.clone()?, self.catalog.as_ref());
+            let catalog = Catalog::new(flags, &self.overrides, before, update.as_ref());
+            self.catalog = Some(catalog.clone());
             let next = match latest.as_ref().or(published.as_ref()) {
                 Some(last) => last.followed_by(catalog, update.as_ref(), &self.limits),
                 None => Some(Revision::first(catalog)),

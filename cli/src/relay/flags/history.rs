@@ -49,7 +49,7 @@ pub(super) struct History {
 
 impl History {
     /// Whether every SDK would take these changes. Most ignore one whose version does not rise, as
-    /// it does not when a flag file is saved or an override ends.
+    /// it does not when an override ends.
     pub(super) fn can_take(&self, changes: &[(Option<Item>, Item)], next: &Catalog) -> bool {
         let rises = |(before, after): &(Option<Item>, Item)| {
             // An SDK may remember a deletion from before a restart, or from another replica.

@@ -5,6 +5,7 @@ mod follower;
 mod history;
 mod loans;
 mod overriding;
+mod own_item;
 mod revision;
 mod staleness;
 mod wire;

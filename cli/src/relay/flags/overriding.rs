@@ -1,5 +1,9 @@
 //! An override, as a flag or segment that any SDK evaluates as the relay's own client does.
 
+use std::collections::BTreeMap;
+
+use flagkeel::sources::ItemKind;
+use flagkeel::{Client, RawItem};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -14,6 +18,38 @@ const CHOICES: [&str; 5] = [
     "targets",
     "contextTargets",
 ];
+
+/// Each override's definition, by kind and key.
+#[derive(Default, PartialEq)]
+pub(super) struct Overrides(BTreeMap<ItemKind, BTreeMap<String, Value>>);
+
+impl Overrides {
+    pub(super) fn of(client: &Client) -> Self {
+        Self(BTreeMap::from([
+            (ItemKind::Flag, client.override_definitions()),
+            (ItemKind::Segment, client.segment_override_definitions()),
+        ]))
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = (ItemKind, &str)> {
+        let kinds = self.0.iter();
+        kinds.flat_map(|(kind, items)| items.keys().map(|key| (*kind, key.as_str())))
+    }
+
+    /// What takes the place of `original`, if that is overridden.
+    pub(super) fn stand_in(
+        &self,
+        kind: ItemKind,
+        key: &str,
+        original: Option<RawItem<'_>>,
+    ) -> Option<String> {
+        let definition = self.0.get(&kind)?.get(key)?;
+        Some(match kind {
+            ItemKind::Flag => flag_stand_in(definition, original.and_then(|it| it.json())),
+            _ => definition.to_string(),
+        })
+    }
+}
 
 #[derive(Serialize)]
 struct StandIn<'a> {
@@ -30,12 +66,7 @@ enum StandInVariation<'a> {
 }
 
 /// Other flags name this one's variations by their positions in `original`, so those are kept.
-pub(super) fn flag_stand_in(
-    key: &str,
-    version: u64,
-    definition: &Value,
-    original: Option<&str>,
-) -> String {
+fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
     let original = RawMembers::of(original);
     let mut flag = Value::Object(definition.as_object().cloned().unwrap_or_default());
     // As a prerequisite an override counts by its value, whereas a flag that is off never does.
@@ -73,7 +104,6 @@ pub(super) fn flag_stand_in(
             flag[name] = visibility;
         }
     }
-    (flag["key"], flag["version"]) = (key.into(), version.into());
     // The service would count these reads under a version that never gave such a value.
     flag["excludeFromSummaries"] = true.into();
     serde_json::to_string(&StandIn {
@@ -81,12 +111,6 @@ pub(super) fn flag_stand_in(
         variations,
     })
     .expect("a flag is plain JSON")
-}
-
-pub(super) fn segment_stand_in(key: &str, version: u64, definition: &Value) -> String {
-    let mut segment = Value::Object(definition.as_object().cloned().unwrap_or_default());
-    (segment["key"], segment["version"]) = (key.into(), version.into());
-    segment.to_string()
 }
 
 fn is_same(a: &Value, b: &Value) -> bool {

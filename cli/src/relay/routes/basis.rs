@@ -1,8 +1,10 @@
 //! The selector that a caller says it holds.
 
 use hyper::Uri;
+use hyper::header::USER_AGENT;
 use percent_encoding::percent_decode_str;
 
+use super::Request;
 use crate::relay::flags::{Extent, Protocol, Revision};
 
 /// Each thing that the parameter could mean. Node does not escape it, and Python writes a space
@@ -24,6 +26,15 @@ impl Basis {
         let mut readings = Vec::from_iter(readings.into_iter().flatten());
         readings.dedup();
         Self(readings)
+    }
+
+    /// Node reconnects with the basis of its first request, whatever it has been sent since.
+    pub(super) fn of_stream(request: &Request, protocol: Protocol) -> Self {
+        let agent = request.headers().get(USER_AGENT);
+        match agent.is_some_and(|it| it.as_bytes().starts_with(b"NodeJSClient/")) {
+            true => Self(Vec::new()),
+            false => Self::of(request.uri(), protocol),
+        }
     }
 
     pub(super) fn is_given(&self) -> bool {

@@ -32,7 +32,7 @@ pub(super) fn open(
         bulletin: environment.bulletin.subscribe(),
         hang_up: Arc::clone(hang_up),
         protocol,
-        holds: Holds::Basis(Basis::of(request.uri(), protocol)),
+        holds: Holds::Basis(Basis::of_stream(request, protocol)),
         beats: bulletin.beats,
     };
     let frames = stream::unfold(reader, async |mut reader| {

@@ -86,10 +86,7 @@ impl Relay {
 
     #[track_caller]
     pub(super) fn stream(&self, path: &str) -> Stream {
-        let response = RUNTIME.block_on(async { self.request(Method::GET, path).send().await });
-        let response = response.unwrap().error_for_status().unwrap();
-        let unread = Vec::new();
-        Stream { response, unread }
+        Stream::to(self.request(Method::GET, path))
     }
 
     /// Connects and writes this, with the key in place of `KEY`.
@@ -110,6 +107,14 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    #[track_caller]
+    pub(super) fn to(request: RequestBuilder) -> Self {
+        let response = RUNTIME.block_on(async { request.send().await });
+        let response = response.unwrap().error_for_status().unwrap();
+        let unread = Vec::new();
+        Self { response, unread }
+    }
+
     /// The next event or comment, or `None` at a clean end.
     #[track_caller]
     pub(super) fn block(&mut self) -> Option<String> {

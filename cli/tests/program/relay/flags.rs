@@ -335,8 +335,7 @@ fn each_save_of_a_flag_file_reaches_every_kind_of_caller() {
     stream.transfer();
     folder.save("flags.yaml", "flagValues: {limit: 22}");
     wait_for_all(&clients, "limit", 22);
-    // Its version has not risen, and Node's SDK would ignore it as a change.
-    assert_eq!(stream.transfer(), "xfer-full +limit");
+    assert_eq!(stream.transfer(), "xfer-changes +limit");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod balancer;
 mod caller;
 mod events;
 mod flags;
+mod full_form;
 mod limits;
 mod ofrep;
 mod operating;

@@ -8,6 +8,7 @@ use crate::client::read::fixtures::{
     Rig, context, flag, in_segments, json_of, matching, needing, seeded, user,
 };
 use crate::context::{Context, Privacy};
+use crate::model::{ItemKind, ItemText};
 
 const KEYS: &[&str] = &["a", "b", "c", "d", "e"];
 const WORDS: &[&str] = &["a", "b", "1.0.0", "2020-01-01T00:00:00Z", "^a", "user"];
@@ -52,6 +53,12 @@ fn choice() -> impl Strategy<Value = Value> {
         variation().prop_map(|variation| json!({"variation": variation})),
         rollout.prop_map(|(kind, of, by, shares)| json!({"rollout": {"kind": kind, "contextKind": of, "bucketBy": by, "variations": shares}})),
     ]
+}
+
+fn key_list() -> impl Strategy<Value = Value> {
+    (one_of(&["", "user", "org"]), few(one_of(KEYS)), variation()).prop_map(
+        |(kind, keys, variation)| json!({"contextKind": kind, "values": keys, "variation": variation}),
+    )
 }
 
 fn any_flag() -> impl Strategy<Value = Value> {
@@ -177,6 +184,34 @@ fn they_agree_at_the_limit_on_visits() {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn the_full_form_gives_the_same_values(
+        mut flags in keyed(any_flag()),
+        mut segments in keyed(any_segment()),
+        lists in [(); 4].map(|()| prop::collection::vec(key_list(), 0..6)),
+        (user, org, a) in (one_of(KEYS), one_of(KEYS), json_of(WORDS)),
+    ) {
+        let [targets, context_targets, included, excluded] = lists.map(Value::from);
+        (flags["a"]["targets"], flags["a"]["contextTargets"]) = (targets, context_targets);
+        (segments["a"]["includedContexts"], segments["a"]["excludedContexts"]) = (included, excluded);
+        let full = |kind, items: &Value| -> Value {
+            let items = items.as_object().unwrap().iter().map(|(key, item)| {
+                let text = item.to_string();
+                let full = ItemText::parse(kind, key, &text).unwrap().full_form();
+                assert_eq!(ItemText::parse(kind, key, &full).unwrap().full_form(), full);
+                (key, full.parse::<Value>().unwrap())
+            });
+            items.collect()
+        };
+        let completed = json!({"flags": full(ItemKind::Flag, &flags), "segments": full(ItemKind::Segment, &segments)});
+        let context = context(json!({"kind": "multi", "user": {"key": user, "a": a}, "org": {"key": org}}));
+        let [given, completed] = [json!({"flags": flags, "segments": segments}), completed].map(|data| {
+            let view = Rig::new(data).view(&context);
+            Vec::from_iter(KEYS.iter().map(|key| view.variation_detail(*key, Value::Null).variation_index))
+        });
+        prop_assert_eq!(given, completed);
+    }
 
     #[test]
     fn they_agree_on_any_flags(
