@@ -178,6 +178,18 @@ fn complete_flag(flag: &mut Value) {
         move_targets(flag);
         fill(flag, Object(FLAG));
     }
+    drop_empty_first_shares(&mut flag["fallthrough"]);
+    list_mut(&mut flag["rules"])
+        .iter_mut()
+        .for_each(drop_empty_first_shares);
+}
+
+/// Python gives the first share to a context that lacks the rollout's kind, even if its weight is 0.
+fn drop_empty_first_shares(choice: &mut Value) {
+    if let Some(Value::Array(shares)) = choice.pointer_mut("/rollout/variations") {
+        let empty = shares.iter().position(|share| share["weight"] != 0);
+        shares.drain(..empty.unwrap_or(0));
+    }
 }
 
 /// Users' keys go in `targets`, and an entry with no keys holds their place in `contextTargets`.
@@ -236,6 +248,22 @@ fn complete_segment(segment: &mut Value) {
         segment[users] = list(&segment[users]).iter().chain(moved).cloned().collect();
         segment[contexts] = of_others.into();
     }
+    list_mut(&mut segment["rules"])
+        .iter_mut()
+        .for_each(require_weighted_kind);
+}
+
+/// A rule with a weight takes no context that lacks the kind it divides. Python, Node and Rust would
+/// take them all, so a clause says so.
+fn require_weighted_kind(rule: &mut Value) {
+    let kind = rule["rolloutContextKind"].as_str().unwrap_or("user");
+    let clause = json!({"attribute": "kind", "op": "in", "values": [kind], "negate": false});
+    if rule["weight"].is_number()
+        && let Value::Array(clauses) = &mut rule["clauses"]
+        && !clauses.contains(&clause)
+    {
+        clauses.push(clause);
+    }
 }
 
 fn fill(value: &mut Value, member: Member) {
@@ -273,6 +301,10 @@ fn fill_members(members: &mut Map<String, Value>, shape: Shape) {
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn list_mut(value: &mut Value) -> &mut [Value] {
+    value.as_array_mut().map_or(&mut [], Vec::as_mut_slice)
 }
 
 fn is_of_users(keys: &Value) -> bool {
