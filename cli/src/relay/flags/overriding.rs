@@ -43,7 +43,11 @@ impl Overrides {
         key: &str,
         original: Option<RawItem<'_>>,
     ) -> Option<String> {
-        let definition = self.0.get(&kind)?.get(key)?;
+        let definition = match self.0.get(&kind)?.get(key)? {
+            // An empty flag gives the caller's default and an empty segment has nobody, like missing ones.
+            deleted if deleted["deleted"] == true => &json!({}),
+            definition => definition,
+        };
         Some(match kind {
             ItemKind::Flag => flag_stand_in(definition, original.and_then(|it| it.json())),
             _ => definition.to_string(),
@@ -70,7 +74,7 @@ fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
     let original = RawMembers::of(original);
     let mut flag = Value::Object(definition.as_object().cloned().unwrap_or_default());
     // As a prerequisite an override counts by its value, whereas a flag that is off never does.
-    if flag["on"] != true && flag["offVariation"].is_u64() {
+    if flag["on"] != true && flag["offVariation"].is_number() {
         let fallthrough = json!({"variation": flag["offVariation"]});
         flag = json!({"on": true, "variations": flag["variations"], "fallthrough": fallthrough});
     }
@@ -121,7 +125,9 @@ fn renumber(name: &str, value: &mut Value, places: &[usize]) {
     match value {
         _ if name == "clauses" => {}
         Value::Number(index) if matches!(name, "variation" | "offVariation") => {
-            if let Some(place) = index.as_u64().and_then(|index| places.get(index as usize)) {
+            // A file may write `1.0` for `1`.
+            let position = index.as_f64().filter(|position| *position >= 0.0);
+            if let Some(place) = position.and_then(|position| places.get(position as usize)) {
                 *index = (*place).into();
             }
         }

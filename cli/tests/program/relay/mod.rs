@@ -10,6 +10,7 @@ mod ofrep;
 mod operating;
 mod real_clients;
 mod running;
+mod shorthands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod staleness;
