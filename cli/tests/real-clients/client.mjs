@@ -12,7 +12,7 @@ import { OpenFeature } from "@openfeature/server-sdk";
 /** @typedef {{ mode: string, url: string, events: boolean }} Connection */
 
 const START_SECONDS = 60;
-const RECONNECT = { streamInitialReconnectDelay: 0.02 };
+const RECONNECT = { streamInitialReconnectDelay: 0.005 };
 const key = process.env.SDK_KEY ?? "";
 
 /** @param {Connection} connection */

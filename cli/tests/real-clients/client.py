@@ -16,7 +16,7 @@ from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 
 START_SECONDS = 60
-RECONNECT_SECONDS = 0.02
+RECONNECT_SECONDS = 0.005
 KEY = os.environ["SDK_KEY"]
 
 

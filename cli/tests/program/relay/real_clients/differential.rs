@@ -65,13 +65,13 @@ fn they_give_our_values_for_generated_files() {
                     story += ", save";
                     rig.save_flags(&flags.edit(&mut random, 25));
                 }
-                3..=4 => {
-                    story += ", override";
-                    rig.save_overrides(&overrides.edit(&mut random, 30));
-                }
-                _ => {
+                3..=4 if rig.is_overriding() => {
                     story += ", end the overrides";
                     rig.delete_overrides();
+                }
+                _ => {
+                    story += ", override";
+                    rig.save_overrides(&overrides.edit(&mut random, 30));
                 }
             }
             if is_away && random.chance(50) {

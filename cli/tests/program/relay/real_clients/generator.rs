@@ -34,9 +34,11 @@ impl Generator {
         self.maybe(&mut flag, "offVariation", 80, off, Value::Null);
         self.maybe_list(&mut flag, "rules", 70, |it| it.rule(count));
         if position > 0 {
+            // Rust sees a cycle if it twice meets a flag whose prerequisite fails. The first has none.
+            let mut keys = vec![FLAGS[self.0.usize(..position)]];
             self.maybe_list(&mut flag, "prerequisites", 25, |it| {
                 let variations = if it.chance(50) { 1 } else { 2 };
-                json!({"key": FLAGS[it.0.usize(..position)], "variation": it.below(variations)})
+                json!({"key": keys.pop().unwrap_or(FLAGS[0]), "variation": it.below(variations)})
             });
         }
         self.targets(&mut flag, count);
@@ -85,6 +87,7 @@ impl Generator {
         item
     }
 
+    /// None is listed twice: a relay's override can stand for only one position of a prerequisite.
     fn variations(&mut self) -> Value {
         let mut values = self.pick(json!([
             [false, true],

@@ -147,13 +147,16 @@ fn they_keep_their_flags_through_a_401_and_a_crash_and_never_see_the_401() {
 
 #[test]
 #[ignore = "run .ci/real-clients"]
-fn replicas_give_deltas_to_each_others_clients() {
+fn replicas_give_each_others_clients_the_changes_and_node_everything() {
     let mock = service();
     let replicas = [(); 2].map(|()| Relay::of(&mock, ""));
     let balancer = Balancer::before(&replicas[0]);
     let clients = start(&["fdv2-stream"], &balancer.url);
     wait_until("the streams", || {
         replicas[0].status("streams") == clients.len()
+    });
+    wait_until("both polls and Node's stream", || {
+        balancer.count("xfer-full") == 3
     });
     let full_transfers = balancer.count("xfer-full");
     for (value, replica) in [(2, &replicas[1]), (3, &replicas[0])] {
@@ -163,8 +166,9 @@ fn replicas_give_deltas_to_each_others_clients() {
         balancer.send_to(Some(replica));
         wait_for_all(&clients, "limit", value);
     }
-    assert_eq!(balancer.count("xfer-full"), full_transfers);
-    assert!(balancer.count("xfer-changes") >= 2 * clients.len());
+    // Each of the two moves sends Node everything, and Python the changes.
+    assert_eq!(balancer.count("xfer-full"), full_transfers + 2);
+    assert_eq!(balancer.count("xfer-changes"), 2);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Files, the servers that serve them, and the one address at which clients find those.
 
 use std::fs::{self, File};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, SystemTime};
 
 use flagkeel::sources::Files;
@@ -45,6 +45,8 @@ pub(super) struct Rig {
     /// The first is the one in use.
     replicas: Vec<Relay>,
     mock: Option<(MockService, Watcher)>,
+    /// It never answers. Clients that wait here do not back off, as they would if refused.
+    silence: TcpListener,
     folder: Folder,
     setup: Setup,
     flags: String,
@@ -58,6 +60,7 @@ impl Rig {
             balancer: None,
             replicas: Vec::new(),
             mock: None,
+            silence: TcpListener::bind("127.0.0.1:0").unwrap(),
             folder: Folder::new(),
             setup,
             flags: flags.to_owned(),
@@ -91,27 +94,30 @@ impl Rig {
         self.save(&self.overrides, text);
     }
 
+    pub(super) fn is_overriding(&self) -> bool {
+        self.folder.path(&self.overrides).exists()
+    }
+
     pub(super) fn delete_overrides(&self) {
-        let _ = fs::remove_file(self.folder.path(&self.overrides));
+        fs::remove_file(self.folder.path(&self.overrides)).unwrap();
     }
 
     /// Cuts the clients off, until a restart or a move.
     pub(super) fn disconnect(&self) {
-        self.balancer.as_ref().unwrap().send_to(None);
+        self.send_to(self.silence.local_addr().unwrap());
     }
 
-    /// Kills the replica in use, and sends the clients to a new one.
+    /// Kills the replica in use, and sends the clients to a new one. Call `disconnect` first.
     pub(super) fn restart(&mut self) {
-        self.disconnect();
         if let Some(relay) = self.replica() {
             self.replicas[0] = relay;
         }
-        self.reconnect();
+        self.send_to(self.address());
     }
 
     pub(super) fn move_to_another_replica(&mut self) {
         self.replicas.reverse();
-        self.reconnect();
+        self.send_to(self.address());
     }
 
     /// A client that has just read the files for itself.
@@ -167,9 +173,9 @@ impl Rig {
         Some(Relay::in_folder(folder, &config).ready())
     }
 
-    fn reconnect(&self) {
+    fn send_to(&self, address: SocketAddr) {
         let balancer = self.balancer.as_ref().unwrap();
-        balancer.send_to_address(Some(self.address()));
+        balancer.send_to_address(Some(address));
     }
 
     fn address(&self) -> SocketAddr {

@@ -16,7 +16,7 @@ use serde_json::{Value, from_value};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const START: Duration = Duration::from_secs(60);
-const RECONNECT: Duration = Duration::from_millis(20);
+const RECONNECT: Duration = Duration::from_millis(5);
 
 fn connect(connection: &Value) -> Result<Client> {
     let url = connection["url"].as_str().ok_or("no URL")?;
