@@ -23,6 +23,9 @@ pub(super) fn take_entries(fields: &mut Map<String, Value>) -> Vec<Value> {
                 }),
         );
     }
+    if !meta.is_object() {
+        entries.extend(as_list(Some(meta)));
+    }
     entries
 }
 

@@ -115,10 +115,7 @@ fn read_member(kind: &str, mut object: Object) -> Result<Member, ContextError> {
     builder.member.private = own.collect();
     meta.remove(REFERENCES);
     let entries = [take_entries(&mut meta), take_entries(&mut object)].concat();
-    builder
-        .member
-        .private
-        .extend(references(&entries, |name| object.contains_key(name)));
+    (builder.member.private).extend(references(&entries, &[&object]));
     for (name, value) in object {
         // A member's kind is the name it is filed under, and no rule can refer to an empty name.
         if name != "kind" && !name.is_empty() {
@@ -137,9 +134,10 @@ fn read_legacy_user(mut object: Object) -> Result<Member, ContextError> {
     strings(&object, NAMES)?;
     let mut custom = take_object(&mut object, "custom")?;
     let entries = [take_entries(&mut custom), take_entries(&mut object)].concat();
-    builder.member.private = references(&entries, |name| {
-        custom.contains_key(name) || object.contains_key(name)
-    });
+    builder.member.private = references(&entries, &[&custom, &object]);
+    if (builder.member.private.iter()).any(|it| it.path() == ["custom"]) {
+        builder.member.private.extend(all_names(&custom));
+    }
     for (name, value) in custom {
         if !NOT_CUSTOM.contains(&name.as_str()) {
             builder.try_set(&name, value)?;
@@ -155,10 +153,18 @@ fn read_legacy_user(mut object: Object) -> Result<Member, ContextError> {
     Ok(builder.into_unchecked_member())
 }
 
-/// A list that is not the form's own cannot make a context invalid.
-fn references(entries: &[Value], has: impl Fn(&str) -> bool) -> Vec<AttributeRef> {
-    let texts = entries.iter().filter_map(Value::as_str);
-    texts.flat_map(|entry| readings(entry, &has)).collect()
+/// A list that is not the form's own cannot make a context invalid. An entry that is no text may
+/// mean any of the attributes in `objects`.
+fn references(entries: &[Value], objects: &[&Object]) -> Vec<AttributeRef> {
+    let has = |name: &str| objects.iter().any(|object| object.contains_key(name));
+    match Option::<Vec<_>>::from_iter(entries.iter().map(Value::as_str)) {
+        Some(texts) => texts.iter().flat_map(|text| readings(text, has)).collect(),
+        None => objects.iter().copied().flat_map(all_names).collect(),
+    }
+}
+
+fn all_names(object: &Object) -> impl Iterator<Item = AttributeRef> {
+    object.keys().map(|name| AttributeRef::literal(name))
 }
 
 fn take(object: &mut Object, name: &str) -> Option<Value> {

@@ -89,11 +89,19 @@ fn the_older_user_form_becomes_a_user() {
 }
 
 #[test]
-fn the_older_user_form_takes_any_meta() {
-    for meta in [json!("x"), json!([1]), json!({"privateAttributes": 1})] {
-        assert_eq!(
-            context(json!({"key": "a", "_meta": meta})),
-            context(json!({"key": "a"}))
+fn a_list_in_an_odd_form_hides_all_that_it_may_mean() {
+    for mut json in [
+        json!({"custom": {"pin": 1}, "_meta": ["pin"]}),
+        json!({"custom": {"pin": 1}, "_meta": {"privateAttributes": {"pin": true}}}),
+        json!({"custom": {"pin": 1}, "privateAttributeNames": ["custom"]}),
+        json!({"kind": "user", "pin": 1, "privateAttributeNames": {"pin": true}}),
+        json!({"kind": "user", "pin": 1, "privateAttributes": true}),
+    ] {
+        json["key"] = "a".into();
+        let private = json!(context(json.clone()))["_meta"]["privateAttributes"].take();
+        assert!(
+            private.as_array().unwrap().contains(&"pin".into()),
+            "{json}"
         );
     }
 }
