@@ -171,11 +171,8 @@ impl BigSegmentReader {
             .inspect_err(|cause| logging::debug!(%cause, "a big segment lookup failed"))
             .ok()?;
         let excluded = found.excluded.into_iter().map(|segment| (segment, false));
-        let mut segments: InclusionBySegment = Arc::new(
-            excluded
-                .chain(found.included.into_iter().map(|segment| (segment, true)))
-                .collect(),
-        );
+        let included = found.included.into_iter().map(|segment| (segment, true));
+        let mut segments = HashMap::from_iter(excluded.chain(included));
         // A store that has lost its synchronization time has lost its members too. The last poll may
         // have been before that, so the store is asked now.
         if let Some(last) = self.last_answer(&key)
@@ -189,8 +186,9 @@ impl BigSegmentReader {
                 .ok()?
                 .is_none()
         {
-            segments = last;
+            segments = HashMap::clone(&last).into_iter().chain(segments).collect();
         }
+        let segments = Arc::new(segments);
         if let Some(cache) = &self.cache {
             cache.lock().put(key, (Arc::clone(&segments), asked_at));
         }

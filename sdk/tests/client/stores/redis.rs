@@ -433,6 +433,9 @@ fn a_big_segment_store_that_restarts_empty_leaves_its_last_answers_until_it_is_s
     let synchronize =
         |server: &Server| server.run::<()>(&["SET", "app:big_segments_synchronized_on", "1"]);
     let data = Data::new().flag("blocked", for_segment("big"));
+    let data = data
+        .flag("newly", for_segment("next"))
+        .segment("next", big_segment());
     let mock = MockService::with_data(data.segment("big", big_segment()));
     let alice = Context::user("alice").unwrap();
     // A store that never had a time has not lost one, and is believed.
@@ -448,6 +451,8 @@ fn a_big_segment_store_that_restarts_empty_leaves_its_last_answers_until_it_is_s
         assert_eq!(read(), 1);
         server.restart();
         assert_eq!([read(), read(), read()], [i32::from(was_synchronized); 3]);
+        server.run::<()>(&["SADD", ALICE, "next.g7"]);
+        assert_eq!(client.variation("newly", &alice, -1), 1);
         synchronize(&server);
         assert_eq!(read(), 0);
     }
