@@ -6,22 +6,29 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::retry::Doubling;
+
 /// How many of a page's members are sent as the cursor.
 const MAX_CANDIDATES: usize = 3;
-/// Probes that found nothing are made again after this long, since they may have had no answer.
+/// Probes that found nothing are made again after this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(3600);
-/// What services call a cursor, in [`letters`].
+/// If any had no answer, the wait begins at this and doubles.
+const RECHECKS_WHILE_UNANSWERED: Doubling = Doubling {
+    first: Duration::from_secs(1),
+    ceiling: RECHECK_AFTER,
+};
+/// What services call a cursor, in [`letters`], beside any name with `cursor`.
 #[rustfmt::skip]
 const CURSOR_NAMES: &[&str] = &[
-    "after", "bookmark", "continuation", "continuationtoken", "continue", "cursor", "endcursor",
-    "lastid", "lastkey", "marker", "next", "nextcursor", "nextid", "nextmarker", "nextoffset",
-    "nextpage", "nextpagetoken", "nexttoken", "offset", "page", "pagetoken",
+    "after", "bookmark", "continuation", "continuationtoken", "continue", "lastid", "lastkey",
+    "marker", "next", "nextid", "nextkey", "nextmarker", "nextoffset", "nextpage", "nextpagetoken",
+    "nexttoken", "offset", "page", "pagetoken", "startafter", "startingafter",
 ];
 /// What they call an object that holds one.
 #[rustfmt::skip]
 const HOLDER_NAMES: &[&str] = &[
-    "cursors", "data", "links", "meta", "metadata", "pageinfo", "pagination", "paging",
-    "responsemetadata", "resultinfo",
+    "data", "links", "meta", "metadata", "pageinfo", "pagination", "paging",
+    "responsemetadata", "result", "resultinfo",
 ];
 
 pub(super) enum Probe {
@@ -66,10 +73,9 @@ fn candidates(json: &Value, pointer: &str, steps: &[String]) -> Vec<(String, Str
     for (name, value) in json.as_object().into_iter().flatten() {
         let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
         let name = letters(name);
-        let is_cursor =
-            CURSOR_NAMES.contains(&&*name) || steps.last().is_some_and(|last| is_near(&name, last));
+        let is_cursor = is_usual(&name) || steps.last().is_some_and(|last| is_near(&name, last));
         let is_holder = HOLDER_NAMES.contains(&&*name)
-            || CURSOR_NAMES.contains(&&*name)
+            || is_usual(&name)
             || steps.iter().any(|step| is_near(&name, step));
         match value {
             Value::String(text) if is_cursor && !text.is_empty() => {
@@ -83,9 +89,15 @@ fn candidates(json: &Value, pointer: &str, steps: &[String]) -> Vec<(String, Str
     found
 }
 
+fn is_usual(name: &str) -> bool {
+    CURSOR_NAMES.contains(&name) || name.contains("cursor")
+}
+
 fn is_near(name: &str, typed: &str) -> bool {
-    let most = if typed.len() > 6 { 2 } else { 1 };
-    name.len().abs_diff(typed.len()) <= most && strsim::osa_distance(name, typed) <= most
+    let most = if typed.len() > 9 { 2 } else { 1 };
+    name.chars().next() == typed.chars().next()
+        && name.len().abs_diff(typed.len()) <= most
+        && strsim::osa_distance(name, typed) <= most
 }
 
 /// A name without its case, and without what separates its words.
@@ -122,16 +134,19 @@ impl PageOutline {
     }
 }
 
-/// What the probes of one page found.
+/// Probes of one page that found no mistake. One that did is made again with each load, since the
+/// records may have changed between two requests.
 pub(super) struct CursorCheck {
     pub(super) page: PageOutline,
     pub(super) made_at: Instant,
-    /// Why the pointer is wrong, if it is.
-    pub(super) mistake: Option<String>,
+    /// How many times in a row some probe has had no answer.
+    pub(super) unanswered: u32,
 }
 
 impl CursorCheck {
     pub(super) fn holds_for(&self, page: &PageOutline, now: Instant) -> bool {
-        self.page == *page && (self.mistake.is_some() || now < self.made_at + RECHECK_AFTER)
+        let earlier = self.unanswered.checked_sub(1);
+        let wait = earlier.map_or(RECHECK_AFTER, |it| RECHECKS_WHILE_UNANSWERED.after(it));
+        self.page == *page && now < self.made_at + wait
     }
 }

@@ -114,7 +114,7 @@ impl Transfer<'_> {
         }
     }
 
-    /// Why the pointer to the cursor is wrong, if these probes or those of an earlier load show it.
+    /// Why the pointer to the cursor is wrong, if these probes show it.
     async fn check_cursor(
         &self,
         kind: ItemKind,
@@ -123,39 +123,55 @@ impl Transfer<'_> {
         probes: &[Probe],
     ) -> Option<String> {
         let (page, made_at) = (walk.outline(probes), Instant::now());
-        if let Some(last) = self.loader.last_checks.lock().get(&kind)
-            && last.holds_for(&page, made_at)
-        {
-            return last.mistake.clone();
-        }
+        let unanswered = match self.loader.last_checks.lock().get(&kind) {
+            Some(last) if last.holds_for(&page, made_at) => return None,
+            last => last.map_or(0, |last| last.unanswered),
+        };
         let limit = (TIME_FOR_PROBES + self.began.elapsed()).min(self.attempt.response_timeout / 2);
-        let mistake = timeout(limit, self.probe(url, walk, probes))
-            .await
-            .ok()
-            .flatten();
+        let unanswered = match timeout(limit, self.probe(url, walk, probes)).await {
+            Ok(Ok(Some(mistake))) => return Some(mistake),
+            Ok(Ok(None)) => 0,
+            _ => unanswered.saturating_add(1),
+        };
+        if unanswered == 1 {
+            logging::warn!(
+                %kind,
+                "the first page has no cursor, and a request to see if there are more has failed; \
+                 if records are missing, check the pagination's `next` setting"
+            );
+        }
         let check = CursorCheck {
             page,
             made_at,
-            mistake: mistake.clone(),
+            unanswered,
         };
         self.loader.last_checks.lock().insert(kind, check);
-        mistake
+        None
     }
 
-    /// A service may answer a probe in any way, so each is made once and a failure shows nothing.
-    async fn probe(&self, url: &Url, walk: &Walk<'_>, probes: &[Probe]) -> Option<String> {
-        let records = &self.loader.layout.records;
+    /// A service may refuse a probe, which shows nothing. It is an error if one could not be answered.
+    async fn probe(
+        &self,
+        url: &Url,
+        walk: &Walk<'_>,
+        probes: &[Probe],
+    ) -> Result<Option<String>, SourceError> {
+        let (records, mut outcome) = (&self.loader.layout.records, Ok(None));
         for probe in probes {
             let answer = self.fetch(url, &walk.probe_query(probe)).await;
             let page = answer
                 .and_then(|(body, _)| parse_body(&body, |text| PageBody::parse(text, records)));
             match page.map(|page| walk.judge(probe, &page.json)) {
-                Ok(ControlFlow::Break(mistake)) => return mistake,
-                Err(error) if error.status_code() == Some(429) => break,
-                _ => {}
+                Ok(ControlFlow::Break(mistake)) => return Ok(mistake),
+                Ok(ControlFlow::Continue(())) => {}
+                Err(error) => match error.status_code() {
+                    Some(429) => return Err(error),
+                    Some(400..500) => {}
+                    _ => outcome = Err(error),
+                },
             }
         }
-        None
+        outcome
     }
 
     /// Asks for the page that `walk` has come to until it arrives, or the load must end.

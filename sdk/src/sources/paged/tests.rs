@@ -152,6 +152,10 @@ fn only_members_named_like_the_pointer_or_a_cursor_are_sent_and_the_nearest_firs
             &[],
         ),
         ("/paging/token", json!({"auth": {"token": "s"}}), &[]),
+        ("/next", json!({"text": "s"}), &[]),
+        ("/next_token", json!({"data": {"new_token": "s"}}), &[]),
+        ("/c", json!({"starting_after": "a"}), &["a"]),
+        ("/c", json!({"result": {"nextKey": "k"}}), &["k"]),
     ] {
         let sent = probes(&body, pointer, 3, None)
             .into_iter()
@@ -164,25 +168,24 @@ fn only_members_named_like_the_pointer_or_a_cursor_are_sent_and_the_nearest_firs
 }
 
 #[test]
-fn a_check_holds_until_the_page_changes_and_for_an_hour_if_it_found_nothing() {
+fn a_check_holds_until_the_page_changes_and_for_an_hour_if_it_was_answered() {
     let outline = |records, body| PageOutline::new(records, &probes(&body, "/nxt", records, None));
     let now = Instant::now();
-    for mistake in [None, Some(String::new())] {
-        let is_mistake = mistake.is_some();
+    for (unanswered, records, body, seconds, holds) in [
+        (0, 3, json!({"page": 2}), 3599, true),
+        (0, 3, json!({"page": 1}), 3600, false),
+        (0, 4, json!({"page": 1}), 0, false),
+        (0, 3, json!({"page": 1, "next": "c"}), 0, false),
+        (1, 3, json!({"page": 1}), 1, false),
+        (3, 3, json!({"page": 1}), 3, true),
+    ] {
         let check = CursorCheck {
             page: outline(3, json!({"page": 1})),
             made_at: now,
-            mistake,
+            unanswered,
         };
-        for (records, body, minutes, holds) in [
-            (3, json!({"page": 2}), 59, true),
-            (3, json!({"page": 1}), 60, is_mistake),
-            (4, json!({"page": 1}), 0, false),
-            (3, json!({"page": 1, "next": "c"}), 0, false),
-        ] {
-            let later = now + Duration::from_secs(60 * minutes);
-            assert_eq!(check.holds_for(&outline(records, body), later), holds);
-        }
+        let later = now + Duration::from_secs(seconds);
+        assert_eq!(check.holds_for(&outline(records, body), later), holds);
     }
 }
 

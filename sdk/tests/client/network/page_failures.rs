@@ -180,22 +180,37 @@ fn an_only_page_loads_whatever_the_service_makes_of_its_other_members_as_cursors
 }
 
 #[test]
-fn a_page_is_probed_in_one_load_and_what_that_showed_holds_for_the_next() {
+fn an_only_page_is_probed_in_one_load_and_not_in_the_next() {
     let record = json!({"key": key(0), "offVariation": 0, "variations": [0]});
     let only_page = json!({"items": [record], "marker": "m"}).to_string();
-    for is_only_page in [true, false] {
-        let mock = service(250);
-        if is_only_page {
-            mock.fault(
-                Endpoint::FlagPages,
-                Fault::status(200).body(only_page.clone()),
-            );
-        }
-        let source = without_size(&mock, "/nextCursr").interval(INSTANT);
-        let client = only(&mock, source).start().unwrap();
-        mock.wait_for_requests(Endpoint::FlagPages, 5);
-        let queries = queries(&mock, Endpoint::FlagPages);
-        assert_eq!(queries.iter().filter(|query| !query.is_empty()).count(), 1);
-        assert_eq!(client.status().has_data(), is_only_page);
-    }
+    let mock = service(0);
+    mock.fault(Endpoint::FlagPages, Fault::status(200).body(only_page));
+    let _client = ready(only(&mock, without_size(&mock, "/next").interval(INSTANT)));
+    mock.wait_for_requests(Endpoint::FlagPages, 5);
+    let queries = queries(&mock, Endpoint::FlagPages);
+    assert_eq!(queries.iter().filter(|query| !query.is_empty()).count(), 1);
+}
+
+#[test]
+fn a_probe_that_had_no_answer_is_soon_made_again() {
+    let mock = service(250);
+    mock.fault(Endpoint::FlagPages, Fault::none().once());
+    mock.fault(Endpoint::FlagPages, Fault::status(503).once());
+    let source = without_size(&mock, "/nextCursr").interval(INSTANT);
+    error_with(&only(&mock, source).start().unwrap(), "/nextCursr");
+}
+
+#[test]
+fn a_probe_that_was_misled_by_a_change_does_not_fail_later_loads() {
+    let page = |records: std::ops::Range<i64>| {
+        let record = |n| json!({"key": key(n), "offVariation": 0, "variations": [n]});
+        let page = json!({"items": Vec::from_iter(records.map(record)), "marker": "m"});
+        Fault::status(200).body(page.to_string())
+    };
+    let mock = service(0);
+    mock.fault(Endpoint::FlagPages, page(0..2).once());
+    mock.fault(Endpoint::FlagPages, page(2..3).once());
+    mock.fault(Endpoint::FlagPages, page(0..2));
+    let client = only(&mock, without_size(&mock, "/next")).start().unwrap();
+    wait_until("the flags", || number(&client, &key(1)) == 1);
 }
