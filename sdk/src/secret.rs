@@ -10,6 +10,7 @@ use serde::de::{self, Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::declaring::{is_name, shown_name, without_values};
+use crate::error::{ConfigError, ensure};
 
 /// Several times the size of a system's bundle of root certificates.
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -93,15 +94,23 @@ fn is_variable_name(name: &str) -> bool {
 
 /// False for what may be the secret itself.
 pub(crate) fn is_path(path: &Path) -> bool {
+    const EXTENSIONS: [&str; 7] = ["crt", "json", "key", "pem", "txt", "yaml", "yml"];
     let mut parts = path.iter().map(|part| part.to_string_lossy());
-    let is_plain = |c: char| c.is_alphanumeric() || r"_-. ~/\".contains(c);
-    let has_extension = path
-        .extension()
-        .is_some_and(|it| (1..=4).contains(&it.len()));
-    path.has_root()
-        || path.exists()
-        || (has_extension && path.to_string_lossy().chars().all(is_plain))
-        || parts.all(|part| part == "~" || is_name(&part))
+    let has_extension = (path.extension()).is_some_and(|it| EXTENSIONS.iter().any(|e| it == *e));
+    (path.has_root() || path.exists() || has_extension || parts.all(|it| it == "~" || is_name(&it)))
+        && !is_url(path)
+}
+
+/// Refuses a URL where a path should be. It may have a password, and paths are logged.
+pub(crate) fn refuse_url(setting: &str, path: &Path) -> Result<(), ConfigError> {
+    ensure(
+        !is_url(path),
+        format_args!("{setting} is a URL; give the path of a file"),
+    )
+}
+
+fn is_url(path: &Path) -> bool {
+    path.to_string_lossy().contains("://")
 }
 
 fn read_variable(name: &str) -> Result<String, String> {

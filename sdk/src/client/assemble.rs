@@ -179,12 +179,13 @@ impl ClientBuilder {
         let open = |(place, path)| {
             OverridesFile::open(place, path, self.http.max_transfer, Arc::clone(dataset))
         };
+        let setting = match self.overrides_files.len() {
+            1 => "`overrides_file`",
+            _ => "`overrides_files`",
+        };
         let paths = self.overrides_files.drain(..).enumerate();
         let overrides: Result<_, _> = paths.map(open).collect();
-        Ok((
-            cache,
-            overrides.map_err(|error| error.within("`overrides_file`"))?,
-        ))
+        Ok((cache, overrides.map_err(|error| error.within(setting))?))
     }
 }
 

@@ -126,7 +126,10 @@ impl SharedParts {
         own: OwnTimers,
     ) -> Result<PreparedSource, ConfigError> {
         let timers = &self.timers;
-        let or = |setting, own: Option<Duration>, shared| positive(setting, own.unwrap_or(shared));
+        let or = |setting, own: Option<Duration>, shared| match own {
+            Some(own) => positive(setting, own),
+            None => positive(setting, shared).map_err(|error| error.within("timers")),
+        };
         let policy = source.retry_policy().include(self.shared_policy.clone());
         policy.check()?;
         let retry = Doubling::new(

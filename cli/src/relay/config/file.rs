@@ -44,7 +44,10 @@ pub(super) struct ConfigText {
 impl ConfigText {
     pub(super) fn place(&self, environment: &str, message: &str) -> String {
         let placed = in_environment(&self.text, environment, message);
-        format!("{}: {placed}", self.path.display())
+        format!(
+            "{}: {placed} (environment {environment})",
+            self.path.display()
+        )
     }
 }
 
@@ -105,6 +108,9 @@ fn upstream(
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if name.is_empty() || !name.bytes().all(is_plain) {
         return Err("this cannot name an environment; use only A-Z a-z 0-9 . _ -");
+    }
+    if name.starts_with("sdk-") && name.len() >= 36 {
+        return Err("this looks like an SDK key; give the environment a name, such as production");
     }
     let Some(key) = settings.sdk_key().filter(|key| !key.is_empty()) else {
         return Err(

@@ -48,10 +48,9 @@ impl Upstream {
             Supply::FlagFile(path) => Client::from_file(path),
         };
         client.map_err(|why| {
-            let why = format!("environment {}: {why}", self.name);
             Failure::misuse(match self.source {
-                Some(source) => source.place(&self.name, &why),
-                None => why,
+                Some(source) => source.place(&self.name, &why.to_string()),
+                None => why.to_string(),
             })
         })
     }

@@ -29,6 +29,7 @@ use super::{Attempt, PreparedSource, SharedParts, Source, SourceError};
 use crate::dataset::Family;
 use crate::error::{ConfigError, ensure};
 use crate::http::HttpSettings;
+use crate::secret::refuse_url;
 
 /// Reads flags from JSON or YAML files. As a synchronizer it reloads them whenever one is saved.
 ///
@@ -114,21 +115,22 @@ impl Files {
     }
 
     pub(crate) fn into_set(self, max_bytes: usize) -> Result<FileSet, ConfigError> {
-        self.absolute().set_as_named(max_bytes, Purpose::AllFlags)
+        self.absolute()?.set_as_named(max_bytes, Purpose::AllFlags)
     }
 
     pub(crate) fn into_overrides(self, max_bytes: usize) -> Result<FileSet, ConfigError> {
-        self.absolute().set_as_named(max_bytes, Purpose::Overrides)
+        self.absolute()?.set_as_named(max_bytes, Purpose::Overrides)
     }
 
-    fn absolute(mut self) -> Self {
+    fn absolute(mut self) -> Result<Self, ConfigError> {
         // The process may change its directory later. Links are followed on each read.
         for path in &mut self.paths {
+            refuse_url("a flag file's name", path)?;
             if let Ok(absolute) = path::absolute(&path) {
                 *path = absolute;
             }
         }
-        self
+        Ok(self)
     }
 
     fn set_as_named(&self, max_bytes: usize, purpose: Purpose) -> Result<FileSet, ConfigError> {

@@ -23,6 +23,7 @@ use crate::error::{ConfigError, SourceError, ensure};
 use crate::logging;
 use crate::model::ChangeSet;
 use crate::runtime::{Latch, blocking};
+use crate::secret::refuse_url;
 
 /// The least time between two writes. Updates within it are written together.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -105,6 +106,7 @@ impl CacheFile {
         dataset: Arc<Dataset>,
         report: Reporter,
     ) -> Result<Self, ConfigError> {
+        refuse_url("`cache_file`", path)?;
         ensure(
             path.file_name().is_some() && !path.is_dir(),
             format_args!(

@@ -80,7 +80,8 @@ impl RedisTls {
         };
         ensure(
             key.public_key().is_none_or(|public| holds(&public)),
-            "`client_certificate` is for another key; pass the key that it was made with",
+            "`client_certificate` is for another key; pass the key that it was made with, and put \
+             the client's own certificate first",
         )?;
         let identity = CertifiedKey::new(chain, key);
         // A session that was made without this certificate must not be resumed.
@@ -110,8 +111,8 @@ impl RedisTls {
         let cure = if text.contains("CertificateRequired") {
             "Redis asks for a client certificate; give one as `client_certificate`"
         } else if text.contains("HandshakeFailure") && !has_certificate {
-            "Redis failed the TLS handshake, as it does when it asks for a client certificate; give \
-             one as `client_certificate`"
+            "Redis failed the TLS handshake, so it shares no cipher with us or asks for a client \
+             certificate; give one as `client_certificate`"
         } else {
             return error;
         };

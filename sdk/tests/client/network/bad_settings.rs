@@ -331,3 +331,19 @@ fn a_running_client_shows_no_secret_even_if_the_service_echoes_it() {
         assert_no_secret(&format!("{client:?} {status} {status:?} {json} {error:?}"));
     }
 }
+
+#[test]
+fn a_url_where_a_path_should_be_is_refused_and_not_quoted() {
+    let url = format!("redis://:{SECRET}@host/flags.json");
+    let files = DataSystem::custom().synchronizer(flagkeel::sources::Files::new(&url));
+    for client in [
+        client().cache_file(&url),
+        client().overrides_file(&url),
+        client().data_system(files),
+    ] {
+        let idle = Builder::new_current_thread().build().unwrap();
+        let error = client.runtime(idle.handle().clone()).start().unwrap_err();
+        assert!(error.to_string().contains("is a URL"), "{error}");
+        assert_no_secret(&format!("{error} {error:?}"));
+    }
+}
