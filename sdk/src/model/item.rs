@@ -272,6 +272,14 @@ impl<'a> ItemText<'a> {
         })
     }
 
+    /// The same for a store's text. Some SDKs write `null` there for a tombstone.
+    pub(crate) fn stored(kind: ItemKind, key: &'a str, json: &'a str) -> Option<Self> {
+        match json.trim() {
+            "null" => Some(Self::deletion(kind, key, 0)),
+            _ => Self::parse(kind, key, json),
+        }
+    }
+
     /// `None` if it has none, or an empty one.
     pub(crate) fn salt(&self) -> Option<String> {
         let mut salt = None;

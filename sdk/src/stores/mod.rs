@@ -20,7 +20,6 @@ mod dynamodb;
 mod redis;
 mod store_report;
 mod worker;
-#[cfg(any(feature = "redis", feature = "dynamodb"))]
 mod write_order;
 
 pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};

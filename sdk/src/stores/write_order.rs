@@ -1,12 +1,10 @@
 //! The order of writes in a database that cannot make them all at once.
 
-use serde::Deserialize;
-
-use crate::model::ItemKind;
+use crate::model::{ItemKind, ItemText};
 
 /// A stage is begun only once the one before it is done, so no flag is left referring to a segment
 /// that is not there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum WriteStage {
     Segments,
     Flags,
@@ -14,6 +12,7 @@ pub(super) enum WriteStage {
 }
 
 impl WriteStage {
+    #[cfg(any(feature = "redis", feature = "dynamodb"))]
     pub(super) const IN_ORDER: [Self; 3] = [Self::Segments, Self::Flags, Self::SegmentDeletions];
 
     /// When to store `json`, or to remove the key if there is none.
@@ -26,12 +25,6 @@ impl WriteStage {
     }
 }
 
-/// Some SDKs write a tombstone as `null`.
 fn is_tombstone(json: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Marked {
-        deleted: Option<bool>,
-    }
-    let item = serde_json::from_str::<Option<Marked>>(json);
-    item.is_ok_and(|item| item.is_none_or(|item| item.deleted == Some(true)))
+    ItemText::stored(ItemKind::Segment, "", json).is_some_and(|item| item.is_deleted)
 }

@@ -83,7 +83,12 @@ async fn initializes(store: &impl FlagStore) -> TrialResult {
         "after `replace_all`, `is_initialized`",
         is_initialized,
         true,
-    )
+    )?;
+    let items = vec![flag("a", 1)];
+    store.upsert(&items).await?;
+    store.mark_initialized().await?;
+    let found = store.get_all().await?;
+    expect("after `mark_initialized`, `get_all`", found, items)
 }
 
 async fn replaces(store: &impl FlagStore) -> TrialResult {

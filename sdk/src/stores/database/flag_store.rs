@@ -78,6 +78,12 @@ pub trait FlagStore: Send + Sync + 'static {
         }
     }
 
+    /// Marks the store as initialized again, and leaves its items alone. The default reads and
+    /// replaces everything, and can lose what another process writes in between.
+    fn mark_initialized(&self) -> impl Future<Output = Result<(), StoreError>> + Send {
+        async { self.replace_all(&self.get_all().await?).await }
+    }
+
     /// How the store stands, in one small request. The default, `None`, says that it keeps no
     /// record.
     fn survey(&self) -> impl Future<Output = Result<Option<Survey>, StoreError>> + Send {

@@ -20,6 +20,7 @@ pub(super) trait DynFlagStore: Send + Sync {
     fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
     fn get_many<'a>(&'a self, keys: &'a [StoreKey]) -> StoreCall<'a, Vec<Option<String>>>;
     fn swap<'a>(&'a self, swaps: &'a [Swap]) -> StoreCall<'a, bool>;
+    fn mark_initialized(&self) -> StoreCall<'_, ()>;
     fn probe(&self) -> StoreCall<'_, Option<Probe>>;
     fn swap_record<'a>(&'a self, held: Option<&'a str>, record: &'a str) -> StoreCall<'a, bool>;
     fn can_hold(&self, kind: ItemKind, key: &str, json: &str) -> bool;
@@ -74,6 +75,12 @@ impl<S: FlagStore> DynFlagStore for S {
     fn swap<'a>(&'a self, swaps: &'a [Swap]) -> StoreCall<'a, bool> {
         Box::pin(guarded(BULK_LIMIT, async {
             FlagStore::swap(self, swaps).await
+        }))
+    }
+
+    fn mark_initialized(&self) -> StoreCall<'_, ()> {
+        Box::pin(guarded(BULK_LIMIT, async {
+            FlagStore::mark_initialized(self).await
         }))
     }
 

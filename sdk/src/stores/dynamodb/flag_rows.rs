@@ -63,9 +63,13 @@ impl FlagStore for DynamoDb {
             self.write_rows(&puts).await?;
             self.write_rows(&deletes).await?;
         }
-        let mark = put(self.sole(INITIALIZED).to_row())?;
-        self.write_rows(&[mark]).await?;
+        self.mark_initialized().await?;
         rows.finish()
+    }
+
+    async fn mark_initialized(&self) -> Result<(), StoreError> {
+        let mark = put(self.sole(INITIALIZED).to_row())?;
+        self.write_rows(&[mark]).await
     }
 
     async fn upsert(&self, items: &[StoredItem]) -> Result<(), StoreError> {

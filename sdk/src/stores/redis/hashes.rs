@@ -71,6 +71,10 @@ impl FlagStore for Redis {
         Ok(self.write_items(writes).await?)
     }
 
+    async fn mark_initialized(&self) -> Result<(), StoreError> {
+        Ok(self.set_mark().await?)
+    }
+
     async fn survey(&self) -> Result<Option<Survey>, StoreError> {
         Ok(Some(self.read_survey().await?))
     }

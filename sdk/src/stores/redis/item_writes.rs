@@ -65,6 +65,11 @@ impl Redis {
         self.overwrite(&[], live, None).await?;
         self.overwrite(&[Flag], flags, None).await?;
         self.overwrite(&[Segment], segments, None).await?;
+        self.set_mark().await
+    }
+
+    pub(super) async fn set_mark(&self) -> RedisResult<()> {
+        let mark = self.key(INITIALIZED);
         self.overwrite(&[], Vec::new(), Some(&mark)).await
     }
 

@@ -41,6 +41,21 @@ pub(super) fn cluster<const N: usize>(certificate: Option<&Certificate>) -> [Mem
     nodes
 }
 
+/// Moves the flags' slot from the first node to the second, and calls `check` after each step.
+pub(super) async fn move_flags(nodes: [&Member; 3], mut check: impl AsyncFnMut()) {
+    let [from, to, rest] = nodes;
+    let slot = slot(from, FLAGS);
+    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
+    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    check().await;
+    from.run(&format!("MIGRATE 127.0.0.1 {} {FLAGS} 0 30000", to.port));
+    check().await;
+    for node in [to, from, rest] {
+        node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(to)));
+    }
+    check().await;
+}
+
 pub(super) fn slot(node: &Member, key: &str) -> u16 {
     node.server.run(&["CLUSTER", "KEYSLOT", key])
 }
@@ -117,8 +132,7 @@ async fn a_cluster_keeps_every_rule_with_any_prefix_and_the_usual_keys() {
 #[ignore = "needs redis-server"]
 async fn flags_are_read_and_written_at_each_step_of_their_move_to_another_node() {
     let [from, to, rest] = cluster(None);
-    let (store, slot) = (store(&rest), slot(&from, FLAGS));
-    let mut version = 0;
+    let (store, mut version) = (store(&rest), 0);
     let mut write_and_read = async || {
         for replaces in [false, true] {
             version += 1;
@@ -133,14 +147,6 @@ async fn flags_are_read_and_written_at_each_step_of_their_move_to_another_node()
         }
     };
     write_and_read().await;
-    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(&from)));
-    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(&to)));
-    write_and_read().await;
-    from.run(&format!("MIGRATE 127.0.0.1 {} {FLAGS} 0 30000", to.port));
-    write_and_read().await;
-    for node in [&to, &from, &rest] {
-        node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(&to)));
-    }
-    write_and_read().await;
+    move_flags([&from, &to, &rest], write_and_read).await;
     assert_eq!(to.server.flag("limit")["version"], 8);
 }

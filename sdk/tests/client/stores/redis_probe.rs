@@ -6,7 +6,7 @@ use flagkeel::sources::ItemKind::{Flag, Segment};
 use flagkeel::stores::{FlagStore, Probe, Redis, check_flag_store};
 use futures_util::future::join_all;
 
-use super::cluster::{FLAGS, SEGMENTS, cluster, id, slot};
+use super::cluster::{FLAGS, SEGMENTS, cluster, move_flags};
 use super::failover::{Member, READER, WRITER};
 use super::redis_items::item;
 use super::sentinel::watching;
@@ -117,23 +117,15 @@ async fn in_a_cluster_it_does_too_and_also_while_the_flags_move() {
     expect_one_request_each(&reader, &[&from, &to, &rest]).await;
 
     let writer = signed_in("redis+cluster", WRITER, &from.address());
-    let (slot, mut version) = (slot(&from, FLAGS), 1);
-    let mut expect_a_change = async || {
+    let mut version = 1;
+    let expect_a_change = async || {
         let before = revision(&reader).await;
         assert_eq!(revision(&reader).await, before);
         version += 1;
         writer.upsert(&[item(Flag, "a", version)]).await.unwrap();
         assert_ne!(revision(&reader).await, before);
     };
-    to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(&from)));
-    from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(&to)));
-    expect_a_change().await;
-    from.run(&format!("MIGRATE 127.0.0.1 {} {FLAGS} 0 30000", to.port));
-    expect_a_change().await;
-    for node in [&to, &from, &rest] {
-        node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(&to)));
-    }
-    expect_a_change().await;
+    move_flags([&from, &to, &rest], expect_a_change).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

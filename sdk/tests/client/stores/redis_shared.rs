@@ -244,6 +244,22 @@ fn a_store_with_no_record_is_read_and_then_adopted() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn a_lost_mark_is_put_back_with_no_write_of_an_item() {
+    let server = Server::start();
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let _writer = writer(&mock, server.store());
+    wait_for_record(&server);
+    server.run::<()>(&["CONFIG", "RESETSTAT"]);
+    server.run::<()>(&["DEL", "launchdarkly:$inited"]);
+    wait_until("the mark", || {
+        server.run(&["EXISTS", "launchdarkly:$inited"])
+    });
+    let commands: String = server.run(&["INFO", "commandstats"]);
+    assert!(!commands.contains("cmdstat_hset"), "{commands}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn a_misspelt_prefix_is_named() {
     let server = Server::start();
     let mock = MockService::with_data(Data::new().value("limit", 1));

@@ -243,7 +243,7 @@ impl StoreReader {
         let earlier = Salvage::whole(earlier.map(|it| it.contents.clone()).unwrap_or_default());
         let mut evidence = self.state.evidence(&set, earlier);
         evidence.expects_flags |= served.provenance.rank == Rank::LastResort;
-        let is_empty = set.contents.texts().next().is_none() && !evidence.is_recorded;
+        let is_empty = set.contents.texts().next().is_none();
         if is_empty && self.state.view.record.is_none() && self.state.forgets_empty_set() {
             return self.empty();
         }

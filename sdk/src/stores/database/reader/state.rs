@@ -46,17 +46,13 @@ impl ItemSet {
     }
 }
 
-/// What is passed on to others must be an item. Some SDKs write `null` for a tombstone.
+/// What is passed on to others must be an item.
 fn readable(kind: ItemKind, key: &str, json: String) -> String {
-    match ItemText::parse(kind, key, &json) {
+    const CAUSE: &str = "the store has something that is not a JSON object";
+    match ItemText::stored(kind, key, &json) {
+        Some(item) if item.json.is_empty() => tombstone(key, 0).to_string(),
         Some(_) => json,
-        None if json.trim() == "null" => tombstone(key, 0).to_string(),
-        None => stand_in(
-            kind,
-            key,
-            0,
-            "the store has something that is not a JSON object",
-        ),
+        None => stand_in(kind, key, 0, CAUSE),
     }
 }
 
@@ -183,8 +179,9 @@ impl ReaderState {
             && !record.mixed
             && self.view.has_writer(now)
             && now < since + MAX_MISMATCH;
-        self.mismatch = self.mismatch.or(is_waiting.then_some((since, 0)));
-        self.mismatch = self.mismatch.map(|_| (since, record.digest));
+        if is_waiting || self.mismatch.is_some() {
+            self.mismatch = Some((since, record.digest));
+        }
         is_waiting
     }
 

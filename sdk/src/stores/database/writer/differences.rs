@@ -8,6 +8,7 @@ use crate::dataset::order::{compare_items, same_salt, say_the_same};
 use crate::model::{ItemKind, ItemText, tombstone};
 use crate::stores::database::ItemCounts;
 use crate::stores::database::digest::{Digest, StoreKey};
+use crate::stores::write_order::WriteStage;
 use crate::stores::{StoredItem, Swap};
 
 /// How a stored item stands to the writer's.
@@ -87,8 +88,7 @@ impl Differences {
         let ours = target.wanted(&id);
         let theirs = held.as_deref().map(|json| match ours {
             Some(ours) if ours.json == json && !json.is_empty() => Some(ours),
-            _ if json.trim() == "null" => Some(ItemText::deletion(id.0, &id.1, 0)),
-            _ => ItemText::parse(id.0, &id.1, json),
+            _ => ItemText::stored(id.0, &id.1, json),
         });
         *self.stored.of_mut(id.0) += u64::from(held.is_some());
         theirs
@@ -172,30 +172,18 @@ fn standing_of(
     })
 }
 
-/// Segments come first and their deletions last, for readers that see the swaps one by one.
+/// They are in the order for readers that see them one by one.
 pub(super) fn swaps_for(differences: Vec<Difference>, target: &Target) -> Vec<Swap> {
-    let place_and_swap = |Difference { id, held, .. }| {
-        let wanted = target.wanted(&id);
-        let place = match id.0 {
-            ItemKind::Segment if wanted.is_none_or(|it| it.is_deleted) => 2,
-            kind => u8::from(kind == ItemKind::Flag),
-        };
-        let json = wanted.map(|text| match text.is_deleted {
+    let swap = |Difference { id, held, .. }| Swap {
+        json: target.wanted(&id).map(|text| match text.is_deleted {
             true => tombstone(text.key, text.version).to_string(),
             false => text.json.to_owned(),
-        });
-        let (kind, key) = id;
-        (
-            place,
-            Swap {
-                kind,
-                key,
-                held,
-                json,
-            },
-        )
+        }),
+        kind: id.0,
+        key: id.1,
+        held,
     };
-    let mut swaps = Vec::from_iter(differences.into_iter().map(place_and_swap));
-    swaps.sort_by_key(|(place, _)| *place);
-    swaps.into_iter().map(|(_, swap)| swap).collect()
+    let mut swaps = Vec::from_iter(differences.into_iter().map(swap));
+    swaps.sort_by_cached_key(|swap| WriteStage::of(swap.kind, swap.json.as_deref()));
+    swaps
 }

@@ -186,9 +186,8 @@ impl StoreWriter {
         if !plan.swaps.is_empty() && !self.store.swap(&plan.swaps).await? {
             return Ok(false);
         }
-        // Only a write of everything marks a store as initialized.
         if !self.view.is_initialized {
-            self.store.replace_all(&self.store.get_all().await?).await?;
+            self.store.mark_initialized().await?;
         }
         Ok(true)
     }
