@@ -184,7 +184,7 @@ fn complete_flag(flag: &mut Value) {
         .for_each(drop_empty_first_shares);
 }
 
-/// Python gives the first share to a context that lacks the rollout's kind, even if its weight is 0.
+/// Python gives the first share to a context that lacks the rollout's kind, even at a weight of 0.
 fn drop_empty_first_shares(choice: &mut Value) {
     if let Some(Value::Array(shares)) = choice.pointer_mut("/rollout/variations") {
         let empty = shares.iter().position(|share| share["weight"] != 0);
@@ -253,8 +253,8 @@ fn complete_segment(segment: &mut Value) {
         .for_each(require_weighted_kind);
 }
 
-/// A rule with a weight takes no context that lacks the kind it divides. Python, Node and Rust would
-/// take them all, so a clause says so.
+/// A rule with a weight takes no context that lacks the kind it divides. Python, Node and Rust
+/// would take them all, so a clause says so.
 fn require_weighted_kind(rule: &mut Value) {
     let kind = rule["rolloutContextKind"].as_str().unwrap_or("user");
     let clause = json!({"attribute": "kind", "op": "in", "values": [kind], "negate": false});

@@ -44,7 +44,7 @@ impl Overrides {
         original: Option<RawItem<'_>>,
     ) -> Option<String> {
         let definition = match self.0.get(&kind)?.get(key)? {
-            // An empty flag gives the caller's default and an empty segment has nobody, like missing ones.
+            // Like missing ones, an empty flag gives the default and an empty segment has nobody.
             deleted if deleted["deleted"] == true => &json!({}),
             definition => definition,
         };
