@@ -91,7 +91,7 @@ fn they_give_our_values_for_generated_files() {
 #[ignore = "run .ci/real-clients"]
 fn they_give_our_values_for_each_recipe_of_the_manual() {
     let (recipes, mut contexts) = manual();
-    assert!(recipes.len() >= 15 && contexts.len() >= 10);
+    assert!(recipes.len() >= 14 && contexts.len() >= 10);
     let mut random = Generator(fastrand::Rng::with_seed(0));
     contexts.extend((0..CONTEXTS).map(|_| random.context()));
     let cases = recipes

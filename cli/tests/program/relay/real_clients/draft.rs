@@ -80,7 +80,7 @@ impl Draft {
         if random.chance(15) {
             for section in ["flags", "segments"] {
                 let items = self.contents[section].as_object().unwrap().iter();
-                // There we would bucket by a `key` that is not the item's, which no service can send.
+                // There we would bucket by another item's `key`, which no service can send.
                 let listed =
                     items.filter(|(key, item)| item["key"].is_null() || item["key"] == **key);
                 file["unchecked"][section] = listed.map(|(key, _)| &**key).collect();

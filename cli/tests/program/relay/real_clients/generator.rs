@@ -34,7 +34,7 @@ impl Generator {
         self.maybe(&mut flag, "offVariation", 80, off, Value::Null);
         self.maybe_list(&mut flag, "rules", 70, |it| it.rule(count));
         if position > 0 {
-            // Rust sees a cycle if it twice meets a flag whose prerequisite fails. The first has none.
+            // Rust sees a cycle if it twice meets a flag whose prerequisite fails. `a` has none.
             let mut keys = vec![FLAGS[self.0.usize(..position)]];
             self.maybe_list(&mut flag, "prerequisites", 25, |it| {
                 let variations = if it.chance(50) { 1 } else { 2 };

@@ -153,10 +153,7 @@ fn replicas_give_each_others_clients_the_changes_and_node_everything() {
     let balancer = Balancer::before(&replicas[0]);
     let clients = start(&["fdv2-stream"], &balancer.url);
     wait_until("the streams", || {
-        replicas[0].status("streams") == clients.len()
-    });
-    wait_until("both polls and Node's stream", || {
-        balancer.count("xfer-full") == 3
+        balancer.count("server-intent\n") == clients.len()
     });
     let full_transfers = balancer.count("xfer-full");
     for (value, replica) in [(2, &replicas[1]), (3, &replicas[0])] {

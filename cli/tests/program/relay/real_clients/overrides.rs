@@ -10,12 +10,15 @@ use crate::relay::wait_until;
 /// `limit` is a prerequisite of `needs-limit`, and `for-beta` has a rule about the segment `beta`.
 fn flags(limit: i64, beta: &str) -> String {
     format!(
-        "x-flag: &flag {{on: true, variations: [1, 2], offVariation: 0, fallthrough: {{variation: 0}}}}
+        "x-flag: &flag
+  {{on: true, variations: [1, 2], offVariation: 0, fallthrough: {{variation: 0}}}}
 flagValues: {{apart: 1}}
 flags:
   limit: {{<<: *flag, variations: [{limit}, 0]}}
   needs-limit: {{<<: *flag, prerequisites: [{{key: limit, variation: 0}}]}}
-  for-beta: {{<<: *flag, rules: [{{variation: 1, clauses: [{{op: segmentMatch, values: [beta]}}]}}]}}
+  for-beta:
+    <<: *flag
+    rules: [{{variation: 1, clauses: [{{op: segmentMatch, values: [beta]}}]}}]
 segments:
   beta: {{included: [{beta}]}}
 "
@@ -69,6 +72,13 @@ fn listeners_hear_of_a_changed_flag_and_its_dependents_alone() {
         heard(listeners, "an override", &["limit", "needs-limit"]);
         rig.save_overrides("{flagValues: {limit: 3}, segments: {beta: {}}}");
         heard(listeners, "a segment's override", &["for-beta"]);
+        if setup == Setup::OverridesOverService {
+            // The service's items come back with lower versions, which most listeners ignore.
+            rig.delete_overrides();
+            wait_for_all(&clients, "limit", 2);
+            wait_for_all(&clients, "for-beta", 2);
+            continue;
+        }
         rig.save_overrides("segments: {beta: {}}");
         heard(listeners, "an override's end", &["limit", "needs-limit"]);
         rig.delete_overrides();

@@ -64,7 +64,10 @@ fn main() -> Result<()> {
                 Value::from(is_ready == Some(true))
             }
             ("values", Some(client)) => values(client, &argument)?,
-            ("close", Some(client)) => client.close().into(),
+            ("close", Some(client)) => {
+                client.close();
+                Value::Null
+            }
             _ => return Err(format!("unknown command: {line}").into()),
         };
         println!("{answer}");
