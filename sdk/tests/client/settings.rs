@@ -451,7 +451,7 @@ fn a_url_in_place_of_a_pointer_or_a_flag_file_is_not_shown() {
         ),
         (
             json!({"data_system": {"synchronizers": [{"files": {"paths": [url]}}]}}),
-            "must end in",
+            "is a URL",
         ),
         (
             json!({"offline": true, "overrides_file": url}),

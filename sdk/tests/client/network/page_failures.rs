@@ -211,6 +211,7 @@ fn a_probe_that_was_misled_by_a_change_does_not_fail_later_loads() {
     mock.fault(Endpoint::FlagPages, page(0..2).once());
     mock.fault(Endpoint::FlagPages, page(2..3).once());
     mock.fault(Endpoint::FlagPages, page(0..2));
-    let client = only(&mock, without_size(&mock, "/next")).start().unwrap();
+    let source = without_size(&mock, "/next").interval(INSTANT);
+    let client = only(&mock, source).start().unwrap();
     wait_until("the flags", || number(&client, &key(1)) == 1);
 }

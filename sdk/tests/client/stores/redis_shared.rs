@@ -248,12 +248,11 @@ fn a_lost_mark_is_put_back_with_no_write_of_an_item() {
     let server = Server::start();
     let mock = MockService::with_data(Data::new().value("limit", 1));
     let _writer = writer(&mock, server.store());
-    wait_for_record(&server);
+    let is_marked = || server.run(&["EXISTS", "launchdarkly:$inited"]);
+    wait_until("the first mark", is_marked);
     server.run::<()>(&["CONFIG", "RESETSTAT"]);
     server.run::<()>(&["DEL", "launchdarkly:$inited"]);
-    wait_until("the mark", || {
-        server.run(&["EXISTS", "launchdarkly:$inited"])
-    });
+    wait_until("the mark", is_marked);
     let commands: String = server.run(&["INFO", "commandstats"]);
     assert!(!commands.contains("cmdstat_hset"), "{commands}");
 }
