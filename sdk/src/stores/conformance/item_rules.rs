@@ -257,9 +257,17 @@ async fn refuses_late_swaps(store: &impl FlagStore) -> TrialResult {
 async fn holds_many(store: &impl FlagStore) -> TrialResult {
     let padding = format!(r#""salt":"{}""#, "x".repeat(8000));
     let items = (0..250).map(|n| with(flag(&format!("flag-{n}"), 1), &padding));
-    let items: Vec<_> = items.collect();
+    let items: Vec<_> = items.chain([segment("a", 1)]).collect();
     store.replace_all(&items).await?;
     expect_all(store, &items).await?;
+    let (mut scanned, mut cursor) = store.scan(None).await?;
+    while let Some(place) = cursor {
+        let more;
+        (more, cursor) = store.scan(Some(&place)).await?;
+        scanned.extend(more);
+    }
+    let missed = items.iter().find(|item| !scanned.contains(item));
+    expect("looking for what `scan` left out", missed, None)?;
     let keys: Vec<_> = items.iter().map(|it| (it.kind, it.key.clone())).collect();
     let answers = store.get_many(&keys).await?;
     let pairs = items.iter().zip(&answers);

@@ -43,6 +43,18 @@ pub trait FlagStore: Send + Sync + 'static {
     /// stored. Other processes may be writing too.
     fn upsert(&self, items: &[StoredItem]) -> impl Future<Output = Result<(), StoreError>> + Send;
 
+    /// Some items, and the cursor for the next ones unless they are the last. The first call has no
+    /// cursor. An item may come twice, and one that is added or removed meanwhile need not come.
+    ///
+    /// The default gives every item at once, so comparing them takes memory for a second copy.
+    fn scan(
+        &self,
+        cursor: Option<&str>,
+    ) -> impl Future<Output = Result<(Vec<StoredItem>, Option<String>), StoreError>> + Send {
+        let _ = cursor;
+        async { Ok((self.get_all().await?, None)) }
+    }
+
     /// The JSON under each of these keys, in their order. The default calls [`get`](Self::get).
     fn get_many(
         &self,

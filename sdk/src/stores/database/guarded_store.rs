@@ -1,6 +1,9 @@
 //! A store as the client calls it.
 
+use std::collections::HashSet;
+
 use futures_util::future::BoxFuture;
+use tokio::time::timeout;
 
 use super::digest::StoreKey;
 use super::view::StoreView;
@@ -8,14 +11,16 @@ use super::{FlagStore, Probe, StoredItem, Swap};
 use crate::contain;
 use crate::error::SourceError;
 use crate::model::ItemKind;
-use crate::runtime::Clock;
-use crate::stores::worker::{BULK_LIMIT, ITEM_LIMIT, guarded};
+use crate::runtime::{Clock, compute};
+use crate::stores::worker::{BULK_LIMIT, ITEM_LIMIT, guarded, no_answer};
 
 type StoreCall<'a, T> = BoxFuture<'a, Result<T, SourceError>>;
+type Scanned = (Vec<StoredItem>, Option<String>);
 
 /// [`FlagStore`] as a trait object, with each call bounded in time and its panics contained.
 pub(super) trait DynFlagStore: Send + Sync {
     fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>>;
+    fn scan<'a>(&'a self, cursor: Option<&'a str>) -> StoreCall<'a, Scanned>;
     fn is_initialized(&self) -> StoreCall<'_, bool>;
     fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()>;
     fn get_many<'a>(&'a self, keys: &'a [StoreKey]) -> StoreCall<'a, Vec<Option<String>>>;
@@ -41,12 +46,56 @@ impl dyn DynFlagStore {
         view.is_initialized = self.is_initialized().await?;
         Ok(false)
     }
+
+    /// Shows `compare` each key that is stored, with its text, and then each of `expected` that is
+    /// not. Only a part of the store is in memory at a time.
+    pub(super) async fn compare_all<T: Send + 'static>(
+        &self,
+        expected: impl Iterator<Item = (ItemKind, &str)>,
+        mut state: T,
+        compare: fn(&mut T, StoreKey, Option<String>),
+    ) -> Result<T, SourceError> {
+        let scan_all = async {
+            let (mut seen, mut cursor) = (HashSet::new(), None);
+            loop {
+                let mut items;
+                (items, cursor) = self.scan(cursor.as_deref()).await?;
+                items.retain(|item| seen.insert((item.kind, item.key.clone())));
+                let bytes = items.iter().map(|item| item.json.len()).sum();
+                state = compute(bytes, move || {
+                    for StoredItem { kind, key, json } in items {
+                        compare(&mut state, (kind, key), Some(json));
+                    }
+                    state
+                })
+                .await;
+                if cursor.is_none() {
+                    return Ok((state, seen));
+                }
+            }
+        };
+        let scanned = timeout(BULK_LIMIT, scan_all).await;
+        let (mut state, mut seen) = scanned.unwrap_or_else(|_| Err(no_answer(BULK_LIMIT)))?;
+        let mut absent = Vec::from_iter(expected.map(|(kind, key)| (kind, key.to_owned())));
+        absent.retain(|id| seen.insert(id.clone()));
+        absent.sort_unstable();
+        for id in absent {
+            compare(&mut state, id, None);
+        }
+        Ok(state)
+    }
 }
 
 impl<S: FlagStore> DynFlagStore for S {
     fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>> {
         Box::pin(guarded(BULK_LIMIT, async {
             FlagStore::get_all(self).await
+        }))
+    }
+
+    fn scan<'a>(&'a self, cursor: Option<&'a str>) -> StoreCall<'a, Scanned> {
+        Box::pin(guarded(BULK_LIMIT, async move {
+            FlagStore::scan(self, cursor).await
         }))
     }
 

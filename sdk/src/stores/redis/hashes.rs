@@ -13,6 +13,7 @@ use crate::stores::{FlagStore, Probe, StoreError, StoredItem, Survey, Swap};
 pub(super) const KINDS: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
 pub(super) const INITIALIZED: &str = "$inited";
 pub(super) const RECORD: &str = "$flagkeel";
+const SCANNED_AT_ONCE: usize = 500;
 
 impl FlagStore for Redis {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
@@ -29,12 +30,32 @@ impl FlagStore for Redis {
             .await?;
         let mut items = Vec::with_capacity(hashes.iter().map(Vec::len).sum());
         for (kind, hash) in KINDS.into_iter().zip(hashes) {
-            items.extend(hash.into_iter().filter_map(|(key, json)| {
-                let (key, json) = (key.exact()?, json.into());
-                Some(StoredItem { kind, key, json })
-            }));
+            items.extend(items_in(kind, hash));
         }
         Ok(items)
+    }
+
+    /// The cursor is Redis's own, after a `+` once the flags are done.
+    async fn scan(
+        &self,
+        cursor: Option<&str>,
+    ) -> Result<(Vec<StoredItem>, Option<String>), StoreError> {
+        let cursor = cursor.unwrap_or("0");
+        let (kind, place) = match cursor.strip_prefix('+') {
+            Some(place) => (ItemKind::Segment, place),
+            None => (ItemKind::Flag, cursor),
+        };
+        let mut request = pipe();
+        request.cmd("HSCAN").arg(self.hash(kind)).arg(place);
+        request.arg("COUNT").arg(SCANNED_AT_ONCE);
+        let ((place, fields),): ((String, _),) = self.read(&request, BULK).await?;
+        let next = match (kind, &*place) {
+            (ItemKind::Flag, "0") => Some("+0".into()),
+            (ItemKind::Flag, _) => Some(place),
+            (ItemKind::Segment, "0") => None,
+            (ItemKind::Segment, _) => Some(format!("+{place}")),
+        };
+        Ok((items_in(kind, fields).collect(), next))
     }
 
     async fn is_initialized(&self) -> Result<bool, StoreError> {
@@ -127,6 +148,16 @@ impl Redis {
             ItemKind::Segment => "segments",
         })
     }
+}
+
+fn items_in(
+    kind: ItemKind,
+    fields: Vec<(StoredText, StoredText)>,
+) -> impl Iterator<Item = StoredItem> {
+    fields.into_iter().filter_map(move |(key, json)| {
+        let (key, json) = (key.exact()?, json.into());
+        Some(StoredItem { kind, key, json })
+    })
 }
 
 fn of_kind<'a>(keys: &[(ItemKind, &'a str)], kind: ItemKind) -> impl Iterator<Item = &'a str> {

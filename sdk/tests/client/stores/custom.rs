@@ -43,14 +43,11 @@ struct Shelf {
 
 impl Shelf {
     fn with(self, kind: ItemKind, key: &str, item: &Value) -> Self {
-        self.items.lock().insert(
-            0,
-            StoredItem {
-                kind,
-                key: key.into(),
-                json: item.to_string(),
-            },
-        );
+        let (key, json) = (key.to_owned(), item.to_string());
+        let mut items = self.items.lock();
+        items.retain(|item| (item.kind, &item.key) != (kind, &key));
+        items.push(StoredItem { kind, key, json });
+        drop(items);
         self
     }
 
@@ -110,7 +107,7 @@ impl FlagStore for Shelf {
         if matches!(*self.mood.lock(), Mood::FailsLoads) {
             return Err("the load fell".into());
         }
-        let items = self.items.lock().iter().rev().cloned().collect();
+        let items = self.items.lock().clone();
         self.answer(items).await
     }
 

@@ -117,11 +117,24 @@ fn ten_thousand_flags_are_written_and_read_with_no_second_copy() {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().unwrap();
     // The texts are 16 MB, and the redis crate takes up to 5 MB more to list them.
-    for (method, most) in [("replace_all", 2), ("swap", 2), ("get_all", 22)] {
+    for (method, most) in [
+        ("replace_all", 2),
+        ("swap", 2),
+        ("get_all", 22),
+        ("scan", 4),
+    ] {
         let call = async {
             match method {
                 "replace_all" => store.replace_all(&items).await.unwrap(),
                 "swap" => assert!(store.swap(&swaps).await.unwrap()),
+                "scan" => {
+                    let (mut count, mut cursor) = (0, None);
+                    while count == 0 || cursor.is_some() {
+                        let (part, next) = store.scan(cursor.as_deref()).await.unwrap();
+                        (count, cursor) = (count + part.len(), next);
+                    }
+                    assert_eq!(count, items.len());
+                }
                 _ => assert_eq!(store.get_all().await.unwrap().len(), items.len()),
             }
         };

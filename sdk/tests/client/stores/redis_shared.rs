@@ -337,7 +337,9 @@ fn behind_another_sdk_an_idle_reader_fetches_no_items() {
         looks.is_some_and(|rest| rest.split(',').next().unwrap().parse::<u32>().unwrap() >= 5)
     });
     assert!(
-        !calls().contains("hgetall") && !calls().contains("hmget"),
+        ["hgetall", "hscan", "hmget"]
+            .iter()
+            .all(|it| !calls().contains(it)),
         "{}",
         calls()
     );

@@ -180,7 +180,12 @@ impl StoreReader {
         for loads in 1..=MAX_LOADS {
             let was_initialized = self.state.view.is_initialized;
             load.revision = self.state.view.revision;
-            let set = self.load_once(last.clone()).await?;
+            self.bytes_at_stake = last.contents.byte_size().max(LEAST_LOAD_BYTES);
+            // A scan takes less memory, and a load of everything at once is less often disturbed.
+            let set = match loads == 1 && last.contents.has_data {
+                true => self.scan(last.clone()).await?,
+                false => self.load_once(last.clone()).await?,
+            };
             if self.state.matches(&set) {
                 return Ok(Some(set));
             }
@@ -213,8 +218,7 @@ impl StoreReader {
     }
 
     /// Items that `base` has too are shared with it.
-    async fn load_once(&mut self, base: ItemSet) -> Result<ItemSet, SourceError> {
-        self.bytes_at_stake = base.contents.byte_size().max(LEAST_LOAD_BYTES);
+    async fn load_once(&self, base: ItemSet) -> Result<ItemSet, SourceError> {
         let items = self.store.get_all().await?;
         let bytes = items.iter().map(|item| item.json.len()).sum();
         let texts = items
@@ -223,18 +227,28 @@ impl StoreReader {
         Ok(compute(bytes, move || base.after(ChangeSet::full(), texts)).await)
     }
 
+    /// The same, with only the items that differ from `base` kept in memory.
+    async fn scan(&self, base: ItemSet) -> Result<ItemSet, SourceError> {
+        let held = base.contents.texts().map(|item| (item.kind, item.key));
+        let state = (base.contents.clone(), Vec::new());
+        let compared = self
+            .store
+            .compare_all(held, state, |(held, changed), id, json| {
+                if held.text_of(id.0, &id.1).map(|it| it.json) != json.as_deref() {
+                    changed.push((id, json));
+                }
+            });
+        let changed = compared.await?.1;
+        Ok(with_changes(base, changed).await)
+    }
+
     /// `base` with what the store now has under `keys`.
     async fn fetch(&self, base: ItemSet, keys: Vec<StoreKey>) -> Result<ItemSet, SourceError> {
         if keys.is_empty() {
             return Ok(base);
         }
         let texts = self.store.get_many(&keys).await?;
-        let mut bytes = texts.iter().flatten().map(String::len).sum();
-        if !base.contents.is_audited() {
-            bytes += base.contents.byte_size();
-        }
-        let texts = keys.into_iter().zip(texts);
-        Ok(compute(bytes, move || base.after(ChangeSet::partial(), texts)).await)
+        Ok(with_changes(base, keys.into_iter().zip(texts).collect()).await)
     }
 
     async fn take(&mut self, set: ItemSet, load: Load) -> Outcome {
@@ -284,4 +298,12 @@ impl StoreReader {
         let loss = self.state.held.as_ref().and_then(|held| held.salvage.loss);
         loss.map_or(Outcome::Whole, |loss| Outcome::Damaged(store_error(loss)))
     }
+}
+
+async fn with_changes(base: ItemSet, texts: Vec<(StoreKey, Option<String>)>) -> ItemSet {
+    let mut bytes = texts.iter().flat_map(|it| &it.1).map(String::len).sum();
+    if !base.contents.is_audited() {
+        bytes += base.contents.byte_size();
+    }
+    compute(bytes, move || base.after(ChangeSet::partial(), texts)).await
 }

@@ -206,6 +206,34 @@ impl FlagStore for MemoryStore {
         Ok(items.into_iter().map(item).collect())
     }
 
+    /// One that is like Redis gives its items in a few parts, each with the last of the one before.
+    async fn scan(
+        &self,
+        cursor: Option<&str>,
+    ) -> Result<(Vec<StoredItem>, Option<String>), StoreError> {
+        if self.clock.is_none() || self.health() != Health::Well {
+            return Ok((self.get_all().await?, None));
+        }
+        self.line.lock().usage.loads += usize::from(cursor.is_none());
+        let first: StoreKey =
+            cursor.map_or(Ok((ItemKind::Flag, String::new())), serde_json::from_str)?;
+        let part = |tables: &mut Tables| {
+            let size = tables.items.len() / 3 + 2;
+            let rest = tables.items.range(first..).take(size);
+            let items = Vec::from_iter(rest.map(|((kind, key), json)| StoredItem {
+                kind: *kind,
+                key: key.clone(),
+                json: json.clone(),
+            }));
+            let last = items.get(size - 1);
+            let next = last.map(|it| serde_json::json!([it.kind, it.key]).to_string());
+            (items, next)
+        };
+        let (items, next) = self.call(Access::Read, part).await?;
+        self.charge(items.iter().map(|item| &item.json));
+        Ok((items, next))
+    }
+
     async fn is_initialized(&self) -> Result<bool, StoreError> {
         self.call(Access::Probe, |it| it.is_initialized).await
     }

@@ -1,15 +1,14 @@
 //! How a store's items differ from a writer's, and the swaps that would mend them. No I/O.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 
 use super::target::Target;
 use crate::dataset::order::{compare_items, same_salt, say_the_same};
 use crate::model::{ItemKind, ItemText, tombstone};
+use crate::stores::Swap;
 use crate::stores::database::ItemCounts;
 use crate::stores::database::digest::{Digest, StoreKey};
 use crate::stores::write_order::WriteStage;
-use crate::stores::{StoredItem, Swap};
 
 /// How a stored item stands to the writer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,22 +68,7 @@ impl Differences {
         differences
     }
 
-    /// Compares a whole store.
-    pub(super) fn of_all(stored: Vec<StoredItem>, target: &Target) -> Self {
-        let found = BTreeSet::from_iter(stored.iter().map(|item| (item.kind, &*item.key)));
-        let absent = BTreeSet::from_iter(target.keys().filter(|id| !found.contains(id)));
-        let absent = Vec::from_iter(
-            absent
-                .into_iter()
-                .map(|(kind, key)| ((kind, key.into()), None)),
-        );
-        let present = stored
-            .into_iter()
-            .map(|it| ((it.kind, it.key), Some(it.json)));
-        Self::of_keys(present.chain(absent), target)
-    }
-
-    fn add(&mut self, id: StoreKey, held: Option<String>, target: &Target) {
+    pub(super) fn add(&mut self, id: StoreKey, held: Option<String>, target: &Target) {
         let ours = target.wanted(&id);
         let theirs = held.as_deref().map(|json| match ours {
             Some(ours) if ours.json == json && !json.is_empty() => Some(ours),

@@ -1,5 +1,6 @@
 //! A writer's requests to the store: look, compare, swap, and set the record.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::differences::Differences;
@@ -10,7 +11,7 @@ use super::target::Target;
 use crate::callback::Callback;
 use crate::error::SourceError;
 use crate::retry::Jitter;
-use crate::runtime::{Clock, compute};
+use crate::runtime::Clock;
 use crate::stores::StoredItem;
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::backoff::Backoff;
@@ -123,18 +124,20 @@ impl StoreWriter {
                 let stored = self.store.get_many(&keys).await?;
                 Differences::of_keys(keys.into_iter().zip(stored), target)
             }
-            Action::Audit | Action::Fill => {
+            Action::Audit => {
                 self.planner.owes_audit = true;
-                let is_blind = action == Action::Fill;
-                let stored = if is_blind {
-                    Vec::new()
-                } else {
-                    self.store.get_all().await?
-                };
-                let bytes = stored.iter().map(|item| item.json.len()).sum::<usize>();
-                let target = Arc::clone(target);
-                let bytes = bytes + target.contents.byte_size();
-                compute(bytes, move || Differences::of_all(stored, &target)).await
+                let state = (Differences::default(), Arc::clone(target));
+                let compared = self
+                    .store
+                    .compare_all(target.keys(), state, |it, id, held| {
+                        it.0.add(id, held, &it.1);
+                    });
+                compared.await?.0
+            }
+            Action::Fill => {
+                self.planner.owes_audit = true;
+                let keys = BTreeSet::from_iter(target.keys()).into_iter();
+                Differences::of_keys(keys.map(|(kind, key)| ((kind, key.into()), None)), target)
             }
         };
         let is_empty = action != Action::WriteChanges && found.stored == Default::default();
