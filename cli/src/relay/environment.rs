@@ -1,9 +1,11 @@
 //! One environment: its client, and what is published to its callers.
 
 use std::sync::Arc;
+use std::{io, thread};
 
 use flagkeel::{Client, EventForwarder};
 use subtle::ConstantTimeEq;
+use tokio::runtime::{self, Handle};
 use tokio::sync::watch;
 
 use super::config::{Limits, Upstream};
@@ -27,8 +29,8 @@ impl Environment {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
         let loans = Arc::new(Loans::default());
-        let (follower, bulletin) = Follower::new(&name, &client, Arc::clone(&loans), *limits);
-        tokio::spawn(follower.run());
+        let (follower, bulletin) = Follower::new(&name, &client, *limits);
+        follow_apart(follower).map_err(Failure::failed)?;
         Ok(Arc::new(Self {
             name,
             key,
@@ -59,4 +61,18 @@ impl Environment {
             tracing::warn!(environment = self.name, "{why}");
         }
     }
+}
+
+/// Comparing and encoding a large set takes long, so each environment has a thread for either. They
+/// last as long as the process.
+fn follow_apart(follower: Follower) -> io::Result<Handle> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_time()
+        .max_blocking_threads(1)
+        .thread_name("relay-encoder")
+        .build()?;
+    let handle = runtime.handle().clone();
+    let thread = thread::Builder::new().name("relay-follower".into());
+    thread.spawn(move || runtime.block_on(follower.run()))?;
+    Ok(handle)
 }

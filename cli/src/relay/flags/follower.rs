@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use flagkeel::{Client, FlagChanges, FlagSet, State, StatusChanges, Update, Updates};
 use futures_util::FutureExt;
 use tokio::sync::watch;
-use tokio::task::block_in_place;
 use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::catalog::{Catalog, Overrides};
-use super::{Bulletin, Loans, Revision, Staleness};
+use super::{Bulletin, Revision, Staleness};
 use crate::relay::config::Limits;
 
 /// Well within the 30 seconds after which some proxies close a quiet connection.
@@ -24,7 +23,6 @@ pub(in crate::relay) struct Follower {
     /// The only word of a change of overrides.
     flag_changes: FlagChanges,
     bulletin: watch::Sender<Bulletin>,
-    loans: Arc<Loans>,
     limits: Limits,
     flags: Option<FlagSet>,
     overrides: Overrides,
@@ -38,7 +36,6 @@ impl Follower {
     pub(in crate::relay) fn new(
         name: &str,
         client: &Client,
-        loans: Arc<Loans>,
         limits: Limits,
     ) -> (Self, watch::Sender<Bulletin>) {
         let staleness = Staleness::of(&client.status(), Instant::now());
@@ -56,7 +53,6 @@ impl Follower {
             statuses: client.status_changes(),
             flag_changes: client.flag_changes(),
             bulletin: bulletin.clone(),
-            loans,
             limits,
             flags: None,
             overrides: Overrides::default(),
@@ -77,8 +73,7 @@ impl Follower {
                 Some(_) = self.flag_changes.changed() => (None, false),
                 _ = heartbeat.tick() => (None, true),
             };
-            // A full set can take long to compare.
-            block_in_place(|| self.catch_up(update, is_beat_due));
+            self.catch_up(update, is_beat_due);
         }
     }
 
@@ -107,10 +102,6 @@ impl Follower {
                 .and_then(|new| bulletin.revision.replace(new));
             revision.is_some() || beats > 0
         });
-        if let Some(revision) = revision {
-            self.loans
-                .recall(revision.number, self.limits.history_bytes);
-        }
         // The client's own lines do not say whose they are.
         if std::mem::replace(&mut self.state, status.state()) != self.state {
             tracing::info!(environment = self.name, "the state is now {}", self.state);
