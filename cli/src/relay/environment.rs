@@ -6,10 +6,10 @@ use std::{io, thread};
 use flagkeel::{Client, EventForwarder};
 use subtle::ConstantTimeEq;
 use tokio::runtime::{self, Handle};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::config::{Limits, Upstream};
-use super::flags::{Bulletin, Follower, Loans};
+use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::tally::Usage;
 use crate::output::Failure;
 
@@ -19,7 +19,10 @@ pub(super) struct Environment {
     pub(super) client: Client,
     pub(super) forwarder: EventForwarder,
     pub(super) bulletin: watch::Sender<Bulletin>,
+    pub(super) encoder: Encoder,
     pub(super) loans: Arc<Loans>,
+    /// A permit for each thread that may be making a large answer.
+    pub(super) answer_turns: Semaphore,
     pub(super) usage: Usage,
 }
 
@@ -28,16 +31,18 @@ impl Environment {
     pub(super) fn start(upstream: Upstream, limits: &Limits) -> Result<Arc<Self>, Failure> {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
-        let loans = Arc::new(Loans::default());
+        let loans = Arc::new(Loans::new(&name, *limits));
         let (follower, bulletin) = Follower::new(&name, &client, *limits);
-        follow_apart(follower).map_err(Failure::failed)?;
+        let runtime = follow_apart(follower).map_err(Failure::failed)?;
         Ok(Arc::new(Self {
             name,
             key,
             forwarder: client.event_forwarder(limits.held_event_bytes),
             client,
+            encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
             bulletin,
             loans,
+            answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
             usage: Usage::default(),
         }))
     }

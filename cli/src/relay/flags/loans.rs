@@ -1,109 +1,171 @@
-//! Keeping slow readers from holding memory.
+//! Keeping the memory that slow readers hold within a budget.
 //!
-//! All readers of a payload share it, so one costs nothing while its revision is the latest. After
-//! that its slowest reader keeps it alive, and every change of the flags could add another.
+//! Readers share the pieces of a payload, so they cost nothing until a change replaces a piece.
+//! Once such pieces fill the budget, readers that have stalled are dropped, and whoever needs a new
+//! payload waits for the others to finish. A reader that makes progress is never dropped.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::sleep;
 
-/// The system takes this much at once, read or not.
-const TOO_SMALL_TO_MATTER: usize = 16 << 10;
+use super::ledger::Ledger;
+use super::{Format, Payload, is_small};
+use crate::relay::config::Limits;
+use crate::relay::tally::Count;
 
-#[derive(Default)]
-pub(in crate::relay) struct Loans(Mutex<Vec<Weak<Loan>>>);
+/// A reader shows its progress by taking a frame, which is at most this large.
+const FRAME_BYTES: usize = 64 << 10;
+/// How often one who waits looks for room, and for readers that have stalled.
+const RECHECK: Duration = Duration::from_millis(20);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
-struct Loan {
-    payload: Bytes,
-    revision: u64,
-    hang_up: Arc<Notify>,
-}
-
-struct Lent(Arc<Loan>);
-
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.payload
-    }
+pub(in crate::relay) struct Loans {
+    environment: String,
+    limits: Limits,
+    ledger: Mutex<Ledger>,
+    flags_queue: tokio::sync::Mutex<()>,
+    pub(in crate::relay) dropped_readers: Count,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 impl Loans {
-    /// The same bytes. Until they have all been written, `hang_up` may be told to give them back.
-    pub(in crate::relay) fn lend(
-        &self,
-        payload: Bytes,
-        revision: u64,
-        hang_up: &Arc<Notify>,
-    ) -> Bytes {
-        if payload.len() <= TOO_SMALL_TO_MATTER {
-            return payload;
+    pub(in crate::relay) fn new(environment: &str, limits: Limits) -> Self {
+        Self {
+            environment: environment.to_owned(),
+            limits,
+            ledger: Mutex::default(),
+            flags_queue: tokio::sync::Mutex::default(),
+            dropped_readers: Count::default(),
+            last_warning: Mutex::default(),
         }
-        let loan = Arc::new(Loan {
-            payload,
-            revision,
-            hang_up: Arc::clone(hang_up),
-        });
-        let mut loans = self.0.lock();
-        let count = loans.len();
-        if count == loans.capacity() {
-            loans.retain(|loan| loan.strong_count() > 0);
-            // Or else the next loan might have to look through them all again.
-            let open = loans.len();
-            loans.reserve(open);
-        }
-        loans.push(Arc::downgrade(&loan));
-        Bytes::from_owner(Lent(loan))
     }
 
-    /// Hangs up on the readers of the oldest payloads, once newer ones have used up the `budget`.
-    pub(super) fn recall(&self, latest_revision: u64, budget: usize) {
-        let mut open = Vec::new();
-        self.0
-            .lock()
-            .retain(|loan| loan.upgrade().map(|loan| open.push(loan)).is_some());
-        open.retain(|loan| loan.revision < latest_revision);
-        open.sort_by_key(|loan| Reverse(loan.revision));
-        let (mut spared, mut bytes) = (HashSet::new(), 0);
-        for loan in open {
-            if bytes < budget && spared.insert(loan.payload.as_ptr()) {
-                bytes += loan.payload.len();
-            }
-            if !spared.contains(&loan.payload.as_ptr()) {
-                loan.hang_up.notify_one();
-            }
+    /// The payload as frames. Until they are all written, `hang_up` may be told to give them back.
+    pub(in crate::relay) fn lend(
+        self: &Arc<Self>,
+        payload: Payload,
+        hang_up: &Arc<Notify>,
+    ) -> Lent {
+        let loan = (!is_small(payload.size())).then(|| {
+            let (payload, hang_up) = (payload.clone(), Arc::clone(hang_up));
+            let reader = self.ledger.lock().open(payload, hang_up, Instant::now());
+            let loans = Arc::clone(self);
+            Arc::new(Loan { loans, reader })
+        });
+        Lent {
+            payload,
+            loan,
+            next_piece: 0,
+            rest: Bytes::new(),
+        }
+    }
+
+    /// Whether one more reader of these bytes would hold no more memory.
+    pub(in crate::relay) fn is_lent(&self, bytes: &Bytes) -> bool {
+        self.ledger.lock().has_readers(bytes)
+    }
+
+    /// This payload is kept in any case, so its pieces do not count.
+    pub(super) fn set_current(&self, format: Format, payload: &Payload) {
+        self.ledger.lock().set_current(format, payload.clone());
+    }
+
+    /// Waits until another payload of flags may be lent.
+    pub(in crate::relay) async fn room_for_flags(&self) {
+        let _first = self.flags_queue.lock().await;
+        self.room_within(self.limits.history_bytes).await;
+    }
+
+    /// Waits until an answer may be lent that no other caller shares. Such answers get only half of
+    /// the budget, so that they do not keep flags waiting.
+    pub(in crate::relay) async fn room_for_answer(&self) {
+        self.room_within(self.limits.history_bytes.div_ceil(2))
+            .await;
+    }
+
+    async fn room_within(&self, budget: usize) {
+        while !self.ledger.lock().is_within(budget) {
+            self.ledger.lock().hang_up_on_stalled(Instant::now());
+            sleep(RECHECK).await;
+        }
+    }
+
+    fn note_dropped_reader(&self, why: &str) {
+        self.dropped_readers.up();
+        let mut last_warning = self.last_warning.lock();
+        if last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+            *last_warning = Some(Instant::now());
+            tracing::warn!(
+                environment = self.environment,
+                total = self.dropped_readers.get(),
+                "a caller that had stopped reading was dropped, since {why}"
+            );
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use futures_util::FutureExt;
+struct Loan {
+    loans: Arc<Loans>,
+    reader: u64,
+}
 
-    use super::*;
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let loans = &self.loans;
+        let Some(reader) = loans.ledger.lock().close(self.reader) else {
+            return;
+        };
+        if reader.is_hung_up_on {
+            loans.note_dropped_reader("slow readers held as much as `history_bytes` allows");
+        } else if cfg!(target_os = "linux") && reader.longest_pause >= loans.limits.send_timeout {
+            loans.note_dropped_reader("`send_timeout` had passed");
+        }
+    }
+}
 
-    #[test]
-    fn only_readers_of_the_oldest_payloads_are_hung_up_on() {
-        let (loans, size) = (Loans::default(), 2 * TOO_SMALL_TO_MATTER);
-        let payloads = [(); 5].map(|()| Bytes::from(vec![0; size]));
-        let mut readers = Vec::from_iter([0, 0, 1, 2, 2, 2, 3, 4].map(|revision| {
-            let hang_up = Arc::default();
-            let lent = loans.lend(payloads[revision].clone(), revision as u64, &hang_up);
-            (hang_up, Some(lent))
-        }));
-        // This one has read it all.
-        readers[0].1 = None;
+/// The frames of a payload that are still to be sent.
+pub(in crate::relay) struct Lent {
+    payload: Payload,
+    loan: Option<Arc<Loan>>,
+    next_piece: usize,
+    rest: Bytes,
+}
 
-        loans.recall(4, 2 * size);
-        let is_dropped =
-            |(hang_up, _): &(Arc<Notify>, _)| hang_up.notified().now_or_never().is_some();
-        let dropped = Vec::from_iter(readers.iter().map(is_dropped));
-        assert_eq!(
-            dropped,
-            [false, true, true, false, false, false, false, false]
-        );
+impl Iterator for Lent {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        if self.rest.is_empty() {
+            self.rest = self.payload.pieces().get(self.next_piece)?.clone();
+            self.next_piece += 1;
+        }
+        let bytes = self.rest.split_to(self.rest.len().min(FRAME_BYTES));
+        Some(match self.loan.clone() {
+            Some(loan) => Bytes::from_owner(Frame { bytes, loan }),
+            None => bytes,
+        })
+    }
+}
+
+/// The connection drops it once the system has taken it.
+struct Frame {
+    bytes: Bytes,
+    loan: Arc<Loan>,
+}
+
+impl AsRef<[u8]> for Frame {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        let mut ledger = self.loan.loans.ledger.lock();
+        ledger.note_progress(self.loan.reader, Instant::now());
     }
 }

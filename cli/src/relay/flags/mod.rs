@@ -1,10 +1,15 @@
 //! From a client's updates to the bytes that callers are sent.
 
+mod buckets;
 mod catalog;
+mod encoder;
 mod follower;
+mod gzip;
 mod history;
+mod ledger;
 mod loans;
 mod overriding;
+mod payload;
 mod revision;
 mod staleness;
 mod wire;
@@ -13,13 +18,16 @@ use std::sync::Arc;
 
 use hyper::header::HeaderValue;
 
+pub(super) use self::encoder::Encoder;
 pub(super) use self::follower::Follower;
-pub(super) use self::loans::Loans;
+pub(super) use self::loans::{Lent, Loans};
+pub(super) use self::payload::{Payload, is_small};
 pub(super) use self::revision::{Extent, Revision};
 pub(super) use self::staleness::Staleness;
 pub(super) use self::wire::{Format, Protocol};
 
 /// What an environment has for its callers. Streams wake whenever it is announced.
+#[derive(Clone)]
 pub(super) struct Bulletin {
     /// `None` until there are flags.
     pub(super) revision: Option<Arc<Revision>>,

@@ -5,17 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flagkeel::Update;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use hyper::header::HeaderValue;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::task::spawn_blocking;
 
+use super::buckets::{Buckets, LastChanges};
 use super::catalog::{Catalog, Item, OWN_SELECTOR_PREFIX};
 use super::history::{History, Step};
-use super::wire::{Intent, Transfer};
-use super::{Format, Protocol};
+use super::wire::{Intent, Transfer, is_json};
+use super::{Format, Payload, Protocol};
 use crate::relay::config::Limits;
 
 /// How much a caller has to be sent.
@@ -26,12 +24,10 @@ pub(in crate::relay) enum Extent {
     Everything,
 }
 
-type Encoding = Shared<BoxFuture<'static, Option<Bytes>>>;
-
 #[derive(Default)]
 struct Encodings {
-    kept: HashMap<(Format, Extent), Encoding>,
-    /// The size of those that are changes. One that is still being made counts by an estimate.
+    kept: HashMap<(Format, Extent), Payload>,
+    /// The size of those that are changes.
     change_bytes: usize,
     max_change_bytes: usize,
 }
@@ -45,6 +41,9 @@ pub(in crate::relay) struct Revision {
     digest: u128,
     catalog: Catalog,
     history: History,
+    last_changes: LastChanges,
+    /// Each item is checked as it arrives, so that no encoding has to parse it again.
+    is_all_json: bool,
     encodings: Mutex<Encodings>,
 }
 
@@ -57,7 +56,11 @@ impl Revision {
         let selector = catalog
             .selector()
             .map_or_else(|| own_selector(digest), Arc::from);
-        Self::new(1, selector, digest, catalog)
+        let is_all_json = catalog.items().filter_map(|item| item.json).all(is_json);
+        Self {
+            is_all_json,
+            ..Self::new(1, selector, digest, catalog)
+        }
     }
 
     fn new(number: u64, selector: Arc<str>, digest: u128, catalog: Catalog) -> Self {
@@ -73,6 +76,8 @@ impl Revision {
             digest,
             catalog,
             history: History::default(),
+            last_changes: LastChanges::none(),
+            is_all_json: false,
             encodings: Mutex::default(),
         }
     }
@@ -98,20 +103,25 @@ impl Revision {
             return None;
         }
         let mut next = Self::new(self.number + 1, selector, digest, catalog.clone());
+        let items = Vec::from_iter(changes.iter().map(|(_, after)| *after));
+        next.last_changes = self.last_changes.with(&items, next.number);
+        next.is_all_json = self.is_all_json && items.iter().filter_map(|it| it.json).all(is_json);
         if self.history.can_take(&changes, &catalog) {
-            let changes = Vec::from_iter(changes.into_iter().map(|(_, after)| after));
-            let transfer = next.transfer(Intent::Changes, changes);
-            let touched = transfer.items.iter();
+            let events = |protocol| {
+                let transfer = next.transfer(Format::Stream(protocol), Intent::Changes);
+                transfer.changes(&items)
+            };
+            let touched = items.iter();
             let step = Step {
                 from_selector: Arc::clone(&self.selector),
                 from_digest: self.digest,
                 touched: touched
                     .map(|it| ((it.kind, it.key.into()), it.version))
                     .collect(),
-                fdv1: transfer.encode(Format::Stream(Protocol::Fdv1)),
-                fdv2: transfer.encode(Format::Stream(Protocol::Fdv2)),
+                fdv1: events(Protocol::Fdv1),
+                fdv2: events(Protocol::Fdv2),
             };
-            next.history = self.history.with(step, &transfer.items, limits);
+            next.history = self.history.with(step, &items, limits);
             next.encodings.get_mut().max_change_bytes = limits.history_bytes;
         }
         Some(next)
@@ -145,69 +155,68 @@ impl Revision {
     }
 
     /// What a caller who lacks `extent` is sent, which is everything if there is no room to keep
-    /// those changes. The encoding gives `None` if the relay is stopping.
-    pub(in crate::relay) fn encoded(
-        self: Arc<Self>,
-        format: Format,
-        extent: Extent,
-    ) -> (Extent, Encoding) {
-        let mut encodings = self.encodings.lock();
-        if let Some(encoding) = encodings.kept.get(&(format, extent)) {
-            return (extent, encoding.clone());
-        }
-        let estimate = match extent {
-            Extent::LastSteps(steps) => Some(self.history.bytes_of_last(steps)),
-            Extent::Nothing | Extent::Everything => None,
+    /// those changes.
+    pub(super) fn affordable(&self, format: Format, extent: Extent) -> Extent {
+        let Extent::LastSteps(steps) = extent else {
+            return extent;
         };
-        if let Some(estimate) = estimate {
-            if encodings.change_bytes + estimate > encodings.max_change_bytes {
-                drop(encodings);
-                return self.encoded(format, Extent::Everything);
-            }
-            encodings.change_bytes += estimate;
+        let encodings = self.encodings.lock();
+        let is_affordable = encodings.kept.contains_key(&(format, extent))
+            || encodings.change_bytes + self.history.bytes_of_last(steps)
+                <= encodings.max_change_bytes;
+        match is_affordable {
+            true => extent,
+            false => Extent::Everything,
         }
-        let revision = Arc::clone(&self);
-        let encoding = spawn_blocking(move || {
-            let bytes = revision.encode(format, extent);
-            if let Some(estimate) = estimate {
-                let mut encodings = revision.encodings.lock();
-                encodings.change_bytes = encodings.change_bytes - estimate + bytes.len();
-            }
-            bytes
+    }
+
+    /// An encoding that is made already, or takes no time.
+    pub(super) fn ready(&self, format: Format, extent: Extent) -> Option<Payload> {
+        let kept = self.encodings.lock().kept.get(&(format, extent)).cloned();
+        kept.or_else(|| {
+            let transfer = self.transfer(format, Intent::None);
+            (extent == Extent::Nothing)
+                .then(|| self.keep(format, extent, transfer.changes(&[]).into()))
+        })
+    }
+
+    /// `buckets` has what was encoded of earlier revisions in this format.
+    pub(super) fn encode_all(&self, format: Format, buckets: &mut Buckets) -> Payload {
+        let transfer = self.transfer(format, Intent::Full);
+        let payload = buckets.encode(&transfer, self.catalog.items(), &self.last_changes);
+        self.keep(format, Extent::Everything, payload)
+    }
+
+    pub(super) fn encode_last(&self, format: Format, steps: usize) -> Payload {
+        let touched = self.history.touched_in_last(steps);
+        let items = touched.iter().map(|((kind, key), version)| {
+            self.catalog.get(*kind, key).unwrap_or(Item {
+                kind: *kind,
+                key,
+                version: *version,
+                json: None,
+                is_own: false,
+            })
         });
-        let encoding = encoding.map(Result::ok).boxed().shared();
-        encodings.kept.insert((format, extent), encoding.clone());
-        (extent, encoding)
+        let transfer = self.transfer(format, Intent::Changes);
+        let bytes = transfer.changes(&Vec::from_iter(items));
+        self.encodings.lock().change_bytes += bytes.len();
+        self.keep(format, Extent::LastSteps(steps), bytes.into())
     }
 
-    fn encode(&self, format: Format, extent: Extent) -> Bytes {
-        let touched;
-        let transfer = match extent {
-            Extent::Nothing => self.transfer(Intent::None, Vec::new()),
-            Extent::Everything => self.transfer(Intent::Full, self.catalog.items().collect()),
-            Extent::LastSteps(steps) => {
-                touched = self.history.touched_in_last(steps);
-                let items = touched.iter().map(|((kind, key), version)| {
-                    self.catalog.get(*kind, key).unwrap_or(Item {
-                        kind: *kind,
-                        key,
-                        version: *version,
-                        json: None,
-                        is_own: false,
-                    })
-                });
-                self.transfer(Intent::Changes, items.collect())
-            }
-        };
-        transfer.encode(format)
+    fn keep(&self, format: Format, extent: Extent, payload: Payload) -> Payload {
+        let mut encodings = self.encodings.lock();
+        encodings.kept.insert((format, extent), payload.clone());
+        payload
     }
 
-    fn transfer<'a>(&self, intent: Intent, items: Vec<Item<'a>>) -> Transfer<'a> {
+    fn transfer(&self, format: Format, intent: Intent) -> Transfer<'_> {
         Transfer {
+            format,
             intent,
-            items,
-            selector: Arc::clone(&self.selector),
+            selector: &self.selector,
             number: self.number,
+            is_all_json: self.is_all_json,
         }
     }
 }

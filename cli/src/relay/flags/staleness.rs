@@ -49,6 +49,19 @@ impl Staleness {
         }
     }
 
+    /// Of flags that are not kept up to date after `now`.
+    pub(super) fn ageing_from(self, now: Instant) -> Self {
+        let grown = |age: Duration| match age {
+            Duration::ZERO => Duration::from_nanos(1),
+            _ => age.saturating_add(now - self.at),
+        };
+        Self {
+            at: now,
+            age: grown(self.age),
+            silence: grown(self.silence),
+        }
+    }
+
     pub(in crate::relay) fn millis(self) -> u64 {
         self.millis_now(self.age)
     }

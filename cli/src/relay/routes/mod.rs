@@ -4,6 +4,7 @@ mod basis;
 mod body;
 mod events;
 mod health;
+mod lent;
 mod ofrep;
 mod ofrep_json;
 mod poll;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use hyper::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, HeaderMap, VARY};
+use hyper::header::{
+    ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, HeaderMap, HeaderValue, VARY,
+};
 use tokio::sync::Notify;
 
-use super::Request;
 use super::basis::Basis;
-use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
+use super::reply::{self, Refusal, Reply, ReplyExt};
+use super::{Request, lent};
 use crate::relay::environment::Environment;
 use crate::relay::flags::{Extent, Format, Protocol};
 
@@ -19,47 +21,50 @@ pub(super) async fn answer(
     hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
     environment.usage.polls.up();
-    // Both of one moment, or older flags might go out as fresh.
-    let (revision, unchanged) = {
-        let bulletin = environment.bulletin.borrow();
-        let revision = bulletin.revision.clone().ok_or_else(Refusal::no_flags)?;
-        (
-            revision,
-            reply::empty(StatusCode::NOT_MODIFIED).about(&bulletin),
-        )
-    };
-    let unchanged = unchanged
-        .with_value(ETAG, revision.etag.clone())
-        .with(CACHE_CONTROL, "private, no-cache")
-        .with(VARY, "Accept-Encoding");
     let basis = Basis::of(request.uri(), protocol);
-    let extent = basis.lacks_of(&revision);
-    // A caller may keep the ETag of an answer that it could not apply.
-    let holds_other_flags = basis.is_given() && extent != Extent::Nothing;
-    if !holds_other_flags && reply::is_held(request.headers(), &revision.etag) {
-        return Ok(unchanged);
-    }
-
-    let (format, headers) = match extent != Extent::Nothing && accepts_gzip(request.headers()) {
-        true => (
-            Format::GzippedPoll(protocol),
-            unchanged.with(CONTENT_ENCODING, "gzip"),
-        ),
-        false => (Format::Poll(protocol), unchanged),
+    // Both of one moment, or older flags might go out as fresh.
+    let lacks = {
+        let bulletin = environment.bulletin.borrow();
+        let revision = bulletin.revision.as_ref().ok_or_else(Refusal::no_flags)?;
+        let lacks = basis.lacks_of(revision);
+        // A caller may keep the ETag of an answer that it could not apply.
+        let holds_other_flags = basis.is_given() && lacks != Extent::Nothing;
+        if !holds_other_flags && reply::is_held(request.headers(), &revision.etag) {
+            let unchanged = reply::empty(StatusCode::NOT_MODIFIED);
+            return Ok(tagged(unchanged, revision.etag.clone()).about(&bulletin));
+        }
+        lacks
     };
-    let number = revision.number;
-    let (extent, body) = revision.encoded(format, extent);
-    if extent == Extent::Everything {
+
+    let format = match lacks != Extent::Nothing && accepts_gzip(request.headers()) {
+        true => Format::GzippedPoll(protocol),
+        false => Format::Poll(protocol),
+    };
+    let transfer = environment
+        .encoder
+        .transfer(format, |it| basis.lacks_of(it));
+    // Boxed, or its size would count for every connection.
+    let encoded = Box::pin(transfer).await.ok_or_else(Refusal::stopping)?;
+    if encoded.extent == Extent::Everything {
         environment.usage.full_transfers.up();
     }
-    let body = body.await.ok_or_else(Refusal::stopping)?;
-    let mut reply = reply::whole(
-        StatusCode::OK,
-        JSON,
-        environment.loans.lend(body, number, hang_up),
-    );
-    reply.headers_mut().extend(headers.into_parts().0.headers);
-    Ok(reply)
+    let mut bulletin = environment.bulletin.borrow().clone();
+    if bulletin.revision.as_ref().map(|it| it.number) != Some(encoded.revision) {
+        bulletin.staleness = encoded.staleness;
+    }
+    let reply = lent::json(environment, encoded.payload, hang_up);
+    let reply = tagged(reply, encoded.etag).about(&bulletin);
+    Ok(match format {
+        Format::GzippedPoll(_) => reply.with(CONTENT_ENCODING, "gzip"),
+        _ => reply,
+    })
+}
+
+fn tagged(reply: Reply, etag: HeaderValue) -> Reply {
+    reply
+        .with_value(ETAG, etag)
+        .with(CACHE_CONTROL, "private, no-cache")
+        .with(VARY, "Accept-Encoding")
 }
 
 fn accepts_gzip(request: &HeaderMap) -> bool {

@@ -17,7 +17,7 @@ use super::Request;
 use super::basis::Basis;
 use super::reply::{Reply, ReplyExt};
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Bulletin, Extent, Format, Protocol, Revision};
+use crate::relay::flags::{Bulletin, Extent, Format, Lent, Protocol, Revision, is_small};
 
 pub(super) fn open(
     environment: &Arc<Environment>,
@@ -34,6 +34,7 @@ pub(super) fn open(
         protocol,
         holds: Holds::Basis(Basis::of(request.uri(), protocol)),
         beats: bulletin.beats,
+        sending: None,
     };
     let frames = stream::unfold(reader, async |mut reader| {
         let bytes = reader.next().await?;
@@ -53,6 +54,7 @@ struct Reader {
     protocol: Protocol,
     holds: Holds,
     beats: u64,
+    sending: Option<Lent>,
 }
 
 enum Holds {
@@ -63,30 +65,63 @@ enum Holds {
 
 enum Due {
     Nothing,
-    Ready(Bytes),
-    Transfer(Arc<Revision>, Extent),
+    Comment(Bytes),
+    /// The events that lead to the revision with this number.
+    Step(Bytes, u64),
+    Transfer,
     End,
 }
 
 impl Reader {
+    /// A frame may end within an event, so this never waits before the rest of its payload.
     async fn next(&mut self) -> Option<Bytes> {
+        let mut has_room = false;
         loop {
+            if let Some(frame) = self.sending.as_mut().and_then(Lent::next) {
+                return Some(frame);
+            }
+            self.sending = None;
+            // What seldom waits is boxed, or its size would count for every stream.
             match self.due() {
                 Due::Nothing => self.bulletin.changed().await.ok()?,
-                // FDv1 has no word for a change of the selector alone.
-                Due::Ready(bytes) if bytes.is_empty() => {}
-                Due::Ready(bytes) => return Some(self.borrowed(bytes)),
-                Due::Transfer(revision, extent) => {
-                    let (extent, bytes) = revision.encoded(Format::Stream(self.protocol), extent);
-                    if extent == Extent::Everything {
-                        self.environment.usage.full_transfers.up();
+                Due::Comment(comment) => return Some(comment),
+                Due::Step(events, number) if is_small(events.len()) => {
+                    self.holds = Holds::Revision(number);
+                    // FDv1 has no word for a change of the selector alone.
+                    if !events.is_empty() {
+                        return Some(events);
                     }
-                    let bytes = bytes.await?;
-                    return Some(self.borrowed(bytes));
                 }
+                Due::Step(events, number)
+                    if has_room || self.environment.loans.is_lent(&events) =>
+                {
+                    self.holds = Holds::Revision(number);
+                    self.sending = Some(self.environment.loans.lend(events.into(), &self.hang_up));
+                }
+                Due::Step(events, _) => {
+                    drop(events);
+                    Box::pin(self.environment.loans.room_for_flags()).await;
+                    has_room = true;
+                }
+                Due::Transfer => Box::pin(self.begin_transfer()).await?,
                 Due::End => return None,
             }
         }
+    }
+
+    async fn begin_transfer(&mut self) -> Option<()> {
+        let (environment, format) = (&self.environment, Format::Stream(self.protocol));
+        let lacks = |revision: &Revision| match &self.holds {
+            Holds::Basis(basis) => basis.lacks_of(revision),
+            Holds::Revision(_) => Extent::Everything,
+        };
+        let encoded = environment.encoder.transfer(format, lacks).await?;
+        if encoded.extent == Extent::Everything {
+            environment.usage.full_transfers.up();
+        }
+        self.holds = Holds::Revision(encoded.revision);
+        self.sending = Some(environment.loans.lend(encoded.payload, &self.hang_up));
+        Some(())
     }
 
     /// Flags go before a comment, since it may say that they are fresh.
@@ -95,22 +130,13 @@ impl Reader {
         if bulletin.is_closing {
             return Due::End;
         }
-        if let Some(revision) = &bulletin.revision {
-            let extent = match &mut self.holds {
-                Holds::Basis(basis) => Some(basis.lacks_of(revision)),
-                Holds::Revision(held) if *held == revision.number => None,
-                Holds::Revision(held) => match revision.step_from(*held, self.protocol) {
-                    Some(events) => {
-                        *held += 1;
-                        return Due::Ready(events);
-                    }
-                    None => Some(Extent::Everything),
-                },
-            };
-            if let Some(extent) = extent {
-                self.holds = Holds::Revision(revision.number);
-                return Due::Transfer(Arc::clone(revision), extent);
+        match (&bulletin.revision, &self.holds) {
+            (Some(_), Holds::Basis(_)) => return Due::Transfer,
+            (Some(revision), &Holds::Revision(held)) if held != revision.number => {
+                let step = revision.step_from(held, self.protocol);
+                return step.map_or(Due::Transfer, |events| Due::Step(events, held + 1));
             }
+            _ => {}
         }
         if self.beats == bulletin.beats {
             return Due::Nothing;
@@ -120,14 +146,7 @@ impl Reader {
             bulletin.staleness.heard_millis(),
             bulletin.staleness.millis(),
         );
-        Due::Ready(format!(":heard-ms {heard}\n:stale-ms {stale}\n\n").into())
-    }
-
-    fn borrowed(&self, bytes: Bytes) -> Bytes {
-        match self.holds {
-            Holds::Revision(number) => self.environment.loans.lend(bytes, number, &self.hang_up),
-            Holds::Basis(_) => bytes,
-        }
+        Due::Comment(format!(":heard-ms {heard}\n:stale-ms {stale}\n\n").into())
     }
 }
 

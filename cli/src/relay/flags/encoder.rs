@@ -1,0 +1,133 @@
+//! Encoding an environment's flags for those who wait, one transfer at a time.
+//!
+//! Callers wait in a queue, and hold no revision meanwhile. Each is sent the latest one, or one that
+//! was encoded while it waited. So none gets older flags than the relay had when it asked, and work
+//! cannot pile up, however fast the flags change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::header::HeaderValue;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, watch};
+
+use super::buckets::Buckets;
+use super::{Bulletin, Extent, Format, Loans, Payload, Revision, Staleness};
+
+/// After so long in the queue a caller is sent all the flags, since others can share those.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+pub(in crate::relay) struct Encoder {
+    bulletin: watch::Receiver<Bulletin>,
+    loans: Arc<Loans>,
+    /// The environment's own, so that no other waits for its work.
+    runtime: Handle,
+    /// The lock is the queue.
+    formats: Arc<Mutex<HashMap<Format, FullTransfers>>>,
+}
+
+#[derive(Default)]
+struct FullTransfers {
+    buckets: Buckets,
+    last: Option<Encoded>,
+}
+
+/// A transfer, and what a caller must be told of it.
+#[derive(Clone)]
+pub(in crate::relay) struct Encoded {
+    pub(in crate::relay) payload: Payload,
+    pub(in crate::relay) extent: Extent,
+    pub(in crate::relay) revision: u64,
+    pub(in crate::relay) etag: HeaderValue,
+    /// The age of these flags, once there are newer ones.
+    pub(in crate::relay) staleness: Staleness,
+}
+
+/// The latest revision, at one moment.
+struct Latest(Arc<Revision>, Staleness);
+
+impl Latest {
+    fn encoded(&self, extent: Extent, payload: Payload) -> Encoded {
+        Encoded {
+            payload,
+            extent,
+            revision: self.0.number,
+            etag: self.0.etag.clone(),
+            staleness: self.1,
+        }
+    }
+
+    fn ready(&self, format: Format, extent: Extent) -> Option<Encoded> {
+        Some(self.encoded(extent, self.0.ready(format, extent)?))
+    }
+}
+
+impl Encoder {
+    pub(in crate::relay) fn new(
+        bulletin: watch::Receiver<Bulletin>,
+        loans: Arc<Loans>,
+        runtime: Handle,
+    ) -> Self {
+        Self {
+            bulletin,
+            loans,
+            runtime,
+            formats: Arc::default(),
+        }
+    }
+
+    /// What to send a caller who `lacks` so much of a revision. It is `None` if there are no flags.
+    pub(in crate::relay) async fn transfer(
+        &self,
+        format: Format,
+        lacks: impl Fn(&Revision) -> Extent,
+    ) -> Option<Encoded> {
+        let look = || {
+            let latest = self.latest()?;
+            let extent = latest.0.affordable(format, lacks(&latest.0));
+            Some((latest.ready(format, extent), extent, latest))
+        };
+        let (oldest, began) = match look()? {
+            (Some(encoded), ..) => return Some(encoded),
+            (None, _, latest) => (latest.0.number, Instant::now()),
+        };
+        let mut formats = Arc::clone(&self.formats).lock_owned().await;
+        let is_late = began.elapsed() > LONG_WAIT;
+        let to_send = |extent| if is_late { Extent::Everything } else { extent };
+        let shared = match look()? {
+            (None, extent, _) if to_send(extent) == Extent::Everything => {
+                let last = formats.get(&format).and_then(|it| it.last.as_ref());
+                last.filter(|last| last.revision >= oldest).cloned()
+            }
+            (ready, ..) => ready,
+        };
+        if shared.is_some() {
+            return shared;
+        }
+
+        self.loans.room_for_flags().await;
+        let (ready, extent, latest) = look()?;
+        if ready.is_some() {
+            return ready;
+        }
+        let (extent, loans) = (to_send(extent), Arc::clone(&self.loans));
+        // The work keeps the lock, since its caller may leave.
+        let work = self.runtime.spawn_blocking(move || {
+            if let Extent::LastSteps(steps) = extent {
+                return latest.encoded(extent, latest.0.encode_last(format, steps));
+            }
+            let full = formats.entry(format).or_default();
+            let encoded = latest.encoded(extent, latest.0.encode_all(format, &mut full.buckets));
+            loans.set_current(format, &encoded.payload);
+            full.last.insert(encoded).clone()
+        });
+        work.await.ok()
+    }
+
+    fn latest(&self) -> Option<Latest> {
+        let bulletin = self.bulletin.borrow();
+        let staleness = bulletin.staleness.ageing_from(Instant::now());
+        Some(Latest(bulletin.revision.clone()?, staleness))
+    }
+}

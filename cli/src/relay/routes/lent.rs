@@ -1,0 +1,41 @@
+//! Answers that may be large, and so count within the budget for slow readers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use http_body_util::{Either, StreamBody};
+use hyper::Response;
+use hyper::body::Frame;
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use tokio::sync::{Notify, SemaphorePermit};
+use tokio::task::yield_now;
+use tokio::time::{Instant, timeout_at};
+
+use super::reply::{JSON, Refusal, Reply, ReplyExt};
+use crate::relay::environment::Environment;
+use crate::relay::flags::Payload;
+
+/// How long an answer for a single caller may wait for room.
+const BRIEFLY: Duration = Duration::from_secs(1);
+
+/// Waits until a large answer may be made that no other caller shares. The turn is to be held while
+/// it is made and lent.
+pub(super) async fn turn(environment: &Environment) -> Result<SemaphorePermit<'_>, Refusal> {
+    let deadline = Instant::now() + BRIEFLY;
+    let turn = environment.answer_turns.acquire().await;
+    // Each may take milliseconds, so other environments' requests go between them.
+    yield_now().await;
+    let room = timeout_at(deadline, environment.loans.room_for_answer()).await;
+    room.or(Err(Refusal::try_later("too many answers are still unread")))?;
+    turn.or(Err(Refusal::stopping()))
+}
+
+pub(super) fn json(environment: &Environment, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
+    let size = payload.size();
+    let frames = environment.loans.lend(payload, hang_up);
+    let frames = stream::iter(frames.map(|bytes| Ok(Frame::data(bytes))));
+    Response::new(Either::Right(StreamBody::new(frames.boxed())))
+        .with(CONTENT_TYPE, JSON)
+        .with_value(CONTENT_LENGTH, size.into())
+}
