@@ -106,7 +106,7 @@ async fn dispatch(
         Route::Poll(protocol) => poll::answer(environment()?, request, protocol, hang_up).await,
         Route::Events(kind) => events::accept(relay, environment()?, request, kind).await,
         Route::OneFlag => ofrep::one_flag(relay, environment()?, request).await,
-        Route::AllFlags => ofrep::all_flags(relay, environment()?, request).await,
+        Route::AllFlags => ofrep::all_flags(relay, environment()?, request, hang_up).await,
     }
 }
 

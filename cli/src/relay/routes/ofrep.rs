@@ -1,6 +1,7 @@
 //! The OpenFeature Remote Evaluation Protocol.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use flagkeel::{AllFlagsOptions, Context, EvalError};
 use foldhash::quality::FixedState;
@@ -9,10 +10,11 @@ use hyper::body::Incoming;
 use hyper::header::{ETAG, HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::ofrep_json::{Failure, read_context, write_result};
 use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
-use super::{Request, body};
+use super::{Request, body, lent};
 use crate::relay::Relay;
 use crate::relay::environment::Environment;
 
@@ -53,6 +55,7 @@ pub(super) async fn all_flags(
     relay: &Relay,
     environment: &Environment,
     request: Request,
+    hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
     environment.usage.ofrep_requests.up();
     let (head, body) = request.into_parts();
@@ -61,6 +64,7 @@ pub(super) async fn all_flags(
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
     let flags = environment.client.for_context_async(&context).await;
+    let _turn = lent::turn(environment).await?;
     let results = flags.all_flags(AllFlagsOptions::new());
     if !results.is_valid() {
         return Err(Refusal::no_flags());
@@ -82,7 +86,7 @@ pub(super) async fn all_flags(
     let etag = etag.expect("hexadecimal digits can stand in a header");
     let reply = match reply::is_held(&head.headers, &etag) {
         true => reply::empty(StatusCode::NOT_MODIFIED),
-        false => reply::whole(StatusCode::OK, JSON, json),
+        false => lent::json(environment, json.into(), hang_up),
     };
     Ok(reply
         .with_value(ETAG, etag)
