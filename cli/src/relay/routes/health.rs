@@ -61,6 +61,7 @@ fn status_of(environment: &Environment) -> Value {
         "streams": usage.open_streams.get(),
         "polls": usage.polls.get(),
         "fullTransfers": usage.full_transfers.get(),
+        "droppedReaders": environment.loans.dropped_readers.get(),
         "ofrepRequests": usage.ofrep_requests.get(),
         "events": events,
     })
@@ -93,6 +94,10 @@ fn record(environment: &Environment) {
     for (name, count) in [
         ("flagkeel_relay_polls_total", &usage.polls),
         ("flagkeel_relay_full_transfers_total", &usage.full_transfers),
+        (
+            "flagkeel_relay_dropped_readers_total",
+            &environment.loans.dropped_readers,
+        ),
         ("flagkeel_relay_ofrep_requests_total", &usage.ofrep_requests),
         (
             "flagkeel_relay_accepted_batches_total",
