@@ -154,27 +154,35 @@ fn a_reader_that_stops_is_dropped_and_delays_no_other() {
     wait_until("the change", || number(&client, "limit") == 2);
     drop(client);
     wait_until("the stream to be dropped", || relay.status("streams") == 0);
+    wait_until("word of it", || {
+        relay.log().contains("`send_timeout` had passed")
+    });
+    assert_eq!(relay.status("droppedReaders"), 1);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn readers_of_old_payloads_are_dropped_before_they_hold_more_than_the_history() {
+fn stalled_readers_of_old_payloads_are_dropped_once_they_fill_the_budget() {
     let mock = large_service();
     let relay = Relay::of(
         &mock,
         "[limits]\nhistory_bytes = 3000000\nsend_timeout = '1h'",
     );
-    let stop_reading = |value| {
+    let stop_reading = |letter: &str| {
+        mock.set_value("large", letter.repeat(2 << 20));
+        relay.catch_up_with(&mock);
         let mut socket = relay.raw(STREAM);
         socket.read_exact(&mut [0; 1000]).unwrap();
-        mock.set_value("limit", value);
-        relay.catch_up_with(&mock);
         socket
     };
-    let mut readers = [2, 3, 4, 5, 6].map(stop_reading);
-    wait_until("all but two to be dropped", || {
-        relay.status("streams").as_u64() <= Some(2)
-    });
+    // The fourth has to wait until those before it count as stalled.
+    let mut readers = ["a", "b", "c", "d"].map(stop_reading);
+    let dropped = relay.status("droppedReaders").as_u64().unwrap();
+    assert!((1..=2).contains(&dropped), "{dropped}");
+    assert!(relay.log().contains("as much as `history_bytes` allows"));
+    let metrics = relay.get("/metrics").text();
+    let count = r#"flagkeel_relay_dropped_readers_total{environment="default"} "#;
+    assert!(metrics.contains(count) && !metrics.contains(&format!("{count}0")));
     // The last can still read all that it was sent.
-    readers[4].read_exact(&mut vec![0; 2 << 20]).unwrap();
+    readers[3].read_exact(&mut vec![0; 2 << 20]).unwrap();
 }

@@ -5,6 +5,8 @@ mod caller;
 mod events;
 mod flags;
 mod limits;
+#[cfg(target_os = "linux")]
+mod load;
 mod ofrep;
 mod operating;
 mod real_clients;
