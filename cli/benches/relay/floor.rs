@@ -33,6 +33,7 @@ pub(crate) fn run(folder: &Path) {
         evaluation: read("evaluation"),
         updates: watch::Sender::new(()),
     }));
+    let tls = crate::tls::acceptor(folder);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_nodelay(true).unwrap();
@@ -40,9 +41,16 @@ pub(crate) fn run(folder: &Path) {
         let listener = socket.listen(65_535).unwrap();
         println!("listening on http://{}", listener.local_addr().unwrap());
         loop {
-            let socket = TokioIo::new(listener.accept().await.unwrap().0);
+            let socket = listener.accept().await.unwrap().0;
             let service = service_fn(|request| answer(ready_made, request));
-            tokio::spawn(http1::Builder::new().serve_connection(socket, service));
+            let http = http1::Builder::new();
+            match &tls {
+                None => tokio::spawn(http.serve_connection(TokioIo::new(socket), service)),
+                Some(tls) => {
+                    let socket = TokioIo::new(tls.accept(socket).await.unwrap());
+                    tokio::spawn(http.serve_connection(socket, service))
+                }
+            };
         }
     });
 }

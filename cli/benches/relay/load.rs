@@ -3,9 +3,12 @@
 use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::time::{Instant, sleep_until};
+use tokio_rustls::TlsConnector;
 
 pub(crate) const KEY: &str = "sdk-3f9c1e7a-52d4-4b0e-9a63-7c18e5f2d901";
 /// Enough of a transfer's end to hold its last event.
@@ -16,8 +19,14 @@ thread_local! {
 }
 
 pub(crate) fn request(method: &str, path: &str, body: &str) -> Vec<u8> {
-    let head = format!("{method} {path} HTTP/1.1\r\nHost: relay\r\nAuthorization: {KEY}");
-    format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).into()
+    request_with(KEY, &format!("{method} {path}"), "", body.as_bytes())
+}
+
+/// Each of the `headers` ends its line.
+pub(crate) fn request_with(key: &str, target: &str, headers: &str, body: &[u8]) -> Vec<u8> {
+    let head = format!("{target} HTTP/1.1\r\nHost: relay\r\nAuthorization: {key}\r\n{headers}");
+    let head = format!("{head}Content-Length: {}\r\n\r\n", body.len());
+    [head.as_bytes(), body].concat()
 }
 
 pub(crate) struct Caller(TcpStream);
@@ -37,17 +46,62 @@ impl Caller {
         caller
     }
 
-    /// Waits for the start of the flags, and leaves them unread.
-    pub(crate) async fn open_stalled_stream(address: SocketAddr) -> Self {
+    /// The system takes about `buffer` bytes for it that it has not read.
+    pub(crate) async fn connect_narrowly(address: SocketAddr, buffer: u32) -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         // With loopback's own segments, the system would take megabytes before anything stalled.
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&socket).set_tcp_mss(1400).unwrap();
-        socket.set_recv_buffer_size(4096).unwrap();
-        let mut caller = Self(socket.connect(address).await.unwrap());
-        caller.send(&request("GET", "/sdk/stream", "")).await;
-        caller.0.peek(&mut [0]).await.unwrap();
-        caller
+        socket.set_recv_buffer_size(buffer).unwrap();
+        socket.set_nodelay(true).unwrap();
+        Self(socket.connect(address).await.unwrap())
+    }
+
+    /// Waits for the start of the flags, and leaves them unread.
+    pub(crate) async fn open_stalled_stream(
+        address: SocketAddr,
+        tls: Option<&TlsConnector>,
+    ) -> Self {
+        let mut caller = Self::connect_narrowly(address, 4096).await;
+        let request = request("GET", "/sdk/stream", "");
+        let Some(tls) = tls else {
+            caller.send(&request).await;
+            caller.peek().await;
+            return caller;
+        };
+        let mut socket = tls.connect(address.ip().into(), caller.0).await.unwrap();
+        socket.write_all(&request).await.unwrap();
+        socket.read_u8().await.unwrap();
+        Self(socket.into_inner().0)
+    }
+
+    /// The start of what has arrived, which stays unread.
+    pub(crate) async fn peek(&self) -> [u8; 12] {
+        let mut start = [0; 12];
+        self.0.peek(&mut start).await.unwrap();
+        start
+    }
+
+    pub(crate) async fn is_ready(&mut self) -> bool {
+        self.send(&request("GET", "/ready", "")).await;
+        self.peek().await.ends_with(b"200")
+    }
+
+    /// Whether `end` arrives before the connection is closed, at 1 MB a second.
+    pub(crate) async fn read_slowly(mut self, request: Vec<u8>, end: &[u8]) -> bool {
+        self.send(&request).await;
+        let (mut due, mut tail, mut piece) = (None, Vec::new(), vec![0; 32 << 10]);
+        while let Ok(size @ 1..) = self.0.read(&mut piece).await {
+            tail.drain(..tail.len().saturating_sub(end.len()));
+            tail.extend(&piece[..size]);
+            if find(&tail, end).is_some() {
+                return true;
+            }
+            let due = due.get_or_insert_with(Instant::now);
+            *due += Duration::from_micros(size as u64);
+            sleep_until(*due).await;
+        }
+        false
     }
 
     pub(crate) async fn send(&mut self, request: &[u8]) {
@@ -66,7 +120,7 @@ impl Caller {
         .await;
     }
 
-    /// Reads an answer that has a length, and checks that it is a 200.
+    /// Reads an answer that has a length, and checks that it is a success.
     pub(crate) async fn read_answer(&self, mut keep: impl FnMut(&[u8])) {
         let mut unread = None;
         self.read_until(|mut piece| {
@@ -74,7 +128,7 @@ impl Caller {
                 let head;
                 (head, piece) = piece.split_at(find(piece, b"\r\n\r\n").unwrap() + 4);
                 let head = str::from_utf8(head).unwrap();
-                assert!(head.starts_with("HTTP/1.1 200"), "{head}");
+                assert!(head.starts_with("HTTP/1.1 20"), "{head}");
                 let length = head
                     .lines()
                     .find_map(|it| it.strip_prefix("content-length: "));

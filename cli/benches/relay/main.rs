@@ -1,12 +1,14 @@
 //! The relay beside a floor: a bare server on the same HTTP library that sends the same bytes.
 //!
-//! `cargo bench -p flagkeel-cli [-- updates reconnects memory one-flag all-flags]`, on Linux. Each
+//! `cargo bench -p flagkeel-cli [-- NAME...]`, on Linux, with the names that stand below. Each
 //! server is a process with one worker thread, and this process is the load, on one thread.
 
+mod busy;
 mod floor;
 mod load;
 mod measures;
 mod servers;
+mod tls;
 mod workload;
 
 use std::env;
@@ -39,6 +41,18 @@ fn main() {
         }
         if is_wanted("all-flags") {
             measures::all_flags().await;
+        }
+        if is_wanted("slow-readers") {
+            busy::slow_readers().await;
+        }
+        if is_wanted("encoding") {
+            busy::encoding().await;
+        }
+        if is_wanted("neighbour") {
+            busy::neighbour().await;
+        }
+        if is_wanted("unread-answers") {
+            busy::unread_answers().await;
         }
     });
 }

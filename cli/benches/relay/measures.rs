@@ -123,8 +123,14 @@ pub(crate) async fn reconnects() {
 
 pub(crate) async fn memory() {
     const STREAMS: u32 = 2000;
-    for (state, flag_count) in [("idle", 1000), ("stalled", 1000), ("stalled", 20_000)] {
-        let pair = pair_with(flag_count).await;
+    for (state, flag_count) in [
+        ("idle", 1000),
+        ("stalled", 1000),
+        ("stalled", 20_000),
+        ("stalled TLS", 1000),
+    ] {
+        let mut pair = pair_with(flag_count).await;
+        let tls = state.ends_with("TLS").then(|| pair.switch_to_tls());
         let mut each = [0.0; 2];
         for (server, each) in [&pair.relay, &pair.floor].into_iter().zip(&mut each) {
             let mut streams = Vec::new();
@@ -134,7 +140,8 @@ pub(crate) async fn memory() {
                 for _ in 0..STREAMS {
                     match state {
                         "idle" => streams.extend(connect(server, 1).await),
-                        _ => streams.push(Caller::open_stalled_stream(server.address).await),
+                        _ => streams
+                            .push(Caller::open_stalled_stream(server.address, tls.as_ref()).await),
                     }
                 }
                 *each = (server.resident_kib() - before) / f64::from(STREAMS);

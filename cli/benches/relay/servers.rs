@@ -2,13 +2,27 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
 use sdk_test_harness::mock::{Data, MockService};
+use tempfile::TempDir;
+use tokio_rustls::TlsConnector;
 
-use crate::load::{Caller, KEY, find, request};
+use crate::load::{Caller, KEY, request};
+use crate::tls;
+
+pub(crate) fn service(data: Data) -> MockService {
+    MockService::builder().data(data).record_limit(0).start()
+}
+
+/// A part of a relay's configuration.
+pub(crate) fn environment(name: &str, key: &str, mock: &MockService) -> String {
+    let url = mock.url();
+    format!("[environments.{name}]\nsdk_key = '{key}'\nbase_url = '{url}'\n")
+}
 
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
@@ -16,6 +30,22 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    pub(crate) fn relay(config: &str) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, config).unwrap();
+        let mut relay = Command::new(env!("CARGO_BIN_EXE_flagkeel"));
+        relay.args(["relay", "--listen", "127.0.0.1:0", "--config"]);
+        Self::spawn(relay.arg(file.path()))
+    }
+
+    fn floor(folder: &Path) -> Self {
+        Self::spawn(
+            Command::new(env::current_exe().unwrap())
+                .arg("floor")
+                .arg(folder),
+        )
+    }
+
     fn spawn(command: &mut Command) -> Self {
         command
             .env("TOKIO_WORKER_THREADS", "1")
@@ -24,8 +54,8 @@ impl Server {
         let line = BufReader::new(process.stdout.take().unwrap())
             .lines()
             .next();
-        let address = line.unwrap().unwrap().replace("listening on http://", "");
-        let address = address.parse().unwrap();
+        let line = line.unwrap().unwrap();
+        let address = line.split_once("://").unwrap().1.parse().unwrap();
         Self { address, process }
     }
 
@@ -68,15 +98,14 @@ pub(crate) struct Pair {
     pub(crate) mock: MockService,
     pub(crate) transfer_bytes: usize,
     pub(crate) evaluation_bytes: usize,
+    folder: TempDir,
 }
 
 impl Pair {
     /// The floor answers every OFREP request as the relay answers `evaluation`.
     pub(crate) async fn start(data: Data, evaluation: &[u8]) -> Self {
-        let mock = MockService::builder().data(data).record_limit(0).start();
-        let mut relay = Command::new(env!("CARGO_BIN_EXE_flagkeel"));
-        relay.args(["relay", "--listen", "127.0.0.1:0", "--url", &mock.url()]);
-        let relay = Server::spawn(relay.env("FLAGKEEL_SDK_KEY", KEY));
+        let mock = service(data);
+        let relay = Server::relay(&environment("default", KEY, &mock));
         mock.wait_for_streams(1);
 
         let (mut transfer, mut update, mut answer) = (Vec::new(), Vec::new(), Vec::<u8>::new());
@@ -89,21 +118,30 @@ impl Pair {
         caller.read_answer(|piece| answer.extend(piece)).await;
 
         let folder = tempfile::tempdir().unwrap();
-        let files = [
-            ("transfer", events_in(&transfer)),
-            ("update", events_in(&update)),
-        ];
-        for (name, bytes) in files.into_iter().chain([("evaluation", &*answer)]) {
+        let (transfer, update) = (events_in(&transfer), events_in(&update));
+        for (name, bytes) in [
+            ("transfer", &transfer),
+            ("update", &update),
+            ("evaluation", &answer),
+        ] {
             fs::write(folder.path().join(name), bytes).unwrap();
         }
-        let mut floor = Command::new(env::current_exe().unwrap());
         Self {
-            floor: Server::spawn(floor.arg("floor").arg(folder.path())),
+            floor: Server::floor(folder.path()),
             relay,
             mock,
-            transfer_bytes: events_in(&transfer).len(),
+            transfer_bytes: transfer.len(),
             evaluation_bytes: answer.len(),
+            folder,
         }
+    }
+
+    /// Starts both servers afresh, with TLS.
+    pub(crate) fn switch_to_tls(&mut self) -> TlsConnector {
+        let (settings, connector) = tls::certify(self.folder.path());
+        self.relay = Server::relay(&(settings + &environment("default", KEY, &self.mock)));
+        self.floor = Server::floor(self.folder.path());
+        connector
     }
 
     /// The relay hears of it from upstream, and the floor from a request.
@@ -117,7 +155,11 @@ impl Pair {
     }
 }
 
-/// The last chunk of a stream, without what HTTP has put around it.
-fn events_in(bytes: &[u8]) -> &[u8] {
-    &bytes[find(bytes, b"event: ").unwrap()..bytes.len() - 2]
+/// Chunks of a stream, without what HTTP has put around them.
+fn events_in(bytes: &[u8]) -> Vec<u8> {
+    let text = str::from_utf8(bytes).unwrap();
+    let chunks = text.split_once("\r\n\r\n").map_or(text, |(_, body)| body);
+    // No event has a carriage return, so sizes and contents take turns.
+    let contents = chunks.split("\r\n").skip(1).step_by(2);
+    String::from_iter(contents.skip_while(|it| it.starts_with(':'))).into()
 }
