@@ -6,6 +6,8 @@ mod events;
 mod flags;
 mod full_form;
 mod limits;
+#[cfg(target_os = "linux")]
+mod load;
 mod ofrep;
 mod operating;
 mod real_clients;
