@@ -16,6 +16,8 @@ use crate::model::ItemKind;
 pub(crate) struct CompiledFlag {
     pub(crate) on: bool,
     pub(crate) variations: Box<[Variation]>,
+    /// Whether a variation was written as a float. The values do not show it, since `5.0` is `5` there.
+    pub(crate) has_floats: bool,
     pub(crate) off_variation: Option<u32>,
     pub(crate) prerequisites: Box<[Prerequisite]>,
     /// In the order they are tried.
@@ -104,6 +106,11 @@ impl CompiledFlag {
         Ok(Self {
             analytics: Analytics::compile(&flag),
             on: flag.on.unwrap_or_default(),
+            has_floats: flag
+                .variations
+                .iter()
+                .flatten()
+                .any(|it| is_float(it.get())),
             variations: list(flag.variations)
                 .map(Variation::new)
                 .collect::<Result<_, _>>()
@@ -120,6 +127,10 @@ impl CompiledFlag {
             client_side: client_side.unwrap_or_default(),
         })
     }
+}
+
+fn is_float(json: &str) -> bool {
+    json.starts_with(|first| matches!(first, '-' | '0'..='9')) && json.contains(['.', 'e', 'E'])
 }
 
 impl Analytics {

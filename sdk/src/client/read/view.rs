@@ -116,6 +116,26 @@ impl ContextView {
         value.unwrap_or(default)
     }
 
+    /// Tells whether one of a flag's variations, or of its override's, is a number that was written
+    /// as a float, such as `0.5` or `1.0`. Reads give `1.0` as `1`, so ask this before you pass a
+    /// value on to a language that tells the two apart. It records no event.
+    ///
+    /// ```
+    /// use flagkeel::{Context, testing::TestFlags};
+    ///
+    /// let client = TestFlags::new().set("share", 0.5).set("limit", 5).client();
+    /// let flags = client.for_context(&Context::user("u-17")?);
+    /// assert!(flags.has_floats("share") && !flags.has_floats("limit"));
+    /// # Ok::<(), flagkeel::ContextError>(())
+    /// ```
+    pub fn has_floats(&self, key: &str) -> bool {
+        self.snapshot.find_flag(key).is_some_and(|entry| {
+            let original = self.snapshot.original_flag(&entry.key);
+            let mut flags = entry.live().into_iter().chain(original);
+            flags.any(|flag| flag.has_floats)
+        })
+    }
+
     /// Like [`Client::track`](crate::Client::track), for this view's context.
     pub fn track(&self, event: impl Into<CustomEvent>) {
         self.reader.track(event.into(), &self.context);
