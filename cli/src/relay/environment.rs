@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::config::{Limits, Upstream};
 use super::flags::{Bulletin, Follower, Loans};
+use super::key_order::KeyOrder;
 use super::tally::Usage;
 use crate::output::Failure;
 
@@ -19,6 +20,7 @@ pub(super) struct Environment {
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) loans: Arc<Loans>,
     pub(super) usage: Usage,
+    pub(super) key_order: KeyOrder,
 }
 
 impl Environment {
@@ -37,6 +39,7 @@ impl Environment {
             bulletin,
             loans,
             usage: Usage::default(),
+            key_order: KeyOrder::default(),
         }))
     }
 

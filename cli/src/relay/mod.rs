@@ -6,6 +6,7 @@
 mod config;
 mod environment;
 mod flags;
+mod key_order;
 mod routes;
 mod server;
 mod tally;
