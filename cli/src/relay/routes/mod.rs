@@ -38,19 +38,23 @@ enum Route {
 }
 
 impl Route {
+    /// Slashes at either end do not count, since many callers add one to a base URL that has its own.
     fn of(path: &str) -> Option<Self> {
-        Some(match path {
-            "/ready" => Self::Ready,
-            "/status" => Self::Status,
-            "/metrics" => Self::Metrics,
-            "/sdk/stream" => Self::Stream(Protocol::Fdv2),
-            "/sdk/poll" => Self::Poll(Protocol::Fdv2),
-            "/all" => Self::Stream(Protocol::Fdv1),
-            "/sdk/latest-all" => Self::Poll(Protocol::Fdv1),
-            "/bulk" => Self::Events(EventKind::Analytics),
-            "/diagnostic" => Self::Events(EventKind::Diagnostic),
-            "/ofrep/v1/evaluate/flags" => Self::AllFlags,
-            _ => path.strip_prefix(ofrep::ONE_FLAG).map(|_| Self::OneFlag)?,
+        if ofrep::key_in(path).is_some() {
+            return Some(Self::OneFlag);
+        }
+        Some(match path.trim_matches('/') {
+            "ready" => Self::Ready,
+            "status" => Self::Status,
+            "metrics" => Self::Metrics,
+            "sdk/stream" => Self::Stream(Protocol::Fdv2),
+            "sdk/poll" => Self::Poll(Protocol::Fdv2),
+            "all" => Self::Stream(Protocol::Fdv1),
+            "sdk/latest-all" => Self::Poll(Protocol::Fdv1),
+            "bulk" => Self::Events(EventKind::Analytics),
+            "diagnostic" => Self::Events(EventKind::Diagnostic),
+            "ofrep/v1/evaluate/flags" => Self::AllFlags,
+            _ => return None,
         })
     }
 

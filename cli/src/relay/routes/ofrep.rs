@@ -1,8 +1,9 @@
 //! The OpenFeature Remote Evaluation Protocol.
 
+use std::cell::Cell;
 use std::hash::BuildHasher;
 
-use flagkeel::{AllFlagsOptions, Context, EvalError};
+use flagkeel::{AllFlags, AllFlagsOptions, Context, ContextView, EvalError};
 use foldhash::quality::FixedState;
 use hyper::StatusCode;
 use hyper::body::Incoming;
@@ -15,12 +16,21 @@ use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
 use super::{Request, body};
 use crate::relay::Relay;
 use crate::relay::environment::Environment;
+use crate::relay::key_order::KeyOrder;
 
-/// A flag's key follows this.
-pub(super) const ONE_FLAG: &str = "/ofrep/v1/evaluate/flags/";
 /// Enough for most answers, so that a buffer seldom has to grow.
 const RESULT_BYTES: usize = 256;
-const BULK_BYTES: usize = 64 << 10;
+
+thread_local! {
+    /// A second large buffer for each bulk answer could double its time, in page faults.
+    static UNSORTED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// The escaped key in the path of a request for one flag. It keeps all of its slashes.
+pub(super) fn key_in(path: &str) -> Option<&str> {
+    let path = path.trim_start_matches('/');
+    path.strip_prefix("ofrep/v1/evaluate/flags/")
+}
 
 pub(super) async fn one_flag(
     relay: &Relay,
@@ -29,7 +39,7 @@ pub(super) async fn one_flag(
 ) -> Result<Reply, Refusal> {
     environment.usage.ofrep_requests.up();
     let (head, body) = request.into_parts();
-    let key = head.uri.path().strip_prefix(ONE_FLAG).unwrap_or_default();
+    let key = key_in(head.uri.path()).unwrap_or_default();
     let key = percent_decode_str(key).decode_utf8_lossy();
     let context = match context_of(relay, &head.headers, body).await? {
         Ok(context) => context,
@@ -45,7 +55,7 @@ pub(super) async fn one_flag(
         Some(_) => StatusCode::BAD_REQUEST,
     };
     let mut json = Vec::with_capacity(RESULT_BYTES);
-    write_result(&mut json, &key, &detail);
+    write_result(&mut json, &flags, &key, &detail);
     Ok(reply::whole(status, JSON, json).with_staleness(&environment.bulletin.borrow()))
 }
 
@@ -66,18 +76,8 @@ pub(super) async fn all_flags(
         return Err(Refusal::no_flags());
     }
 
-    let mut json = Vec::with_capacity(BULK_BYTES);
-    json.extend(br#"{"flags":["#);
-    // A sum, since each replica has the flags in an order of its own.
-    let mut hash = 0_u64;
-    for (place, (key, detail)) in results.details().enumerate() {
-        json.extend((place > 0).then_some(b','));
-        let start = json.len();
-        write_result(&mut json, key, &detail);
-        hash = hash.wrapping_add(FixedState::default().hash_one(&json[start..]));
-    }
-    json.extend(b"]}");
-
+    let json = bulk_json(&flags, &results, &environment.key_order);
+    let hash = FixedState::default().hash_one(&json);
     let etag = HeaderValue::try_from(format!("W/\"{hash:016x}\""));
     let etag = etag.expect("hexadecimal digits can stand in a header");
     let reply = match reply::is_held(&head.headers, &etag) {
@@ -87,6 +87,31 @@ pub(super) async fn all_flags(
     Ok(reply
         .with_value(ETAG, etag)
         .with_staleness(&environment.bulletin.borrow()))
+}
+
+/// The results are written in the client's order, which is much faster, and then moved into place.
+fn bulk_json(flags: &ContextView, results: &AllFlags, order: &KeyOrder) -> Vec<u8> {
+    const START: &[u8] = br#"{"flags":["#;
+    const END: &[u8] = b"]}";
+
+    let mut unsorted = UNSORTED.take();
+    unsorted.clear();
+    let spans = Vec::from_iter(results.details().map(|(key, detail)| {
+        let start = unsorted.len();
+        write_result(&mut unsorted, flags, key, &detail);
+        unsorted.push(b',');
+        (key, start..unsorted.len())
+    }));
+    let mut json = Vec::with_capacity(START.len() + unsorted.len() + END.len());
+    json.extend(START);
+    for position in &*order.of(&spans) {
+        let (_, span) = &spans[*position];
+        json.extend(&unsorted[span.clone()]);
+    }
+    json.pop_if(|last| *last == b',');
+    json.extend(END);
+    UNSORTED.set(unsorted);
+    json
 }
 
 async fn context_of(

@@ -5,16 +5,9 @@
 use std::borrow::Borrow;
 use std::fmt::Display;
 
-use flagkeel::{Context, Detail, EvalError, ReasonKind};
-use serde::{Deserialize, Serialize};
+use flagkeel::{BigSegmentsStatus, Context, ContextView, Detail, EvalError, ReasonKind};
+use serde::Serialize;
 use serde_json::{Map, Value};
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a `context`")]
-struct OfrepRequest {
-    #[serde(default)]
-    context: Value,
-}
 
 pub(super) struct Failure {
     code: &'static str,
@@ -44,13 +37,14 @@ impl Failure {
 }
 
 pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
-    let request: OfrepRequest = serde_json::from_slice(body).map_err(|why| {
+    // Serde would also fill a struct from a list.
+    let mut request: Map<String, Value> = serde_json::from_slice(body).map_err(|why| {
         Failure::new(
             "PARSE_ERROR",
             format_args!("the body cannot be read: {why}"),
         )
     })?;
-    let fields = match request.context {
+    let fields = match request.remove("context").unwrap_or_default() {
         Value::Object(fields) => fields,
         Value::Null => Map::new(),
         _ => {
@@ -66,12 +60,18 @@ pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
     })
 }
 
-pub(super) fn write_result(out: &mut Vec<u8>, key: &str, detail: &Detail<impl Borrow<Value>>) {
+/// `detail` was read from `flags`.
+pub(super) fn write_result(
+    out: &mut Vec<u8>,
+    flags: &ContextView,
+    key: &str,
+    detail: &Detail<impl Borrow<Value>>,
+) {
     let (reason, own_reason) = match &detail.reason.kind {
         ReasonKind::Error { error, .. } => return Failure::of(*error).write(out, Some(key)),
         _ if detail.is_override => ("STATIC", "OVERRIDE"),
-        ReasonKind::Off => ("DISABLED", "OFF"),
-        ReasonKind::PrerequisiteFailed { .. } => ("DISABLED", "PREREQUISITE_FAILED"),
+        ReasonKind::Off => ("STATIC", "OFF"),
+        ReasonKind::PrerequisiteFailed { .. } => ("STATIC", "PREREQUISITE_FAILED"),
         ReasonKind::TargetMatch => ("TARGETING_MATCH", "TARGET_MATCH"),
         ReasonKind::RuleMatch { .. } => ("TARGETING_MATCH", "RULE_MATCH"),
         ReasonKind::Fallthrough { .. } => ("STATIC", "FALLTHROUGH"),
@@ -80,8 +80,13 @@ pub(super) fn write_result(out: &mut Vec<u8>, key: &str, detail: &Detail<impl Bo
     put(out, r#"{"key":"#, key);
     // With no value the caller uses its own default. Python's provider needs a variant even so.
     let value: &Value = detail.value.borrow();
-    if detail.variation_index.is_some() || !value.is_null() {
+    let has_value = detail.variation_index.is_some() || !value.is_null();
+    if has_value {
         put(out, r#","value":"#, value);
+    }
+    // Python's provider refuses `1` for a float.
+    if (value.is_i64() || value.is_u64()) && flags.has_floats(key) {
+        out.extend(b".0");
     }
     let mut digits = itoa::Buffer::new();
     let variant = match detail.variation_index {
@@ -90,11 +95,13 @@ pub(super) fn write_result(out: &mut Vec<u8>, key: &str, detail: &Detail<impl Bo
         None => "default",
     };
     put_word(out, r#","variant":""#, variant);
-    put_word(
-        out,
-        r#","reason":""#,
-        if detail.is_split { "SPLIT" } else { reason },
-    );
+    let reason = match has_value {
+        // Go's provider gives the caller's default for this reason alone, whatever the value.
+        false => "DISABLED",
+        true if detail.is_split => "SPLIT",
+        true => reason,
+    };
+    put_word(out, r#","reason":""#, reason);
     put_word(out, r#","metadata":{"reason":""#, own_reason);
     if let Some(version) = detail.flag_version {
         put(out, r#","version":"#, version);
@@ -116,6 +123,10 @@ pub(super) fn write_result(out: &mut Vec<u8>, key: &str, detail: &Detail<impl Bo
             put(out, r#","prerequisiteKey":"#, &**prerequisite_key);
         }
         _ => {}
+    }
+    match detail.reason.big_segments_status {
+        None | Some(BigSegmentsStatus::Healthy) => {}
+        Some(status) => put(out, r#","bigSegmentsStatus":"#, status),
     }
     out.extend(b"}}");
 }

@@ -6,6 +6,7 @@ mod events;
 mod flags;
 mod limits;
 mod ofrep;
+mod ofrep_results;
 mod operating;
 mod real_clients;
 mod running;

@@ -42,10 +42,10 @@ fn each_way_to_a_value_has_its_reason_alone_and_in_bulk() {
     #[rustfmt::skip]
     let cases = [
         ("fixed/é ?\"", json!({}), result(1, "STATIC", json!({"reason": "FALLTHROUGH"}))),
-        ("off", json!({"on": false}), result(0, "DISABLED", json!({"reason": "OFF"}))),
+        ("off", json!({"on": false}), result(0, "STATIC", json!({"reason": "OFF"}))),
         (
             "gated", json!({"prerequisites": [{"key": "off", "variation": 0}]}),
-            result(0, "DISABLED", json!({"reason": "PREREQUISITE_FAILED", "prerequisiteKey": "off"})),
+            result(0, "STATIC", json!({"reason": "PREREQUISITE_FAILED", "prerequisiteKey": "off"})),
         ),
         (
             "target", json!({"targets": [{"variation": 0, "values": ["u-17"]}]}),
@@ -92,6 +92,8 @@ fn a_bad_request_has_an_error_code() {
     for (body, code) in [
         ("", "PARSE_ERROR"),
         ("17", "PARSE_ERROR"),
+        ("[]", "PARSE_ERROR"),
+        (r#"[{"targetingKey": "u-17"}]"#, "PARSE_ERROR"),
         (&too_deep, "PARSE_ERROR"),
         ("{}", "TARGETING_KEY_MISSING"),
         (
