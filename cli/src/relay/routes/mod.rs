@@ -18,7 +18,8 @@ use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
 
 use self::events::EventKind;
-use self::reply::{Refusal, Reply};
+use self::reply::Refusal;
+pub(super) use self::reply::Reply;
 use super::Relay;
 use super::environment::Environment;
 use super::flags::Protocol;
@@ -79,7 +80,16 @@ pub(super) async fn answer(relay: &Relay, request: Request, hang_up: &Arc<Notify
         .unwrap_or_else(Refusal::into_reply)
 }
 
-pub(super) fn too_busy() -> Reply {
+/// For a connection past the limit. Those who watch the relay need it most then.
+pub(super) async fn answer_when_full(
+    relay: &Relay,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Reply {
+    if let Some(Route::Ready | Route::Status | Route::Metrics) = Route::of(request.uri().path()) {
+        return answer(relay, request, hang_up).await;
+    }
+    relay.traffic.refused_connections.up();
     Refusal::try_later("the relay has as many connections as its limit allows").into_reply()
 }
 

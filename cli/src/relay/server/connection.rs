@@ -8,23 +8,22 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{self, AsyncRead, AsyncWrite};
+use tokio::io;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::places::{Admission, BRIEFLY};
+use super::probes::with_probes;
+use super::socket::{Socket, Transport};
 use crate::relay::{Relay, routes};
 
-/// For a caller past the limit to ask, and for any caller to read its last answer.
-const BRIEFLY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Admission {
-    Served,
-    /// There are too many. It gets one answer, which says so.
-    Refused,
-}
+/// Hyper takes no lower limit on its buffers.
+const MIN_BUFFER_BYTES: usize = 8 << 10;
+/// A stalled reader keeps this much in memory, encrypted for it alone. It is two full records,
+/// since writing them one by one makes a large transfer markedly slower.
+const TLS_BUFFER_BYTES: usize = 32 << 10;
 
 pub(super) struct Connection {
     relay: Arc<Relay>,
@@ -58,28 +57,43 @@ impl Connection {
     }
 
     async fn speak_https(&mut self, socket: TcpStream, tls: TlsAcceptor) {
-        let patience = self.patience(self.relay.limits.request_timeout);
-        if let Ok(Ok(socket)) = timeout(patience, tls.accept(socket)).await {
+        let limit = self.relay.limits.request_timeout;
+        let handshake = async {
+            timeout(self.patience(limit), socket.peek(&mut [0])).await??;
+            tls.accept_with(socket, |tls| tls.set_buffer_limit(Some(TLS_BUFFER_BYTES)))
+                .await
+        };
+        // A crowd's handshakes wait for the processor, and none would end if they were hurried.
+        let limit = match self.admission {
+            Admission::Served => limit,
+            Admission::PastLimit { .. } => limit.min(BRIEFLY),
+        };
+        if let Ok(Ok(socket)) = timeout(limit, handshake).await {
             self.speak_http(socket).await;
         }
     }
 
-    async fn speak_http(&mut self, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn speak_http(&mut self, transport: impl Transport) {
+        let mut socket = Socket::new(transport);
         // Closing with a refused request's body unread would reset the connection, and the caller
         // might never see the refusal.
-        if self.answer_requests(&mut socket).await {
-            let _ = timeout(BRIEFLY, io::copy(&mut socket, &mut io::sink())).await;
+        if self.answer_requests(&socket).await {
+            let _ = timeout(
+                self.patience(BRIEFLY),
+                io::copy(&mut socket, &mut io::sink()),
+            )
+            .await;
         }
     }
 
     /// Returns whether the caller may have an answer still to read.
-    async fn answer_requests(&mut self, socket: impl AsyncRead + AsyncWrite + Unpin) -> bool {
+    async fn answer_requests(&mut self, socket: &Socket<impl Transport>) -> bool {
         let (relay, hang_up) = (&self.relay, &Arc::new(Notify::new()));
         let is_served = self.admission == Admission::Served;
         let service = service_fn(|request| async move {
             Ok::<_, Infallible>(match is_served {
-                true => routes::answer(relay, request, hang_up).await,
-                false => routes::too_busy(),
+                true => with_probes(routes::answer(relay, request, hang_up).await, socket),
+                false => routes::answer_when_full(relay, request, hang_up).await,
             })
         });
         let mut requests = pin!(
@@ -87,8 +101,10 @@ impl Connection {
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.patience(relay.limits.idle_timeout))
                 .max_header_size(relay.limits.header_bytes)
+                .max_buf_size(relay.limits.header_bytes.max(MIN_BUFFER_BYTES))
+                .half_close(true)
                 .keep_alive(is_served)
-                .serve_connection(TokioIo::new(socket), service)
+                .serve_connection(TokioIo::new(socket.clone()), service)
         );
         tokio::select! {
             biased;
@@ -104,7 +120,7 @@ impl Connection {
     fn patience(&self, usual: Duration) -> Duration {
         match self.admission {
             Admission::Served => usual,
-            Admission::Refused => usual.min(BRIEFLY),
+            Admission::PastLimit { patience } => usual.min(patience),
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Listening, and taking as many connections as the limits allow.
 
 mod connection;
+mod places;
+mod probes;
+mod socket;
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,22 +11,19 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::{Semaphore, watch};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use self::connection::{Admission, Connection};
+use self::connection::Connection;
+use self::places::Places;
 use super::Relay;
 use super::config::Limits;
 use crate::output::Failure;
 
 /// A whole fleet may connect at once. The system lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
-/// How many callers past the limit are told so at one time. Any more are hung up on.
-const MAX_REFUSALS: usize = 128;
-/// For those refusals, for upstream and for files.
-const SPARE_DESCRIPTORS: usize = 512;
 /// How long requests that are under way have to end, once the relay is stopping.
 const LAST_REQUESTS: Duration = Duration::from_secs(3);
 
@@ -31,7 +31,7 @@ pub(super) struct Server {
     listener: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
-    max_connections: usize,
+    places: Places,
 }
 
 /// The connections that were open when the server stopped listening.
@@ -49,7 +49,7 @@ impl Server {
             address: listener.local_addr().map_err(failure)?,
             listener,
             tls,
-            max_connections: possible_connections(limits.connections).map_err(failure)?,
+            places: Places::new(limits.connections).map_err(failure)?,
         })
     }
 
@@ -63,35 +63,24 @@ impl Server {
         stop: impl Future<Output = ()>,
         relay: &Arc<Relay>,
     ) -> OpenConnections {
-        let places = Arc::new(Semaphore::new(self.max_connections));
-        let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
         let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
         loop {
-            let accepted = tokio::select! {
+            let next = async { (self.accept().await, self.places.take().await) };
+            let (socket, (admission, place)) = tokio::select! {
                 biased;
                 () = &mut stop => return OpenConnections(stopping),
-                accepted = self.listener.accept() => accepted,
+                next = next => next,
             };
-            let socket = match accepted {
-                Ok((socket, _)) => socket,
-                Err(why) => {
-                    recover_from(why).await;
-                    continue;
-                }
-            };
-            let (admission, place) = match Arc::clone(&places).try_acquire_owned() {
-                Ok(place) => (Admission::Served, Ok(place)),
-                Err(_) => {
-                    relay.traffic.refused_connections.up();
-                    (
-                        Admission::Refused,
-                        Arc::clone(&refusals).try_acquire_owned(),
-                    )
-                }
-            };
-            if let Ok(place) = place {
-                let connection = Connection::new(relay, admission, place, stopping.subscribe());
-                tokio::spawn(connection.serve(socket, self.tls.clone()));
+            let connection = Connection::new(relay, admission, place, stopping.subscribe());
+            tokio::spawn(connection.serve(socket, self.tls.clone()));
+        }
+    }
+
+    async fn accept(&self) -> TcpStream {
+        loop {
+            match self.listener.accept().await {
+                Ok((socket, _)) => return socket,
+                Err(why) => recover_from(why).await,
             }
         }
     }
@@ -123,16 +112,6 @@ fn listen(address: SocketAddr, limits: &Limits) -> io::Result<TcpListener> {
     }
     socket.bind(address)?;
     socket.listen(BACKLOG)
-}
-
-/// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
-fn possible_connections(wanted: usize) -> io::Result<usize> {
-    let descriptors = rlimit::increase_nofile_limit((wanted + SPARE_DESCRIPTORS) as u64)? as usize;
-    let possible = descriptors - SPARE_DESCRIPTORS.min(descriptors / 2);
-    if possible < wanted {
-        tracing::info!("the limit on open files leaves room for {possible} connections");
-    }
-    Ok(possible.min(wanted))
 }
 
 /// Trying again at once would spin for as long as the system is short of something.

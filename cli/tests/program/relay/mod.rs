@@ -2,6 +2,7 @@
 
 mod balancer;
 mod caller;
+mod connections;
 mod events;
 mod flags;
 mod limits;
