@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::config::{Limits, Upstream};
 use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::key_order::KeyOrder;
 use super::tally::Usage;
 use crate::output::Failure;
 
@@ -24,6 +25,7 @@ pub(super) struct Environment {
     /// A permit for each thread that may be making a large answer.
     pub(super) answer_turns: Semaphore,
     pub(super) usage: Usage,
+    pub(super) key_order: KeyOrder,
 }
 
 impl Environment {
@@ -44,6 +46,7 @@ impl Environment {
             loans,
             answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
             usage: Usage::default(),
+            key_order: KeyOrder::default(),
         }))
     }
 

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod caller;
+mod connections;
 mod events;
 mod flags;
 mod full_form;
@@ -9,6 +10,7 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod load;
 mod ofrep;
+mod ofrep_results;
 mod operating;
 mod real_clients;
 mod running;
