@@ -2,11 +2,15 @@
 
 mod balancer;
 mod caller;
+mod connections;
 mod events;
 mod flags;
 mod full_form;
 mod limits;
+#[cfg(target_os = "linux")]
+mod load;
 mod ofrep;
+mod ofrep_results;
 mod operating;
 mod real_clients;
 mod running;

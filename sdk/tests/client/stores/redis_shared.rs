@@ -248,12 +248,11 @@ fn a_lost_mark_is_put_back_with_no_write_of_an_item() {
     let server = Server::start();
     let mock = MockService::with_data(Data::new().value("limit", 1));
     let _writer = writer(&mock, server.store());
-    wait_for_record(&server);
+    let is_marked = || server.run(&["EXISTS", "launchdarkly:$inited"]);
+    wait_until("the first mark", is_marked);
     server.run::<()>(&["CONFIG", "RESETSTAT"]);
     server.run::<()>(&["DEL", "launchdarkly:$inited"]);
-    wait_until("the mark", || {
-        server.run(&["EXISTS", "launchdarkly:$inited"])
-    });
+    wait_until("the mark", is_marked);
     let commands: String = server.run(&["INFO", "commandstats"]);
     assert!(!commands.contains("cmdstat_hset"), "{commands}");
 }
@@ -338,7 +337,9 @@ fn behind_another_sdk_an_idle_reader_fetches_no_items() {
         looks.is_some_and(|rest| rest.split(',').next().unwrap().parse::<u32>().unwrap() >= 5)
     });
     assert!(
-        !calls().contains("hgetall") && !calls().contains("hmget"),
+        ["hgetall", "hscan", "hmget"]
+            .iter()
+            .all(|it| !calls().contains(it)),
         "{}",
         calls()
     );
