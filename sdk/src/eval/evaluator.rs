@@ -141,8 +141,11 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         });
         if is_overridden {
             // The index is one of the service's flag, so only the values can be compared.
-            let original = self.snapshot.original_flag(key);
-            let needed = original.and_then(|original| original.variations.get(*variation as usize));
+            let Some(original) = self.snapshot.original_flag(key) else {
+                // With no such flag, it can only be one of the override's own.
+                return Ok(outcome.variation == Some(*variation));
+            };
+            let needed = original.variations.get(*variation as usize);
             let pair = needed.zip(outcome.value(flag.live()));
             return Ok(pair.is_some_and(|(needed, given)| same_json(needed.json(), given.json())));
         }

@@ -71,6 +71,20 @@ fn dependants_follow_an_overridden_prerequisite_by_value_and_it_is_only_summariz
     assert_eq!(counters(&mock, "gate"), [(true, 3)]);
 }
 
+#[test]
+fn a_prerequisite_that_only_an_override_defines_counts_by_its_own_positions() {
+    let gated = |variation| {
+        json!({
+            "on": true, "variations": [0, 1], "offVariation": 0, "fallthrough": {"variation": 1},
+            "prerequisites": [{"key": "gate", "variation": variation}],
+        })
+    };
+    let mock = MockService::with_data(Data::new().flag("met", gated(0)).flag("unmet", gated(1)));
+    let client = ready(builder(&mock));
+    client.set_override("gate", true);
+    assert_eq!(["met", "unmet"].map(|key| number(&client, key)), [1, 0]);
+}
+
 /// A flag that gives 1 in an experiment, and asks for every kind of event.
 fn experiment(prerequisites: &[&str], segments: &[&str]) -> Value {
     let needs = |key| json!({"key": key, "variation": 1});
