@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flagkeel::sources::ItemKind;
-use flagkeel::{Client, RawItem};
+use flagkeel::{Client, FlagSet};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -36,20 +36,15 @@ impl Overrides {
         kinds.flat_map(|(kind, items)| items.keys().map(|key| (*kind, key.as_str())))
     }
 
-    /// What takes the place of `original`, if that is overridden.
-    pub(super) fn stand_in(
-        &self,
-        kind: ItemKind,
-        key: &str,
-        original: Option<RawItem<'_>>,
-    ) -> Option<String> {
+    /// What takes the place of this item of `flags`, if it is overridden.
+    pub(super) fn stand_in(&self, kind: ItemKind, key: &str, flags: &FlagSet) -> Option<String> {
         let definition = match self.0.get(&kind)?.get(key)? {
             // Like missing ones, an empty flag gives the default and an empty segment has nobody.
             deleted if deleted["deleted"] == true => &json!({}),
             definition => definition,
         };
         Some(match kind {
-            ItemKind::Flag => flag_stand_in(definition, original.and_then(|it| it.json())),
+            ItemKind::Flag => flag_stand_in(definition, key, flags),
             _ => definition.to_string(),
         })
     }
@@ -69,9 +64,9 @@ enum StandInVariation<'a> {
     Added(Value),
 }
 
-/// Other flags name this one's variations by their positions in `original`, so those are kept.
-fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
-    let original = RawMembers::of(original);
+/// Other flags name this one's variations by their positions in the original, so those are kept.
+fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
+    let original = RawMembers::of(original_flag(flags, key));
     let mut flag = Value::Object(definition.as_object().cloned().unwrap_or_default());
     // As a prerequisite an override counts by its value, whereas a flag that is off never does.
     if flag["on"] != true && flag["offVariation"].is_number() {
@@ -102,6 +97,15 @@ fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
             renumber(name, choice, &places);
         }
     }
+    if let Some(Value::Array(prerequisites)) = flag.get_mut("prerequisites") {
+        for prerequisite in prerequisites
+            .iter_mut()
+            .filter(|it| is_out_of_range(it, flags))
+        {
+            // It can never hold, but another override may add a value at its position.
+            prerequisite["variation"] = i32::MAX.into();
+        }
+    }
     for name in ["clientSide", "clientSideAvailability"] {
         let visibility = original.value(name);
         if !visibility.is_null() {
@@ -115,6 +119,20 @@ fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
         variations,
     })
     .expect("a flag is plain JSON")
+}
+
+fn original_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<&'a str> {
+    flags.get(ItemKind::Flag, key)?.json()
+}
+
+fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
+    let needed = prerequisite["key"]
+        .as_str()
+        .and_then(|key| original_flag(flags, key));
+    let count = needed.map(|it| RawMembers::of(Some(it)).list("variations").len());
+    count
+        .zip(prerequisite["variation"].as_f64())
+        .is_some_and(|(count, position)| position >= count as f64)
 }
 
 fn is_same(a: &Value, b: &Value) -> bool {

@@ -26,7 +26,7 @@ impl OwnItem {
         sent: Option<Item>,
     ) -> Option<Self> {
         let received = flags.get(kind, key);
-        let Some(json) = overrides.stand_in(kind, key, received) else {
+        let Some(json) = overrides.stand_in(kind, key, flags) else {
             return Self::completed(flags, received?, sent);
         };
         let completed = received.and_then(|it| Self::completed(flags, it, None));

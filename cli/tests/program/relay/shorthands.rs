@@ -43,6 +43,20 @@ fn an_override_may_delete_a_flag_or_a_segment() {
 }
 
 #[test]
+fn an_overrides_prerequisite_cannot_name_a_position_that_the_real_flag_lacks() {
+    let overrides = "
+flagValues: {limit: 7}
+flags:
+  for-beta:
+    on: true
+    prerequisites: [{key: limit, variation: 2}]
+    variations: [3, 4]
+    offVariation: 0
+    fallthrough: {variation: 1}";
+    assert_eq!(numbers_under(overrides), [7, 3]);
+}
+
+#[test]
 fn no_sdk_can_give_a_share_to_a_context_that_lacks_the_kind() {
     let folder = Folder::new();
     let file = "
