@@ -17,11 +17,9 @@ pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
     if let Some(hash) = item.hash_in_file() {
         return hash;
     }
-    let original = item.original();
-    let numbered = original.filter(|it| it.hash_in_file().is_none());
     let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
     bytes.text(item.key);
-    bytes.tagged(b'v', numbered.map_or(1, |it| it.version));
+    bytes.tagged(b'v', item.service_version().unwrap_or(1));
     match serde_json::from_str(item.json) {
         Ok(Value::Object(mut members)) => {
             members.remove("key");

@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use super::Rank;
 use super::item_hash::item_hash;
-use crate::model::{Contents, ItemText, Mark};
+use crate::model::{Contents, ItemText};
 
 /// Orders two texts of one item, by what is beneath any overrides. `None` if their versions say
 /// nothing: one is a deletion, which a new item may follow from version 1, or is from a flag file,
 /// or they have different salts.
 pub(crate) fn compare_items(ours: ItemText<'_>, theirs: ItemText<'_>) -> Option<Ordering> {
     let (ours, theirs) = (ours.original()?, theirs.original()?);
-    let is_numbered =
-        |item: ItemText<'_>| !item.is_deleted && Mark::of(item.json) != Some(Mark::File);
+    let is_numbered = |item: ItemText<'_>| !item.is_deleted && item.service_version().is_some();
     let is_ordered =
         is_numbered(ours) && is_numbered(theirs) && same_salt(ours, theirs) != Some(false);
     is_ordered.then(|| ours.version.cmp(&theirs.version))

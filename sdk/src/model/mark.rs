@@ -8,13 +8,16 @@ use serde_json::{Value, json};
 use super::full_form::complete;
 use super::{ItemKind, ItemText, Scanner};
 
-const OPENING: &str = r#"{"flagkeel":""#;
-/// In an override this follows the mark, and is followed by the item that it lies over, or null.
-const ORIGINAL: &str = r#"","flagkeelOriginal":"#;
+/// `text` after these tokens. Another SDK may have written an item again, with spaces between them.
+fn after<'a>(text: &'a str, tokens: &[&str]) -> Option<&'a str> {
+    let mut tokens = tokens.iter();
+    tokens.try_fold(text, |rest, token| rest.trim_start().strip_prefix(token))
+}
 
-/// In an item of a flag file this follows the mark, and is followed by the hash of the item as the
-/// file has it.
-const FILE_HASH: &str = r#"file","flagkeelHash":""#;
+/// The name of an item's mark, and the text that follows it.
+fn split_mark(json: &str) -> Option<(&str, &str)> {
+    after(json, &["{", r#""flagkeel""#, ":", "\""])?.split_once('"')
+}
 
 /// What an item is, if it is not the service's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +34,7 @@ pub(crate) enum Mark {
 
 impl Mark {
     pub(crate) fn of(json: &str) -> Option<Self> {
-        match json.strip_prefix(OPENING)?.split_once('"')?.0 {
+        match split_mark(json)?.0 {
             "override" => Some(Self::Override),
             "passed-on" => Some(Self::PassedOn),
             "file" => Some(Self::File),
@@ -50,10 +53,7 @@ pub(crate) struct RelayOverride<'a> {
 
 impl<'a> RelayOverride<'a> {
     pub(crate) fn of(json: &'a str) -> Option<Self> {
-        let mark = json.strip_prefix(OPENING)?.split_once('"')?.0;
-        let tail = json
-            .get(OPENING.len() + mark.len()..)?
-            .strip_prefix(ORIGINAL)?;
+        let tail = after(split_mark(json)?.1, &[",", r#""flagkeelOriginal""#, ":"])?.trim_start();
         let original = Scanner::copying(tail).raw().ok()?;
         Some(Self {
             opening: json.strip_suffix(tail)?,
@@ -81,6 +81,21 @@ impl<'a> ItemText<'a> {
         Some(self)
     }
 
+    /// The version that the service gave what is beneath any overrides. A relay's own say nothing.
+    pub(crate) fn service_version(self) -> Option<u64> {
+        let original = self.original()?;
+        (Mark::of(original.json) != Some(Mark::File)).then_some(original.version)
+    }
+
+    /// An override with the service's version in place of the relay's, which is the service's next.
+    pub(crate) fn under_service_version(self) -> Option<String> {
+        let laid_over = RelayOverride::of(self.json)?;
+        let number = after(laid_over.rest, &[",", r#""version""#, ":"])?;
+        let before = self.json.strip_suffix(number)?;
+        let version = self.service_version().unwrap_or(0);
+        Some(format!("{before}{version},{}", number.split_once(',')?.1))
+    }
+
     /// Its text without the mark of a flag file.
     pub(crate) fn unmarked(self) -> Cow<'a, str> {
         match self.after_file_mark() {
@@ -95,8 +110,8 @@ impl<'a> ItemText<'a> {
     }
 
     fn after_file_mark(self) -> Option<(&'a str, &'a str)> {
-        let rest = self.json.strip_prefix(OPENING)?.strip_prefix(FILE_HASH)?;
-        rest.split_once("\",")
+        let (_, rest) = split_mark(self.json)?;
+        after(rest, &[",", r#""flagkeelHash""#, ":", "\""])?.split_once("\",")
     }
 }
 
@@ -111,7 +126,7 @@ pub(crate) fn stand_in(kind: ItemKind, key: &str, version: u64, cause: &str) -> 
     complete(kind, &mut item);
     let (cause, members) = (Value::from(cause), item.to_string());
     let members = members.trim_start_matches('{');
-    format!(r#"{OPENING}stand-in","cause":{cause},{members}"#)
+    format!(r#"{{"flagkeel":"stand-in","cause":{cause},{members}"#)
 }
 
 /// Why a stand-in is there. `None` for any other item.

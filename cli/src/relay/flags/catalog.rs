@@ -9,7 +9,7 @@ use flagkeel::{FlagSet, RawItem, Update};
 use sha2::{Digest, Sha256};
 
 use super::overriding::Overrides;
-use super::own_item::{OVERRIDE, OwnItem};
+use super::own_item::{OwnItem, split_mark};
 
 /// What a selector starts with that this relay, or one upstream of it, has made up.
 pub(super) const OWN_SELECTOR_PREFIX: &str = "flagkeel-";
@@ -38,14 +38,19 @@ impl<'a> Item<'a> {
         })
     }
 
+    /// What a relay has made it from. Its version is then that relay's own.
+    pub(super) fn mark(self) -> Option<&'a str> {
+        Some(split_mark(self.json?)?.0)
+    }
+
     /// Its JSON for callers. An override from upstream says so, since it may have ended there.
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        Some(
-            match self.json?.strip_prefix(OVERRIDE).filter(|_| !self.is_own) {
-                Some(rest) => format!(r#"{{"flagkeel":"passed-on"{rest}"#).into(),
-                None => self.json?.into(),
-            },
-        )
+        Some(match split_mark(self.json?) {
+            Some(("override", rest)) if !self.is_own => {
+                format!(r#"{{"flagkeel":"passed-on"{rest}"#).into()
+            }
+            _ => self.json?.into(),
+        })
     }
 
     /// A set's digest is the sum of its items', so a change costs only what it changes.

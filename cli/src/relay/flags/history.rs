@@ -48,12 +48,15 @@ pub(super) struct History {
 }
 
 impl History {
-    /// Whether every SDK would take these changes. Most ignore one whose version does not rise, as
-    /// it does not when an override ends.
+    /// Whether every SDK would take these changes. Most ignore one whose version does not rise.
     pub(super) fn can_take(&self, changes: &[(Option<Item>, Item)], next: &Catalog) -> bool {
         let rises = |(before, after): &(Option<Item>, Item)| {
             // An SDK may remember a deletion from before a restart, or from another replica.
             if before.is_none() && !next.has_lasting_version(after) {
+                return false;
+            }
+            // An SDK's store may hold a higher version that another replica gave.
+            if before.iter().chain([after]).any(|it| it.mark().is_some()) {
                 return false;
             }
             let deleted = || {

@@ -104,6 +104,11 @@ fn flag_stand_in(definition: &Value, original: Option<&str>) -> String {
             flag[name] = visibility;
         }
     }
+    // Some SDKs store an item without its mark. Another salt still shows that the version is not the
+    // service's, but it would move a rollout's contexts.
+    if !flag.to_string().contains("rollout") {
+        flag["salt"] = "flagkeel-override".into();
+    }
     // The service would count these reads under a version that never gave such a value.
     flag["excludeFromSummaries"] = true.into();
     serde_json::to_string(&StandIn {

@@ -9,7 +9,12 @@ use super::catalog::Item;
 use super::overriding::Overrides;
 use crate::raw_members::RawMembers;
 
-pub(super) const OVERRIDE: &str = r#"{"flagkeel":"override""#;
+/// The name of an item's mark, and the text that follows it. A store may have it with spaces.
+pub(super) fn split_mark(json: &str) -> Option<(&str, &str)> {
+    let mut tokens = ["{", r#""flagkeel""#, ":", "\""].into_iter();
+    let rest = tokens.try_fold(json, |rest, token| rest.trim_start().strip_prefix(token))?;
+    rest.split_once('"')
+}
 
 #[derive(Clone, PartialEq)]
 pub(super) struct OwnItem {
@@ -33,7 +38,7 @@ impl OwnItem {
         let beneath = completed.as_ref().map(|it| &*it.json);
         let beneath = beneath.or_else(|| received?.json()).unwrap_or("null");
         // A client that has newer flags lays the override over those, and later takes it off.
-        let opening = format!(r#"{OVERRIDE},"flagkeelOriginal":{beneath}"#);
+        let opening = format!(r#"{{"flagkeel":"override","flagkeelOriginal":{beneath}"#);
         let version = received.map_or(1, |it| it.version().saturating_add(1));
         let json = RawItem::parse(kind, key, &json)?.full_json()?;
         Some(Self::marked(&opening, &json, version, sent))
@@ -50,7 +55,9 @@ impl OwnItem {
             |json: &str| RawItem::parse(received.kind(), "", json).map(|it| it.fingerprint());
         let is_unnumbered = matches!(flags.origin(), Some(Origin::Source { .. }))
             && sent.is_some_and(|sent| {
-                sent.version >= version && sent.json.and_then(meaning) != meaning(&json)
+                sent.mark() != Some("override")
+                    && sent.version >= version
+                    && sent.json.and_then(meaning) != meaning(&json)
             });
         if flags.is_from_files() || is_unnumbered {
             let hash = received.fingerprint();

@@ -335,7 +335,8 @@ fn each_save_of_a_flag_file_reaches_every_kind_of_caller() {
     stream.transfer();
     folder.save("flags.yaml", "flagValues: {limit: 22}");
     wait_for_all(&clients, "limit", 22);
-    assert_eq!(stream.transfer(), "xfer-changes +limit");
+    // An SDK's store may hold another replica's version of it, and would ignore it as a change.
+    assert_eq!(stream.transfer(), "xfer-full +limit");
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn assert_is_full(items: &Value) {
         {"contextKind": "user", "variation": 1, "values": []},
     ]);
     let wanted = json!({
-        "key": "cart", "salt": "", "deleted": false, "prerequisites": [], "offVariation": 0,
+        "key": "cart", "deleted": false, "prerequisites": [], "offVariation": 0,
         "trackEvents": false, "trackEventsFallthrough": false, "variations": [1.0, 2.5],
         "targets": [{"contextKind": "user", "variation": 1, "values": ["u-2"]}],
         "contextTargets": in_order,
@@ -48,6 +48,7 @@ fn assert_is_full(items: &Value) {
     for (name, value) in wanted.as_object().unwrap() {
         assert_eq!(cart[name], *value, "{name}");
     }
+    assert!(cart["salt"].is_string());
     let lists = ["included", "excluded", "includedContexts", "rules"].map(|name| &beta[name]);
     assert_eq!(json!(lists), json!([["u-1"], [], [], []]));
 }
@@ -143,7 +144,7 @@ fn an_override_raises_the_version_until_the_services_item_goes_out_as_it_was() {
             "overrides.yaml",
             format!("flagValues: {{limit: {version}0}}"),
         );
-        assert_eq!(stream.transfer(), "xfer-changes +limit");
+        assert_eq!(stream.transfer(), "xfer-full +banner +limit");
         assert_eq!(served(&relay)["flags"]["limit"]["version"], version);
     }
     let late = Relay::in_folder(&folder, &config).ready();
@@ -173,14 +174,20 @@ fn a_custom_sources_items_are_completed_and_keep_their_versions_while_those_rise
          pagination = {{ by = 'offset', parameter = 'offset' }}, interval = '20ms' }}",
         mock.url()
     );
-    let relay = Relay::configured(&(environment(&mock.url()) + &source)).ready();
+    let folder = Folder::new();
+    folder.save("overrides.yaml", "flagValues: {limit: 0}");
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'\n" + &source;
+    let relay = Relay::in_folder(&folder, &config).ready();
+    let limit = || served(&relay)["flags"]["limit"].take();
+    assert_eq!(limit()["salt"], "flagkeel-override");
+    folder.save("overrides.yaml", "{}");
+    wait_until("the override to end", || limit()["version"] == 5);
     for (value, stated, sent, mark) in [
         (2, 6, 6, Value::Null),
         (3, 6, 7, "file".into()),
         (4, 9, 9, Value::Null),
     ] {
         mock.upsert_flag("limit", flag(value, stated));
-        let limit = || served(&relay)["flags"]["limit"].take();
         wait_until("the change", || limit()["variations"][0] == value);
         let members = ["version", "flagkeel", "salt"].map(|name| limit()[name].take());
         assert_eq!(json!(members), json!([sent, mark, ""]));

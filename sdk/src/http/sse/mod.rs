@@ -25,8 +25,10 @@ const TICK: Duration = Duration::from_secs(5);
 /// which it takes to have happened if it wakes this much too late.
 const MAX_OVERRUN: Duration = Duration::from_secs(1);
 
-/// A read that has to wait this long has taken all that was waiting.
+/// A read that has to wait this long has taken all that was waiting,
 const DRAINED: Duration = Duration::from_millis(100);
+/// and so have the reads of a busy stream once they have waited this long together.
+const DRAINED_WHILE_BUSY: Duration = Duration::from_secs(1);
 
 pub(crate) struct EventStream {
     decoder: Decoder,
@@ -36,6 +38,8 @@ pub(crate) struct EventStream {
     is_live: bool,
     /// The process has been stopped, and what it reads may have been waiting since then.
     backlog_since: Option<Instant>,
+    /// How long reads have waited for bytes since the stop.
+    idle_for: Duration,
     /// What a comment that gives no ages stands for, once a stop has had to be declared.
     plain_ages: Option<RelayAges>,
 }
@@ -54,6 +58,7 @@ impl EventStream {
             read_timeout: declared.map_or(read_timeout, |_| read_timeout.min(RELAY_SILENCE)),
             is_live: declared.is_none_or(|ages| ages.stale.is_zero()),
             backlog_since: None,
+            idle_for: Duration::ZERO,
             plain_ages: None,
         })
     }
@@ -91,7 +96,8 @@ impl EventStream {
                 Instant::now(),
                 self.read_timeout.saturating_sub(began.elapsed()),
             );
-            let tick = left.min(self.backlog_since.map_or(TICK, |_| DRAINED));
+            let until_drained = DRAINED.min(DRAINED_WHILE_BUSY.saturating_sub(self.idle_for));
+            let tick = left.min(self.backlog_since.map_or(TICK, |_| until_drained));
             let outcome = timeout(tick, self.reply.chunk()).await;
             let silence = began.elapsed();
             if silence > self.read_timeout || (outcome.is_err() && silence == self.read_timeout) {
@@ -99,7 +105,9 @@ impl EventStream {
                 return Err(SourceError::network(text).under(Circumstance::SilentFor(silence)));
             }
             let was_stopped = since.elapsed() > tick + MAX_OVERRUN;
+            self.idle_for += since.elapsed();
             if was_stopped {
+                self.idle_for = Duration::ZERO;
                 self.backlog_since.get_or_insert(began);
                 self.plain_ages = RelayAges::of(&self.reply)
                     .is_none()

@@ -192,3 +192,23 @@ async fn a_change_that_waited_for_a_stopped_client_is_applied_and_dated_from_bef
     assert!(client.status().silent_for().unwrap() >= stop);
     assert_eq!(mock.request_count(Endpoint::Stream), 1);
 }
+
+#[tokio::test(flavor = "current_thread")]
+async fn a_stream_that_never_pauses_is_fresh_again_after_a_stop() {
+    let (mock, stop) = (service(), Duration::from_millis(6500));
+    let builder = builder(&mock).data_system(DataSystem::custom().synchronizer(Streaming::new()));
+    let client = builder.runtime(Handle::current()).start().unwrap();
+    client.ready(PATIENCE).await.unwrap();
+    tokio::time::sleep(INSTANT).await;
+    std::thread::sleep(stop);
+    let (mut was_stale, deadline) = (false, std::time::Instant::now() + PATIENCE);
+    for turn in 2.. {
+        mock.set_value("limit", turn);
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        match client.status().stale_for().is_zero() {
+            true if was_stale => break,
+            is_fresh => was_stale |= !is_fresh,
+        }
+        assert!(std::time::Instant::now() < deadline);
+    }
+}

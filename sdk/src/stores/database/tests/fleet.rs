@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::Health;
 use super::crowd::{CACHE_TIME, Crowd, Edition, Traits, constant, pass, salted};
-use crate::dataset::{Cached, Freshness, Origin};
-use crate::model::ItemKind;
+use crate::dataset::{Cached, Family, Freshness, Origin, Supplier};
+use crate::model::{ChangeSet, ItemKind};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -386,26 +386,29 @@ async fn a_writer_that_knows_no_name_leaves_a_named_store_with_other_salts_alone
 
 #[tokio::test(start_paused = true)]
 async fn another_sdks_store_with_other_salts_is_not_taken_over() {
-    let (crowd, of) = (Crowd::with_redis(), |salt, value| {
-        Edition::default().with("limit", salted(salt, 1, value))
-    });
+    let of = |salt, value| Edition::default().with("limit", salted(salt, 1, value));
     let of = |salt, value| of(salt, value).with("unsalted", constant(1, 1));
-    crowd.store.tables().fill(of("p", 1).foreign_texts());
-    let traits = Traits {
-        key: "staging",
-        environment: Some("staging"),
-        skew: 0,
-    };
-    let mut staging = crowd.writer_with(traits, &of("s", 5)).await;
-    staging
-        .hear(&of("s", 6).with("added", constant(1, 7)))
-        .await;
-    pass(60.0).await;
-    assert_eq!(
-        [crowd.stored("limit"), crowd.stored("added")],
-        [Some(1), None]
-    );
-    assert!(staging.take_failures()[0].contains("other salts"));
+    for is_initialized in [true, false] {
+        let crowd = Crowd::with_redis();
+        crowd.store.tables().fill(of("p", 1).foreign_texts());
+        crowd.store.tables().is_initialized = is_initialized;
+        let traits = Traits {
+            key: "staging",
+            environment: Some("staging"),
+            skew: 0,
+        };
+        let mut staging = crowd.writer_with(traits, &of("s", 5)).await;
+        staging
+            .hear(&of("s", 6).with("added", constant(1, 7)))
+            .await;
+        pass(60.0).await;
+        assert_eq!(
+            [crowd.stored("limit"), crowd.stored("added")],
+            [Some(1), None]
+        );
+        assert!(staging.take_failures()[0].contains("other salts"));
+        assert_eq!(crowd.store.tables().is_initialized, is_initialized);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -532,4 +535,47 @@ async fn a_relay_that_does_not_know_when_it_last_heard_is_ordered_by_versions() 
         .reconnect(&added, never, Duration::from_millis(1))
         .await;
     assert_eq!(client.value("added").await, Some(7));
+}
+
+/// As a relay sends it, with a version of its own.
+fn marked(opening: &str, version: u64) -> String {
+    format!(r#"{{"flagkeel":{opening},"version":{version},"offVariation":0,"variations":[8]}}"#)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_it() {
+    let overriding = format!(r#""override","flagkeelOriginal":{}"#, constant(1, 1));
+    for opening in [&*overriding, r#""file","flagkeelHash":"1""#] {
+        let (crowd, edition) = (Crowd::with_redis(), Edition::with_limit(1, 1));
+        let mut writer = crowd
+            .writer(&edition.clone().with("gone", constant(1, 1)))
+            .await;
+        let spaced = marked(opening, 4).replace(':', ": ").replace(',', ", ");
+        for key in ["limit", "gone"] {
+            let id = (ItemKind::Flag, key.to_owned());
+            crowd.store.tables().items.insert(id, spaced.clone());
+        }
+        writer.hear(&Edition::with_limit(2, 0)).await;
+        pass(3.0).await;
+        assert_eq!(
+            ["limit", "gone"].map(|key| crowd.stored(key)),
+            [Some(0), None]
+        );
+        pass(60.0).await;
+        assert!(writer.take_failures().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_override_is_stored_under_the_version_of_the_flag_beneath_it() {
+    let opening = format!(r#""override","flagkeelOriginal":{}"#, constant(5, 1));
+    let crowd = Crowd::with_redis();
+    let writer = crowd.writer(&Edition::with_limit(5, 1)).await;
+    let mut changes = ChangeSet::partial();
+    changes.put_text(ItemKind::Flag, "limit", marked(&opening, 9).into());
+    let source = Supplier::live("test", Family::Fdv2);
+    (writer.dataset.commit_now(changes, &source, Freshness::Live)).unwrap();
+    pass(3.0).await;
+    let id = (ItemKind::Flag, "limit".to_owned());
+    assert_eq!(crowd.store.tables().items[&id], marked(&opening, 5));
 }

@@ -103,7 +103,7 @@ impl Differences {
             Some(Some(theirs)) => standing_of(theirs, ours, || target.has_replaced(&id, theirs)),
         };
         let is_a_fall = both.is_some_and(|(ours, theirs)| {
-            let [ours, theirs] = [ours, theirs].map(|it| Some(it.original()?.version));
+            let [ours, theirs] = [ours, theirs].map(ItemText::service_version);
             ours.zip(theirs).is_some_and(|(ours, theirs)| ours < theirs)
         });
         self.items.extend(standing.map(|standing| Difference {
@@ -148,7 +148,9 @@ fn standing_of(
         Some((ours, Some(Ordering::Equal))) if say_the_same(ours, theirs) => Standing::SameVersion,
         _ if is_replaced() => Standing::Replaced,
         Some((_, Some(Ordering::Greater))) => Standing::Newer,
-        Some((ours, None)) if ours.is_deleted && ours.version < theirs.version => Standing::Newer,
+        Some((ours, None)) if ours.is_deleted && Some(ours.version) < theirs.service_version() => {
+            Standing::Newer
+        }
         Some((ours, None)) if theirs.is_deleted && theirs.version < ours.version => {
             Standing::Missing
         }

@@ -31,7 +31,7 @@ pub(super) enum Action {
     WriteChanges,
     /// Compare every item, and mend what may be mended.
     Audit,
-    /// Replace everything, and read nothing.
+    /// Replace everything, unless it is another environment's.
     Fill,
 }
 

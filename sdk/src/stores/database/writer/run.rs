@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::differences::Differences;
+use super::environment::looks_foreign;
 use super::plan::WritePlan;
 use super::planner::{Action, Planner, is_lost};
 use super::stamp::Stamp;
@@ -107,7 +108,7 @@ impl StoreWriter {
     /// Returns whether any item was written, or `None` if another writer got in between.
     async fn perform(
         &mut self,
-        action: Action,
+        mut action: Action,
         target: &mut Arc<Target>,
     ) -> Result<Option<bool>, SourceError> {
         let revision = self.view.revision;
@@ -124,7 +125,7 @@ impl StoreWriter {
                 let stored = self.store.get_many(&keys).await?;
                 Differences::of_keys(keys.into_iter().zip(stored), target)
             }
-            Action::Audit => {
+            Action::Audit | Action::Fill => {
                 self.planner.owes_audit = true;
                 let state = (Differences::default(), Arc::clone(target));
                 let compared = self
@@ -132,12 +133,14 @@ impl StoreWriter {
                     .compare_all(target.keys(), state, |it, id, held| {
                         it.0.add(id, held, &it.1);
                     });
-                compared.await?.0
-            }
-            Action::Fill => {
-                self.planner.owes_audit = true;
-                let keys = BTreeSet::from_iter(target.keys()).into_iter();
-                Differences::of_keys(keys.map(|(kind, key)| ((kind, key.into()), None)), target)
+                let found = compared.await?.0;
+                if action == Action::Fill && !looks_foreign(&found, &self.view, target, false) {
+                    let keys = BTreeSet::from_iter(target.keys()).into_iter();
+                    Differences::of_keys(keys.map(|(kind, key)| ((kind, key.into()), None)), target)
+                } else {
+                    action = Action::Audit;
+                    found
+                }
             }
         };
         let is_empty = action != Action::WriteChanges && found.stored == Default::default();
@@ -148,7 +151,7 @@ impl StoreWriter {
             .plan(found);
         let has_items = !plan.swaps.is_empty();
         let is_marked = self.view.is_initialized;
-        if has_items || !is_marked {
+        if has_items || !(is_marked || plan.is_refused) {
             if !self.set_record(target, |stamp| stamp.before(&plan)).await?
                 || !self.write(&mut plan, is_empty && !is_marked).await?
             {

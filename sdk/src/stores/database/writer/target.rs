@@ -99,9 +99,14 @@ impl Target {
             let Some(item) = flags.text_of(kind, key.as_str()) else {
                 continue;
             };
+            // Other SDKs' writers would not replace an override with the service's next version.
+            let renumbered = item.under_service_version();
             let cause = if !item.json.trim_start().starts_with('{') {
                 format!("a {kind} must be a JSON object")
             } else if store.can_hold(kind, item.key, item.json) {
+                if let Some(json) = renumbered {
+                    changes.put_text(kind, item.key, json.into());
+                }
                 continue;
             } else {
                 let cause = format!(
