@@ -12,12 +12,13 @@ use super::dispatcher::MAX_REQUEST_BYTES;
 
 pub(super) const PAYLOAD_ID: &str = "x-launchdarkly-payload-id";
 pub(super) const SCHEMA: &str = "x-launchdarkly-event-schema";
-const SENDER_HEADERS: [&str; 6] = [
+const SENDER_HEADERS: [&str; 7] = [
     PAYLOAD_ID,
     SCHEMA,
     "user-agent",
     "x-launchdarkly-instance-id",
     "x-launchdarkly-tags",
+    "x-launchdarkly-unsummarized",
     "x-launchdarkly-wrapper",
 ];
 

@@ -1,5 +1,6 @@
 //! Taking in events that other SDKs have recorded, to deliver them beside the client's own.
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::{error, fmt};
@@ -86,18 +87,33 @@ impl EventForwarder {
     /// Takes the headers and the uncompressed body of an SDK's `POST /bulk`. It never waits.
     ///
     /// On success the whole batch is held, and no later event pushes it out. Its payload ID, schema,
-    /// tags, user agent, wrapper and instance ID go with it, and no other header. A batch whose
-    /// payload ID was seen lately succeeds, and is not sent again.
+    /// tags, user agent, wrapper, instance ID and `X-LaunchDarkly-Unsummarized` go with it, and no
+    /// other header. A batch whose payload ID was seen lately succeeds, and is not sent again.
     ///
     /// # Errors
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
-        let events = count_events(json)?;
+        self.hold(headers, json.into())
+    }
+
+    /// Like [`forward`](Self::forward), but it holds this buffer and makes no copy.
+    ///
+    /// # Errors
+    ///
+    /// If the batch cannot be held whole. None of it is then kept.
+    pub fn forward_owned(&self, headers: &HeaderMap, json: Vec<u8>) -> Result<(), ForwardError> {
+        self.hold(headers, json.into())
+    }
+
+    fn hold(&self, headers: &HeaderMap, json: Cow<'_, [u8]>) -> Result<(), ForwardError> {
+        let events = count_events(&json)?;
         let Some(chute) = self.chute.as_ref().filter(|_| events > 0) else {
             return Ok(());
         };
-        let (json, headers) = (Box::<[u8]>::from(json), sender_headers(headers));
+        // A box has no spare capacity, which would go uncounted.
+        let json = Bytes::from(Box::<[u8]>::from(json));
+        let headers = sender_headers(headers);
         let header_bytes: usize = headers.values().map(|value| value.len()).sum();
         let size = json.len() + header_bytes + BATCH_OVERHEAD + events * EVENT_OVERHEAD;
         let size = u32::try_from(size).ok().filter(|_| size <= self.capacity);

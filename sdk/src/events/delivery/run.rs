@@ -87,7 +87,7 @@ impl DeliveryLoop {
                 Some(_) = diagnostics.next() => {}
                 Some((headers, json)) = self.arrivals.diagnostics.recv(), if has_lane => {
                     if !self.dispatcher.is_paused(Instant::now()) {
-                        diagnostics.push(sender.forward_diagnostic(headers, json.into()));
+                        diagnostics.push(sender.forward_diagnostic(headers, json));
                     }
                 }
                 Some(batch) = self.arrivals.batches.recv() => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
+use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -55,7 +56,7 @@ impl Sender {
             .await
     }
 
-    pub(super) async fn forward_diagnostic(&self, headers: HeaderMap, json: Vec<u8>) {
+    pub(super) async fn forward_diagnostic(&self, headers: HeaderMap, json: Bytes) {
         let (http, key) = (self.http.without_identity(), self.key.load_full());
         if let Err(error) = self
             .post(&http, &self.diagnostic_url, &key, headers, json)
@@ -71,7 +72,7 @@ impl Sender {
             &self.diagnostic_url,
             &self.key.load_full(),
             HeaderMap::new(),
-            json,
+            json.into(),
         )
         .await
         .map(drop)
@@ -83,14 +84,15 @@ impl Sender {
         url: &Url,
         key: &SdkKey,
         mut headers: HeaderMap,
-        mut body: Vec<u8>,
+        mut body: Bytes,
     ) -> Result<Option<SystemTime>, SourceError> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if self.gzip {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             body = compute(body.len(), move || gzip(&body))
                 .await
-                .map_err(SourceError::terminal)?;
+                .map_err(SourceError::terminal)?
+                .into();
         }
         let patience =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);

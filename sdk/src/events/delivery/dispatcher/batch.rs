@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use serde_json::value::RawValue;
 
@@ -28,9 +29,10 @@ pub(super) struct Batch {
     pub(super) history: BatchHistory,
     /// If another SDK recorded it.
     envelope: Option<Arc<Envelope>>,
-    /// Whether it is all of what that SDK sent, and so may go under that SDK's payload ID.
-    is_whole: bool,
-    events: VecDeque<Box<RawValue>>,
+    /// What that SDK sent, while this is all of it and so may go under that SDK's payload ID.
+    original: Option<Bytes>,
+    /// The JSON of each. Forwarded ones are slices of what their SDK sent, so it is held only once.
+    events: VecDeque<Bytes>,
     /// With a comma for each.
     event_bytes: usize,
     summary: Summary,
@@ -64,7 +66,7 @@ impl Batch {
             after_flush,
             history: BatchHistory::default(),
             envelope: None,
-            is_whole: false,
+            original: None,
             events: VecDeque::new(),
             event_bytes: 0,
             summary: Summary::default(),
@@ -74,9 +76,12 @@ impl Batch {
 
     pub(super) fn forwarded(from: Forwarded, after_flush: u64) -> Self {
         let mut batch = Self::new(from.key, after_flush);
-        (batch.envelope, batch.is_whole) = (Some(from.envelope), true);
-        batch.events = serde_json::from_slice(&from.json).expect("it was read when it was taken");
-        batch.event_bytes = batch.events.iter().map(|event| size(event)).sum();
+        let events: Vec<&RawValue> =
+            serde_json::from_slice(&from.json).expect("it was read when it was taken");
+        let slice = |event: &RawValue| from.json.slice_ref(event.get().as_bytes());
+        batch.events = events.into_iter().map(slice).collect();
+        batch.event_bytes = batch.events.iter().map(size).sum();
+        (batch.envelope, batch.original) = (Some(from.envelope), Some(from.json));
         batch
     }
 
@@ -85,8 +90,8 @@ impl Batch {
     }
 
     pub(super) fn sender_headers(&self) -> Option<HeaderMap> {
-        let mut headers = self.envelope.as_ref()?.headers.clone();
-        if !self.is_whole {
+        let mut headers = self.envelope.as_ref()?.headers();
+        if self.original.is_none() {
             headers.remove(PAYLOAD_ID);
         }
         Some(headers)
@@ -119,7 +124,9 @@ impl Batch {
 
     /// Returns how many evaluations of unknown keys found no room.
     pub(super) fn add(&mut self, Drained { events, summary }: Drained) -> u64 {
-        events.into_iter().for_each(|event| self.push(event));
+        for event in events {
+            self.push(String::from(Box::<str>::from(event)).into());
+        }
         self.summary.merge(summary)
     }
 
@@ -142,7 +149,7 @@ impl Batch {
         {
             self.pass_event_to(&mut head);
         }
-        head.is_whole = mem::take(&mut self.is_whole) && self.is_empty();
+        head.original = self.original.take().filter(|_| self.is_empty());
         head
     }
 
@@ -168,21 +175,33 @@ impl Batch {
         parts.filter(|part| !part.is_empty()).collect()
     }
 
-    /// The length of [`to_json`](Self::to_json), once the batch has been [cut](Self::cut).
+    /// The length of its JSON with no space between events, once it has been [cut](Self::cut).
     pub(super) fn bytes(&self) -> usize {
         1 + self.event_bytes + self.summary_bytes
     }
 
-    pub(super) fn to_json(&self) -> Vec<u8> {
-        let mut entries: Vec<_> = self.events.iter().map(|event| event.get()).collect();
+    pub(super) fn to_json(&self) -> Bytes {
+        if let Some(original) = &self.original
+            && original.len() <= MAX_REQUEST_BYTES
+        {
+            return original.clone();
+        }
+        let mut entries: Vec<&[u8]> = self.events.iter().map(Bytes::as_ref).collect();
         let summary = (!self.summary.is_empty()).then(|| self.summary_json());
-        match summary.as_deref() {
+        match summary.as_deref().map(str::as_bytes) {
             Some(summary) if entries.len() > MAX_EVENTS_BEFORE_SUMMARY => {
                 entries.insert(0, summary)
             }
             summary => entries.extend(summary),
         }
-        format!("[{}]", entries.join(",")).into_bytes()
+        let mut json = Vec::with_capacity(self.bytes());
+        json.push(b'[');
+        for (place, entry) in entries.into_iter().enumerate() {
+            json.extend((place > 0).then_some(b','));
+            json.extend_from_slice(entry);
+        }
+        json.push(b']');
+        json.into()
     }
 
     fn summary_json(&self) -> String {
@@ -203,7 +222,7 @@ impl Batch {
         }
     }
 
-    fn push(&mut self, event: Box<RawValue>) {
+    fn push(&mut self, event: Bytes) {
         self.event_bytes += size(&event);
         self.events.push_back(event);
     }
@@ -216,6 +235,6 @@ impl Batch {
     }
 }
 
-fn size(event: &RawValue) -> usize {
-    event.get().len() + 1
+fn size(event: &Bytes) -> usize {
+    event.len() + 1
 }

@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Dispatcher;
@@ -23,16 +24,24 @@ const FULL_OUTBOX: usize = 2 * MAX_FORWARDING_REQUESTS;
 /// What a batch and all of its parts share.
 #[derive(Debug)]
 pub(in crate::events) struct Envelope {
-    pub(super) headers: HeaderMap,
+    /// A `HeaderMap` would take more room than a small batch does.
+    headers: Box<[(HeaderName, HeaderValue)]>,
     _room: OwnedSemaphorePermit,
 }
 
 impl Envelope {
     pub(in crate::events) fn new(headers: HeaderMap, room: OwnedSemaphorePermit) -> Arc<Self> {
+        let mut list = Vec::with_capacity(headers.len());
+        let named = headers.into_iter();
+        list.extend(named.filter_map(|(name, value)| Some((name?, value))));
         Arc::new(Self {
-            headers,
+            headers: list.into(),
             _room: room,
         })
+    }
+
+    pub(super) fn headers(&self) -> HeaderMap {
+        self.headers.iter().cloned().collect()
     }
 }
 
@@ -41,7 +50,7 @@ pub(in crate::events) struct Forwarded {
     pub(in crate::events) key: SdkKey,
     pub(in crate::events) envelope: Arc<Envelope>,
     /// A list of this many `events`.
-    pub(in crate::events) json: Box<[u8]>,
+    pub(in crate::events) json: Bytes,
     pub(in crate::events) events: usize,
 }
 

@@ -18,6 +18,7 @@ mod tests;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use tokio::time::Instant;
 
@@ -96,7 +97,7 @@ pub(super) struct Post {
     pub(super) key: SdkKey,
     /// If another SDK recorded the batch: its headers, in place of this client's.
     pub(super) sender_headers: Option<HeaderMap>,
-    pub(super) json: Vec<u8>,
+    pub(super) json: Bytes,
 }
 
 #[derive(Debug)]
