@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::dispatcher::{Envelope, Forwarded};
+use super::dispatcher::{Envelope, Forwarded, INITIAL_WINDOW};
 use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
 use super::intake::Intake;
 
@@ -69,6 +69,7 @@ pub struct EventForwarder {
     /// A permit for each byte.
     room: Arc<Semaphore>,
     capacity: usize,
+    max_requests: usize,
     /// Hashed, so that a long one takes no more room.
     recent_ids: Mutex<LruCache<[u8; 32], ()>>,
 }
@@ -80,8 +81,20 @@ impl EventForwarder {
             chute,
             room: Arc::new(Semaphore::new(capacity)),
             capacity,
+            max_requests: INITIAL_WINDOW,
             recent_ids: Mutex::new(LruCache::sparse(REMEMBERED_IDS)),
         }
+    }
+
+    /// How many batches may be on their way to the service at once. The default is 64, and 0 counts
+    /// as 1. More than 64 go only while the service takes them.
+    ///
+    /// Each needs a connection, and may open a spare one, so the limit on open files must leave room
+    /// for twice this many. A client's forwarders share their requests, so give each the same number.
+    #[must_use]
+    pub fn max_requests(mut self, requests: usize) -> Self {
+        self.max_requests = requests.max(1);
+        self
     }
 
     /// Takes the headers and the uncompressed body of an SDK's `POST /bulk`. It never waits.
@@ -133,6 +146,7 @@ impl EventForwarder {
             envelope,
             json,
             events,
+            max_requests: self.max_requests,
         };
         chute.batches.send(batch).or(Err(ForwardError::Closed))?;
         if let Some(id) = id {

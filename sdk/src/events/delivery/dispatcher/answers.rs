@@ -35,13 +35,19 @@ impl Dispatcher {
         };
         if result.is_ok() {
             self.last_taken = self.last_taken.max(Some(number));
+            self.window.succeeded(self.flights.len());
+        } else {
+            self.window.failed(self.flights.len());
         }
         if flight.is_first {
             self.summary_brake.are_new_batches_taken = result.is_ok();
         }
         self.backlog.has_new_batch_failed = flight.is_first && result.is_err();
         let place = self.outbox.place_of(flight.batch);
-        let batch = place.and_then(|place| self.outbox.batches.remove(place));
+        let mut batch = place.and_then(|place| self.outbox.batches.remove(place));
+        if let Some(batch) = &mut batch {
+            batch.flights -= 1;
+        }
         match (batch, result) {
             (Some(batch), Ok(())) => self.delivered(&batch),
             (Some(batch), Err(error)) => self.failed(now, &flight, batch, error),
@@ -93,7 +99,10 @@ impl Dispatcher {
         // something else was sent and taken between two of its refusals.
         let is_at_fault =
             (history.posts_at_refusal).is_some_and(|at| flight.last_taken >= Some(at));
-        if verdict.action == Action::ReducePageSize || is_malformed {
+        // With many requests under way, it is sent again before any later one can have been taken.
+        // So what cannot be split goes by its first refusal.
+        let is_refusal = verdict.action == Action::ReducePageSize || is_malformed;
+        if is_refusal && history.lone_refusals == 0 {
             history.posts_at_refusal = Some(self.posts);
         }
         if verdict.action == Action::ReducePageSize || is_refused_again {
@@ -226,7 +235,7 @@ impl Dispatcher {
             None => 1,
         };
         self.last_error = Some(verdict.error);
-        if batch.history.attempts_at_close < attempts || self.is_in_flight(&batch) {
+        if batch.history.attempts_at_close < attempts || batch.is_in_flight() {
             self.outbox.batches.push_back(batch);
         } else {
             self.logbook.lost(now, Loss::Closed, batch.amount());

@@ -27,6 +27,8 @@ pub(super) struct Batch {
     /// The last flush that does not have to wait for this batch.
     pub(super) after_flush: u64,
     pub(super) history: BatchHistory,
+    /// How many of its requests have no answer yet.
+    pub(super) flights: u32,
     /// If another SDK recorded it.
     envelope: Option<Arc<Envelope>>,
     /// What that SDK sent, while this is all of it and so may go under that SDK's payload ID.
@@ -47,7 +49,7 @@ pub(super) struct BatchHistory {
     /// Whether it has been answered with 400, by itself or as part of another.
     pub(super) was_called_malformed: bool,
     /// How many requests had been made when it, or what it was part of, last got a refusal that
-    /// could be for its size or content.
+    /// could be for its size or content. Only the first of its `lone_refusals` counts.
     pub(super) posts_at_refusal: Option<u64>,
     /// How often it was refused when it could be split no further.
     pub(super) lone_refusals: u32,
@@ -65,6 +67,7 @@ impl Batch {
             key,
             after_flush,
             history: BatchHistory::default(),
+            flights: 0,
             envelope: None,
             original: None,
             events: VecDeque::new(),
@@ -87,6 +90,10 @@ impl Batch {
 
     pub(super) fn is_forwarded(&self) -> bool {
         self.envelope.is_some()
+    }
+
+    pub(super) fn is_in_flight(&self) -> bool {
+        self.flights > 0
     }
 
     pub(super) fn sender_headers(&self) -> Option<HeaderMap> {

@@ -11,15 +11,15 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Dispatcher;
 use super::batch::Batch;
+use super::{Dispatcher, INITIAL_WINDOW};
 use crate::sdk_key::SdkKey;
 
-/// How many requests may be under way while the service is taking them. With one, a fleet's batches
-/// would arrive faster than they left.
-pub(super) const MAX_FORWARDING_REQUESTS: usize = 64;
+/// No further request for a forwarded batch is made while this much is being sent. The parts of a
+/// batch, and compressed ones, are copies that the forwarder's capacity does not count.
+pub(super) const MAX_FORWARDING_BYTES: usize = 32 << 20;
 /// With this many batches in the outbox, failures no longer draw more in.
-const FULL_OUTBOX: usize = 2 * MAX_FORWARDING_REQUESTS;
+const FULL_OUTBOX: usize = 2 * INITIAL_WINDOW;
 
 /// What a batch and all of its parts share.
 #[derive(Debug)]
@@ -52,6 +52,8 @@ pub(in crate::events) struct Forwarded {
     /// A list of this many `events`.
     pub(in crate::events) json: Bytes,
     pub(in crate::events) events: usize,
+    /// How many requests its forwarder allows to be under way.
+    pub(in crate::events) max_requests: usize,
 }
 
 #[derive(Debug, Default)]
@@ -113,11 +115,15 @@ impl Dispatcher {
     /// Whether a request for this batch may go beside those under way.
     pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
         let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
-        if self.flights.is_empty() || !is_going_well || self.is_in_flight(batch) {
+        if self.flights.is_empty() || !is_going_well || batch.is_in_flight() {
             return self.flights.is_empty();
         }
         match batch.is_forwarded() {
-            true => self.flights.len() < MAX_FORWARDING_REQUESTS,
+            true => {
+                let bytes = self.flights.iter().map(|flight| flight.bytes);
+                self.flights.len() < self.window.size()
+                    && bytes.sum::<usize>() < MAX_FORWARDING_BYTES
+            }
             false => !self.is_sending_own(),
         }
     }

@@ -15,6 +15,7 @@ mod rota;
 mod sending;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ use self::report::{Logbook, Loss};
 pub(super) use self::report::{Notice, Progress};
 use self::rota::{Rota, SummaryBrake};
 use self::sending::Flight;
+pub(super) use self::window::INITIAL_WINDOW;
+use self::window::Window;
 use crate::error::SourceError;
 use crate::events::Drained;
 use crate::retry::{Doubling, Jitter, Retrier};
@@ -109,6 +112,7 @@ pub(super) struct Dispatcher {
     outbox: Outbox,
     backlog: Backlog,
     flights: Vec<Flight>,
+    window: Window,
     posts: u64,
     /// How many requests had been made when a failure last led to a wait.
     posts_at_failure: u64,
@@ -156,6 +160,7 @@ impl Dispatcher {
             outbox: Outbox::default(),
             backlog: Backlog::default(),
             flights: Vec::new(),
+            window: Window::default(),
             posts: 0,
             posts_at_failure: 0,
             last_taken: None,
@@ -190,7 +195,10 @@ impl Dispatcher {
             DeliveryInput::RetryNow => self.pauses.end_own(),
             DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
             DeliveryInput::Collected(parcels) => self.collected(now, parcels),
-            DeliveryInput::Forwarded(batch) => self.backlog.push(batch, self.flush),
+            DeliveryInput::Forwarded(batch) => {
+                self.window.limit = batch.max_requests;
+                self.backlog.push(batch, self.flush);
+            }
             DeliveryInput::Answered(number, result) => self.answered(now, number, result),
             DeliveryInput::Close(grace) => self.close(now, grace),
             DeliveryInput::Stopped => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::batch::{Batch, MAX_REQUEST_BYTES};
-use super::forwarding::MAX_FORWARDING_REQUESTS;
+use super::forwarding::MAX_FORWARDING_BYTES;
 use super::{Closing, Dispatcher, Loss, Post};
 use crate::sdk_key::SdkKey;
 
@@ -24,7 +24,7 @@ pub(super) struct Flight {
     pub(super) is_forwarded: bool,
     /// The latest request that the service had taken when this one was made.
     pub(super) last_taken: Option<u64>,
-    bytes: usize,
+    pub(super) bytes: usize,
     /// Whether this request hung and was made again, or is such a repeat.
     is_doubled: bool,
 }
@@ -51,16 +51,11 @@ impl Dispatcher {
         batch.history.is_tried || self.is_stranded(batch) || self.is_paused(now)
     }
 
-    pub(super) fn is_in_flight(&self, batch: &Batch) -> bool {
-        let mut flights = self.flights.iter();
-        flights.any(|flight| batch.id == Some(flight.batch))
-    }
-
     /// Drops what is past the limits or, while closing, what there is no time for.
     pub(super) fn shed(&mut self, now: Instant) {
         let Some(Closing { deadline, .. }) = self.closing else {
             let is_kept = |batch: &Batch| {
-                !batch.is_forwarded() && self.waits(batch, now) && !self.is_in_flight(batch)
+                !batch.is_forwarded() && self.waits(batch, now) && !batch.is_in_flight()
             };
             let places = 0..self.outbox.batches.len();
             let kept: Vec<_> = places
@@ -101,32 +96,39 @@ impl Dispatcher {
     /// A request that hangs is made again, and otherwise several batches go side by side.
     fn choose_at_close(&mut self, now: Instant, closing: Closing) -> Option<usize> {
         let hangs = |flight: &Flight| flight.began + closing.patience <= now;
+        let live = || self.flights.iter().filter(|flight| !hangs(flight));
+        let is_forwarding = self.outbox.iter().any(Batch::is_forwarded);
+        let (most, most_bytes) = match self.fruitless_splits {
+            0 if is_forwarding && self.last_error.is_none() => {
+                (self.window.size(), MAX_FORWARDING_BYTES)
+            }
+            0 => (MAX_REQUESTS_AT_CLOSE, MAX_REQUEST_BYTES),
+            // Splitting finds the size that fits in the fewest requests if it takes one part at a time.
+            _ => (1, MAX_REQUEST_BYTES),
+        };
+        let bytes: usize = live().map(|flight| flight.bytes).sum();
+        if live().count() >= most || bytes >= most_bytes {
+            return None;
+        }
+        let under_way = self.flights.len();
         for flight in &mut self.flights {
             if hangs(flight) && !flight.is_doubled {
                 flight.is_doubled = true;
+                self.window.failed(under_way);
                 if let Some(place) = self.outbox.place_of(flight.batch) {
                     self.outbox.batches[place].history.is_in_doubt = true;
                     return Some(place);
                 }
             }
         }
-        let live = || self.flights.iter().filter(|flight| !hangs(flight));
-        // Splitting finds the size that fits in the fewest requests if it takes one part at a time.
-        let most = match self.fruitless_splits {
-            0 if !self.backlog.is_empty() => MAX_FORWARDING_REQUESTS,
-            0 => MAX_REQUESTS_AT_CLOSE,
-            _ => 1,
-        };
-        let bytes: usize = live().map(|flight| flight.bytes).sum();
-        let has_room = live().count() < most && bytes < MAX_REQUEST_BYTES;
         let are_retries_held = self.pauses.for_retries(now).is_some();
         let is_ready = |batch: &Batch| {
             let is_repeat = batch.history.posts_at_refusal.is_some()
                 || (batch.is_forwarded() && batch.history.attempts_at_close > 0);
             let is_held = are_retries_held && is_repeat;
-            !is_held && !self.is_in_flight(batch) && !self.is_stranded(batch)
+            !is_held && !batch.is_in_flight() && !self.is_stranded(batch)
         };
-        self.outbox.iter().position(is_ready).filter(|_| has_room)
+        self.outbox.iter().position(is_ready)
     }
 
     /// Cuts one request's worth off the batch at `place`, and puts it there with an ID. Returns
@@ -155,8 +157,9 @@ impl Dispatcher {
     }
 
     fn post(&mut self, now: Instant, place: usize) -> Post {
-        let is_doubled = self.is_in_flight(&self.outbox.batches[place]);
         let batch = &mut self.outbox.batches[place];
+        let is_doubled = batch.is_in_flight();
+        batch.flights += 1;
         let post = Post {
             number: self.posts,
             batch: batch.id.unwrap_or(self.posts),

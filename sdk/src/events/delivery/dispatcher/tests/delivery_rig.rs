@@ -21,6 +21,8 @@ use crate::events::{Evaluation, Recorder, RecorderSettings};
 use crate::retry::{Action, Filter, RetryPolicy};
 
 pub(super) const GRACE: Duration = Duration::from_millis(4750);
+/// As the relay has it.
+pub(super) const MAX_REQUESTS: usize = 1024;
 pub(super) const FIRST_KEY: &str = "live/first";
 
 pub(super) fn secs(seconds: u64) -> Duration {
@@ -31,6 +33,7 @@ struct DueAnswer {
     due: Instant,
     number: u64,
     batch: u64,
+    is_forwarded: bool,
     result: Result<(), SourceError>,
 }
 
@@ -42,6 +45,7 @@ pub(super) struct DeliveryRig {
     /// Events and evaluations together.
     pub(super) recorded: u64,
     pub(super) requests: u64,
+    pub(super) most_at_once: usize,
     pub(super) notices: u64,
     intake: Intake,
     context: Context,
@@ -83,6 +87,7 @@ impl DeliveryRig {
             key,
             recorded: 0,
             requests: 0,
+            most_at_once: 0,
             notices: 0,
             context: Context::builder("u").anonymous(true).build().unwrap(),
             answers: Vec::new(),
@@ -116,8 +121,8 @@ impl DeliveryRig {
     }
 
     /// Takes a batch of one numbered event from another SDK.
-    pub(super) fn forward(&mut self) {
-        let events = json!([{"key": self.name("forwarded"), "data": self.recorded}]);
+    pub(super) fn forward(&mut self, word: &str) {
+        let events = json!([{"key": self.name(word), "data": self.recorded}]);
         let room = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
         self.recorded += 1;
         self.tell(DeliveryInput::Forwarded(Forwarded {
@@ -125,6 +130,7 @@ impl DeliveryRig {
             envelope: Envelope::new(HeaderMap::new(), room),
             json: events.to_string().into_bytes().into(),
             events: 1,
+            max_requests: MAX_REQUESTS,
         }));
     }
 
@@ -225,7 +231,7 @@ impl DeliveryRig {
     }
 
     fn take_steps(&mut self) {
-        for _ in 0..1000 {
+        for _ in 0..2 * MAX_REQUESTS {
             match self.dispatcher.next_step(self.now) {
                 None => return,
                 Some(DeliveryStep::Collect) => {
@@ -245,7 +251,9 @@ impl DeliveryRig {
             self.now >= self.server_wait_end,
             "the server's wait was cut short"
         );
-        assert!(self.answers.is_empty() || self.dispatcher.is_closing());
+        let is_forwarded = post.sender_headers.is_some();
+        let is_alone = || self.answers.iter().all(|answer| answer.is_forwarded);
+        assert!(is_forwarded || is_alone() || self.dispatcher.is_closing());
         assert!(post.json.len() <= MAX_REQUEST_BYTES);
         self.requests += 1;
         let (result, latency) = self.service.answer(post);
@@ -253,7 +261,9 @@ impl DeliveryRig {
             due: self.now + latency,
             number: post.number,
             batch: post.batch,
+            is_forwarded,
             result,
         });
+        self.most_at_once = self.most_at_once.max(self.answers.len());
     }
 }

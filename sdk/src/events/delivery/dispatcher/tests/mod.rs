@@ -1,6 +1,7 @@
 //! The dispatcher on a virtual clock, against a model of the service.
 
 mod delivery_rig;
+mod many_batches;
 mod model_service;
 mod random_runs;
 mod scenes;

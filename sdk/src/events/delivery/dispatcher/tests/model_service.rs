@@ -27,6 +27,8 @@ pub(super) enum ServiceState {
     Hangs,
     /// 503 for any request straight after a success.
     RateLimited,
+    /// It takes this many more requests, and answers 429 to the rest.
+    Allows(u64),
 }
 
 pub(super) struct ModelService {
@@ -83,11 +85,15 @@ impl ModelService {
             }
             (ServiceState::Flaky(share), _) if self.random.random_bool(share) => 503,
             (ServiceState::RateLimited, _) if follows_success => 503,
+            (ServiceState::Allows(0), _) => 429,
             _ if self.revoked_keys.contains(post.key.expose()) => 401,
             (_, Some((bytes, status))) if body.len() > bytes => status,
             _ if body.contains(POISON) => self.poison_status,
             _ => {
                 self.take(post);
+                if let ServiceState::Allows(requests) = &mut self.state {
+                    *requests -= 1;
+                }
                 if self.state == ServiceState::LosesAnswers {
                     return timeout;
                 }

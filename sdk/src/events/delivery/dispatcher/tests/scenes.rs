@@ -315,7 +315,7 @@ fn close_gives_a_forwarded_batch_three_attempts_spaced_out_unless_the_key_is_ref
     ] {
         let mut rig = rig();
         rig.service.state = ServiceState::Status(status);
-        rig.forward();
+        rig.forward("good");
         rig.pass(Duration::from_millis(100));
         let before = rig.requests;
         rig.tell(DeliveryInput::Close(GRACE));
