@@ -11,7 +11,8 @@ use super::{gzip, network_error};
 use crate::error::SourceError;
 
 /// Idle connections to one host. A request may meet that many dead ones before it gets a new one.
-const MAX_KEPT_CONNECTIONS: usize = 8;
+/// Only a forwarder of events opens more than a few, and it would otherwise keep opening new ones.
+const MAX_KEPT_CONNECTIONS: usize = 1024;
 
 tokio::task_local! {
     /// Whether the request being polled has made a connection of its own.
