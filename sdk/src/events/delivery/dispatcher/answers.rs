@@ -1,6 +1,7 @@
 //! What becomes of a batch once its request has ended.
 
-use std::mem;
+use std::error::Error;
+use std::{io, iter, mem};
 
 use tokio::time::Instant;
 
@@ -20,10 +21,10 @@ const LONE_FAILURES_TO_DROP: u32 = 20;
 /// A first park is this many times shorter. A gateway that is being deployed can answer 404 for a
 /// few seconds, and a full park would overflow the buffer.
 const FIRST_PARK_DIVISOR: u32 = 10;
-/// More than one only if the server asks for a wait that ends in time, or the batch is forwarded.
-const MAX_ATTEMPTS_AT_CLOSE: u32 = 3;
-/// At close, refusals that bring no success are this many times closer than a hung request's repeat.
-const REFUSALS_PER_PATIENCE: u32 = 4;
+/// At close, failures that bring no success are this many times closer than a hung request's repeat.
+const FAILURES_PER_PATIENCE: u32 = 4;
+/// At close, once this many requests in a row have found the service gone, the rest are not made.
+const MAX_VAIN_REQUESTS: u32 = 16;
 
 impl Dispatcher {
     pub(super) fn answered(&mut self, now: Instant, number: u64, result: Result<(), SourceError>) {
@@ -35,10 +36,8 @@ impl Dispatcher {
         };
         if result.is_ok() {
             self.last_taken = self.last_taken.max(Some(number));
-            self.window.succeeded(self.flights.len());
-        } else {
-            self.window.failed(self.flights.len());
         }
+        self.resize_window(result.as_ref().err());
         if flight.is_first {
             self.summary_brake.are_new_batches_taken = result.is_ok();
         }
@@ -57,12 +56,28 @@ impl Dispatcher {
         }
     }
 
+    fn resize_window(&mut self, error: Option<&SourceError>) {
+        let under_way = self.flights.len();
+        if let Some(error) = error {
+            if error.status_code() == Some(429) {
+                self.window.rate_limited();
+            }
+            return self.window.failed(under_way);
+        }
+        // The batch that was just taken is still in the outbox.
+        if self.backlog.is_empty() && self.outbox.batches.len() <= under_way + 1 {
+            self.window.caught_up();
+        }
+        self.window.succeeded(under_way);
+    }
+
     fn delivered(&mut self, batch: &Batch) {
         self.logbook.delivered(batch);
         self.rules.retrier.reset();
         self.pauses.end_own();
         self.rota.delivered(self.outbox.is_empty());
         (self.fruitless_splits, self.last_error, self.was_parked) = (0, None, false);
+        self.vain_requests = 0;
     }
 
     fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
@@ -171,7 +186,7 @@ impl Dispatcher {
             return self.outbox.batches.extend(batch.split());
         }
         if history.lone_failures >= LONE_FAILURES_TO_DROP {
-            let events = std::iter::from_fn(|| batch.drop_event()).count() as u64;
+            let events = iter::from_fn(|| batch.drop_event()).count() as u64;
             if events == 0 {
                 return self.logbook.lost(now, Loss::FailsAlone, batch.amount());
             }
@@ -212,7 +227,7 @@ impl Dispatcher {
             return self.outbox.put_first(parts);
         };
         let wait = match self.closing {
-            Some(closing) => closing.patience / REFUSALS_PER_PATIENCE,
+            Some(closing) => closing.patience / FAILURES_PER_PATIENCE,
             None => self
                 .jitter
                 .up_to_half_off(self.rules.split_waits.after(doublings)),
@@ -223,24 +238,37 @@ impl Dispatcher {
         self.last_error = Some(verdict.error);
     }
 
+    /// A failure that may pass is tried again until the deadline. Any other gets one attempt.
     fn failed_at_close(&mut self, now: Instant, closing: Closing, batch: Batch, verdict: Verdict) {
-        let attempts = match verdict.server_wait {
-            Some(_) => MAX_ATTEMPTS_AT_CLOSE,
-            // Its sender has been told that it was accepted, and will never hear of a loss.
-            None if batch.is_forwarded() && verdict.action == Action::Retry => {
-                let wait = closing.patience / MAX_ATTEMPTS_AT_CLOSE;
-                self.pauses.hold_retries(now, now + wait);
-                MAX_ATTEMPTS_AT_CLOSE
-            }
-            None => 1,
-        };
+        // A name can fail to resolve while its service restarts, but then it has worked before.
+        let is_offline = is_unreachable(&verdict.error) && !batch.key.was_accepted();
+        let may_pass =
+            verdict.server_wait.is_some() || (verdict.action == Action::Retry && !is_offline);
+        let is_gone = is_offline || verdict.error.status_code() == Some(401);
+        self.vain_requests += u32::from(is_gone && !may_pass);
         self.last_error = Some(verdict.error);
-        if batch.history.attempts_at_close < attempts || batch.is_in_flight() {
+        if may_pass {
+            let wait = closing.patience / FAILURES_PER_PATIENCE;
+            self.pauses.hold_retries(now, now + wait);
+        }
+        if may_pass || !batch.history.is_tried_at_close || batch.is_in_flight() {
             self.outbox.batches.push_back(batch);
         } else {
             self.logbook.lost(now, Loss::Closed, batch.amount());
         }
+        if self.vain_requests >= MAX_VAIN_REQUESTS {
+            self.discard_all(now);
+        }
     }
+}
+
+/// Whether the service's name did not resolve, or the machine has no route to it.
+fn is_unreachable(error: &SourceError) -> bool {
+    iter::successors(error.source(), |&cause| cause.source()).any(|cause| {
+        let kind = cause.downcast_ref().map(io::Error::kind);
+        kind == Some(io::ErrorKind::NetworkUnreachable)
+            || cause.downcast_ref().is_some_and(reqwest::Error::is_dns)
+    })
 }
 
 /// Whether the server or the application chose the wait.

@@ -57,7 +57,7 @@ pub(super) struct BatchHistory {
     pub(super) is_in_doubt: bool,
     /// Failures straight after another batch went through. An outage causes one at most.
     pub(super) lone_failures: u32,
-    pub(super) attempts_at_close: u32,
+    pub(super) is_tried_at_close: bool,
 }
 
 impl Batch {

@@ -132,6 +132,8 @@ pub(super) struct Dispatcher {
     collection: Option<Urgency>,
     /// Batches refused for their size since the last success.
     fruitless_splits: u32,
+    /// Requests that have found the service gone for good, while closing and since the last success.
+    vain_requests: u32,
     /// Set from a failure until the next success.
     last_error: Option<SourceError>,
 }
@@ -175,6 +177,7 @@ impl Dispatcher {
             flush: 0,
             collection: None,
             fruitless_splits: 0,
+            vain_requests: 0,
             last_error: None,
         }
     }

@@ -123,8 +123,8 @@ impl Dispatcher {
         }
         let are_retries_held = self.pauses.for_retries(now).is_some();
         let is_ready = |batch: &Batch| {
-            let is_repeat = batch.history.posts_at_refusal.is_some()
-                || (batch.is_forwarded() && batch.history.attempts_at_close > 0);
+            let is_repeat =
+                batch.history.posts_at_refusal.is_some() || batch.history.is_tried_at_close;
             let is_held = are_retries_held && is_repeat;
             !is_held && !batch.is_in_flight() && !self.is_stranded(batch)
         };
@@ -169,7 +169,7 @@ impl Dispatcher {
         };
         let is_first = !mem::replace(&mut batch.history.is_tried, true);
         self.rota.sent(is_first);
-        batch.history.attempts_at_close += u32::from(self.closing.is_some());
+        batch.history.is_tried_at_close = self.closing.is_some();
         self.posts += 1;
         self.flights.push(Flight {
             number: post.number,

@@ -1,7 +1,11 @@
 //! The last events.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use flagkeel::HttpSettings;
+use flagkeel::reqwest::dns::{Name, Resolve, Resolving};
 use sdk_test_harness::mock::{Endpoint, Fault};
 
 use super::{assert_arrived, evaluate, evaluations, manual, payload_ids, sender, start, track};
@@ -47,6 +51,38 @@ fn close_makes_one_last_attempt_unless_the_server_gave_the_wait() {
         assert_eq!(mock.request_count(Endpoint::Events), requests);
         assert_eq!(mock.event_count() as u64, 4 - lost);
     }
+}
+
+#[test]
+fn close_tries_again_after_a_failure_that_may_pass() {
+    for fault in [Fault::status(503), Fault::reset()] {
+        let mock = service();
+        mock.fault(Endpoint::Events, fault.times(3));
+        let client = start(&mock, manual());
+        track(&client, 0..3);
+        client.close_blocking().unwrap();
+        assert_arrived(&mock, 0..3);
+    }
+}
+
+#[test]
+fn close_does_not_wait_on_a_machine_that_is_offline() {
+    struct NoNames(AtomicUsize);
+    impl Resolve for NoNames {
+        fn resolve(&self, _: Name) -> Resolving {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Box::pin(async { Err("offline".into()) })
+        }
+    }
+    let (mock, names) = (service(), Arc::new(NoNames(AtomicUsize::new(0))));
+    let resolver = Arc::clone(&names);
+    let http =
+        HttpSettings::new().customize(move |it| it.no_proxy().dns_resolver(Arc::clone(&resolver)));
+    let events = manual().base_url(format!("http://localhost:{}", mock.address().port()));
+    let client = sender(&mock, events).http(http).start().unwrap();
+    track(&client, 0..3);
+    assert_eq!(client.close_blocking().unwrap_err().dropped(), 3);
+    assert_eq!(names.0.load(Ordering::Relaxed), 1);
 }
 
 #[test]

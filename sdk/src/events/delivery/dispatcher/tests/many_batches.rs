@@ -84,7 +84,7 @@ fn a_service_that_begins_to_fail_gets_one_request_at_a_time() {
 
 #[test]
 fn a_service_that_limits_the_rate_is_sent_little_more_than_it_takes() {
-    let mut rig = busy();
+    let mut rig = distant();
     let mut limited = |ticks| {
         let before = (rig.requests, rig.service.events.len());
         for _ in 0..ticks {
@@ -93,17 +93,22 @@ fn a_service_that_limits_the_rate_is_sent_little_more_than_it_takes() {
                 ServiceState::Allows(left) => ServiceState::Allows(600.min(left + 6)),
                 _ => ServiceState::Allows(6),
             };
-            traffic(&mut rig, 2000, 1);
+            traffic(&mut rig, 1000, 1);
         }
         (rig.requests - before.0, rig.service.events.len() - before.1)
     };
-    limited(100);
-    let (requests, taken) = limited(500);
+    limited(200);
+    let (requests, taken) = limited(1000);
     assert!(
-        taken > 2500 && requests * 10 <= taken as u64 * 11,
+        taken > 4000 && requests * 10 <= taken as u64 * 11,
         "{taken} of {requests}"
     );
-    assert_eq!(rig.dropped(), 0);
+    rig.service.state = ServiceState::Well;
+    rig.pass(secs(30));
+    assert_eq!((rig.progress().held_events, rig.dropped()), (0, 0));
+
+    traffic(&mut rig, 2000, 250);
+    assert!(rig.progress().held_events <= 500, "it still grows slowly");
 }
 
 #[test]
@@ -113,7 +118,7 @@ fn only_the_bad_batches_among_many_are_dropped() {
         rig.service.poison_status = status;
         (0..3).for_each(|_| rig.forward(POISON));
         traffic(&mut rig, 2000, 50);
-        traffic(&mut rig, 100, 1000);
+        traffic(&mut rig, 100, 2000);
         rig.pass(secs(1));
         let progress = rig.progress();
         assert_eq!((progress.held_events, rig.dropped()), (0, 3), "{status}");

@@ -1,5 +1,6 @@
 //! The dispatcher on a virtual clock, against a model of the service.
 
+mod closing;
 mod delivery_rig;
 mod many_batches;
 mod model_service;

@@ -1,6 +1,7 @@
 //! An events service in memory, which checks what it is sent.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
@@ -25,6 +26,8 @@ pub(super) enum ServiceState {
     /// The events are taken, and no answer comes.
     LosesAnswers,
     Hangs,
+    /// No connection can be made, for this reason.
+    Unconnected(io::ErrorKind),
     /// 503 for any request straight after a success.
     RateLimited,
     /// It takes this many more requests, and answers 429 to the rest.
@@ -78,6 +81,10 @@ impl ModelService {
         let mut headers = HeaderMap::new();
         let status = match (self.state, self.limit) {
             (ServiceState::Hangs, _) => return timeout,
+            (ServiceState::Unconnected(kind), _) => {
+                let error = SourceError::network(kind).caused_by(io::Error::from(kind));
+                return (Err(error), Duration::from_millis(1));
+            }
             (ServiceState::Status(status), _) => status,
             (ServiceState::RetryAfter(seconds), _) => {
                 headers.insert("retry-after", seconds.into());

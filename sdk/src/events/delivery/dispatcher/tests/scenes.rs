@@ -306,28 +306,6 @@ fn close_gives_each_of_many_kept_batches_its_attempt() {
 }
 
 #[test]
-fn close_gives_a_forwarded_batch_three_attempts_spaced_out_unless_the_key_is_refused() {
-    for (status, outage, requests, delivered) in [
-        (503, Duration::from_millis(500), 2, 1),
-        (503, secs(1), 3, 1),
-        (503, GRACE, 3, 0),
-        (401, secs(1), 1, 0),
-    ] {
-        let mut rig = rig();
-        rig.service.state = ServiceState::Status(status);
-        rig.forward("good");
-        rig.pass(Duration::from_millis(100));
-        let before = rig.requests;
-        rig.tell(DeliveryInput::Close(GRACE));
-        rig.pass(outage);
-        rig.service.state = ServiceState::Well;
-        rig.close();
-        let seen = (rig.requests - before, arrived(&rig).0);
-        assert_eq!(seen, (requests, delivered), "{status} for {outage:?}");
-    }
-}
-
-#[test]
 fn close_repeats_a_request_that_hangs_and_waits_for_one_that_is_slow() {
     for (state, latency, began_before) in [
         (ServiceState::Hangs, secs(0), true),
