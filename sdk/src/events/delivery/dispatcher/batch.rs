@@ -92,6 +92,10 @@ impl Batch {
         self.envelope.is_some()
     }
 
+    pub(super) fn is_forwarded_part(&self) -> bool {
+        self.is_forwarded() && self.original.is_none()
+    }
+
     pub(super) fn is_in_flight(&self) -> bool {
         self.flights > 0
     }

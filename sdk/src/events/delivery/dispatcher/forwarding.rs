@@ -15,9 +15,11 @@ use super::batch::Batch;
 use super::{Dispatcher, INITIAL_WINDOW};
 use crate::sdk_key::SdkKey;
 
-/// No further request for a forwarded batch is made while this much is being sent. The parts of a
-/// batch, and compressed ones, are copies that the forwarder's capacity does not count.
+/// No further request for a forwarded batch is made while this much is being sent.
 pub(super) const MAX_FORWARDING_BYTES: usize = 32 << 20;
+/// A part of a forwarded batch counts this many times its size. Its request is a copy, which takes
+/// memory beyond the forwarder's capacity.
+pub(super) const PART_WEIGHT: usize = 4;
 /// With this many batches in the outbox, failures no longer draw more in.
 const FULL_OUTBOX: usize = 2 * INITIAL_WINDOW;
 

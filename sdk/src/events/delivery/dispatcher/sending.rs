@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::batch::{Batch, MAX_REQUEST_BYTES};
-use super::forwarding::MAX_FORWARDING_BYTES;
+use super::forwarding::{MAX_FORWARDING_BYTES, PART_WEIGHT};
 use super::{Closing, Dispatcher, Loss, Post};
 use crate::sdk_key::SdkKey;
 
@@ -24,6 +24,7 @@ pub(super) struct Flight {
     pub(super) is_forwarded: bool,
     /// The latest request that the service had taken when this one was made.
     pub(super) last_taken: Option<u64>,
+    /// As they count against the limits on what is being sent.
     pub(super) bytes: usize,
     /// Whether this request hung and was made again, or is such a repeat.
     is_doubled: bool,
@@ -179,7 +180,10 @@ impl Dispatcher {
             is_first,
             is_forwarded: post.sender_headers.is_some(),
             last_taken: self.last_taken,
-            bytes: post.json.len(),
+            bytes: match batch.is_forwarded_part() {
+                true => PART_WEIGHT * post.json.len(),
+                false => post.json.len(),
+            },
             is_doubled,
         });
         post

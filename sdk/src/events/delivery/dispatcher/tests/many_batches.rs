@@ -50,6 +50,15 @@ fn a_burst_starts_slowly_whatever_went_before_and_stays_within_the_limit() {
 }
 
 #[test]
+fn large_batches_go_only_a_few_at_a_time() {
+    let mut rig = distant();
+    rig.service.state = ServiceState::Hangs;
+    let word = "x".repeat(3 << 20);
+    (0..12).for_each(|_| rig.forward(&word));
+    assert_eq!(rig.most_at_once, 11);
+}
+
+#[test]
 fn a_service_that_begins_to_fail_gets_one_request_at_a_time() {
     // After a 500, which may be for its content, each new batch has a try of its own.
     for (state, most_requests) in [
