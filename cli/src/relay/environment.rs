@@ -6,6 +6,7 @@ use flagkeel::{Client, EventForwarder};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
+use super::body_budget::BodyBudget;
 use super::config::{Limits, Upstream};
 use super::flags::{Bulletin, Follower, Loans};
 use super::tally::Usage;
@@ -16,6 +17,7 @@ pub(super) struct Environment {
     key: Option<String>,
     pub(super) client: Client,
     pub(super) forwarder: EventForwarder,
+    pub(super) bodies: BodyBudget,
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) loans: Arc<Loans>,
     pub(super) usage: Usage,
@@ -23,7 +25,11 @@ pub(super) struct Environment {
 
 impl Environment {
     /// Flags from a file are published by the time that this returns.
-    pub(super) fn start(upstream: Upstream, limits: &Limits) -> Result<Arc<Self>, Failure> {
+    pub(super) fn start(
+        upstream: Upstream,
+        limits: &Limits,
+        event_requests: usize,
+    ) -> Result<Arc<Self>, Failure> {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
         let loans = Arc::new(Loans::default());
@@ -32,7 +38,10 @@ impl Environment {
         Ok(Arc::new(Self {
             name,
             key,
-            forwarder: client.event_forwarder(limits.held_event_bytes),
+            forwarder: client
+                .event_forwarder(limits.held_event_bytes)
+                .max_requests(event_requests),
+            bodies: BodyBudget::new(),
             client,
             bulletin,
             loans,

@@ -59,13 +59,6 @@ impl Default for Limits {
     }
 }
 
-impl Limits {
-    /// Of all the bodies that are arriving at one time.
-    pub(in crate::relay) fn receiving_bytes(&self) -> usize {
-        self.body_bytes.max(self.context_bytes).saturating_mul(16)
-    }
-}
-
 fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     NonZeroU32::deserialize(deserializer).map(|amount| amount.get() as usize)
 }
