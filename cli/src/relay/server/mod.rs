@@ -42,6 +42,7 @@ impl Server {
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
         limits: &Limits,
+        reserved_descriptors: usize,
     ) -> Result<Self, Failure> {
         let failure = |why| Failure::failed(format_args!("cannot listen on {address}: {why}"));
         let listener = listen(address, limits).map_err(failure)?;
@@ -49,7 +50,8 @@ impl Server {
             address: listener.local_addr().map_err(failure)?,
             listener,
             tls,
-            max_connections: possible_connections(limits.connections).map_err(failure)?,
+            max_connections: possible_connections(limits.connections, reserved_descriptors)
+                .map_err(failure)?,
         })
     }
 
@@ -126,8 +128,9 @@ fn listen(address: SocketAddr, limits: &Limits) -> io::Result<TcpListener> {
 }
 
 /// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
-fn possible_connections(wanted: usize) -> io::Result<usize> {
-    let descriptors = rlimit::increase_nofile_limit((wanted + SPARE_DESCRIPTORS) as u64)? as usize;
+fn possible_connections(wanted: usize, reserved: usize) -> io::Result<usize> {
+    let limit = rlimit::increase_nofile_limit((wanted + reserved + SPARE_DESCRIPTORS) as u64)?;
+    let descriptors = (limit as usize).saturating_sub(reserved);
     let possible = descriptors - SPARE_DESCRIPTORS.min(descriptors / 2);
     if possible < wanted {
         tracing::info!("the limit on open files leaves room for {possible} connections");
