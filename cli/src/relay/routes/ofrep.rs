@@ -31,7 +31,7 @@ pub(super) async fn one_flag(
     let (head, body) = request.into_parts();
     let key = head.uri.path().strip_prefix(ONE_FLAG).unwrap_or_default();
     let key = percent_decode_str(key).decode_utf8_lossy();
-    let context = match context_of(relay, &head.headers, body).await? {
+    let context = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(Some(&key), &failure)),
     };
@@ -56,7 +56,7 @@ pub(super) async fn all_flags(
 ) -> Result<Reply, Refusal> {
     environment.usage.ofrep_requests.up();
     let (head, body) = request.into_parts();
-    let context = match context_of(relay, &head.headers, body).await? {
+    let context = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
@@ -91,11 +91,12 @@ pub(super) async fn all_flags(
 
 async fn context_of(
     relay: &Relay,
+    environment: &Environment,
     headers: &HeaderMap,
     body: Incoming,
 ) -> Result<Result<Context, Failure>, Refusal> {
-    let body = body::receive(relay, headers, body, relay.limits.context_bytes).await?;
-    body.read(read_context).await
+    let body = body::receive(relay, environment, headers, body, body::Content::Context).await?;
+    body.read(|json| read_context(&json)).await
 }
 
 fn bad_request(key: Option<&str>, failure: &Failure) -> Reply {
