@@ -3,7 +3,9 @@
 //! An [`environment`] follows its client and publishes [`flags`]. The [`server`] accepts
 //! connections, and the [`routes`] answer their requests from what is published.
 
+mod body_budget;
 mod config;
+mod descriptors;
 mod environment;
 mod flags;
 mod routes;
@@ -12,23 +14,21 @@ mod tally;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::thread;
 
 use clap::Args;
 use futures_util::future::join_all;
-use tokio::sync::Semaphore;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use self::config::{Config, Limits};
+use self::descriptors::EventSockets;
 use self::environment::Environment;
 use self::server::Server;
 use self::tally::Traffic;
-use crate::output::{Failure, Outcome};
+use crate::output::{Failure, Outcome, counted};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -61,18 +61,16 @@ struct Relay {
     environments: Vec<Arc<Environment>>,
     limits: Limits,
     traffic: Traffic,
-    /// A permit for each byte of the large request bodies that are arriving.
-    receiving: Semaphore,
 }
 
 impl RelayOptions {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
         log_to_stderr()?;
         let config = Config::of(self)?;
-        // Their work is all computing, and each may hold a whole body.
-        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        // Every environment can have its share at once, so none waits for another's bodies.
+        let threads = config.upstreams.len() * body_budget::threads();
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .max_blocking_threads(cores + 2)
+            .max_blocking_threads(threads + 2)
             .enable_all()
             .build()
             .map_err(Failure::failed)?;
@@ -84,12 +82,17 @@ impl RelayOptions {
 
 async fn serve(config: Config, out: &mut dyn Write) -> Outcome {
     let stop = stop_signal().map_err(Failure::failed)?;
-    let server = Server::bind(config.listen, config.tls, &config.limits)?;
-    let start = |upstream| Environment::start(upstream, &config.limits);
+    let sockets = EventSockets::reserve(config.upstreams.len()).map_err(Failure::failed)?;
+    let server = Server::bind(
+        config.listen,
+        config.tls,
+        &config.limits,
+        sockets.descriptors,
+    )?;
+    let start = |upstream| Environment::start(upstream, &config.limits, sockets.requests);
     let environments = config.upstreams.into_iter().map(start);
     let relay = Arc::new(Relay {
         environments: environments.collect::<Result<_, _>>()?,
-        receiving: Semaphore::new(config.limits.receiving_bytes()),
         limits: config.limits,
         traffic: Traffic::default(),
     });
@@ -103,8 +106,30 @@ async fn serve(config: Config, out: &mut dyn Write) -> Outcome {
     }
     // The requests under way may bring events yet.
     connections.finish().await;
-    join_all(relay.environments.iter().map(|each| each.close())).await;
-    Ok(ExitCode::SUCCESS)
+    let losses = join_all(relay.environments.iter().map(|each| close(each))).await;
+    let losses = Vec::from_iter(losses.into_iter().flatten());
+    match losses.is_empty() {
+        true => Ok(ExitCode::SUCCESS),
+        false => Err(Failure::failed(format_args!(
+            "the relay stopped before it could deliver {}",
+            losses.join(", ")
+        ))),
+    }
+}
+
+/// Says what closing lost, if anything. What was dropped earlier is no failure of the exit.
+async fn close(environment: &Environment) -> Option<String> {
+    let dropped_before = environment.client.event_stats().dropped;
+    environment.close().await;
+    let stats = environment.client.event_stats();
+    let lost = stats.dropped - dropped_before + stats.awaiting_delivery;
+    (lost > 0).then(|| {
+        format!(
+            "{} of `{}`",
+            counted(lost as usize, "event"),
+            environment.name
+        )
+    })
 }
 
 /// It takes nothing from the `log` crate, through which the stream parser would quote every flag.

@@ -1,98 +1,158 @@
 //! Reading a request's body, within the limits on its size and time.
 
-use std::borrow::Cow;
 use std::io::Read;
 use std::pin::pin;
+use std::time::Duration;
 
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_ENCODING, HeaderMap};
-use tokio::sync::SemaphorePermit;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::reply::Refusal;
 use crate::relay::Relay;
+use crate::relay::body_budget::Claim;
+use crate::relay::environment::Environment;
 
 /// A body up to this size is always taken, and is read without a change of thread.
 const SMALL: usize = 32 << 10;
+/// How many contexts of the largest size may be arriving for one environment.
+const ARRIVING_CONTEXTS: usize = 256;
 
-/// A whole body, which may be compressed still.
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    Events,
+    Context,
+}
+
+/// A request's body, which may be compressed still.
 pub(super) struct Received<'a> {
+    relay: &'a Relay,
+    environment: &'a Environment,
+    content: Content,
     bytes: Vec<u8>,
     is_gzipped: bool,
-    limit: usize,
-    _room: Option<SemaphorePermit<'a>>,
+    claim: Option<Claim>,
 }
 
 pub(super) async fn receive<'a>(
     relay: &'a Relay,
+    environment: &'a Environment,
     headers: &HeaderMap,
-    mut body: Incoming,
-    limit: usize,
+    body: Incoming,
+    content: Content,
 ) -> Result<Received<'a>, Refusal> {
-    let is_gzipped = is_gzipped(headers)?;
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let mut read = pin!(async {
-        let (mut bytes, mut room) = (Vec::new(), None::<SemaphorePermit>);
-        while !body.is_end_stream()
-            && let Some(frame) = body.frame().await
-        {
-            let frame = frame.or(Err(bad_request("the body was cut short")))?;
-            let piece = frame.into_data().unwrap_or_default();
-            if bytes.len() + piece.len() > limit {
-                return Err(too_large());
-            }
-            if bytes.len() + piece.len() > SMALL {
-                let more = relay.receiving.try_acquire_many(piece.len() as u32);
-                let mut more = more.or(Err(Refusal::try_later(
-                    "too many large requests are arriving",
-                )))?;
-                room.take().into_iter().for_each(|held| more.merge(held));
-                room = Some(more);
-            }
-            bytes.extend_from_slice(&piece);
-        }
-        Ok((bytes, room))
-    });
-    // Most bodies come with their headers, and need no timer.
-    let (bytes, room) = match read.as_mut().now_or_never() {
-        Some(read) => read?,
-        None => timeout(relay.limits.request_timeout, read)
-            .await
-            .or(Err(too_slow()))??,
+    let mut received = Received {
+        relay,
+        environment,
+        content,
+        bytes: Vec::new(),
+        is_gzipped: is_gzipped(headers)?,
+        claim: None,
     };
-    Ok(Received {
-        bytes,
-        is_gzipped,
-        limit,
-        _room: room,
-    })
+    received.fill(body, relay.limits.request_timeout).await?;
+    Ok(received)
 }
 
 impl Received<'_> {
     /// Hands the uncompressed body to `read`, on another thread if that could take long.
     pub(super) async fn read<T: Send + 'static>(
-        self,
-        read: impl FnOnce(&[u8]) -> T + Send + 'static,
+        mut self,
+        read: impl FnOnce(Vec<u8>) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        let (bytes, is_gzipped, limit) = (self.bytes, self.is_gzipped, self.limit);
-        if !is_gzipped && bytes.len() <= SMALL {
-            return Ok(read(&bytes));
+        if !self.is_gzipped && self.bytes.len() <= SMALL {
+            return Ok(read(self.bytes));
         }
+        let thread = self.environment.bodies.thread().await;
+        let (is_gzipped, limit) = (self.is_gzipped, self.limit());
+        let mut plain_size = 0;
+        if is_gzipped {
+            plain_size = declared_plain_size(&self.bytes).min(limit);
+            self.claim(plain_size + self.bytes.len())?;
+        }
+        let (bytes, claim) = (self.bytes, self.claim);
         let work = move || {
-            let plain = match is_gzipped {
-                true => Cow::Owned(gunzip(&bytes, limit)?),
-                false => Cow::Borrowed(&bytes),
-            };
-            Ok(read(&plain))
+            // The work goes on if the caller hangs up.
+            let _held = (thread, claim);
+            match is_gzipped {
+                true => gunzip(&bytes, plain_size, limit).map(read),
+                false => Ok(read(bytes)),
+            }
         };
         spawn_blocking(work).await.or(Err(Refusal::stopping()))?
+    }
+
+    async fn fill(&mut self, mut body: Incoming, patience: Duration) -> Result<(), Refusal> {
+        let mut read = pin!(async {
+            self.make_room(usize::try_from(body.size_hint().lower()).or(Err(too_large()))?)?;
+            while !body.is_end_stream()
+                && let Some(frame) = body.frame().await
+            {
+                let frame = frame.or(Err(bad_request("the body was cut short")))?;
+                let piece = frame.into_data().unwrap_or_default();
+                self.make_room(self.bytes.len() + piece.len())?;
+                self.bytes.extend_from_slice(&piece);
+            }
+            Ok(())
+        });
+        // Most bodies come with their headers, and need no timer.
+        match read.as_mut().now_or_never() {
+            Some(outcome) => outcome,
+            None => timeout(patience, read).await.or(Err(too_slow()))?,
+        }
+    }
+
+    /// A body that declares its length gets exactly that, so its buffer can be kept as it is.
+    fn make_room(&mut self, size: usize) -> Result<(), Refusal> {
+        if size > self.limit() {
+            return Err(too_large());
+        }
+        if size > self.bytes.capacity() {
+            let capacity = (2 * self.bytes.capacity()).clamp(size, self.limit());
+            self.claim(capacity)?;
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        Ok(())
+    }
+
+    /// Claims `size` in place of what was claimed before.
+    ///
+    /// Events that arrive share their room with those that are held, so none is read in vain.
+    fn claim(&mut self, size: usize) -> Result<(), Refusal> {
+        self.claim = None;
+        if size <= SMALL {
+            return Ok(());
+        }
+        let (limits, environment) = (&self.relay.limits, self.environment);
+        let claim = match self.content {
+            Content::Events => {
+                let room = limits.held_event_bytes - environment.forwarder.held_bytes();
+                let claim = environment
+                    .bodies
+                    .events
+                    .claim(size.min(limits.held_event_bytes), room);
+                claim.ok_or_else(no_room_for_events)
+            }
+            Content::Context => {
+                let room = limits.context_bytes.saturating_mul(ARRIVING_CONTEXTS);
+                let claim = environment.bodies.contexts.claim(size, room);
+                claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
+            }
+        };
+        self.claim = Some(claim?);
+        Ok(())
+    }
+
+    fn limit(&self) -> usize {
+        let limits = &self.relay.limits;
+        match self.content {
+            Content::Events => limits.body_bytes.min(limits.held_event_bytes),
+            Content::Context => limits.context_bytes,
+        }
     }
 }
 
@@ -111,14 +171,24 @@ fn is_gzipped(headers: &HeaderMap) -> Result<bool, Refusal> {
     }
 }
 
-fn gunzip(bytes: &[u8], limit: usize) -> Result<Vec<u8>, Refusal> {
-    let mut plain = Vec::new();
+/// What the last four bytes say. It is too little if the body has several members.
+fn declared_plain_size(gzipped: &[u8]) -> usize {
+    let trailer = gzipped.last_chunk();
+    trailer.map_or(0, |size| u32::from_le_bytes(*size) as usize)
+}
+
+fn gunzip(bytes: &[u8], likely_size: usize, limit: usize) -> Result<Vec<u8>, Refusal> {
+    let mut plain = Vec::with_capacity(likely_size);
     let mut decoder = MultiGzDecoder::new(bytes).take(limit as u64 + 1);
     match decoder.read_to_end(&mut plain) {
         Ok(size) if size > limit => Err(too_large()),
         Ok(_) => Ok(plain),
         Err(_) => Err(bad_request("the body is said to be gzipped, and is not")),
     }
+}
+
+pub(super) fn no_room_for_events() -> Refusal {
+    Refusal::try_later("the relay holds as many events as it may")
 }
 
 fn too_large() -> Refusal {

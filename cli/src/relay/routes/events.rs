@@ -5,8 +5,9 @@ use std::sync::Arc;
 use flagkeel::ForwardError;
 use hyper::StatusCode;
 
+use super::Request;
+use super::body::{self, Content};
 use super::reply::{self, Refusal, Reply};
-use super::{Request, body};
 use crate::relay::Relay;
 use crate::relay::environment::Environment;
 
@@ -22,7 +23,7 @@ pub(super) async fn accept(
     request: Request,
     kind: EventKind,
 ) -> Result<Reply, Refusal> {
-    let outcome = forward(relay, Arc::clone(environment), request, kind).await;
+    let outcome = forward(relay, environment, request, kind).await;
     match (kind, &outcome) {
         (EventKind::Analytics, Ok(())) => environment.usage.accepted_batches.up(),
         (EventKind::Analytics, Err(_)) => environment.usage.refused_batches.up(),
@@ -33,17 +34,18 @@ pub(super) async fn accept(
 
 async fn forward(
     relay: &Relay,
-    environment: Arc<Environment>,
+    environment: &Arc<Environment>,
     request: Request,
     kind: EventKind,
 ) -> Result<(), Refusal> {
     let (head, body) = request.into_parts();
-    let body = body::receive(relay, &head.headers, body, relay.limits.body_bytes).await?;
+    let body = body::receive(relay, environment, &head.headers, body, Content::Events).await?;
+    let environment = Arc::clone(environment);
     let forwarded = body.read(move |json| match kind {
-        EventKind::Analytics => environment.forwarder.forward(&head.headers, json),
+        EventKind::Analytics => environment.forwarder.forward_owned(&head.headers, json),
         EventKind::Diagnostic => environment
             .forwarder
-            .forward_diagnostic(&head.headers, json),
+            .forward_diagnostic(&head.headers, &json),
     });
     forwarded.await?.map_err(|why| match why {
         ForwardError::Malformed => Refusal::new(
@@ -54,7 +56,7 @@ async fn forward(
             StatusCode::PAYLOAD_TOO_LARGE,
             "the batch, or one event, is too large to be forwarded",
         ),
-        ForwardError::NoRoom => Refusal::try_later("the relay holds as many events as it may"),
+        ForwardError::NoRoom => body::no_room_for_events(),
         ForwardError::Closed => Refusal::stopping(),
     })
 }

@@ -32,6 +32,7 @@ fn batches_arrive_once_with_their_headers_however_they_were_sent() {
         ("x-launchdarkly-payload-id", "p-1"),
         ("x-launchdarkly-event-schema", "4"),
         ("x-launchdarkly-tags", "application-id/shop"),
+        ("x-launchdarkly-unsummarized", "true"),
         ("user-agent", "PythonClient/9.21.1"),
     ];
     for (path, body) in [

@@ -2,6 +2,8 @@
 
 mod balancer;
 mod caller;
+#[cfg(target_os = "linux")]
+mod event_load;
 mod events;
 mod flags;
 mod limits;
