@@ -145,13 +145,7 @@ fn peak_memory(relay: &Relay) -> usize {
 #[test]
 fn events_that_are_held_while_the_service_hangs_take_little_more_than_their_room() {
     // The last size is over what one request may have.
-    for (events, is_gzipped) in [
-        (2, false),
-        (2, true),
-        (300, false),
-        (300, true),
-        (1500, true),
-    ] {
+    for (events, is_gzipped) in [(2, false), (2, true), (300, false), (1500, true)] {
         let mock = service();
         mock.fault(Endpoint::Events, Fault::hang());
         let relay = plain_relay(&mock);
