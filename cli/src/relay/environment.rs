@@ -1,14 +1,17 @@
 //! One environment: its client, and what is published to its callers.
 
 use std::sync::Arc;
+use std::{io, thread};
 
 use flagkeel::{Client, EventForwarder};
 use subtle::ConstantTimeEq;
-use tokio::sync::watch;
+use tokio::runtime::{self, Handle};
+use tokio::sync::{Semaphore, watch};
 
 use super::body_budget::BodyBudget;
 use super::config::{Limits, Upstream};
-use super::flags::{Bulletin, Follower, Loans};
+use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::key_order::KeyOrder;
 use super::tally::Usage;
 use crate::output::Failure;
 
@@ -19,8 +22,12 @@ pub(super) struct Environment {
     pub(super) forwarder: EventForwarder,
     pub(super) bodies: BodyBudget,
     pub(super) bulletin: watch::Sender<Bulletin>,
+    pub(super) encoder: Encoder,
     pub(super) loans: Arc<Loans>,
+    /// A permit for each thread that may be making a large answer.
+    pub(super) answer_turns: Semaphore,
     pub(super) usage: Usage,
+    pub(super) key_order: KeyOrder,
 }
 
 impl Environment {
@@ -32,9 +39,9 @@ impl Environment {
     ) -> Result<Arc<Self>, Failure> {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
-        let loans = Arc::new(Loans::default());
-        let (follower, bulletin) = Follower::new(&name, &client, Arc::clone(&loans), *limits);
-        tokio::spawn(follower.run());
+        let loans = Arc::new(Loans::new(&name, *limits));
+        let (follower, bulletin) = Follower::new(&name, &client, *limits);
+        let runtime = follow_apart(follower).map_err(Failure::failed)?;
         Ok(Arc::new(Self {
             name,
             key,
@@ -43,9 +50,12 @@ impl Environment {
                 .max_requests(event_requests),
             bodies: BodyBudget::new(),
             client,
+            encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
             bulletin,
             loans,
+            answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
             usage: Usage::default(),
+            key_order: KeyOrder::default(),
         }))
     }
 
@@ -68,4 +78,18 @@ impl Environment {
             tracing::warn!(environment = self.name, "{why}");
         }
     }
+}
+
+/// Comparing and encoding a large set takes long, so each environment has a thread for either. They
+/// last as long as the process.
+fn follow_apart(follower: Follower) -> io::Result<Handle> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_time()
+        .max_blocking_threads(1)
+        .thread_name("relay-encoder")
+        .build()?;
+    let handle = runtime.handle().clone();
+    let thread = thread::Builder::new().name("relay-follower".into());
+    thread.spawn(move || runtime.block_on(follower.run()))?;
+    Ok(handle)
 }

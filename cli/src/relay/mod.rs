@@ -8,6 +8,7 @@ mod config;
 mod descriptors;
 mod environment;
 mod flags;
+mod key_order;
 mod routes;
 mod server;
 mod tally;

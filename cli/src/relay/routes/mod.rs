@@ -4,6 +4,7 @@ mod basis;
 mod body;
 mod events;
 mod health;
+mod lent;
 mod ofrep;
 mod ofrep_json;
 mod poll;
@@ -18,7 +19,8 @@ use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
 
 use self::events::EventKind;
-use self::reply::{Refusal, Reply};
+use self::reply::Refusal;
+pub(super) use self::reply::Reply;
 use super::Relay;
 use super::environment::Environment;
 use super::flags::Protocol;
@@ -38,19 +40,23 @@ enum Route {
 }
 
 impl Route {
+    /// Slashes at either end do not count, since many callers add one to a base URL that has its own.
     fn of(path: &str) -> Option<Self> {
-        Some(match path {
-            "/ready" => Self::Ready,
-            "/status" => Self::Status,
-            "/metrics" => Self::Metrics,
-            "/sdk/stream" => Self::Stream(Protocol::Fdv2),
-            "/sdk/poll" => Self::Poll(Protocol::Fdv2),
-            "/all" => Self::Stream(Protocol::Fdv1),
-            "/sdk/latest-all" => Self::Poll(Protocol::Fdv1),
-            "/bulk" => Self::Events(EventKind::Analytics),
-            "/diagnostic" => Self::Events(EventKind::Diagnostic),
-            "/ofrep/v1/evaluate/flags" => Self::AllFlags,
-            _ => path.strip_prefix(ofrep::ONE_FLAG).map(|_| Self::OneFlag)?,
+        if ofrep::key_in(path).is_some() {
+            return Some(Self::OneFlag);
+        }
+        Some(match path.trim_matches('/') {
+            "ready" => Self::Ready,
+            "status" => Self::Status,
+            "metrics" => Self::Metrics,
+            "sdk/stream" => Self::Stream(Protocol::Fdv2),
+            "sdk/poll" => Self::Poll(Protocol::Fdv2),
+            "all" => Self::Stream(Protocol::Fdv1),
+            "sdk/latest-all" => Self::Poll(Protocol::Fdv1),
+            "bulk" => Self::Events(EventKind::Analytics),
+            "diagnostic" => Self::Events(EventKind::Diagnostic),
+            "ofrep/v1/evaluate/flags" => Self::AllFlags,
+            _ => return None,
         })
     }
 
@@ -75,7 +81,16 @@ pub(super) async fn answer(relay: &Relay, request: Request, hang_up: &Arc<Notify
         .unwrap_or_else(Refusal::into_reply)
 }
 
-pub(super) fn too_busy() -> Reply {
+/// For a connection past the limit. Those who watch the relay need it most then.
+pub(super) async fn answer_when_full(
+    relay: &Relay,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Reply {
+    if let Some(Route::Ready | Route::Status | Route::Metrics) = Route::of(request.uri().path()) {
+        return answer(relay, request, hang_up).await;
+    }
+    relay.traffic.refused_connections.up();
     Refusal::try_later("the relay has as many connections as its limit allows").into_reply()
 }
 
@@ -105,7 +120,7 @@ async fn dispatch(
         Route::Poll(protocol) => poll::answer(environment()?, request, protocol, hang_up).await,
         Route::Events(kind) => events::accept(relay, environment()?, request, kind).await,
         Route::OneFlag => ofrep::one_flag(relay, environment()?, request).await,
-        Route::AllFlags => ofrep::all_flags(relay, environment()?, request).await,
+        Route::AllFlags => ofrep::all_flags(relay, environment()?, request, hang_up).await,
     }
 }
 

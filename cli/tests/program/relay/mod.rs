@@ -2,12 +2,17 @@
 
 mod balancer;
 mod caller;
+mod connections;
 #[cfg(target_os = "linux")]
 mod event_load;
 mod events;
 mod flags;
+mod full_form;
 mod limits;
+#[cfg(target_os = "linux")]
+mod load;
 mod ofrep;
+mod ofrep_results;
 mod operating;
 mod real_clients;
 mod running;

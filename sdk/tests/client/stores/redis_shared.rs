@@ -244,6 +244,21 @@ fn a_store_with_no_record_is_read_and_then_adopted() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn a_lost_mark_is_put_back_with_no_write_of_an_item() {
+    let server = Server::start();
+    let mock = MockService::with_data(Data::new().value("limit", 1));
+    let _writer = writer(&mock, server.store());
+    let is_marked = || server.run(&["EXISTS", "launchdarkly:$inited"]);
+    wait_until("the first mark", is_marked);
+    server.run::<()>(&["CONFIG", "RESETSTAT"]);
+    server.run::<()>(&["DEL", "launchdarkly:$inited"]);
+    wait_until("the mark", is_marked);
+    let commands: String = server.run(&["INFO", "commandstats"]);
+    assert!(!commands.contains("cmdstat_hset"), "{commands}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn a_misspelt_prefix_is_named() {
     let server = Server::start();
     let mock = MockService::with_data(Data::new().value("limit", 1));
@@ -322,7 +337,9 @@ fn behind_another_sdk_an_idle_reader_fetches_no_items() {
         looks.is_some_and(|rest| rest.split(',').next().unwrap().parse::<u32>().unwrap() >= 5)
     });
     assert!(
-        !calls().contains("hgetall") && !calls().contains("hmget"),
+        ["hgetall", "hscan", "hmget"]
+            .iter()
+            .all(|it| !calls().contains(it)),
         "{}",
         calls()
     );

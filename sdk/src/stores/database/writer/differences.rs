@@ -1,14 +1,14 @@
 //! How a store's items differ from a writer's, and the swaps that would mend them. No I/O.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 
 use super::target::Target;
 use crate::dataset::order::{compare_items, same_salt, say_the_same};
 use crate::model::{ItemKind, ItemText, tombstone};
+use crate::stores::Swap;
 use crate::stores::database::ItemCounts;
 use crate::stores::database::digest::{Digest, StoreKey};
-use crate::stores::{StoredItem, Swap};
+use crate::stores::write_order::WriteStage;
 
 /// How a stored item stands to the writer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,27 +68,11 @@ impl Differences {
         differences
     }
 
-    /// Compares a whole store.
-    pub(super) fn of_all(stored: Vec<StoredItem>, target: &Target) -> Self {
-        let found = BTreeSet::from_iter(stored.iter().map(|item| (item.kind, &*item.key)));
-        let absent = BTreeSet::from_iter(target.keys().filter(|id| !found.contains(id)));
-        let absent = Vec::from_iter(
-            absent
-                .into_iter()
-                .map(|(kind, key)| ((kind, key.into()), None)),
-        );
-        let present = stored
-            .into_iter()
-            .map(|it| ((it.kind, it.key), Some(it.json)));
-        Self::of_keys(present.chain(absent), target)
-    }
-
-    fn add(&mut self, id: StoreKey, held: Option<String>, target: &Target) {
+    pub(super) fn add(&mut self, id: StoreKey, held: Option<String>, target: &Target) {
         let ours = target.wanted(&id);
         let theirs = held.as_deref().map(|json| match ours {
             Some(ours) if ours.json == json && !json.is_empty() => Some(ours),
-            _ if json.trim() == "null" => Some(ItemText::deletion(id.0, &id.1, 0)),
-            _ => ItemText::parse(id.0, &id.1, json),
+            _ => ItemText::stored(id.0, &id.1, json),
         });
         *self.stored.of_mut(id.0) += u64::from(held.is_some());
         theirs
@@ -172,30 +156,18 @@ fn standing_of(
     })
 }
 
-/// Segments come first and their deletions last, for readers that see the swaps one by one.
+/// They are in the order for readers that see them one by one.
 pub(super) fn swaps_for(differences: Vec<Difference>, target: &Target) -> Vec<Swap> {
-    let place_and_swap = |Difference { id, held, .. }| {
-        let wanted = target.wanted(&id);
-        let place = match id.0 {
-            ItemKind::Segment if wanted.is_none_or(|it| it.is_deleted) => 2,
-            kind => u8::from(kind == ItemKind::Flag),
-        };
-        let json = wanted.map(|text| match text.is_deleted {
+    let swap = |Difference { id, held, .. }| Swap {
+        json: target.wanted(&id).map(|text| match text.is_deleted {
             true => tombstone(text.key, text.version).to_string(),
             false => text.json.to_owned(),
-        });
-        let (kind, key) = id;
-        (
-            place,
-            Swap {
-                kind,
-                key,
-                held,
-                json,
-            },
-        )
+        }),
+        kind: id.0,
+        key: id.1,
+        held,
     };
-    let mut swaps = Vec::from_iter(differences.into_iter().map(place_and_swap));
-    swaps.sort_by_key(|(place, _)| *place);
-    swaps.into_iter().map(|(_, swap)| swap).collect()
+    let mut swaps = Vec::from_iter(differences.into_iter().map(swap));
+    swaps.sort_by_cached_key(|swap| WriteStage::of(swap.kind, swap.json.as_deref()));
+    swaps
 }
