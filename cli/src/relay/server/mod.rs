@@ -42,6 +42,7 @@ impl Server {
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
         limits: &Limits,
+        reserved_descriptors: usize,
     ) -> Result<Self, Failure> {
         let failure = |why| Failure::failed(format_args!("cannot listen on {address}: {why}"));
         let listener = listen(address, limits).map_err(failure)?;
@@ -49,7 +50,7 @@ impl Server {
             address: listener.local_addr().map_err(failure)?,
             listener,
             tls,
-            places: Places::new(limits.connections).map_err(failure)?,
+            places: Places::new(limits.connections, reserved_descriptors).map_err(failure)?,
         })
     }
 

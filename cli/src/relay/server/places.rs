@@ -32,10 +32,10 @@ pub(super) struct Places {
 
 impl Places {
     /// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
-    pub(super) fn new(wanted: usize) -> io::Result<Self> {
-        let needed = wanted + MAX_SPARE_PLACES + OTHER_DESCRIPTORS;
+    pub(super) fn new(wanted: usize, reserved: usize) -> io::Result<Self> {
+        let needed = wanted + MAX_SPARE_PLACES + OTHER_DESCRIPTORS + reserved;
         let descriptors = rlimit::increase_nofile_limit(needed as u64)? as usize;
-        let (regular, spare) = share_out(descriptors, wanted);
+        let (regular, spare) = share_out(descriptors.saturating_sub(reserved), wanted);
         if regular < wanted {
             tracing::info!("the limit on open files leaves room for {regular} connections");
         }

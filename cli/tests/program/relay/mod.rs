@@ -3,6 +3,8 @@
 mod balancer;
 mod caller;
 mod connections;
+#[cfg(target_os = "linux")]
+mod event_load;
 mod events;
 mod flags;
 mod full_form;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use serde_json::value::RawValue;
 
@@ -26,11 +27,14 @@ pub(super) struct Batch {
     /// The last flush that does not have to wait for this batch.
     pub(super) after_flush: u64,
     pub(super) history: BatchHistory,
+    /// How many of its requests have no answer yet.
+    pub(super) flights: u32,
     /// If another SDK recorded it.
     envelope: Option<Arc<Envelope>>,
-    /// Whether it is all of what that SDK sent, and so may go under that SDK's payload ID.
-    is_whole: bool,
-    events: VecDeque<Box<RawValue>>,
+    /// What that SDK sent, while this is all of it and so may go under that SDK's payload ID.
+    original: Option<Bytes>,
+    /// The JSON of each. Forwarded ones are slices of what their SDK sent, so it is held only once.
+    events: VecDeque<Bytes>,
     /// With a comma for each.
     event_bytes: usize,
     summary: Summary,
@@ -45,7 +49,7 @@ pub(super) struct BatchHistory {
     /// Whether it has been answered with 400, by itself or as part of another.
     pub(super) was_called_malformed: bool,
     /// How many requests had been made when it, or what it was part of, last got a refusal that
-    /// could be for its size or content.
+    /// could be for its size or content. Only the first of its `lone_refusals` counts.
     pub(super) posts_at_refusal: Option<u64>,
     /// How often it was refused when it could be split no further.
     pub(super) lone_refusals: u32,
@@ -53,7 +57,7 @@ pub(super) struct BatchHistory {
     pub(super) is_in_doubt: bool,
     /// Failures straight after another batch went through. An outage causes one at most.
     pub(super) lone_failures: u32,
-    pub(super) attempts_at_close: u32,
+    pub(super) is_tried_at_close: bool,
 }
 
 impl Batch {
@@ -63,8 +67,9 @@ impl Batch {
             key,
             after_flush,
             history: BatchHistory::default(),
+            flights: 0,
             envelope: None,
-            is_whole: false,
+            original: None,
             events: VecDeque::new(),
             event_bytes: 0,
             summary: Summary::default(),
@@ -74,9 +79,12 @@ impl Batch {
 
     pub(super) fn forwarded(from: Forwarded, after_flush: u64) -> Self {
         let mut batch = Self::new(from.key, after_flush);
-        (batch.envelope, batch.is_whole) = (Some(from.envelope), true);
-        batch.events = serde_json::from_slice(&from.json).expect("it was read when it was taken");
-        batch.event_bytes = batch.events.iter().map(|event| size(event)).sum();
+        let events: Vec<&RawValue> =
+            serde_json::from_slice(&from.json).expect("it was read when it was taken");
+        let slice = |event: &RawValue| from.json.slice_ref(event.get().as_bytes());
+        batch.events = events.into_iter().map(slice).collect();
+        batch.event_bytes = batch.events.iter().map(size).sum();
+        (batch.envelope, batch.original) = (Some(from.envelope), Some(from.json));
         batch
     }
 
@@ -84,9 +92,17 @@ impl Batch {
         self.envelope.is_some()
     }
 
+    pub(super) fn is_forwarded_part(&self) -> bool {
+        self.is_forwarded() && self.original.is_none()
+    }
+
+    pub(super) fn is_in_flight(&self) -> bool {
+        self.flights > 0
+    }
+
     pub(super) fn sender_headers(&self) -> Option<HeaderMap> {
-        let mut headers = self.envelope.as_ref()?.headers.clone();
-        if !self.is_whole {
+        let mut headers = self.envelope.as_ref()?.headers();
+        if self.original.is_none() {
             headers.remove(PAYLOAD_ID);
         }
         Some(headers)
@@ -119,7 +135,9 @@ impl Batch {
 
     /// Returns how many evaluations of unknown keys found no room.
     pub(super) fn add(&mut self, Drained { events, summary }: Drained) -> u64 {
-        events.into_iter().for_each(|event| self.push(event));
+        for event in events {
+            self.push(String::from(Box::<str>::from(event)).into());
+        }
         self.summary.merge(summary)
     }
 
@@ -142,7 +160,7 @@ impl Batch {
         {
             self.pass_event_to(&mut head);
         }
-        head.is_whole = mem::take(&mut self.is_whole) && self.is_empty();
+        head.original = self.original.take().filter(|_| self.is_empty());
         head
     }
 
@@ -168,21 +186,33 @@ impl Batch {
         parts.filter(|part| !part.is_empty()).collect()
     }
 
-    /// The length of [`to_json`](Self::to_json), once the batch has been [cut](Self::cut).
+    /// The length of its JSON with no space between events, once it has been [cut](Self::cut).
     pub(super) fn bytes(&self) -> usize {
         1 + self.event_bytes + self.summary_bytes
     }
 
-    pub(super) fn to_json(&self) -> Vec<u8> {
-        let mut entries: Vec<_> = self.events.iter().map(|event| event.get()).collect();
+    pub(super) fn to_json(&self) -> Bytes {
+        if let Some(original) = &self.original
+            && original.len() <= MAX_REQUEST_BYTES
+        {
+            return original.clone();
+        }
+        let mut entries: Vec<&[u8]> = self.events.iter().map(Bytes::as_ref).collect();
         let summary = (!self.summary.is_empty()).then(|| self.summary_json());
-        match summary.as_deref() {
+        match summary.as_deref().map(str::as_bytes) {
             Some(summary) if entries.len() > MAX_EVENTS_BEFORE_SUMMARY => {
                 entries.insert(0, summary)
             }
             summary => entries.extend(summary),
         }
-        format!("[{}]", entries.join(",")).into_bytes()
+        let mut json = Vec::with_capacity(self.bytes());
+        json.push(b'[');
+        for (place, entry) in entries.into_iter().enumerate() {
+            json.extend((place > 0).then_some(b','));
+            json.extend_from_slice(entry);
+        }
+        json.push(b']');
+        json.into()
     }
 
     fn summary_json(&self) -> String {
@@ -203,7 +233,7 @@ impl Batch {
         }
     }
 
-    fn push(&mut self, event: Box<RawValue>) {
+    fn push(&mut self, event: Bytes) {
         self.event_bytes += size(&event);
         self.events.push_back(event);
     }
@@ -216,6 +246,6 @@ impl Batch {
     }
 }
 
-fn size(event: &RawValue) -> usize {
-    event.get().len() + 1
+fn size(event: &Bytes) -> usize {
+    event.len() + 1
 }

@@ -7,32 +7,43 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Dispatcher;
 use super::batch::Batch;
+use super::{Dispatcher, INITIAL_WINDOW};
 use crate::sdk_key::SdkKey;
 
-/// How many requests may be under way while the service is taking them. With one, a fleet's batches
-/// would arrive faster than they left.
-pub(super) const MAX_FORWARDING_REQUESTS: usize = 64;
+/// No further request for a forwarded batch is made while this much is being sent.
+pub(super) const MAX_FORWARDING_BYTES: usize = 32 << 20;
+/// A part of a forwarded batch counts this many times its size. Its request is a copy, which takes
+/// memory beyond the forwarder's capacity.
+pub(super) const PART_WEIGHT: usize = 4;
 /// With this many batches in the outbox, failures no longer draw more in.
-const FULL_OUTBOX: usize = 2 * MAX_FORWARDING_REQUESTS;
+const FULL_OUTBOX: usize = 2 * INITIAL_WINDOW;
 
 /// What a batch and all of its parts share.
 #[derive(Debug)]
 pub(in crate::events) struct Envelope {
-    pub(super) headers: HeaderMap,
+    /// A `HeaderMap` would take more room than a small batch does.
+    headers: Box<[(HeaderName, HeaderValue)]>,
     _room: OwnedSemaphorePermit,
 }
 
 impl Envelope {
     pub(in crate::events) fn new(headers: HeaderMap, room: OwnedSemaphorePermit) -> Arc<Self> {
+        let mut list = Vec::with_capacity(headers.len());
+        let named = headers.into_iter();
+        list.extend(named.filter_map(|(name, value)| Some((name?, value))));
         Arc::new(Self {
-            headers,
+            headers: list.into(),
             _room: room,
         })
+    }
+
+    pub(super) fn headers(&self) -> HeaderMap {
+        self.headers.iter().cloned().collect()
     }
 }
 
@@ -41,8 +52,10 @@ pub(in crate::events) struct Forwarded {
     pub(in crate::events) key: SdkKey,
     pub(in crate::events) envelope: Arc<Envelope>,
     /// A list of this many `events`.
-    pub(in crate::events) json: Box<[u8]>,
+    pub(in crate::events) json: Bytes,
     pub(in crate::events) events: usize,
+    /// How many requests its forwarder allows to be under way.
+    pub(in crate::events) max_requests: usize,
 }
 
 #[derive(Debug, Default)]
@@ -104,11 +117,15 @@ impl Dispatcher {
     /// Whether a request for this batch may go beside those under way.
     pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
         let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
-        if self.flights.is_empty() || !is_going_well || self.is_in_flight(batch) {
+        if self.flights.is_empty() || !is_going_well || batch.is_in_flight() {
             return self.flights.is_empty();
         }
         match batch.is_forwarded() {
-            true => self.flights.len() < MAX_FORWARDING_REQUESTS,
+            true => {
+                let bytes = self.flights.iter().map(|flight| flight.bytes);
+                self.flights.len() < self.window.size()
+                    && bytes.sum::<usize>() < MAX_FORWARDING_BYTES
+            }
             false => !self.is_sending_own(),
         }
     }
