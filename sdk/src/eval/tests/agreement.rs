@@ -208,7 +208,7 @@ proptest! {
         let context = context(json!({"kind": "multi", "user": {"key": user, "a": a}, "org": {"key": org}}));
         let [given, completed] = [json!({"flags": flags, "segments": segments}), completed].map(|data| {
             let view = Rig::new(data).view(&context);
-            Vec::from_iter(KEYS.iter().map(|key| view.variation_detail(*key, Value::Null).variation_index))
+            Vec::from_iter(KEYS.iter().map(|key| view.variation_detail(key, Value::Null).variation_index))
         });
         prop_assert_eq!(given, completed);
     }
