@@ -8,6 +8,7 @@ use subtle::ConstantTimeEq;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Semaphore, watch};
 
+use super::body_budget::BodyBudget;
 use super::config::{Limits, Upstream};
 use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::key_order::KeyOrder;
@@ -19,6 +20,7 @@ pub(super) struct Environment {
     key: Option<String>,
     pub(super) client: Client,
     pub(super) forwarder: EventForwarder,
+    pub(super) bodies: BodyBudget,
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) encoder: Encoder,
     pub(super) loans: Arc<Loans>,
@@ -30,7 +32,11 @@ pub(super) struct Environment {
 
 impl Environment {
     /// Flags from a file are published by the time that this returns.
-    pub(super) fn start(upstream: Upstream, limits: &Limits) -> Result<Arc<Self>, Failure> {
+    pub(super) fn start(
+        upstream: Upstream,
+        limits: &Limits,
+        event_requests: usize,
+    ) -> Result<Arc<Self>, Failure> {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
         let loans = Arc::new(Loans::new(&name, *limits));
@@ -39,7 +45,10 @@ impl Environment {
         Ok(Arc::new(Self {
             name,
             key,
-            forwarder: client.event_forwarder(limits.held_event_bytes),
+            forwarder: client
+                .event_forwarder(limits.held_event_bytes)
+                .max_requests(event_requests),
+            bodies: BodyBudget::new(),
             client,
             encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
             bulletin,

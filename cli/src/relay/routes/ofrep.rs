@@ -43,7 +43,7 @@ pub(super) async fn one_flag(
     let (head, body) = request.into_parts();
     let key = key_in(head.uri.path()).unwrap_or_default();
     let key = percent_decode_str(key).decode_utf8_lossy();
-    let context = match context_of(relay, &head.headers, body).await? {
+    let context = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(Some(&key), &failure)),
     };
@@ -69,7 +69,7 @@ pub(super) async fn all_flags(
 ) -> Result<Reply, Refusal> {
     environment.usage.ofrep_requests.up();
     let (head, body) = request.into_parts();
-    let context = match context_of(relay, &head.headers, body).await? {
+    let context = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
@@ -120,11 +120,12 @@ fn bulk_json(flags: &ContextView, results: &AllFlags, order: &KeyOrder) -> Vec<u
 
 async fn context_of(
     relay: &Relay,
+    environment: &Environment,
     headers: &HeaderMap,
     body: Incoming,
 ) -> Result<Result<Context, Failure>, Refusal> {
-    let body = body::receive(relay, headers, body, relay.limits.context_bytes).await?;
-    body.read(read_context).await
+    let body = body::receive(relay, environment, headers, body, body::Content::Context).await?;
+    body.read(|json| read_context(&json)).await
 }
 
 fn bad_request(key: Option<&str>, failure: &Failure) -> Reply {

@@ -1,5 +1,6 @@
 //! Taking in events that other SDKs have recorded, to deliver them beside the client's own.
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::{error, fmt};
@@ -12,7 +13,7 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::dispatcher::{Envelope, Forwarded};
+use super::dispatcher::{Envelope, Forwarded, INITIAL_WINDOW};
 use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
 use super::intake::Intake;
 
@@ -68,6 +69,7 @@ pub struct EventForwarder {
     /// A permit for each byte.
     room: Arc<Semaphore>,
     capacity: usize,
+    max_requests: usize,
     /// Hashed, so that a long one takes no more room.
     recent_ids: Mutex<LruCache<[u8; 32], ()>>,
 }
@@ -79,25 +81,52 @@ impl EventForwarder {
             chute,
             room: Arc::new(Semaphore::new(capacity)),
             capacity,
+            max_requests: INITIAL_WINDOW,
             recent_ids: Mutex::new(LruCache::sparse(REMEMBERED_IDS)),
         }
+    }
+
+    /// How many batches may be on their way to the service at once. The default is 64, and 0 counts
+    /// as 1. More than 64 go only while the service takes them.
+    ///
+    /// Each needs a connection, and may open a spare one, so the limit on open files must leave room
+    /// for twice this many. A client's forwarders share their requests, so give each the same number.
+    #[must_use]
+    pub fn max_requests(mut self, requests: usize) -> Self {
+        self.max_requests = requests.max(1);
+        self
     }
 
     /// Takes the headers and the uncompressed body of an SDK's `POST /bulk`. It never waits.
     ///
     /// On success the whole batch is held, and no later event pushes it out. Its payload ID, schema,
-    /// tags, user agent, wrapper and instance ID go with it, and no other header. A batch whose
-    /// payload ID was seen lately succeeds, and is not sent again.
+    /// tags, user agent, wrapper, instance ID and `X-LaunchDarkly-Unsummarized` go with it, and no
+    /// other header. A batch whose payload ID was seen lately succeeds, and is not sent again.
     ///
     /// # Errors
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
-        let events = count_events(json)?;
+        self.hold(headers, json.into())
+    }
+
+    /// Like [`forward`](Self::forward), but it holds this buffer and makes no copy.
+    ///
+    /// # Errors
+    ///
+    /// If the batch cannot be held whole. None of it is then kept.
+    pub fn forward_owned(&self, headers: &HeaderMap, json: Vec<u8>) -> Result<(), ForwardError> {
+        self.hold(headers, json.into())
+    }
+
+    fn hold(&self, headers: &HeaderMap, json: Cow<'_, [u8]>) -> Result<(), ForwardError> {
+        let events = count_events(&json)?;
         let Some(chute) = self.chute.as_ref().filter(|_| events > 0) else {
             return Ok(());
         };
-        let (json, headers) = (Box::<[u8]>::from(json), sender_headers(headers));
+        // A box has no spare capacity, which would go uncounted.
+        let json = Bytes::from(Box::<[u8]>::from(json));
+        let headers = sender_headers(headers);
         let header_bytes: usize = headers.values().map(|value| value.len()).sum();
         let size = json.len() + header_bytes + BATCH_OVERHEAD + events * EVENT_OVERHEAD;
         let size = u32::try_from(size).ok().filter(|_| size <= self.capacity);
@@ -117,6 +146,7 @@ impl EventForwarder {
             envelope,
             json,
             events,
+            max_requests: self.max_requests,
         };
         chute.batches.send(batch).or(Err(ForwardError::Closed))?;
         if let Some(id) = id {

@@ -15,9 +15,11 @@ mod rota;
 mod sending;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use tokio::time::Instant;
 
@@ -32,6 +34,8 @@ use self::report::{Logbook, Loss};
 pub(super) use self::report::{Notice, Progress};
 use self::rota::{Rota, SummaryBrake};
 use self::sending::Flight;
+pub(super) use self::window::INITIAL_WINDOW;
+use self::window::Window;
 use crate::error::SourceError;
 use crate::events::Drained;
 use crate::retry::{Doubling, Jitter, Retrier};
@@ -96,7 +100,7 @@ pub(super) struct Post {
     pub(super) key: SdkKey,
     /// If another SDK recorded the batch: its headers, in place of this client's.
     pub(super) sender_headers: Option<HeaderMap>,
-    pub(super) json: Vec<u8>,
+    pub(super) json: Bytes,
 }
 
 #[derive(Debug)]
@@ -108,6 +112,7 @@ pub(super) struct Dispatcher {
     outbox: Outbox,
     backlog: Backlog,
     flights: Vec<Flight>,
+    window: Window,
     posts: u64,
     /// How many requests had been made when a failure last led to a wait.
     posts_at_failure: u64,
@@ -127,6 +132,8 @@ pub(super) struct Dispatcher {
     collection: Option<Urgency>,
     /// Batches refused for their size since the last success.
     fruitless_splits: u32,
+    /// Requests that have found the service gone for good, while closing and since the last success.
+    vain_requests: u32,
     /// Set from a failure until the next success.
     last_error: Option<SourceError>,
 }
@@ -155,6 +162,7 @@ impl Dispatcher {
             outbox: Outbox::default(),
             backlog: Backlog::default(),
             flights: Vec::new(),
+            window: Window::default(),
             posts: 0,
             posts_at_failure: 0,
             last_taken: None,
@@ -169,6 +177,7 @@ impl Dispatcher {
             flush: 0,
             collection: None,
             fruitless_splits: 0,
+            vain_requests: 0,
             last_error: None,
         }
     }
@@ -189,7 +198,10 @@ impl Dispatcher {
             DeliveryInput::RetryNow => self.pauses.end_own(),
             DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
             DeliveryInput::Collected(parcels) => self.collected(now, parcels),
-            DeliveryInput::Forwarded(batch) => self.backlog.push(batch, self.flush),
+            DeliveryInput::Forwarded(batch) => {
+                self.window.limit = batch.max_requests;
+                self.backlog.push(batch, self.flush);
+            }
             DeliveryInput::Answered(number, result) => self.answered(now, number, result),
             DeliveryInput::Close(grace) => self.close(now, grace),
             DeliveryInput::Stopped => {

@@ -1,6 +1,7 @@
 //! An events service in memory, which checks what it is sent.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
@@ -25,8 +26,12 @@ pub(super) enum ServiceState {
     /// The events are taken, and no answer comes.
     LosesAnswers,
     Hangs,
+    /// No connection can be made, for this reason.
+    Unconnected(io::ErrorKind),
     /// 503 for any request straight after a success.
     RateLimited,
+    /// It takes this many more requests, and answers 429 to the rest.
+    Allows(u64),
 }
 
 pub(super) struct ModelService {
@@ -76,6 +81,10 @@ impl ModelService {
         let mut headers = HeaderMap::new();
         let status = match (self.state, self.limit) {
             (ServiceState::Hangs, _) => return timeout,
+            (ServiceState::Unconnected(kind), _) => {
+                let error = SourceError::network(kind).caused_by(io::Error::from(kind));
+                return (Err(error), Duration::from_millis(1));
+            }
             (ServiceState::Status(status), _) => status,
             (ServiceState::RetryAfter(seconds), _) => {
                 headers.insert("retry-after", seconds.into());
@@ -83,11 +92,15 @@ impl ModelService {
             }
             (ServiceState::Flaky(share), _) if self.random.random_bool(share) => 503,
             (ServiceState::RateLimited, _) if follows_success => 503,
+            (ServiceState::Allows(0), _) => 429,
             _ if self.revoked_keys.contains(post.key.expose()) => 401,
             (_, Some((bytes, status))) if body.len() > bytes => status,
             _ if body.contains(POISON) => self.poison_status,
             _ => {
                 self.take(post);
+                if let ServiceState::Allows(requests) = &mut self.state {
+                    *requests -= 1;
+                }
                 if self.state == ServiceState::LosesAnswers {
                     return timeout;
                 }
