@@ -10,7 +10,6 @@ use serde::de::{self, Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::declaring::{is_name, shown_name, without_values};
-use crate::error::{ConfigError, ensure};
 
 /// Several times the size of a system's bundle of root certificates.
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -101,15 +100,7 @@ pub(crate) fn is_path(path: &Path) -> bool {
         && !is_url(path)
 }
 
-/// Refuses a URL where a path should be. It may have a password, and paths are logged.
-pub(crate) fn refuse_url(setting: &str, path: &Path) -> Result<(), ConfigError> {
-    ensure(
-        !is_url(path),
-        format_args!("{setting} is a URL; give the path of a file"),
-    )
-}
-
-fn is_url(path: &Path) -> bool {
+pub(crate) fn is_url(path: &Path) -> bool {
     path.to_string_lossy().contains("://")
 }
 

@@ -2,10 +2,12 @@
 
 use std::error::Error;
 use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 use super::kept_cause::KeptCause;
 use crate::duration::FOREVER;
+use crate::secret::is_url;
 
 /// A setting that cannot work. The message names the setting and the fix, and never a secret.
 #[derive(Clone, Debug)]
@@ -66,6 +68,14 @@ pub(crate) fn ensure(holds: bool, message: impl fmt::Display) -> Result<(), Conf
     } else {
         Err(ConfigError::new(message.to_string()))
     }
+}
+
+/// Refuses a URL where a path should be. It may have a password, and paths are logged.
+pub(crate) fn refuse_url(setting: &str, path: &Path) -> Result<(), ConfigError> {
+    ensure(
+        !is_url(path),
+        format_args!("{setting} is a URL; give the path of a file"),
+    )
 }
 
 /// Checks a timer setting.

@@ -6,7 +6,7 @@ mod response;
 mod source_error;
 
 pub use self::config_error::ConfigError;
-pub(crate) use self::config_error::{ensure, positive};
+pub(crate) use self::config_error::{ensure, positive, refuse_url};
 pub(crate) use self::response::FailedResponse;
 pub(crate) use self::source_error::{Circumstance, Severity, one_line, with_causes};
 pub use self::source_error::{SourceError, SourceErrorKind};

@@ -27,9 +27,8 @@ use self::parse::Format;
 use super::prepare::OwnTimers;
 use super::{Attempt, PreparedSource, SharedParts, Source, SourceError};
 use crate::dataset::Family;
-use crate::error::{ConfigError, ensure};
+use crate::error::{ConfigError, ensure, refuse_url};
 use crate::http::HttpSettings;
-use crate::secret::refuse_url;
 
 /// Reads flags from JSON or YAML files. As a synchronizer it reloads them whenever one is saved.
 ///

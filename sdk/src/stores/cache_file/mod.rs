@@ -19,11 +19,10 @@ use super::store_report::store_error;
 use super::{Reporter, StoreReport};
 use crate::dataset::{Audience, Cached, Dataset, FlagSet, Freshness, Served};
 use crate::duration::rounded;
-use crate::error::{ConfigError, SourceError, ensure};
+use crate::error::{ConfigError, SourceError, ensure, refuse_url};
 use crate::logging;
 use crate::model::ChangeSet;
 use crate::runtime::{Latch, blocking};
-use crate::secret::refuse_url;
 
 /// The least time between two writes. Updates within it are written together.
 const PAUSE: Duration = Duration::from_millis(250);
