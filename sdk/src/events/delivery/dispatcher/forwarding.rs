@@ -12,6 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::batch::Batch;
+use super::sending::Flight;
 use super::{Dispatcher, INITIAL_WINDOW};
 use crate::sdk_key::SdkKey;
 
@@ -117,10 +118,14 @@ impl Dispatcher {
     /// Whether a request for this batch may go beside those under way.
     pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
         let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
-        if self.flights.is_empty() || !is_going_well || batch.is_in_flight() {
-            return self.flights.is_empty();
+        // A request from before the failure may hang, and says nothing of how the service is now.
+        let is_from_before =
+            |flight: &Flight| self.last_error.is_some() && flight.number < self.posts_at_failure;
+        if batch.is_in_flight() || !(is_going_well || self.flights.iter().all(is_from_before)) {
+            return false;
         }
         match batch.is_forwarded() {
+            true if !is_going_well => true,
             true => {
                 let bytes = self.flights.iter().map(|flight| flight.bytes);
                 self.flights.len() < self.window.size()

@@ -147,3 +147,15 @@ fn a_service_that_refuses_everything_for_a_while_costs_none_of_many_batches() {
         assert_eq!((progress.held_events, rig.dropped()), (0, 0), "{status}");
     }
 }
+
+#[test]
+fn a_request_that_hangs_does_not_keep_delivery_from_resuming_after_a_failure() {
+    let mut rig = busy();
+    rig.service.state = ServiceState::Hangs;
+    rig.forward("good");
+    rig.service.state = ServiceState::Status(503);
+    traffic(&mut rig, 2000, 30);
+    rig.service.state = ServiceState::Well;
+    traffic(&mut rig, 2000, 600);
+    assert!(rig.progress().held_events <= 501, "{:?}", rig.progress());
+}
