@@ -13,7 +13,13 @@ use crate::stores::{FlagStore, Probe, StoreError, StoredItem, Survey, Swap};
 pub(super) const KINDS: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
 pub(super) const INITIALIZED: &str = "$inited";
 pub(super) const RECORD: &str = "$flagkeel";
-const SCANNED_AT_ONCE: usize = 500;
+/// Where a scan begins, and how many items it asks for. Later counts follow from the items' sizes.
+const FIRST_FLAGS: &str = "0 200";
+const FIRST_SEGMENTS: &str = "+0 40";
+/// About how much one step of a scan brings.
+const SCAN_BYTES: usize = 2 << 20;
+const FEWEST_SCANNED: usize = 10;
+const MOST_SCANNED: usize = 10_000;
 
 impl FlagStore for Redis {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
@@ -35,27 +41,34 @@ impl FlagStore for Redis {
         Ok(items)
     }
 
-    /// The cursor is Redis's own, after a `+` once the flags are done.
+    /// The cursor is Redis's own and a count of items, after a `+` once the flags are done.
     async fn scan(
         &self,
         cursor: Option<&str>,
     ) -> Result<(Vec<StoredItem>, Option<String>), StoreError> {
-        let cursor = cursor.unwrap_or("0");
-        let (kind, place) = match cursor.strip_prefix('+') {
-            Some(place) => (ItemKind::Segment, place),
-            None => (ItemKind::Flag, cursor),
+        let cursor = cursor.unwrap_or(FIRST_FLAGS);
+        let (kind, sign, cursor) = match cursor.strip_prefix('+') {
+            Some(cursor) => (ItemKind::Segment, "+", cursor),
+            None => (ItemKind::Flag, "", cursor),
         };
+        let (place, count) = cursor.split_once(' ').unwrap_or_default();
         let mut request = pipe();
         request.cmd("HSCAN").arg(self.hash(kind)).arg(place);
-        request.arg("COUNT").arg(SCANNED_AT_ONCE);
+        request.arg("COUNT").arg(count);
         let ((place, fields),): ((String, _),) = self.read(&request, BULK).await?;
+        let items = Vec::from_iter(items_in(kind, fields));
+        let bytes: usize = items
+            .iter()
+            .map(|item| item.key.len() + item.json.len())
+            .sum();
+        let count = (SCAN_BYTES.saturating_mul(items.len()) / bytes.max(1))
+            .clamp(FEWEST_SCANNED, MOST_SCANNED);
         let next = match (kind, &*place) {
-            (ItemKind::Flag, "0") => Some("+0".into()),
-            (ItemKind::Flag, _) => Some(place),
+            (ItemKind::Flag, "0") => Some(FIRST_SEGMENTS.into()),
             (ItemKind::Segment, "0") => None,
-            (ItemKind::Segment, _) => Some(format!("+{place}")),
+            _ => Some(format!("{sign}{place} {count}")),
         };
-        Ok((items_in(kind, fields).collect(), next))
+        Ok((items, next))
     }
 
     async fn is_initialized(&self) -> Result<bool, StoreError> {

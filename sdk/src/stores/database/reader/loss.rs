@@ -120,10 +120,14 @@ impl Evidence {
     /// write leaves some flag as it was, or at least brings more than it takes away.
     fn lost_flags(&self, loaded: &Contents) -> Vec<ItemText<'_>> {
         let Salvage { contents, kept, .. } = &self.earlier;
+        let now = |flag: &ItemText<'_>| loaded.text_of(flag.kind, flag.key).map(|it| it.version);
+        // What has been written since an earlier loss, and is still there, is no sign of a full set.
+        let is_suspect = |flag: &ItemText<'_>| {
+            kept.is_empty() || self.is_incomplete || kept.contains(flag.key) || now(flag).is_none()
+        };
         let (suspects, others): (Vec<_>, Vec<_>) = flags_in(contents)
             .filter(|flag| !flag.is_deleted)
-            .partition(|flag| kept.is_empty() || self.is_incomplete || kept.contains(flag.key));
-        let now = |flag: &ItemText<'_>| loaded.text_of(flag.kind, flag.key).map(|it| it.version);
+            .partition(is_suspect);
         let is_any_as_it_was = suspects.iter().any(|flag| now(flag) == Some(flag.version));
         let vanished = Vec::from_iter(suspects.into_iter().filter(|flag| now(flag).is_none()));
         let stored = flags_in(loaded).count();

@@ -21,6 +21,8 @@ use crate::stores::store_report::store_error;
 
 /// How many loads in a row may differ, before the store counts as too busy to read.
 const MAX_LOADS: usize = 3;
+/// A second copy of a smaller set matters less than a scan's round trips.
+const LEAST_SCAN_BYTES: usize = 4 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// The pause while a client has no flags, or has no cache time and no listeners.
 const SHORT_PAUSE: Duration = Duration::from_millis(500);
@@ -182,7 +184,7 @@ impl StoreReader {
             load.revision = self.state.view.revision;
             self.bytes_at_stake = last.contents.byte_size().max(LEAST_LOAD_BYTES);
             // A scan takes less memory, and a load of everything at once is less often disturbed.
-            let set = match loads == 1 && last.contents.has_data {
+            let set = match loads == 1 && last.contents.byte_size() > LEAST_SCAN_BYTES {
                 true => self.scan(last.clone()).await?,
                 false => self.load_once(last.clone()).await?,
             };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Health;
-use super::crowd::{CACHE_TIME, Crowd, Edition, constant, has_gate, pass};
+use super::crowd::{CACHE_TIME, Crowd, Edition, constant, has_gate, pass, salted};
 use crate::dataset::Cached;
 use crate::model::ItemKind;
 
@@ -54,6 +54,21 @@ async fn a_kill_switch_still_arrives_while_segments_are_lost() {
     assert_eq!(reader.value("limit").await, Some(0));
     let size: usize = edition.foreign_texts().map(|(_, json)| json.len()).sum();
     assert!(reader.store.take_usage().bytes <= 2 * size);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kill_switch_from_between_two_evictions_is_kept() {
+    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1));
+    crowd.store.tables().fill(edition.foreign_texts());
+    let reader = crowd.reader(CACHE_TIME).await;
+    crowd.store.tables().evict(ItemKind::Flag);
+    pass(40.0).await;
+    crowd.put("limit", &constant(2, 0));
+    pass(40.0).await;
+    assert_eq!(reader.value("limit").await, Some(0));
+    crowd.store.tables().evict(ItemKind::Flag);
+    pass(40.0).await;
+    assert_eq!(reader.value("limit").await, Some(0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -241,5 +256,28 @@ async fn a_store_that_has_lost_items_takes_none_of_the_cache_files_away() {
         pass(1.0).await;
         assert!(reader.has_gate().await && reader.is_failing());
         assert_eq!(reader.value("limit").await, Some(limit));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_set_that_is_large_enough_to_scan_follows_changes_and_removals() {
+    let salted = |version, value| salted(&"s".repeat(5 << 20), version, value);
+    let kept = Edition::with_limit(2, 2).with("large", salted(1, 1));
+    let (crowd, first) = (Crowd::new(), kept.clone().with("gone", constant(1, 1)));
+    crowd.store.tables().fill(first.foreign_texts());
+    let reader = crowd.reader(CACHE_TIME).await;
+    assert_eq!(reader.value("gone").await, Some(1));
+    let second = kept
+        .with("limit", constant(3, 3))
+        .with("new", constant(1, 4));
+    crowd.store.tables().fill(second.foreign_texts());
+    pass(120.0).await;
+    for (key, value) in [
+        ("limit", Some(3)),
+        ("new", Some(4)),
+        ("large", Some(1)),
+        ("gone", None),
+    ] {
+        assert_eq!(reader.value(key).await, value, "{key}");
     }
 }
