@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
@@ -77,6 +78,16 @@ pub(crate) fn printable(text: impl Display) -> String {
 }
 
 /// "1 flag" or "2 flags".
+/// Refuses a URL in place of a file's path, which errors quote. It may have a password.
+pub(crate) fn refuse_url(option: &str, path: &Path) -> Result<(), Failure> {
+    match path.to_string_lossy().contains("://") {
+        true => Err(Failure::misuse(format_args!(
+            "{option} is a URL; give the path of a file"
+        ))),
+        false => Ok(()),
+    }
+}
+
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -8,7 +8,7 @@ use syn::{Expr, ExprLit, GenericArgument, Item, Lit, PathArguments, PathSegment,
 
 use super::typed_flag::ValueType;
 use super::{Flags, HEADER};
-use crate::output::{BOLD, ERROR, Failure, Outcome, counted, exit_code, printable};
+use crate::output::{BOLD, ERROR, Failure, Outcome, counted, exit_code, printable, refuse_url};
 
 struct Constant {
     name: String,
@@ -18,6 +18,7 @@ struct Constant {
 }
 
 pub(super) fn verify(path: &Path, flags: &Flags<'_>, out: &mut dyn Write) -> Outcome {
+    refuse_url("--check", path)?;
     let file = printable(path.display());
     let constants = read(path).map_err(|cause| Failure::misuse(format_args!("{file}: {cause}")))?;
     let mut errors = 0;

@@ -110,3 +110,22 @@ fn completions_and_the_schema_are_printed() {
     }
     assert!(folder.run("schema").json()["properties"]["flagValues"].is_object());
 }
+
+#[test]
+fn a_url_in_place_of_a_path_is_refused_and_not_shown() {
+    let folder = Folder::new();
+    folder.save("flags.yaml", "flagValues: {a: 1}");
+    for command in [
+        "check",
+        "relay --config",
+        "relay --flags",
+        "generate --flags",
+        "generate --cache",
+        "generate --flags flags.yaml --check",
+        "pull --flags flags.yaml --out",
+    ] {
+        let run = folder.run(&format!("{command} http://me:hunter2@127.0.0.1:1/a.json"));
+        assert!(!run.err.contains("hunter2"), "{}", run.err);
+        run.assert(2, "is a URL");
+    }
+}

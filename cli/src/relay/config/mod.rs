@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use self::file::ConfigText;
 pub(super) use self::limits::Limits;
 use super::RelayOptions;
-use crate::output::Failure;
+use crate::output::{Failure, refuse_url};
 use crate::source::{KEY_VARIABLE, sdk_key};
 
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8030);
@@ -60,8 +60,11 @@ impl Config {
     pub(super) fn of(options: RelayOptions) -> Result<Self, Failure> {
         let listen = options.listen;
         let mut config = match &options.config {
-            Some(path) => file::read(path)
-                .map_err(|why| Failure::misuse(format_args!("{}: {why}", path.display())))?,
+            Some(path) => {
+                refuse_url("--config", path)?;
+                file::read(path)
+                    .map_err(|why| Failure::misuse(format_args!("{}: {why}", path.display())))?
+            }
             None => Self {
                 listen: DEFAULT_ADDRESS.into(),
                 tls: None,

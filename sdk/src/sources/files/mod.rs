@@ -108,6 +108,7 @@ impl Files {
     }
 
     fn findings(&self, purpose: Purpose) -> Result<Vec<Finding>, ConfigError> {
+        self.refuse_urls()?;
         let files = self.set_as_named(HttpSettings::default().max_transfer, purpose)?;
         let contents = files.read_existing().map_err(ConfigError::from_cause)?;
         Ok(files.check(&contents).1)
@@ -122,14 +123,19 @@ impl Files {
     }
 
     fn absolute(mut self) -> Result<Self, ConfigError> {
+        self.refuse_urls()?;
         // The process may change its directory later. Links are followed on each read.
         for path in &mut self.paths {
-            refuse_url("a flag file's name", path)?;
             if let Ok(absolute) = path::absolute(&path) {
                 *path = absolute;
             }
         }
         Ok(self)
+    }
+
+    fn refuse_urls(&self) -> Result<(), ConfigError> {
+        let mut paths = self.paths.iter();
+        paths.try_for_each(|path| refuse_url("a flag file's name", path))
     }
 
     fn set_as_named(&self, max_bytes: usize, purpose: Purpose) -> Result<FileSet, ConfigError> {

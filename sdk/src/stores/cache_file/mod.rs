@@ -40,6 +40,7 @@ const RESTAMP: Duration = Duration::from_secs(300);
 /// If the file is missing, damaged or from a newer release.
 pub fn read_cache_file(path: impl AsRef<Path>) -> Result<FlagSet, SourceError> {
     let path = path.as_ref();
+    refuse_url("the cache file's name", path).map_err(store_error)?;
     let unusable =
         |why: &dyn std::fmt::Display| store_error(format_args!("{path:?} cannot be used: {why}"));
     let file = std::fs::read(path).map_err(|why| unusable(&why).caused_by(why))?;
