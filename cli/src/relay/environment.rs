@@ -24,6 +24,8 @@ pub(super) struct Environment {
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) encoder: Encoder,
     pub(super) loans: Arc<Loans>,
+    /// Those of OFREP's answers for all flags.
+    pub(super) answer_loans: Arc<Loans>,
     /// A permit for each thread that may be making a large answer.
     pub(super) answer_turns: Semaphore,
     pub(super) usage: Usage,
@@ -39,10 +41,11 @@ impl Environment {
     ) -> Result<Arc<Self>, Failure> {
         let (name, key) = (upstream.name.clone(), upstream.key.clone());
         let client = upstream.start()?;
-        let loans = Arc::new(Loans::new(&name, *limits));
+        let loans = Arc::new(Loans::of_flags(&name, limits));
         let (follower, bulletin) = Follower::new(&name, &client, *limits);
         let runtime = follow_apart(follower).map_err(Failure::failed)?;
         Ok(Arc::new(Self {
+            answer_loans: Arc::new(Loans::of_answers(&name, limits)),
             name,
             key,
             forwarder: client
@@ -66,6 +69,10 @@ impl Environment {
 
     pub(super) fn has_flags(&self) -> bool {
         self.bulletin.borrow().revision.is_some()
+    }
+
+    pub(super) fn dropped_readers(&self) -> u64 {
+        self.loans.dropped_readers.get() + self.answer_loans.dropped_readers.get()
     }
 
     pub(super) fn end_streams(&self) {

@@ -11,6 +11,11 @@ use parking_lot::Mutex;
 pub(super) struct KeyOrder(Mutex<Arc<[usize]>>);
 
 impl KeyOrder {
+    /// How many flags were last sorted, if any.
+    pub(super) fn count(&self) -> Option<usize> {
+        Some(self.0.lock().len()).filter(|count| *count > 0)
+    }
+
     /// Returns each position in `flags`, in the order of their keys.
     pub(super) fn of<T>(&self, flags: &[(&str, T)]) -> Arc<[usize]> {
         let key = |position: &usize| flags[*position].0;

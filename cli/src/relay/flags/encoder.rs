@@ -23,8 +23,8 @@ pub(in crate::relay) struct Encoder {
     loans: Arc<Loans>,
     /// The environment's own, so that no other waits for its work.
     runtime: Handle,
-    /// The lock is the queue.
-    formats: Arc<Mutex<HashMap<Format, FullTransfers>>>,
+    /// Each inner lock is the queue of one format's callers.
+    formats: parking_lot::Mutex<HashMap<Format, Arc<Mutex<FullTransfers>>>>,
 }
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Encoder {
             bulletin,
             loans,
             runtime,
-            formats: Arc::default(),
+            formats: parking_lot::Mutex::default(),
         }
     }
 
@@ -92,21 +92,24 @@ impl Encoder {
             (Some(encoded), ..) => return Some(encoded),
             (None, _, latest) => (latest.0.number, Instant::now()),
         };
-        let mut formats = Arc::clone(&self.formats).lock_owned().await;
+        let queue = Arc::clone(self.formats.lock().entry(format).or_default());
+        let mut full = queue.lock_owned().await;
         let is_late = began.elapsed() > LONG_WAIT;
         let to_send = |extent| if is_late { Extent::Everything } else { extent };
-        let shared = match look()? {
-            (None, extent, _) if to_send(extent) == Extent::Everything => {
-                let last = formats.get(&format).and_then(|it| it.last.as_ref());
-                last.filter(|last| last.revision >= oldest).cloned()
-            }
-            (ready, ..) => ready,
-        };
-        if shared.is_some() {
-            return shared;
+        let (ready, extent, _) = look()?;
+        let is_all = to_send(extent) == Extent::Everything;
+        let last = full
+            .last
+            .as_ref()
+            .filter(|last| is_all && last.revision >= oldest);
+        if let Some(shared) = ready.or_else(|| last.cloned()) {
+            return Some(shared);
         }
 
-        self.loans.room_for_flags().await;
+        match is_all {
+            true => self.loans.room_for_all(format).await,
+            false => self.loans.room_for_changes().await,
+        }
         let (ready, extent, latest) = look()?;
         if ready.is_some() {
             return ready;
@@ -117,7 +120,6 @@ impl Encoder {
             if let Extent::LastSteps(steps) = extent {
                 return latest.encoded(extent, latest.0.encode_last(format, steps));
             }
-            let full = formats.entry(format).or_default();
             let encoded = latest.encoded(extent, latest.0.encode_all(format, &mut full.buckets));
             loans.set_current(format, &encoded.payload);
             full.last.insert(encoded).clone()

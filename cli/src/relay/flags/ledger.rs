@@ -8,10 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use super::{Format, Payload};
-
-/// A reader that has taken nothing for so long is making no progress.
-const STALLED: Duration = Duration::from_secs(3);
+use super::{Format, Payload, is_small};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -85,6 +82,21 @@ impl Ledger {
         self.pieces.contains_key(&address(piece))
     }
 
+    /// Whether a new payload in this format would leave readers with the last one.
+    pub(super) fn is_being_read(&self, format: Format) -> bool {
+        let pieces = self
+            .current
+            .get(&format)
+            .into_iter()
+            .flat_map(Payload::pieces);
+        !is_small(
+            pieces
+                .filter(|it| self.has_readers(it))
+                .map(Bytes::len)
+                .sum(),
+        )
+    }
+
     /// Whether what is kept only for its readers takes up less than `budget`.
     pub(super) fn is_within(&self, budget: usize) -> bool {
         let current = || {
@@ -98,10 +110,10 @@ impl Ledger {
     }
 
     /// Spares the readers of a current payload, since dropping them would free nothing.
-    pub(super) fn hang_up_on_stalled(&mut self, now: Instant) {
+    pub(super) fn hang_up_on_stalled(&mut self, patience: Duration, now: Instant) {
         for reader in self.readers.values_mut() {
             let is_current = || self.current.values().any(|it| it.is(&reader.payload));
-            if !reader.is_hung_up_on && now - reader.last_progress >= STALLED && !is_current() {
+            if !reader.is_hung_up_on && now - reader.last_progress >= patience && !is_current() {
                 reader.is_hung_up_on = true;
                 reader.hang_up.notify_one();
             }
@@ -116,6 +128,7 @@ mod tests {
     use super::*;
     use crate::relay::flags::Protocol;
 
+    const STALLED: Duration = Duration::from_secs(3);
     const PIECE: usize = 100_000;
     const FORMAT: Format = Format::Stream(Protocol::Fdv2);
 
@@ -153,7 +166,7 @@ mod tests {
             )
         });
         ledger.note_progress(readers[0].0, start + 99 * STALLED + STALLED / 2);
-        ledger.hang_up_on_stalled(start + 100 * STALLED);
+        ledger.hang_up_on_stalled(STALLED, start + 100 * STALLED);
         let dropped = readers.map(|(_, hang_up)| hang_up.notified().now_or_never().is_some());
         assert_eq!(dropped, [false, true, false]);
     }

@@ -2,8 +2,9 @@
 //!
 //! Readers share the pieces of a payload, so they cost nothing until a change replaces a piece.
 //! Once such pieces fill the budget, readers that have stalled are dropped, and whoever needs a new
-//! payload waits for the others to finish. A reader that makes progress is never dropped.
+//! payload waits for the others to finish. A reader that makes progress is not dropped.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,26 +22,43 @@ use crate::relay::tally::Count;
 const FRAME_BYTES: usize = 64 << 10;
 /// How often one who waits looks for room, and for readers that have stalled.
 const RECHECK: Duration = Duration::from_millis(20);
+const WORTH_A_WARNING: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+const FULL: &str = "slow readers hold as much as `history_bytes` allows";
 
 pub(in crate::relay) struct Loans {
     environment: String,
-    limits: Limits,
+    budget: usize,
+    /// A reader that has taken nothing for so long is making no progress.
+    patience: Duration,
+    send_timeout: Duration,
     ledger: Mutex<Ledger>,
-    flags_queue: tokio::sync::Mutex<()>,
+    changes_queue: tokio::sync::Mutex<()>,
     pub(in crate::relay) dropped_readers: Count,
     last_warning: Mutex<Option<Instant>>,
 }
 
 impl Loans {
-    pub(in crate::relay) fn new(environment: &str, limits: Limits) -> Self {
+    /// For transfers, which a caller on a slow line would have to begin again.
+    pub(in crate::relay) fn of_flags(environment: &str, limits: &Limits) -> Self {
         Self {
             environment: environment.to_owned(),
-            limits,
+            budget: limits.history_bytes,
+            patience: Duration::from_secs(15),
+            send_timeout: limits.send_timeout,
             ledger: Mutex::default(),
-            flags_queue: tokio::sync::Mutex::default(),
+            changes_queue: tokio::sync::Mutex::default(),
             dropped_readers: Count::default(),
             last_warning: Mutex::default(),
+        }
+    }
+
+    /// For answers that no other caller shares, and that are of no use for long.
+    pub(in crate::relay) fn of_answers(environment: &str, limits: &Limits) -> Self {
+        Self {
+            budget: limits.history_bytes.div_ceil(2),
+            patience: Duration::from_secs(3),
+            ..Self::of_flags(environment, limits)
         }
     }
 
@@ -74,36 +92,52 @@ impl Loans {
         self.ledger.lock().set_current(format, payload.clone());
     }
 
-    /// Waits until another payload of flags may be lent.
-    pub(in crate::relay) async fn room_for_flags(&self) {
-        let _first = self.flags_queue.lock().await;
-        self.room_within(self.limits.history_bytes).await;
-    }
-
-    /// Waits until an answer may be lent that no other caller shares. Such answers get only half of
-    /// the budget, so that they do not keep flags waiting.
-    pub(in crate::relay) async fn room_for_answer(&self) {
-        self.room_within(self.limits.history_bytes.div_ceil(2))
+    /// Waits until another payload may be lent.
+    pub(in crate::relay) async fn room(&self) {
+        self.wait_until(|ledger| ledger.is_within(self.budget))
             .await;
     }
 
-    async fn room_within(&self, budget: usize) {
-        while !self.ledger.lock().is_within(budget) {
-            self.ledger.lock().hang_up_on_stalled(Instant::now());
+    /// The same for all the flags. If nobody reads the last such payload, it costs nothing to replace.
+    pub(super) async fn room_for_all(&self, format: Format) {
+        self.wait_until(|ledger| !ledger.is_being_read(format) || ledger.is_within(self.budget))
+            .await;
+    }
+
+    /// The same for changes. They may go past the budget by half, so that newcomers who have filled
+    /// it keep no running SDK from a kill switch.
+    pub(in crate::relay) async fn room_for_changes(&self) {
+        let _first = self.changes_queue.lock().await;
+        let budget = self.budget.saturating_add(self.budget / 2);
+        self.wait_until(|ledger| ledger.is_within(budget)).await;
+    }
+
+    async fn wait_until(&self, has_room: impl Fn(&Ledger) -> bool) {
+        let began = Instant::now();
+        while !has_room(&self.ledger.lock()) {
+            self.ledger
+                .lock()
+                .hang_up_on_stalled(self.patience, Instant::now());
+            if began.elapsed() >= WORTH_A_WARNING {
+                self.warn(format_args!("callers are kept waiting, since {FULL}"));
+            }
             sleep(RECHECK).await;
         }
     }
 
     fn note_dropped_reader(&self, why: &str) {
         self.dropped_readers.up();
+        self.warn(format_args!(
+            "a caller that had stopped reading was dropped, since {why}"
+        ));
+    }
+
+    fn warn(&self, text: fmt::Arguments<'_>) {
         let mut last_warning = self.last_warning.lock();
         if last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
             *last_warning = Some(Instant::now());
-            tracing::warn!(
-                environment = self.environment,
-                total = self.dropped_readers.get(),
-                "a caller that had stopped reading was dropped, since {why}"
-            );
+            let dropped = self.dropped_readers.get();
+            tracing::warn!(environment = self.environment, dropped, "{text}");
         }
     }
 }
@@ -120,8 +154,8 @@ impl Drop for Loan {
             return;
         };
         if reader.is_hung_up_on {
-            loans.note_dropped_reader("slow readers held as much as `history_bytes` allows");
-        } else if cfg!(target_os = "linux") && reader.longest_pause >= loans.limits.send_timeout {
+            loans.note_dropped_reader(FULL);
+        } else if cfg!(target_os = "linux") && reader.longest_pause >= loans.send_timeout {
             loans.note_dropped_reader("`send_timeout` had passed");
         }
     }

@@ -50,7 +50,7 @@ impl Staleness {
     }
 
     /// Of flags that are not kept up to date after `now`.
-    pub(super) fn ageing_from(self, now: Instant) -> Self {
+    pub(in crate::relay) fn ageing_from(self, now: Instant) -> Self {
         let grown = |age: Duration| match age {
             Duration::ZERO => Duration::from_nanos(1),
             _ => age.saturating_add(now - self.at),
@@ -59,6 +59,14 @@ impl Staleness {
             at: now,
             age: grown(self.age),
             silence: grown(self.silence),
+        }
+    }
+
+    pub(in crate::relay) fn older_by(self, more: Duration) -> Self {
+        Self {
+            age: self.age.saturating_add(more),
+            silence: self.silence.saturating_add(more),
+            ..self
         }
     }
 

@@ -61,7 +61,7 @@ fn status_of(environment: &Environment) -> Value {
         "streams": usage.open_streams.get(),
         "polls": usage.polls.get(),
         "fullTransfers": usage.full_transfers.get(),
-        "droppedReaders": environment.loans.dropped_readers.get(),
+        "droppedReaders": environment.dropped_readers(),
         "ofrepRequests": usage.ofrep_requests.get(),
         "events": events,
     })
@@ -91,13 +91,11 @@ fn record(environment: &Environment) {
     gauge!("flagkeel_relay_streams", &labels).set(usage.open_streams.get() as f64);
     gauge!("flagkeel_relay_held_event_bytes", &labels)
         .set(environment.forwarder.held_bytes() as f64);
+    counter!("flagkeel_relay_dropped_readers_total", &labels)
+        .absolute(environment.dropped_readers());
     for (name, count) in [
         ("flagkeel_relay_polls_total", &usage.polls),
         ("flagkeel_relay_full_transfers_total", &usage.full_transfers),
-        (
-            "flagkeel_relay_dropped_readers_total",
-            &environment.loans.dropped_readers,
-        ),
         ("flagkeel_relay_ofrep_requests_total", &usage.ofrep_requests),
         (
             "flagkeel_relay_accepted_batches_total",

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::reply::{JSON, Refusal, Reply, ReplyExt};
 use crate::relay::environment::Environment;
-use crate::relay::flags::Payload;
+use crate::relay::flags::{Loans, Payload};
 
 /// How long an answer for a single caller may wait for room.
 const BRIEFLY: Duration = Duration::from_secs(1);
@@ -26,14 +26,14 @@ pub(super) async fn turn(environment: &Environment) -> Result<SemaphorePermit<'_
     let turn = environment.answer_turns.acquire().await;
     // Each may take milliseconds, so other environments' requests go between them.
     yield_now().await;
-    let room = timeout_at(deadline, environment.loans.room_for_answer()).await;
+    let room = timeout_at(deadline, environment.answer_loans.room()).await;
     room.or(Err(Refusal::try_later("too many answers are still unread")))?;
     turn.or(Err(Refusal::stopping()))
 }
 
-pub(super) fn json(environment: &Environment, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
+pub(super) fn json(loans: &Arc<Loans>, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
     let size = payload.size();
-    let frames = environment.loans.lend(payload, hang_up);
+    let frames = loans.lend(payload, hang_up);
     let frames = stream::iter(frames.map(|bytes| Ok(Frame::data(bytes))));
     Response::new(Either::Right(StreamBody::new(frames.boxed())))
         .with(CONTENT_TYPE, JSON)

@@ -12,6 +12,7 @@ use hyper::header::{ETAG, HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tokio::sync::Notify;
+use tokio::task::block_in_place;
 
 use super::ofrep_json::{Failure, read_context, write_result};
 use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
@@ -22,6 +23,8 @@ use crate::relay::key_order::KeyOrder;
 
 /// Enough for most answers, so that a buffer seldom has to grow.
 const RESULT_BYTES: usize = 256;
+/// Flags times bytes of context. With more, other environments' requests move to another thread.
+const BRIEF_WORK: usize = 1 << 20;
 
 thread_local! {
     /// A second large buffer for each bulk answer could double its time, in page faults.
@@ -43,7 +46,7 @@ pub(super) async fn one_flag(
     let (head, body) = request.into_parts();
     let key = key_in(head.uri.path()).unwrap_or_default();
     let key = percent_decode_str(key).decode_utf8_lossy();
-    let context = match context_of(relay, environment, &head.headers, body).await? {
+    let (context, _) = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(Some(&key), &failure)),
     };
@@ -69,24 +72,30 @@ pub(super) async fn all_flags(
 ) -> Result<Reply, Refusal> {
     environment.usage.ofrep_requests.up();
     let (head, body) = request.into_parts();
-    let context = match context_of(relay, environment, &head.headers, body).await? {
+    let (context, size) = match context_of(relay, environment, &head.headers, body).await? {
         Ok(context) => context,
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
     let flags = environment.client.for_context_async(&context).await;
     let _turn = lent::turn(environment).await?;
-    let results = flags.all_flags(AllFlagsOptions::new());
-    if !results.is_valid() {
-        return Err(Refusal::no_flags());
-    }
-
-    let json = bulk_json(&flags, &results, &environment.key_order);
+    let evaluate = || {
+        let results = flags.all_flags(AllFlagsOptions::new());
+        (results.is_valid()).then(|| bulk_json(&flags, &results, &environment.key_order))
+    };
+    let is_brief = (environment.key_order.count())
+        .is_some_and(|count| count.saturating_mul(size.max(256)) <= BRIEF_WORK);
+    let json = if is_brief {
+        evaluate()
+    } else {
+        block_in_place(evaluate)
+    };
+    let json = json.ok_or_else(Refusal::no_flags)?;
     let hash = FixedState::default().hash_one(&json);
     let etag = HeaderValue::try_from(format!("W/\"{hash:016x}\""));
     let etag = etag.expect("hexadecimal digits can stand in a header");
     let reply = match reply::is_held(&head.headers, &etag) {
         true => reply::empty(StatusCode::NOT_MODIFIED),
-        false => lent::json(environment, json.into(), hang_up),
+        false => lent::json(&environment.answer_loans, json.into(), hang_up),
     };
     Ok(reply
         .with_value(ETAG, etag)
@@ -118,14 +127,16 @@ fn bulk_json(flags: &ContextView, results: &AllFlags, order: &KeyOrder) -> Vec<u
     json
 }
 
+/// The context, and the size of its JSON.
 async fn context_of(
     relay: &Relay,
     environment: &Environment,
     headers: &HeaderMap,
     body: Incoming,
-) -> Result<Result<Context, Failure>, Refusal> {
+) -> Result<Result<(Context, usize), Failure>, Refusal> {
     let body = body::receive(relay, environment, headers, body, body::Content::Context).await?;
-    body.read(|json| read_context(&json)).await
+    body.read(|json| Ok((read_context(&json)?, json.len())))
+        .await
 }
 
 fn bad_request(key: Option<&str>, failure: &Failure) -> Reply {

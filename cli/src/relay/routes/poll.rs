@@ -1,18 +1,23 @@
 //! `GET /sdk/poll` and `GET /sdk/latest-all`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::StatusCode;
 use hyper::header::{
     ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, HeaderMap, HeaderValue, VARY,
 };
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::basis::Basis;
 use super::reply::{self, Refusal, Reply, ReplyExt};
 use super::{Request, lent};
 use crate::relay::environment::Environment;
 use crate::relay::flags::{Extent, Format, Protocol};
+
+/// Most SDKs would give up soon after.
+const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
 pub(super) async fn answer(
     environment: &Environment,
@@ -44,7 +49,9 @@ pub(super) async fn answer(
         .encoder
         .transfer(format, |it| basis.lacks_of(it));
     // Boxed, or its size would count for every connection.
-    let encoded = Box::pin(transfer).await.ok_or_else(Refusal::stopping)?;
+    let encoded = Box::pin(timeout(LONGEST_WAIT, transfer)).await;
+    let encoded = encoded.or(Err(Refusal::try_later("slow readers have left no room")))?;
+    let encoded = encoded.ok_or_else(Refusal::stopping)?;
     if encoded.extent == Extent::Everything {
         environment.usage.full_transfers.up();
     }
@@ -52,7 +59,7 @@ pub(super) async fn answer(
     if bulletin.revision.as_ref().map(|it| it.number) != Some(encoded.revision) {
         bulletin.staleness = encoded.staleness;
     }
-    let reply = lent::json(environment, encoded.payload, hang_up);
+    let reply = lent::json(&environment.loans, encoded.payload, hang_up);
     let reply = tagged(reply, encoded.etag).about(&bulletin);
     Ok(match format {
         Format::GzippedPoll(_) => reply.with(CONTENT_ENCODING, "gzip"),

@@ -4,6 +4,7 @@
 //! more it looks at the bulletin for what comes next.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -12,12 +13,18 @@ use hyper::Response;
 use hyper::body::Frame;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 
 use super::Request;
 use super::basis::Basis;
 use super::reply::{Reply, ReplyExt};
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Bulletin, Extent, Format, Lent, Protocol, Revision, is_small};
+use crate::relay::flags::{
+    Bulletin, Extent, Format, Lent, Protocol, Revision, Staleness, is_small,
+};
+
+/// How often a stream that waits for room says how far behind it is.
+const WHILE_WAITING: Duration = Duration::from_secs(5);
 
 pub(super) fn open(
     environment: &Arc<Environment>,
@@ -34,6 +41,7 @@ pub(super) fn open(
         protocol,
         holds: Holds::Basis(Basis::of_stream(request, protocol)),
         beats: bulletin.beats,
+        behind: None,
         sending: None,
     };
     let frames = stream::unfold(reader, async |mut reader| {
@@ -54,6 +62,8 @@ struct Reader {
     protocol: Protocol,
     holds: Holds,
     beats: u64,
+    /// The age of the caller's flags, once it has been told that they are behind.
+    behind: Option<Box<Staleness>>,
     sending: Option<Lent>,
 }
 
@@ -100,10 +110,18 @@ impl Reader {
                 }
                 Due::Step(events, _) => {
                     drop(events);
-                    Box::pin(self.environment.loans.room_for_flags()).await;
+                    let room = self.environment.loans.room_for_changes();
+                    if Box::pin(timeout(WHILE_WAITING, room)).await.is_err() {
+                        return Some(self.say_behind());
+                    }
                     has_room = true;
                 }
-                Due::Transfer => Box::pin(self.begin_transfer()).await?,
+                Due::Transfer => {
+                    match Box::pin(timeout(WHILE_WAITING, self.begin_transfer())).await {
+                        Ok(begun) => begun?,
+                        Err(_) => return Some(self.say_behind()),
+                    }
+                }
                 Due::End => return None,
             }
         }
@@ -124,6 +142,18 @@ impl Reader {
         Some(())
     }
 
+    fn say_behind(&mut self) -> Bytes {
+        let staleness = self.bulletin.borrow().staleness;
+        let behind = || {
+            Box::new(
+                staleness
+                    .ageing_from(Instant::now())
+                    .older_by(WHILE_WAITING),
+            )
+        };
+        comment(**self.behind.get_or_insert_with(behind))
+    }
+
     /// Flags go before a comment, since it may say that they are fresh.
     fn due(&mut self) -> Due {
         let bulletin = self.bulletin.borrow_and_update();
@@ -138,16 +168,17 @@ impl Reader {
             }
             _ => {}
         }
-        if self.beats == bulletin.beats {
+        if self.behind.take().is_none() && self.beats == bulletin.beats {
             return Due::Nothing;
         }
         self.beats = bulletin.beats;
-        let (heard, stale) = (
-            bulletin.staleness.heard_millis(),
-            bulletin.staleness.millis(),
-        );
-        Due::Comment(format!(":heard-ms {heard}\n:stale-ms {stale}\n\n").into())
+        Due::Comment(comment(bulletin.staleness))
     }
+}
+
+fn comment(staleness: Staleness) -> Bytes {
+    let (heard, stale) = (staleness.heard_millis(), staleness.millis());
+    format!(":heard-ms {heard}\n:stale-ms {stale}\n\n").into()
 }
 
 impl Drop for Reader {

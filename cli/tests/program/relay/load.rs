@@ -125,6 +125,33 @@ fn stalled_readers_of_many_revisions_share_what_has_not_changed() {
 }
 
 #[test]
+fn a_full_budget_holds_up_only_new_readers_of_its_format_and_they_are_told() {
+    let mock = MockService::with_data(large(150, 1));
+    let relay = Relay::of(&mock, "[limits]\nhistory_bytes = 1200000");
+    let stall = || {
+        let mut socket = slow_caller(&relay, "GET /sdk/stream", "");
+        socket.read_exact(&mut [0; 1000]).unwrap();
+        socket
+    };
+    let (mut running, _first) = (relay.stream("/sdk/stream"), stall());
+    running.transfer();
+    mock.set_data(large(150, 2));
+    running.transfer();
+    let _second = stall();
+
+    mock.set_value("limit", "x".repeat(20_000));
+    assert_eq!(running.transfer(), "xfer-changes +limit");
+    let mut waiting = relay.stream("/sdk/stream");
+    assert_eq!(relay.get("/sdk/poll").status, 200);
+    assert_eq!(relay.status("droppedReaders"), 0);
+    let age = |comment: String| comment.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    assert!(age(waiting.block().unwrap()) >= 5000);
+    assert!(relay.log().contains("callers are kept waiting"));
+    assert!(waiting.transfer().starts_with("xfer-full"));
+    assert_eq!(age(waiting.block().unwrap()), 0);
+}
+
+#[test]
 fn unread_bulk_answers_stay_within_the_budget_and_keep_no_flags_waiting() {
     let mock = MockService::with_data(large(100, 1));
     let relay = Relay::of(&mock, "[limits]\nhistory_bytes = 6000000");
