@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
-use crate::output::{Failure, Outcome, counted, exit_code, printable, warn};
+use crate::output::{Failure, Outcome, counted, exit_code, printable, refuse_url, warn};
 use crate::raw_members::RawMembers;
 use crate::source::FlagSource;
 
@@ -37,6 +37,7 @@ type Unchecked = BTreeMap<(ItemKind, String), String>;
 
 impl Pull {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
+        refuse_url("--out", &self.out)?;
         let flags = self.source.items()?;
         let unchecked = self.write(&flags).map_err(|error| {
             Failure::failed(format_args!(
@@ -49,11 +50,8 @@ impl Pull {
                 "{why}. It is listed under `unchecked`, and is served as the service sent it"
             ));
         }
-        let segments = || {
-            flags
-                .items()
-                .filter(|item| item.kind() == ItemKind::Segment)
-        };
+        let written = || flags.items().filter(|item| item.original_json().is_some());
+        let segments = || written().filter(|item| item.kind() == ItemKind::Segment);
         let big =
             segments().filter(|segment| RawMembers::of(segment.json()).value("unbounded") == true);
         for key in big.map(|segment| segment.key()).collect::<BTreeSet<_>>() {
@@ -65,7 +63,7 @@ impl Pull {
         writeln!(
             out,
             "Wrote {} and {} to {}",
-            counted(flags.items().count() - segments, "flag"),
+            counted(written().count() - segments, "flag"),
             counted(segments, "segment"),
             printable(self.out.display()),
         )?;
@@ -160,10 +158,12 @@ fn errors(draft: &NamedTempFile) -> io::Result<Vec<Finding>> {
 /// An item as a relay would send it, but for the relay's own additions.
 fn text_of(flags: &FlagSet, item: &RawItem<'_>) -> Option<String> {
     let original = item.original_json()?;
-    let sparse = RawItem::parse(item.kind(), item.key(), &original);
-    let full = sparse.filter(|_| !flags.is_from_service());
-    let full = full.and_then(|it| it.full_json());
-    Some(full.as_deref().unwrap_or(&original).to_owned())
+    if flags.is_from_service() {
+        return Some(original.into());
+    }
+    let full = RawItem::parse(item.kind(), item.key(), &original)?.full_json()?;
+    let unmarked = RawItem::parse(item.kind(), item.key(), &full)?.original_json();
+    unmarked.map(String::from)
 }
 
 #[derive(Clone, Copy, PartialEq)]

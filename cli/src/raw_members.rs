@@ -29,6 +29,11 @@ impl<'a> RawMembers<'a> {
             .unwrap_or_default()
     }
 
+    /// `null` if the member is missing.
+    pub(crate) fn text(&self, name: &str) -> &'a str {
+        self.0.get(name).map_or("null", |text| text.get())
+    }
+
     /// The other members, as they would stand between an object's braces.
     pub(crate) fn text_without(&self, names: &[&str]) -> String {
         let kept = self.0.iter().filter(|(name, _)| !names.contains(&&***name));

@@ -6,15 +6,17 @@
 //!
 //! Processes of different releases compare these hashes, so what goes into one must not change.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
 use crate::context::AttributeRef;
-use crate::model::{ItemKind, ItemText};
+use crate::model::{ItemKind, ItemText, Mark};
 
 pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
     // Each relay numbers its own items, so their versions must not count.
-    if let Some(hash) = item.hash_in_file() {
+    if let Some(hash) = item.carried_hash() {
         return hash;
     }
     let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
@@ -32,6 +34,23 @@ pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
     }
     let digest = Sha256::digest(bytes.0);
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// The item's full form. Where that says the same in other words, it carries the item's hash, so
+/// that fingerprints still agree.
+pub(crate) fn hashed_full_form(item: ItemText<'_>) -> Cow<'_, str> {
+    let json = item.full_form();
+    let full = ItemText {
+        json: &json,
+        ..item
+    };
+    if json == item.json || Mark::of(&json).is_some() {
+        return json;
+    }
+    match item_hash(item) {
+        hash if hash == item_hash(full) => json,
+        hash => full.with_hash(hash).into(),
+    }
 }
 
 /// The members that count, at any depth. `variations` is a rollout's here.

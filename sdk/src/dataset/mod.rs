@@ -36,6 +36,7 @@ use self::feed::Feed;
 pub use self::feed::Updates;
 pub(crate) use self::fingerprint::Fingerprints;
 pub(crate) use self::freshness::Freshness;
+pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
 pub(crate) use self::offers::{Cached, Receipt};

@@ -70,6 +70,10 @@ impl Provenance {
         self.rank == Rank::Live && self.family != Some(Family::Files)
     }
 
+    pub(crate) fn is_from_service(&self) -> bool {
+        matches!(self.family, Some(Family::Fdv1 | Family::Fdv2))
+    }
+
     /// When the flag service was last heard on the flags. A flag file is its own service.
     pub(crate) fn heard(&self) -> Option<Freshness> {
         match (self.rank, &self.family) {

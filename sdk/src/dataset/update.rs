@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::item_hash::item_hash;
+use super::item_hash::{hashed_full_form, item_hash};
 use super::{Family, Origin, Rank, Served};
 use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
 
@@ -89,7 +89,7 @@ impl FlagSet {
     /// Whether they came over LaunchDarkly's protocols. Any others may lack what other SDKs need,
     /// which [`RawItem::full_json`] adds.
     pub fn is_from_service(&self) -> bool {
-        matches!(self.0.provenance.family, Some(Family::Fdv1 | Family::Fdv2))
+        self.0.provenance.is_from_service()
     }
 
     /// Whether they were read from this client's own flag files.
@@ -149,9 +149,9 @@ impl<'a> RawItem<'a> {
 
     /// The same in the full form that LaunchDarkly's service sends, from which any SDK gets the
     /// values that flagkeel does. An item that cannot be decoded becomes one that any SDK accepts
-    /// and none can evaluate.
+    /// and none can evaluate. The [`fingerprint`](Self::fingerprint) stays the same.
     pub fn full_json(&self) -> Option<Cow<'a, str>> {
-        (!self.0.is_deleted).then(|| self.0.full_form())
+        (!self.0.is_deleted).then(|| hashed_full_form(self.0))
     }
 
     /// Its part of the [fingerprint](crate::Status::fingerprint).

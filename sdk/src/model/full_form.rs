@@ -9,8 +9,14 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::date::Date;
+use super::pattern::portable_pattern;
 use super::wire::{Int, WireFlag, WireSegment};
 use super::{ItemKind, ItemText, Mark, read_item, read_roughly, stand_in};
+use crate::context;
+
+/// It takes the place of a kind that no context can have.
+const UNUSED_KIND: &str = "flagkeel-nobody";
 
 /// What a member holds. Each is given its empty value if it is missing, unless it is `Optional`.
 #[derive(Clone, Copy)]
@@ -20,7 +26,10 @@ enum Member {
     Integer,
     /// An integer, or null if it is missing.
     IntegerOrNull,
+    /// An integer from 0 to this.
+    UpTo(u64),
     Values,
+    Kind,
     /// Any but `experiment` is a plain rollout.
     RolloutKind,
     Object(Shape),
@@ -29,7 +38,9 @@ enum Member {
     Optional(&'static Member),
 }
 
-use Member::{Bool, Integer, IntegerOrNull, List, Object, Optional, RolloutKind, Text, Values};
+use Member::{
+    Bool, Integer, IntegerOrNull, Kind, List, Object, Optional, RolloutKind, Text, UpTo, Values,
+};
 
 type Shape = &'static [(&'static str, Member)];
 
@@ -47,14 +58,14 @@ const FLAG: Shape = &[
     ("clientSideAvailability", Optional(&Object(AVAILABILITY))),
     ("trackEvents", Bool),
     ("trackEventsFallthrough", Bool),
-    ("debugEventsUntilDate", IntegerOrNull),
+    ("debugEventsUntilDate", Optional(&UpTo(u64::MAX))),
     ("excludeFromSummaries", Optional(&Bool)),
-    ("samplingRatio", Optional(&Integer)),
+    ("samplingRatio", Optional(&UpTo(u32::MAX as u64))),
     ("migration", Optional(&Object(MIGRATION))),
 ];
 const PREREQUISITE: Shape = &[("key", Text), ("variation", Integer)];
 const TARGET: Shape = &[
-    ("contextKind", Optional(&Text)),
+    ("contextKind", Optional(&Kind)),
     ("values", Values),
     ("variation", Integer),
 ];
@@ -71,7 +82,7 @@ const FALLTHROUGH: Shape = &[
 ];
 const ROLLOUT: Shape = &[
     ("kind", Optional(&RolloutKind)),
-    ("contextKind", Optional(&Text)),
+    ("contextKind", Optional(&Kind)),
     ("bucketBy", Optional(&Text)),
     ("seed", Optional(&Integer)),
     ("variations", List(SHARE)),
@@ -82,14 +93,14 @@ const SHARE: Shape = &[
     ("untracked", Optional(&Bool)),
 ];
 const CLAUSE: Shape = &[
-    ("contextKind", Optional(&Text)),
+    ("contextKind", Optional(&Kind)),
     ("attribute", Text),
     ("op", Text),
     ("values", Values),
     ("negate", Bool),
 ];
 const AVAILABILITY: Shape = &[("usingEnvironmentId", Bool), ("usingMobileKey", Bool)];
-const MIGRATION: Shape = &[("checkRatio", Optional(&Integer))];
+const MIGRATION: Shape = &[("checkRatio", Optional(&UpTo(u32::MAX as u64)))];
 
 const SEGMENT: Shape = &[
     ("salt", Text),
@@ -100,16 +111,16 @@ const SEGMENT: Shape = &[
     ("excludedContexts", List(KEY_LIST)),
     ("rules", List(SEGMENT_RULE)),
     ("unbounded", Optional(&Bool)),
-    ("unboundedContextKind", Optional(&Text)),
+    ("unboundedContextKind", Optional(&Kind)),
     ("generation", IntegerOrNull),
 ];
-const KEY_LIST: Shape = &[("contextKind", Optional(&Text)), ("values", Values)];
+const KEY_LIST: Shape = &[("contextKind", Optional(&Kind)), ("values", Values)];
 const SEGMENT_RULE: Shape = &[
     ("id", Text),
     ("clauses", List(CLAUSE)),
     ("weight", Optional(&Integer)),
     ("bucketBy", Optional(&Text)),
-    ("rolloutContextKind", Optional(&Text)),
+    ("rolloutContextKind", Optional(&Kind)),
 ];
 
 impl<'a> ItemText<'a> {
@@ -162,6 +173,24 @@ pub(super) fn complete(kind: ItemKind, item: &mut Value) {
     match kind {
         ItemKind::Flag => complete_flag(item),
         ItemKind::Segment => complete_segment(item),
+    }
+    for rule in list_mut(&mut item["rules"]) {
+        let clauses = list_mut(&mut rule["clauses"]);
+        clauses.iter_mut().for_each(rewrite_operands);
+    }
+}
+
+/// Other SDKs leave patterns and times to their languages, which read less than flagkeel does.
+fn rewrite_operands(clause: &mut Value) {
+    let rewrite: fn(&str) -> Option<Value> = match clause["op"].as_str() {
+        Some("matches") => |text| portable_pattern(text).map(Value::from),
+        Some("before" | "after") => |text| Date::parse(text).map(Date::to_json),
+        _ => return,
+    };
+    for value in list_mut(&mut clause["values"]) {
+        if let Some(rewritten) = value.as_str().and_then(rewrite) {
+            *value = rewritten;
+        }
     }
 }
 
@@ -274,12 +303,18 @@ fn fill(value: &mut Value, member: Member) {
         (Integer | IntegerOrNull, Value::Number(number)) => {
             *value = Int::try_from(number.clone()).unwrap_or_default().0.into();
         }
+        (UpTo(most), Value::Number(number)) => {
+            let number = Int::try_from(number.clone()).unwrap_or_default();
+            *value = number.unsigned().min(most).into();
+        }
+        (Kind, Value::String(kind)) if context::Kind::new(kind).is_valid() => {}
+        (Kind, _) => *value = UNUSED_KIND.into(),
         (Bool, Value::Bool(_)) | (Text, Value::String(_)) | (Values, Value::Array(_)) => {}
         (RolloutKind, kind) if *kind == "experiment" => {}
         (RolloutKind, _) => *value = "rollout".into(),
         (Bool, _) => *value = false.into(),
         (Text, _) => *value = "".into(),
-        (Integer, _) => *value = 0.into(),
+        (Integer | UpTo(_), _) => *value = 0.into(),
         (IntegerOrNull, _) => *value = Value::Null,
         (Values | List(_), _) => *value = json!([]),
         (Object(_), _) => {

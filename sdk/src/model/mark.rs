@@ -96,20 +96,26 @@ impl<'a> ItemText<'a> {
         Some(format!("{before}{version},{}", number.split_once(',')?.1))
     }
 
-    /// Its text without the mark of a flag file.
+    /// Its text without a mark that carries a hash.
     pub(crate) fn unmarked(self) -> Cow<'a, str> {
-        match self.after_file_mark() {
+        match self.after_hash() {
             Some((_, rest)) => format!("{{{rest}").into(),
             None => self.json.into(),
         }
     }
 
-    /// The hash of what a relay's flag file says, before the relay completed and numbered it.
-    pub(crate) fn hash_in_file(self) -> Option<u64> {
-        u64::from_str_radix(self.after_file_mark()?.0, 16).ok()
+    /// Its text behind a mark that changes nothing but its hash.
+    pub(crate) fn with_hash(self, hash: u64) -> String {
+        let members = self.json.trim_start_matches('{');
+        format!(r#"{{"flagkeel":"rewritten","flagkeelHash":"{hash:016x}",{members}"#)
     }
 
-    fn after_file_mark(self) -> Option<(&'a str, &'a str)> {
+    /// The hash of what its source says, before that was completed or numbered.
+    pub(crate) fn carried_hash(self) -> Option<u64> {
+        u64::from_str_radix(self.after_hash()?.0, 16).ok()
+    }
+
+    fn after_hash(self) -> Option<(&'a str, &'a str)> {
         let (_, rest) = split_mark(self.json)?;
         after(rest, &[",", r#""flagkeelHash""#, ":", "\""])?.split_once("\",")
     }

@@ -9,7 +9,7 @@ use flagkeel::{FlagSet, RawItem, Update};
 use sha2::{Digest, Sha256};
 
 use super::overriding::Overrides;
-use super::own_item::{OwnItem, split_mark};
+use super::own_item::{OwnItem, is_override, split_mark, unmarked_members};
 
 /// What a selector starts with that this relay, or one upstream of it, has made up.
 pub(super) const OWN_SELECTOR_PREFIX: &str = "flagkeel-";
@@ -40,7 +40,14 @@ impl<'a> Item<'a> {
 
     /// What a relay has made it from. Its version is then that relay's own.
     pub(super) fn mark(self) -> Option<&'a str> {
-        Some(split_mark(self.json?)?.0)
+        // A rewritten item keeps upstream's version.
+        Some(split_mark(self.json?)?.0).filter(|mark| *mark != "rewritten")
+    }
+
+    /// Whether both are one override, whatever lies beneath it.
+    pub(super) fn is_same_override(self, other: Self) -> bool {
+        let definition = |item: Self| is_override(item.json?).then(|| unmarked_members(item.json));
+        definition(self).is_some_and(|it| Some(it) == definition(other))
     }
 
     /// Its JSON for callers. An override from upstream says so, since it may have ended there.
@@ -71,7 +78,7 @@ pub(super) struct Catalog {
     flags: FlagSet,
     /// Those that do not go out as they were received.
     own: Arc<OwnItems>,
-    overridden: Arc<BTreeSet<(ItemKind, String)>>,
+    overrides: Arc<Overrides>,
 }
 
 type OwnItems = BTreeMap<ItemKind, BTreeMap<String, OwnItem>>;
@@ -81,20 +88,19 @@ impl Catalog {
     /// `update` is what led from `before` to `flags`, unless only overrides have changed.
     pub(super) fn new(
         flags: FlagSet,
-        overrides: &Overrides,
+        overrides: &Arc<Overrides>,
         before: Option<&Self>,
         update: Option<&Update>,
     ) -> Self {
-        let overridden = overrides.ids().map(|(kind, key)| (kind, key.to_owned()));
         let mut next = Self {
             own: Arc::default(),
-            overridden: Arc::new(overridden.collect()),
+            overrides: Arc::clone(overrides),
             flags,
         };
         let mut own = before.map_or_else(Arc::default, |it| Arc::clone(&it.own));
         let suspects = match before {
             Some(before) => before.suspects(&next, update),
-            None => next.ids().chain(next.overridden()).collect(),
+            None => next.ids().chain(overrides.ids()).collect(),
         };
         for (kind, key) in suspects {
             let sent = before.and_then(|it| it.get(kind, key));
@@ -113,7 +119,7 @@ impl Catalog {
 
     /// Upstream's name for exactly these items.
     pub(super) fn selector(&self) -> Option<&str> {
-        self.flags.selector().filter(|_| self.overridden.is_empty())
+        self.flags.selector().filter(|_| self.overrides.is_empty())
     }
 
     /// Whether upstream numbers this item, so that it comes back with a higher version if it is
@@ -153,13 +159,9 @@ impl Catalog {
         self.flags.items().map(|item| (item.kind(), item.key()))
     }
 
-    fn overridden(&self) -> impl Iterator<Item = Id<'_>> {
-        self.overridden.iter().map(|(kind, key)| (*kind, &**key))
-    }
-
     /// The items that may not be the same in `next`.
     fn suspects<'a>(&'a self, next: &'a Self, update: Option<&'a Update>) -> BTreeSet<Id<'a>> {
-        let mut suspects = BTreeSet::from_iter(self.overridden().chain(next.overridden()));
+        let mut suspects = BTreeSet::from_iter(self.overrides.suspects(&next.overrides));
         let changes = update.into_iter().flat_map(Update::changes);
         suspects.extend(changes.map(|item| (item.kind(), item.key())));
         if update.is_some_and(Update::is_full) {

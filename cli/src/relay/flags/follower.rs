@@ -26,7 +26,7 @@ pub(in crate::relay) struct Follower {
     bulletin: watch::Sender<Bulletin>,
     limits: Limits,
     flags: Option<FlagSet>,
-    overrides: Overrides,
+    overrides: Arc<Overrides>,
     catalog: Option<Catalog>,
     state: State,
     /// What streams were last told.
@@ -57,7 +57,7 @@ impl Follower {
             bulletin: bulletin.clone(),
             limits,
             flags: None,
-            overrides: Overrides::default(),
+            overrides: Arc::default(),
             catalog: None,
             state: State::Initializing,
             told: staleness,
@@ -114,7 +114,7 @@ impl Follower {
     /// Each update becomes a revision, since a caller from another replica may hold any of them.
     fn next_revision(&mut self, mut first: Option<Update>) -> Option<Arc<Revision>> {
         let (published, mut latest) = (self.bulletin.borrow().revision.clone(), None);
-        let overrides = Overrides::of(&self.client);
+        let overrides = Arc::new(Overrides::of(&self.client));
         let mut are_overrides_new = overrides != self.overrides;
         self.overrides = overrides;
         loop {

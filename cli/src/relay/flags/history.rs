@@ -56,7 +56,9 @@ impl History {
                 return false;
             }
             // An SDK's store may hold a higher version that another replica gave.
-            if before.iter().chain([after]).any(|it| it.mark().is_some()) {
+            if before.iter().chain([after]).any(|it| it.mark().is_some())
+                && !before.is_some_and(|it| it.is_same_override(*after))
+            {
                 return false;
             }
             let deleted = || {

@@ -36,9 +36,29 @@ impl Overrides {
         kinds.flat_map(|(kind, items)| items.keys().map(|key| (*kind, key.as_str())))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.ids().next().is_none()
+    }
+
+    /// The overrides that may go out differently in `next`, though no item beneath them has changed.
+    pub(super) fn suspects<'a>(
+        &'a self,
+        next: &'a Self,
+    ) -> impl Iterator<Item = (ItemKind, &'a str)> {
+        self.ids().chain(next.ids()).filter(|&(kind, key)| {
+            let definition = self.get(kind, key);
+            definition != next.get(kind, key)
+                || definition.is_some_and(|it| it["prerequisites"].get(0).is_some())
+        })
+    }
+
+    fn get(&self, kind: ItemKind, key: &str) -> Option<&Value> {
+        self.0.get(&kind)?.get(key)
+    }
+
     /// What takes the place of this item of `flags`, if it is overridden.
     pub(super) fn stand_in(&self, kind: ItemKind, key: &str, flags: &FlagSet) -> Option<String> {
-        let definition = match self.0.get(&kind)?.get(key)? {
+        let definition = match self.get(kind, key)? {
             // Like missing ones, an empty flag gives the default and an empty segment has nobody.
             deleted if deleted["deleted"] == true => &json!({}),
             definition => definition,
@@ -140,8 +160,18 @@ fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
         .is_some_and(|(count, position)| position >= count as f64)
 }
 
+/// `1` and `1.0` are one number, at any depth.
 fn is_same(a: &Value, b: &Value) -> bool {
-    a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64())
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            let is_in_b = |(name, a)| b.get::<String>(name).is_some_and(|b| is_same(a, b));
+            a.len() == b.len() && a.iter().all(is_in_b)
+        }
+        _ => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
+    }
 }
 
 fn renumber(name: &str, value: &mut Value, places: &[usize]) {

@@ -16,6 +16,15 @@ pub(super) fn split_mark(json: &str) -> Option<(&str, &str)> {
     rest.split_once('"')
 }
 
+pub(super) fn is_override(json: &str) -> bool {
+    matches!(split_mark(json), Some(("override" | "passed-on", _)))
+}
+
+/// An item's members but for its version and what a relay has added.
+pub(super) fn unmarked_members(json: Option<&str>) -> String {
+    RawMembers::of(json).text_without(&["flagkeel", "flagkeelHash", "flagkeelOriginal", "version"])
+}
+
 #[derive(Clone, PartialEq)]
 pub(super) struct OwnItem {
     pub(super) version: u64,
@@ -48,32 +57,59 @@ impl OwnItem {
         if flags.is_from_service() {
             return None;
         }
-        let (version, given) = (received.version(), received.json()?);
-        let json = RawItem::parse(received.kind(), received.key(), given)?.full_json()?;
+        let (kind, key, version) = (received.kind(), received.key(), received.version());
+        let given = received.json()?;
+        if flags.is_from_files() {
+            // A file may be a relay's answer that someone has edited, so its marks prove nothing.
+            let json = format!("{{{}}}", unmarked_members(Some(given)));
+            return Self::numbered(received, &json, sent);
+        }
+        // A store has an override under the service's version, which does not rise with it.
+        if is_override(given) {
+            let beneath = RawMembers::of(Some(given)).text("flagkeelOriginal");
+            let opening = format!(r#"{{"flagkeel":"passed-on","flagkeelOriginal":{beneath}"#);
+            return Some(Self::marked(
+                &opening,
+                given,
+                version.saturating_add(1),
+                sent,
+            ));
+        }
         // A custom source keeps its own versions, which order its flags, for as long as they rise.
-        let meaning =
-            |json: &str| RawItem::parse(received.kind(), "", json).map(|it| it.fingerprint());
+        let is_changed = |json| {
+            RawItem::parse(kind, key, json).map(|it| it.fingerprint())
+                != Some(received.fingerprint())
+        };
         let is_unnumbered = matches!(flags.origin(), Some(Origin::Source { .. }))
             && sent.is_some_and(|sent| {
-                sent.mark() != Some("override")
-                    && sent.version >= version
-                    && sent.json.and_then(meaning) != meaning(&json)
+                sent.version >= version
+                    && match sent.mark() {
+                        Some(mark) => mark == "file",
+                        None => sent.json.is_none_or(is_changed),
+                    }
             });
-        if flags.is_from_files() || is_unnumbered {
-            let hash = received.fingerprint();
-            let opening = format!(r#"{{"flagkeel":"file","flagkeelHash":"{hash:016x}""#);
-            return Some(Self::marked(&opening, &json, version, sent));
+        if is_unnumbered {
+            return Self::numbered(received, given, sent);
         }
+        let json = received.full_json()?;
         (json != given).then(|| Self {
             version,
             json: json.into(),
         })
     }
 
+    /// The full form of `json`, with the hash of `received`, so that fingerprints still agree.
+    fn numbered(received: RawItem<'_>, json: &str, sent: Option<Item>) -> Option<Self> {
+        let json = RawItem::parse(received.kind(), received.key(), json)?.full_json()?;
+        let hash = received.fingerprint();
+        let opening = format!(r#"{{"flagkeel":"file","flagkeelHash":"{hash:016x}""#);
+        Some(Self::marked(&opening, &json, received.version(), sent))
+    }
+
     /// `json` with `opening` in place of its brace. The mark there tells flagkeel clients that the
     /// version is the relay's own. It rises with each change, since other SDKs' listeners go by it.
     fn marked(opening: &str, json: &str, least_version: u64, sent: Option<Item>) -> Self {
-        let members = RawMembers::of(Some(json)).text_without(&["flagkeel", "version"]);
+        let members = unmarked_members(Some(json));
         let numbered = |version| Self {
             version,
             json: format!(r#"{opening},"version":{version},{members}}}"#).into(),

@@ -29,6 +29,16 @@ fn served(relay: &Relay) -> Value {
     relay.get("/sdk/latest-all").json()
 }
 
+/// A source that is not LaunchDarkly's protocol, as a store is not.
+fn paged(mock: &MockService) -> String {
+    format!(
+        "[[environments.default.data_system.synchronizers]]
+         paged = {{ flags_url = '{}/flags', records = '/items', total = '/totalCount', \
+         pagination = {{ by = 'offset', parameter = 'offset' }}, interval = '20ms' }}",
+        mock.url()
+    )
+}
+
 #[track_caller]
 fn assert_is_full(items: &Value) {
     let (cart, beta) = (&items["flags"]["cart"], &items["segments"]["beta"]);
@@ -168,12 +178,7 @@ fn a_custom_sources_items_are_completed_and_keep_their_versions_while_those_rise
     let flag =
         |value, version| json!({"version": version, "offVariation": 0, "variations": [value]});
     let mock = MockService::with_data(Data::new().flag("limit", flag(1, 5)));
-    let source = format!(
-        "[[environments.default.data_system.synchronizers]]
-         paged = {{ flags_url = '{}/flags', records = '/items', total = '/totalCount', \
-         pagination = {{ by = 'offset', parameter = 'offset' }}, interval = '20ms' }}",
-        mock.url()
-    );
+    let source = paged(&mock);
     let folder = Folder::new();
     folder.save("overrides.yaml", "flagValues: {limit: 0}");
     let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'\n" + &source;
@@ -183,9 +188,9 @@ fn a_custom_sources_items_are_completed_and_keep_their_versions_while_those_rise
     folder.save("overrides.yaml", "{}");
     wait_until("the override to end", || limit()["version"] == 5);
     for (value, stated, sent, mark) in [
-        (2, 6, 6, Value::Null),
-        (3, 6, 7, "file".into()),
-        (4, 9, 9, Value::Null),
+        (2, 6, 6, "rewritten"),
+        (3, 6, 7, "file"),
+        (4, 9, 9, "rewritten"),
     ] {
         mock.upsert_flag("limit", flag(value, stated));
         wait_until("the change", || limit()["variations"][0] == value);
@@ -208,4 +213,110 @@ fn nodes_streams_get_everything_whatever_their_basis() {
             .header("user-agent", agent);
         assert_eq!(Stream::to(request).transfer(), sent);
     }
+}
+
+#[test]
+fn an_item_that_goes_out_in_other_words_keeps_its_version_and_fingerprint() {
+    let flag = |version| {
+        let clause = json!({"attribute": "key", "op": "matches", "values": ["(?i)u"]});
+        json!({
+            "version": version, "on": true, "variations": [0, version],
+            "rules": [{"variation": 1, "clauses": [clause]}], "fallthrough": {"variation": 1},
+        })
+    };
+    let mock = MockService::with_data(Data::new().flag("limit", flag(5)));
+    let relay = Relay::configured(&(environment(&mock.url()) + &paged(&mock))).ready();
+    let (client, mut stream) = (
+        client_of(&relay.url, Streaming::new()),
+        relay.stream("/sdk/stream"),
+    );
+    stream.transfer();
+    mock.upsert_flag("limit", flag(6));
+    assert_eq!(stream.transfer(), "xfer-changes +limit");
+    let limit = served(&relay)["flags"]["limit"].take();
+    let pattern = &limit["rules"][0]["clauses"][0]["values"][0];
+    assert_eq!(json!([limit["version"], pattern]), json!([6, "[Uu]"]));
+    wait_until("the change", || number(&client, "limit") == 6);
+    assert_eq!(
+        json!(client.status().fingerprint()),
+        relay.status("fingerprint")
+    );
+}
+
+#[test]
+fn an_override_that_was_stored_under_the_services_version_still_raises_it() {
+    let stored = |value| {
+        let flag = format!(
+            r#"{{"flagkeel":"override","flagkeelOriginal":{{"version":2}},"version":2,
+                "key":"limit","offVariation":0,"variations":[{value}]}}"#
+        );
+        Data::new().raw_flag("limit", &flag)
+    };
+    let mock = MockService::with_data(stored(7));
+    let relay = Relay::configured(&(environment(&mock.url()) + &paged(&mock))).ready();
+    let limit = || served(&relay)["flags"]["limit"].take();
+    for (value, version) in [(7, 3), (8, 4)] {
+        mock.set_data(stored(value));
+        wait_until("the override", || limit()["variations"][0] == value);
+        assert_eq!(
+            json!([limit()["flagkeel"], limit()["version"]]),
+            json!(["passed-on", version])
+        );
+    }
+}
+
+#[test]
+fn a_change_beneath_an_override_goes_out_by_itself() {
+    let (mock, folder) = (service(), Folder::new());
+    folder.save("overrides.yaml", "flagValues: {limit: 0}");
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'";
+    let relay = Relay::in_folder(&folder, &config).ready();
+    let (client, mut stream) = (
+        client_of(&relay.url, Streaming::new()),
+        relay.stream("/sdk/stream"),
+    );
+    stream.transfer();
+    let mut flag = mock.data().flag_json("limit").unwrap();
+    (flag["on"], flag["version"]) = ((flag["on"] != true).into(), 2.into());
+    let before = client.status().fingerprint().map(|it| it.to_string());
+    mock.upsert_flag("limit", flag);
+    assert_eq!(stream.transfer(), "xfer-changes +limit");
+    wait_until("the change", || {
+        client.status().fingerprint().map(|it| it.to_string()) != before
+    });
+    assert_eq!(number(&client, "limit"), 0);
+}
+
+#[test]
+fn an_override_takes_the_position_of_a_value_whose_numbers_are_written_otherwise() {
+    let flag = json!({"variations": [{"a": [1.0]}, {"a": [2]}], "offVariation": 1});
+    let (mock, folder) = (
+        MockService::with_data(Data::new().flag("gate", flag)),
+        Folder::new(),
+    );
+    folder.save("overrides.yaml", "flagValues: {gate: {a: [1]}, new: 1}");
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'";
+    let relay = Relay::in_folder(&folder, &config).ready();
+    assert_eq!(
+        served(&relay)["flags"]["gate"]["fallthrough"]["variation"],
+        0
+    );
+    let run = folder.run(&format!("pull --url {} --out pulled.json", relay.url));
+    assert!(run.out.starts_with("Wrote 1 flag and"), "{}", run.out);
+}
+
+#[test]
+fn what_rusts_sdk_cannot_decode_is_put_in_its_range() {
+    let folder = Folder::new();
+    let odd = r#"{"flagkeel": "file", "samplingRatio": 1e10, "debugEventsUntilDate": -1,
+        "contextTargets": [{"contextKind": "multi", "values": ["u"], "variation": 0}]}"#;
+    let file = format!(r#"{{"unchecked": {{"flags": ["odd"]}}, "flags": {{"odd": {odd}}}}}"#);
+    folder.save("flags.json", file);
+    let relay = Relay::spawn(&mut folder.command("relay --flags flags.json"));
+    let odd = &served(&relay)["flags"]["odd"];
+    let kind = &odd["contextTargets"][0]["contextKind"];
+    assert_eq!(
+        json!([odd["samplingRatio"], odd["debugEventsUntilDate"], kind]),
+        json!([u32::MAX, 0, "flagkeel-nobody"])
+    );
 }

@@ -6,6 +6,7 @@
 mod alphabet;
 mod matcher;
 mod memory_claim;
+mod portable;
 mod re2;
 mod regex_tree;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 
 use self::matcher::Matcher;
 use self::memory_claim::{MemoryClaim, ORDINARY_BYTES};
+pub(super) use self::portable::portable_pattern;
 use self::regex_tree::RegexTree;
 
 /// For all the patterns of one flag or segment. It bounds what one read may have to compile.

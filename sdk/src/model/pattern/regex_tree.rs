@@ -50,7 +50,7 @@ impl RegexTree {
     }
 }
 
-fn hir_of(source: &str) -> Result<Option<Hir>, &'static str> {
+pub(super) fn hir_of(source: &str) -> Result<Option<Hir>, &'static str> {
     if source.len() > MAX_BYTES {
         return Err(TOO_LONG);
     }

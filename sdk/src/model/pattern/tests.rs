@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{Matcher, ORDINARY_BYTES, PatternCompiler, RegexTree};
+use super::{Matcher, ORDINARY_BYTES, PatternCompiler, RegexTree, portable_pattern};
 use crate::client::read::fixtures::{matching, seeded};
 use crate::model::{CompiledFlag, Entry};
 
@@ -189,5 +189,24 @@ proptest! {
         for text in texts {
             prop_assert_eq!(actual.is_match(&text), expected.is_match(&text), "{}", text);
         }
+    }
+}
+
+#[test]
+fn a_pattern_is_rewritten_into_what_other_engines_read_alike() {
+    for (source, portable) in [
+        (r"(?i)^an+$", "^[Aa][Nn]+$"),
+        (r"\A\w{2,}\z", "^[0-9A-Z_a-z]{2,}$"),
+        (r"[[:digit:]-]{3}\D?", r"[\-0-9]{3}[^0-9]?"),
+        (r"(?P<n>ann|zo)\Q.b\E\b", r"(?:ann|zo)\.b\b"),
+        (r"(?s:.)(?:ab){1,2}😀*", r"[\s\S](?:ab){1,2}(?:😀)*"),
+        (r"a{,2}", r"a\{,2\}"),
+    ] {
+        assert_eq!(portable_pattern(source).as_deref(), Some(portable));
+        assert_eq!(portable_pattern(portable).as_deref(), Some(portable));
+    }
+    let too_long = r"\w".repeat(4000);
+    for kept in [r"^(a|b).*\.com$", r"\p{L}", "(?m)^a", "[a", &too_long] {
+        assert_eq!(portable_pattern(kept), None, "{kept}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fs, thread};
 
-use flagkeel::sources::{Files, ItemKind};
+use flagkeel::sources::{Files, ItemKind, Paged, Pagination};
 use flagkeel::stores::{BigSegments, FlagStore, PersistentStore, Redis, StoredItem};
 use flagkeel::{BigSegmentsStatus, Context, DataSystem, EvalError, Origin, State};
 use sdk_test_harness::mock::{Data, MockService};
@@ -456,4 +456,33 @@ fn a_big_segment_store_that_restarts_empty_leaves_its_last_answers_until_it_is_s
         synchronize(&server);
         assert_eq!(read(), 0);
     }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_custom_sources_items_are_stored_in_the_full_form_and_keep_their_fingerprint() {
+    let target = json!({"contextKind": "user", "values": ["u-17"], "variation": 1.0});
+    let flag = json!({
+        "on": true, "variations": [0, 1], "contextTargets": [target], "fallthrough": {"variation": 0},
+    });
+    let (server, mock) = (
+        Server::start(),
+        MockService::with_data(Data::new().flag("limit", flag)),
+    );
+    let source = Paged::new(
+        format!("{}/flags", mock.url()),
+        Pagination::offset("offset"),
+    );
+    let source = DataSystem::custom().synchronizer(source.records("/items").total("/totalCount"));
+    let writer = ready(
+        builder(&mock)
+            .data_system(source)
+            .store(PersistentStore::read_write(server.store())),
+    );
+    writer.close_blocking().unwrap();
+    let target = json!([{"contextKind": "user", "values": ["u-17"], "variation": 1}]);
+    assert_eq!(server.flag("limit")["targets"], target);
+    let reader = ready(daemon(uncached(server.store())));
+    assert_eq!(number(&reader, "limit"), 1);
+    assert_eq!(reader.status().fingerprint(), writer.status().fingerprint());
 }

@@ -37,8 +37,9 @@ const SDKS: [(Language, &str); 5] = [
 #[ignore = "run .ci/real-clients"]
 fn they_give_our_values_for_generated_files() {
     run_all(seeds(), |&seed, processes| {
-        let mut random = Generator(fastrand::Rng::with_seed(seed));
-        let setup = random.0.choice(Setup::ALL).unwrap();
+        let mut random = Generator::new(seed);
+        let setup = random.rng.choice(Setup::ALL).unwrap();
+        random.has_service = setup.has_service();
         let (mut flags, mut overrides) = (Draft::flags(&mut random), Draft::overrides(&mut random));
         let mut rig = Rig::new(setup, &flags.name, &overrides.name);
         rig.save_flags(&flags.edit(&mut random, 95));
@@ -59,7 +60,7 @@ fn they_give_our_values_for_generated_files() {
                 story += ", disconnect";
                 rig.disconnect();
             }
-            match random.0.u8(..if setup.has_overrides() { 7 } else { 2 }) {
+            match random.rng.u8(..if setup.has_overrides() { 7 } else { 2 }) {
                 0 if is_away => {}
                 0..=2 => {
                     story += ", save";
@@ -92,7 +93,7 @@ fn they_give_our_values_for_generated_files() {
 fn they_give_our_values_for_each_recipe_of_the_manual() {
     let (recipes, mut contexts) = manual();
     assert!(recipes.len() >= 14 && contexts.len() >= 10);
-    let mut random = Generator(fastrand::Rng::with_seed(0));
+    let mut random = Generator::new(0);
     contexts.extend((0..CONTEXTS).map(|_| random.context()));
     let cases = recipes
         .iter()

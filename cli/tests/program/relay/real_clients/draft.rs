@@ -51,7 +51,7 @@ impl Draft {
                 for section in sections {
                     edited[section].as_object_mut().unwrap().remove(*key);
                 }
-                match random.0.u8(..10) {
+                match random.rng.u8(..10) {
                     0 => {}
                     _ if is_segment => edited["segments"][key] = random.segment(position),
                     1..=2 => edited["flagValues"][key] = random.plain_value(),
@@ -105,9 +105,9 @@ impl Draft {
 /// A shorthand that `check` always refused would drop out of the comparison with no sign.
 #[test]
 fn the_files_have_every_operator_and_shorthand() {
-    let mut random = Generator(fastrand::Rng::with_seed(1));
+    let mut random = Generator::new(1);
     let mut files = String::new();
-    for _ in 0..100 {
+    for _ in 0..400 {
         let mut draft = Draft::flags(&mut random);
         draft.edit(&mut random, 95);
         files += &draft.contents.to_string();

@@ -12,10 +12,21 @@ pub(super) const SEGMENTS: [&str; 3] = ["beta", "a", "staff"];
 const KEYS: [&str; 6] = ["u-1", "u-2", "u-17", "u-99", "acme", "zoë"];
 const JOINED: i64 = 1_748_772_000_000;
 
-pub(super) struct Generator(pub(super) Rng);
+pub(super) struct Generator {
+    pub(super) rng: Rng,
+    /// The mock serves the items. As a service does, it leaves patterns, times and ratios alone.
+    pub(super) has_service: bool,
+}
 
 /// Flags and segments.
 impl Generator {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            has_service: false,
+        }
+    }
+
     pub(super) fn plain_value(&mut self) -> Value {
         let values = self.variations();
         self.pick(values)
@@ -35,7 +46,7 @@ impl Generator {
         self.maybe_list(&mut flag, "rules", 70, |it| it.rule(count));
         if position > 0 {
             // Rust sees a cycle if it twice meets a flag whose prerequisite fails. `a` has none.
-            let mut keys = vec![FLAGS[self.0.usize(..position)]];
+            let mut keys = vec![FLAGS[self.rng.usize(..position)]];
             self.maybe_list(&mut flag, "prerequisites", 25, |it| {
                 let variations = if it.chance(50) { 1 } else { 2 };
                 json!({"key": keys.pop().unwrap_or(FLAGS[0]), "variation": it.below(variations)})
@@ -96,8 +107,9 @@ impl Generator {
             [0, 1.0, 2.5, -3],
             [25, 1e3, 1e21, 0.1],
             [null, {"max": 1.0, "tag": null, "variation": ""}, [1, "eu"], {}],
+            [null, {"max": 1, "tag": null, "variation": ""}, [1.0, "eu"], {}],
         ]));
-        self.0.shuffle(values.as_array_mut().unwrap());
+        self.rng.shuffle(values.as_array_mut().unwrap());
         values
     }
 
@@ -107,7 +119,7 @@ impl Generator {
         for name in ["usingEnvironmentId", "usingMobileKey"] {
             self.maybe(&mut availability, name, 50, json!(true), json!(false));
         }
-        let ratio = self.below(3);
+        let (ratio, most) = (self.below(3), if self.has_service { 1e3 } else { 1e10 });
         self.maybe(&mut migration, "checkRatio", 50, ratio, Value::Null);
         for (name, value, idle) in [
             ("trackEvents", json!(true), json!(false)),
@@ -117,7 +129,7 @@ impl Generator {
             ("clientSideAvailability", availability, json!({})),
             ("migration", migration, json!({})),
             ("debugEventsUntilDate", self.whole(JOINED), json!(0)),
-            ("samplingRatio", self.below(3), json!(1)),
+            ("samplingRatio", self.pick(json!([0, 2.0, most])), json!(1)),
         ] {
             self.maybe(flag, name, 10, value, idle);
         }
@@ -140,7 +152,7 @@ impl Generator {
                 let mut entry = json!({"variation": target["variation"]});
                 self.maybe(&mut entry, "contextKind", 50, json!("user"), json!(""));
                 self.maybe(&mut entry, "values", 50, json!([]), Value::Null);
-                list.insert(self.0.usize(..=list.len()), entry);
+                list.insert(self.rng.usize(..=list.len()), entry);
             }
         }
     }
@@ -156,7 +168,7 @@ impl Generator {
     fn segment_rule(&mut self, position: usize) -> Value {
         let (mut rule, mut percent) = (json!({}), 100);
         if self.chance(40) {
-            let weight = self.0.choice([0, 30_000, 60_000, 100_000]).unwrap();
+            let weight = self.rng.choice([0, 30_000, 60_000, 100_000]).unwrap();
             rule["weight"] = self.whole(weight);
             self.bucketing(&mut rule, "rolloutContextKind");
             percent = 50;
@@ -181,8 +193,8 @@ impl Generator {
             &[0, 60_000, 40_000],
             &[100_000],
         ];
-        let first = self.0.usize(..count);
-        let shares = (first..).zip(self.0.choice(weights).unwrap());
+        let first = self.rng.usize(..count);
+        let shares = (first..).zip(self.rng.choice(weights).unwrap());
         let shares = shares.map(|(position, &weight)| {
             let variation = self.whole((position % count) as i64);
             let mut share = json!({"variation": variation, "weight": self.whole(weight)});
@@ -194,7 +206,7 @@ impl Generator {
         let kind = self.pick(json!(["experiment", "rollout"]));
         self.maybe(&mut rollout, "kind", 30, kind, json!(""));
         // No seed is 0, which Node takes for none.
-        let seed = self.0.choice([61, -7]).unwrap();
+        let seed = self.rng.choice([61, -7]).unwrap();
         let seed = self.whole(seed);
         self.maybe(&mut rollout, "seed", 30, seed, Value::Null);
         let mut choice = json!({"rollout": rollout});
@@ -210,7 +222,7 @@ impl Generator {
 
     /// They may name the first `segments` of the segments.
     fn clauses(&mut self, segments: usize) -> Value {
-        let count = self.0.choice([0, 1, 1, 1, 1, 1, 1, 1, 2, 2]).unwrap();
+        let count = self.rng.choice([0, 1, 1, 1, 1, 1, 1, 1, 2, 2]).unwrap();
         (0..count).map(|_| self.clause(segments)).collect()
     }
 
@@ -225,6 +237,8 @@ impl Generator {
                 attributes,
                 json!(SEGMENTS[..segments]),
             ]
+        } else if !self.has_service && self.chance(20) {
+            serde_json::from_value(self.pick(comparisons_to_rewrite())).unwrap()
         } else {
             serde_json::from_value(self.pick(comparisons())).unwrap()
         };
@@ -236,7 +250,7 @@ impl Generator {
         };
         let attribute = self.pick(attributes);
         self.maybe(&mut clause, "attribute", percent, attribute, Value::Null);
-        let values = (0..self.0.usize(1..=2)).map(|_| self.pick(operands.clone()));
+        let values = (0..self.rng.usize(1..=2)).map(|_| self.pick(operands.clone()));
         clause["values"] = values.collect();
         clause
     }
@@ -295,6 +309,21 @@ fn comparisons() -> Value {
     ])
 }
 
+/// Those that some SDK would read differently as they are.
+fn comparisons_to_rewrite() -> Value {
+    let patterns = [
+        "(?i)^ANN",
+        r"\A[[:alpha:]]+@",
+        r"^\w+(?P<at>@|\z)",
+        r"\Qe.c\Eo{1,2}",
+        r"(?s)^.{2}\W",
+    ];
+    json!([
+        [["matches"], ["email", "key"], patterns],
+        [["before", "after"], ["joined"], ["2025-06-01t09:59:60z"]],
+    ])
+}
+
 /// Contexts.
 impl Generator {
     pub(super) fn context(&mut self) -> Value {
@@ -343,17 +372,17 @@ impl Generator {
 /// The ways to write one thing.
 impl Generator {
     pub(super) fn chance(&mut self, percent: u8) -> bool {
-        self.0.u8(..100) < percent
+        self.rng.u8(..100) < percent
     }
 
     fn pick(&mut self, mut list: Value) -> Value {
-        let position = self.0.usize(..list.as_array().unwrap().len());
+        let position = self.rng.usize(..list.as_array().unwrap().len());
         list[position].take()
     }
 
     fn shuffled_keys(&mut self) -> Vec<&'static str> {
         let mut keys = KEYS.to_vec();
-        self.0.shuffle(&mut keys);
+        self.rng.shuffle(&mut keys);
         keys
     }
 
@@ -366,13 +395,13 @@ impl Generator {
     }
 
     fn below(&mut self, limit: usize) -> Value {
-        let number = self.0.i64(0..limit as i64);
+        let number = self.rng.i64(0..limit as i64);
         self.whole(number)
     }
 
     /// Sets the member so often. Otherwise it is left out, null or `idle`, which all mean the same.
     fn maybe(&mut self, part: &mut Value, name: &str, percent: u8, value: Value, idle: Value) {
-        part[name] = match self.0.u8(..10) {
+        part[name] = match self.rng.u8(..10) {
             _ if self.chance(percent) => value,
             0 => Value::Null,
             1 => idle,
@@ -392,7 +421,7 @@ impl Generator {
         percent: u8,
         mut entry: impl FnMut(&mut Self) -> Value,
     ) {
-        let list = (0..self.0.usize(1..=3)).map(|_| entry(self)).collect();
+        let list = (0..self.rng.usize(1..=3)).map(|_| entry(self)).collect();
         self.maybe(part, name, percent, list, json!([]));
     }
 }

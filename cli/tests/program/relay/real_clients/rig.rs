@@ -34,6 +34,10 @@ impl Setup {
         Self::MockAlone,
     ];
 
+    pub(super) fn has_service(self) -> bool {
+        matches!(self, Self::OverridesOverService | Self::MockAlone)
+    }
+
     pub(super) fn has_overrides(self) -> bool {
         matches!(self, Self::OverridesOverFile | Self::OverridesOverService)
     }
@@ -69,7 +73,7 @@ impl Rig {
     }
 
     pub(super) fn start(&mut self, replicas: usize) {
-        if matches!(self.setup, Setup::OverridesOverService | Setup::MockAlone) {
+        if self.setup.has_service() {
             let watcher = Watcher::open(self.folder.path(&self.flags)).unwrap();
             self.mock = Some((MockService::with_data(watcher.data().clone()), watcher));
         }

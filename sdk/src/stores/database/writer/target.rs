@@ -1,11 +1,12 @@
 //! What a writer wants the store to hold, and what it has seen replaced. No I/O.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::dataset::order::Versions;
-use crate::dataset::{Freshness, Provenance, Update};
-use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
+use crate::dataset::{Freshness, Provenance, Update, hashed_full_form};
+use crate::model::{ChangeSet, Contents, ItemKind, ItemText, Mark, stand_in};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::digest::{Digest, StoreKey, hash_of};
@@ -19,8 +20,10 @@ const LATENESS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub(super) struct Target {
-    /// The source's flags, with stand-ins for those that the store cannot hold.
+    /// The source's flags, completed for other SDKs, and with stand-ins for those that the store cannot hold.
     pub(super) contents: Contents,
+    /// The source's flags as they were given, if those must be completed.
+    given: Contents,
     pub(super) provenance: Provenance,
     pub(super) digest: Digest,
     /// What is wrong with each item that the store cannot hold.
@@ -41,6 +44,7 @@ impl Target {
     pub(super) fn new(first: &Update, store: &dyn DynFlagStore) -> Self {
         let mut target = Self {
             contents: Contents::default(),
+            given: Contents::default(),
             provenance: first.snapshot().0.provenance.clone(),
             digest: Digest::default(),
             misfits: Vec::new(),
@@ -93,31 +97,30 @@ impl Target {
     }
 
     fn take(&mut self, flags: &Contents, store: &dyn DynFlagStore) {
-        let mut changes = ChangeSet::partial();
-        self.misfits.clear();
+        let (mut changes, mut misfits) = (ChangeSet::partial(), Vec::new());
         for (kind, key) in self.contents.differences(flags) {
             let Some(item) = flags.text_of(kind, key.as_str()) else {
                 continue;
             };
-            // Other SDKs' writers would not replace an override with the service's next version.
-            let renumbered = item.under_service_version();
+            let json = self.text_for(item);
             let cause = if !item.json.trim_start().starts_with('{') {
                 format!("a {kind} must be a JSON object")
-            } else if store.can_hold(kind, item.key, item.json) {
-                if let Some(json) = renumbered {
-                    changes.put_text(kind, item.key, json.into());
+            } else if store.can_hold(kind, item.key, &json) {
+                if json != item.json {
+                    changes.put_text(kind, item.key, json.into_owned().into());
                 }
                 continue;
             } else {
                 let cause = format!(
                     "is {} bytes, and it or its key is over the store's limit",
-                    item.json.len()
+                    json.len()
                 );
-                self.misfits
-                    .push(format!("the {kind} `{:.40}` {cause}", item.key));
+                misfits.push(format!("the {kind} `{:.40}` {cause}", item.key));
                 format!("this {kind} {cause}")
             };
-            let stand_in = stand_in(kind, item.key, item.version, &cause);
+            let version =
+                ItemText::parse(kind, item.key, &json).map_or(item.version, |it| it.version);
+            let stand_in = stand_in(kind, item.key, version, &cause);
             match store.can_hold(kind, item.key, &stand_in) {
                 true => changes.put_text(kind, item.key, stand_in.into()),
                 false => changes.delete(kind, item.key, 0),
@@ -128,7 +131,28 @@ impl Target {
             false => flags.after(changes),
         };
         self.digest = self.digest.after(&self.contents, &contents);
-        self.contents = contents;
+        (self.contents, self.misfits) = (contents, misfits);
+        self.given = if self.provenance.is_from_service() {
+            Contents::default()
+        } else {
+            flags.clone()
+        };
+    }
+
+    /// An item as other SDKs need to find it in the store.
+    fn text_for<'a>(&'a self, item: ItemText<'a>) -> Cow<'a, str> {
+        // Their writers would not replace an override with the service's next version.
+        if let Some(renumbered) = item.under_service_version() {
+            return renumbered.into();
+        }
+        if item.is_deleted || self.provenance.is_from_service() {
+            return item.json.into();
+        }
+        let text_in = |it: &'a Contents| Some(it.text_of(item.kind, item.key)?.json);
+        match text_in(&self.contents).filter(|_| text_in(&self.given) == Some(item.json)) {
+            Some(completed) if Mark::of(completed).is_none() => completed.into(),
+            _ => hashed_full_form(item),
+        }
     }
 
     /// The client serves other flags now, so nothing vouches for these any more.
