@@ -77,7 +77,6 @@ pub(crate) fn printable(text: impl Display) -> String {
     line
 }
 
-/// "1 flag" or "2 flags".
 /// Refuses a URL in place of a file's path, which errors quote. It may have a password.
 pub(crate) fn refuse_url(option: &str, path: &Path) -> Result<(), Failure> {
     match path.to_string_lossy().contains("://") {
@@ -88,6 +87,7 @@ pub(crate) fn refuse_url(option: &str, path: &Path) -> Result<(), Failure> {
     }
 }
 
+/// "1 flag" or "2 flags".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
 use super::buckets::Buckets;
-use super::{Bulletin, Extent, Format, Loans, Payload, Revision, Staleness};
+use super::{Bulletin, Extent, Format, Loans, Payload, Precedence, Revision, Staleness};
 
 /// After so long in the queue a caller is sent all the flags, since others can share those.
 const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -23,8 +23,24 @@ pub(in crate::relay) struct Encoder {
     loans: Arc<Loans>,
     /// The environment's own, so that no other waits for its work.
     runtime: Handle,
-    /// Each inner lock is the queue of one format's callers.
-    formats: parking_lot::Mutex<HashMap<Format, Arc<Mutex<FullTransfers>>>>,
+    formats: parking_lot::Mutex<HashMap<Format, Arc<Queues>>>,
+}
+
+/// The callers of one format. Only the first of each queue looks for room.
+#[derive(Default)]
+struct Queues {
+    newcomers: Mutex<()>,
+    running: Mutex<()>,
+    full: Arc<Mutex<FullTransfers>>,
+}
+
+impl Queues {
+    fn of(&self, precedence: Precedence) -> &Mutex<()> {
+        match precedence {
+            Precedence::Newcomer => &self.newcomers,
+            Precedence::Running => &self.running,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,6 +97,7 @@ impl Encoder {
     pub(in crate::relay) async fn transfer(
         &self,
         format: Format,
+        precedence: Precedence,
         lacks: impl Fn(&Revision) -> Extent,
     ) -> Option<Encoded> {
         let look = || {
@@ -88,28 +105,27 @@ impl Encoder {
             let extent = latest.0.affordable(format, lacks(&latest.0));
             Some((latest.ready(format, extent), extent, latest))
         };
-        let (oldest, began) = match look()? {
+        let (oldest, precedence, began) = match look()? {
             (Some(encoded), ..) => return Some(encoded),
-            (None, _, latest) => (latest.0.number, Instant::now()),
+            (None, Extent::Everything, latest) => (latest.0.number, precedence, Instant::now()),
+            (None, _, latest) => (latest.0.number, Precedence::Running, Instant::now()),
         };
-        let queue = Arc::clone(self.formats.lock().entry(format).or_default());
-        let mut full = queue.lock_owned().await;
+        let queues = Arc::clone(self.formats.lock().entry(format).or_default());
+        let _first = queues.of(precedence).lock().await;
         let is_late = began.elapsed() > LONG_WAIT;
         let to_send = |extent| if is_late { Extent::Everything } else { extent };
         let (ready, extent, _) = look()?;
         let is_all = to_send(extent) == Extent::Everything;
-        let last = full
-            .last
-            .as_ref()
-            .filter(|last| is_all && last.revision >= oldest);
-        if let Some(shared) = ready.or_else(|| last.cloned()) {
+        let last = queues.full.lock().await.last.clone();
+        if let Some(shared) = ready.or(last.filter(|last| is_all && last.revision >= oldest)) {
             return Some(shared);
         }
 
         match is_all {
-            true => self.loans.room_for_all(format).await,
+            true => self.loans.room_for_all(format, precedence).await,
             false => self.loans.room_for_changes().await,
         }
+        let mut full = Arc::clone(&queues.full).lock_owned().await;
         let (ready, extent, latest) = look()?;
         if ready.is_some() {
             return ready;

@@ -26,6 +26,13 @@ const WORTH_A_WARNING: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 const FULL: &str = "slow readers hold as much as `history_bytes` allows";
 
+/// A running SDK may go past the budget by half, so that slow newcomers keep no kill switch from it.
+#[derive(Clone, Copy)]
+pub(in crate::relay) enum Precedence {
+    Newcomer,
+    Running,
+}
+
 pub(in crate::relay) struct Loans {
     environment: String,
     budget: usize,
@@ -44,7 +51,7 @@ impl Loans {
         Self {
             environment: environment.to_owned(),
             budget: limits.history_bytes,
-            patience: Duration::from_secs(15),
+            patience: Duration::from_secs(30),
             send_timeout: limits.send_timeout,
             ledger: Mutex::default(),
             changes_queue: tokio::sync::Mutex::default(),
@@ -99,17 +106,23 @@ impl Loans {
     }
 
     /// The same for all the flags. If nobody reads the last such payload, it costs nothing to replace.
-    pub(super) async fn room_for_all(&self, format: Format) {
-        self.wait_until(|ledger| !ledger.is_being_read(format) || ledger.is_within(self.budget))
+    pub(super) async fn room_for_all(&self, format: Format, precedence: Precedence) {
+        let budget = self.budget_for(precedence);
+        self.wait_until(|ledger| !ledger.is_being_read(format) || ledger.is_within(budget))
             .await;
     }
 
-    /// The same for changes. They may go past the budget by half, so that newcomers who have filled
-    /// it keep no running SDK from a kill switch.
     pub(in crate::relay) async fn room_for_changes(&self) {
         let _first = self.changes_queue.lock().await;
-        let budget = self.budget.saturating_add(self.budget / 2);
+        let budget = self.budget_for(Precedence::Running);
         self.wait_until(|ledger| ledger.is_within(budget)).await;
+    }
+
+    fn budget_for(&self, precedence: Precedence) -> usize {
+        match precedence {
+            Precedence::Newcomer => self.budget,
+            Precedence::Running => self.budget.saturating_add(self.budget / 2),
+        }
     }
 
     async fn wait_until(&self, has_room: impl Fn(&Ledger) -> bool) {

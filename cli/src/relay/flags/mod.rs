@@ -21,7 +21,7 @@ use hyper::header::HeaderValue;
 
 pub(super) use self::encoder::Encoder;
 pub(super) use self::follower::Follower;
-pub(super) use self::loans::{Lent, Loans};
+pub(super) use self::loans::{Lent, Loans, Precedence};
 pub(super) use self::payload::{Payload, is_small};
 pub(super) use self::revision::{Extent, Revision};
 pub(super) use self::staleness::Staleness;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 use hyper::header::{
-    ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, HeaderMap, HeaderValue, VARY,
+    ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH,
+    VARY,
 };
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -14,7 +15,7 @@ use super::basis::Basis;
 use super::reply::{self, Refusal, Reply, ReplyExt};
 use super::{Request, lent};
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Extent, Format, Protocol};
+use crate::relay::flags::{Extent, Format, Precedence, Protocol};
 
 /// Most SDKs would give up soon after.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -45,9 +46,13 @@ pub(super) async fn answer(
         true => Format::GzippedPoll(protocol),
         false => Format::Poll(protocol),
     };
+    let precedence = match basis.is_given() || request.headers().contains_key(IF_NONE_MATCH) {
+        true => Precedence::Running,
+        false => Precedence::Newcomer,
+    };
     let transfer = environment
         .encoder
-        .transfer(format, |it| basis.lacks_of(it));
+        .transfer(format, precedence, |it| basis.lacks_of(it));
     // Boxed, or its size would count for every connection.
     let encoded = Box::pin(timeout(LONGEST_WAIT, transfer)).await;
     let encoded = encoded.or(Err(Refusal::try_later("slow readers have left no room")))?;

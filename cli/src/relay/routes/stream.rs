@@ -20,7 +20,7 @@ use super::basis::Basis;
 use super::reply::{Reply, ReplyExt};
 use crate::relay::environment::Environment;
 use crate::relay::flags::{
-    Bulletin, Extent, Format, Lent, Protocol, Revision, Staleness, is_small,
+    Bulletin, Extent, Format, Lent, Precedence, Protocol, Revision, Staleness, is_small,
 };
 
 /// How often a stream that waits for room says how far behind it is.
@@ -133,7 +133,14 @@ impl Reader {
             Holds::Basis(basis) => basis.lacks_of(revision),
             Holds::Revision(_) => Extent::Everything,
         };
-        let encoded = environment.encoder.transfer(format, lacks).await?;
+        let precedence = match self.holds {
+            Holds::Basis(_) => Precedence::Newcomer,
+            Holds::Revision(_) => Precedence::Running,
+        };
+        let encoded = environment
+            .encoder
+            .transfer(format, precedence, lacks)
+            .await?;
         if encoded.extent == Extent::Everything {
             environment.usage.full_transfers.up();
         }

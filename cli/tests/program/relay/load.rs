@@ -12,7 +12,7 @@ use sdk_test_harness::mock::{Changes, Data, MockService};
 use serde_json::{Map, Value, json};
 use socket2::{Domain, Socket, Type};
 
-use super::caller::Answer;
+use super::caller::{Answer, escaped};
 use super::{PATIENCE, Relay, wait_until};
 use crate::support::KEY;
 
@@ -125,7 +125,7 @@ fn stalled_readers_of_many_revisions_share_what_has_not_changed() {
 }
 
 #[test]
-fn a_full_budget_holds_up_only_new_readers_of_its_format_and_they_are_told() {
+fn a_full_budget_holds_up_only_newcomers_of_its_format_and_they_are_told() {
     let mock = MockService::with_data(large(150, 1));
     let relay = Relay::of(&mock, "[limits]\nhistory_bytes = 1200000");
     let stall = || {
@@ -139,14 +139,19 @@ fn a_full_budget_holds_up_only_new_readers_of_its_format_and_they_are_told() {
     running.transfer();
     let _second = stall();
 
+    let basis = format!("/sdk/stream?basis={}", escaped(&mock.selector()));
     mock.set_value("limit", "x".repeat(20_000));
     assert_eq!(running.transfer(), "xfer-changes +limit");
     let mut waiting = relay.stream("/sdk/stream");
     assert_eq!(relay.get("/sdk/poll").status, 200);
-    assert_eq!(relay.status("droppedReaders"), 0);
+    assert_eq!(relay.stream(&basis).transfer(), "xfer-changes +limit");
     let age = |comment: String| comment.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     assert!(age(waiting.block().unwrap()) >= 5000);
     assert!(relay.log().contains("callers are kept waiting"));
+    // A version that does not rise needs a full transfer, as an override does.
+    mock.upsert_flag("limit", json!({"version": 1, "variations": []}));
+    assert!(running.transfer().starts_with("xfer-full"));
+    assert_eq!(relay.status("droppedReaders"), 0);
     assert!(waiting.transfer().starts_with("xfer-full"));
     assert_eq!(age(waiting.block().unwrap()), 0);
 }
