@@ -12,11 +12,11 @@ use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
 use crate::context::AttributeRef;
-use crate::model::{ItemKind, ItemText, Mark};
+use crate::model::{ItemKind, ItemText};
 
 pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
     // Each relay numbers its own items, so their versions must not count.
-    if let Some(hash) = item.carried_hash() {
+    if let Some(hash) = item.hash_in_file() {
         return hash;
     }
     let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
@@ -33,10 +33,10 @@ pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
         _ => bytes.text(item.json),
     }
     let digest = Sha256::digest(bytes.0);
-    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index])) ^ item.hash_offset()
 }
 
-/// The item's full form. Where that says the same in other words, it carries the item's hash, so
+/// The item's full form. Where that says the same in other words, it has a mark for its hash, so
 /// that fingerprints still agree.
 pub(crate) fn hashed_full_form(item: ItemText<'_>) -> Cow<'_, str> {
     let json = item.full_form();
@@ -44,12 +44,12 @@ pub(crate) fn hashed_full_form(item: ItemText<'_>) -> Cow<'_, str> {
         json: &json,
         ..item
     };
-    if json == item.json || Mark::of(&json).is_some() {
+    if json == item.json {
         return json;
     }
-    match item_hash(item) {
-        hash if hash == item_hash(full) => json,
-        hash => full.with_hash(hash).into(),
+    match item_hash(item) ^ item_hash(full) {
+        0 => json,
+        offset => full.with_hash_offset(offset).into(),
     }
 }
 
@@ -164,5 +164,26 @@ impl Canonical {
     fn tagged(&mut self, tag: u8, number: u64) {
         self.0.push(tag);
         self.0.extend(number.to_be_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_full_form_has_the_hash_of_its_source_until_it_is_edited() {
+        let text = |json| ItemText::parse(ItemKind::Flag, "f", json).unwrap();
+        let hash = |json: &str| item_hash(ItemText::parse(ItemKind::Flag, "f", json).unwrap());
+        let pattern =
+            r#"{"version": 1, "rules": [{"clauses": [{"op": "matches", "values": ["(?i)a"]}]}]}"#;
+        for given in [pattern, r#"{"version": 1, "on": "yes"}"#] {
+            let full = hashed_full_form(text(given));
+            assert_eq!(hash(&full), hash(given), "{full}");
+            assert_ne!(
+                hash(&full.replace(r#""version":1"#, r#""version":2"#)),
+                hash(given)
+            );
+        }
     }
 }

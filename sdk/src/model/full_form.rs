@@ -159,7 +159,11 @@ impl<'a> ItemText<'a> {
 
 /// Variations keep their text, since a `Value` would round some numbers.
 fn write(item: &Value, variations: &[&RawValue]) -> serde_json::Result<String> {
-    let members = item.as_object().into_iter().flatten().map(|(name, value)| {
+    let members = item.as_object().into_iter().flatten();
+    // An earlier mark would no longer be true.
+    let members =
+        members.filter(|(name, _)| !matches!(name.as_str(), "flagkeel" | "flagkeelOffset"));
+    let members = members.map(|(name, value)| {
         let text = match name.as_str() {
             "variations" => serde_json::value::to_raw_value(variations),
             _ => serde_json::value::to_raw_value(value),
@@ -184,7 +188,11 @@ pub(super) fn complete(kind: ItemKind, item: &mut Value) {
 fn rewrite_operands(clause: &mut Value) {
     let rewrite: fn(&str) -> Option<Value> = match clause["op"].as_str() {
         Some("matches") => |text| portable_pattern(text).map(Value::from),
-        Some("before" | "after") => |text| Date::parse(text).map(Date::to_json),
+        Some("before" | "after") => |text| {
+            Date::parse(text)
+                .map(Date::to_json)
+                .filter(Value::is_string)
+        },
         _ => return,
     };
     for value in list_mut(&mut clause["values"]) {
@@ -196,10 +204,6 @@ fn rewrite_operands(clause: &mut Value) {
 
 fn complete_flag(flag: &mut Value) {
     fill(&mut flag["variations"], Values);
-    // A flag that is off never reaches its fallthrough.
-    if flag["fallthrough"].is_null() && flag["on"] != true {
-        flag["fallthrough"] = json!({"variation": 0});
-    }
     fill(flag, Object(FLAG));
     if list(&flag["targets"]).iter().any(|it| !is_of_users(it))
         || list(&flag["contextTargets"]).iter().any(names_users)

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use super::full_form::complete;
 use super::{ItemKind, ItemText, Scanner};
 
+const HASH: &str = r#""flagkeelHash""#;
+const OFFSET: &str = r#""flagkeelOffset""#;
+
 /// `text` after these tokens. Another SDK may have written an item again, with spaces between them.
 fn after<'a>(text: &'a str, tokens: &[&str]) -> Option<&'a str> {
     let mut tokens = tokens.iter();
@@ -96,28 +99,39 @@ impl<'a> ItemText<'a> {
         Some(format!("{before}{version},{}", number.split_once(',')?.1))
     }
 
-    /// Its text without a mark that carries a hash.
+    /// Its text without a mark that is there for its hash.
     pub(crate) fn unmarked(self) -> Cow<'a, str> {
-        match self.after_hash() {
+        match self
+            .number_after_mark(HASH)
+            .or_else(|| self.number_after_mark(OFFSET))
+        {
             Some((_, rest)) => format!("{{{rest}").into(),
             None => self.json.into(),
         }
     }
 
-    /// Its text behind a mark that changes nothing but its hash.
-    pub(crate) fn with_hash(self, hash: u64) -> String {
-        let members = self.json.trim_start_matches('{');
-        format!(r#"{{"flagkeel":"rewritten","flagkeelHash":"{hash:016x}",{members}"#)
+    /// The hash of what a relay's flag file says, before the relay completed and numbered it.
+    pub(crate) fn hash_in_file(self) -> Option<u64> {
+        Some(self.number_after_mark(HASH)?.0)
     }
 
-    /// The hash of what its source says, before that was completed or numbered.
-    pub(crate) fn carried_hash(self) -> Option<u64> {
-        u64::from_str_radix(self.after_hash()?.0, 16).ok()
+    /// How far its hash is from that of its source, which says the same in other words. Unlike a
+    /// copy of that hash, this lets a later edit show.
+    pub(crate) fn hash_offset(self) -> u64 {
+        self.number_after_mark(OFFSET)
+            .map_or(0, |(offset, _)| offset)
     }
 
-    fn after_hash(self) -> Option<(&'a str, &'a str)> {
+    pub(crate) fn with_hash_offset(self, offset: u64) -> String {
+        let (mark, rest) = split_mark(self.json).unwrap_or(("rewritten", self.json));
+        let members = rest.trim_start_matches(['{', ',']);
+        format!(r#"{{"flagkeel":"{mark}",{OFFSET}:"{offset:016x}",{members}"#)
+    }
+
+    fn number_after_mark(self, name: &str) -> Option<(u64, &'a str)> {
         let (_, rest) = split_mark(self.json)?;
-        after(rest, &[",", r#""flagkeelHash""#, ":", "\""])?.split_once("\",")
+        let (digits, rest) = after(rest, &[",", name, ":", "\""])?.split_once("\",")?;
+        Some((u64::from_str_radix(digits, 16).ok()?, rest))
     }
 }
 

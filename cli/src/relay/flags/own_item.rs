@@ -22,7 +22,13 @@ pub(super) fn is_override(json: &str) -> bool {
 
 /// An item's members but for its version and what a relay has added.
 pub(super) fn unmarked_members(json: Option<&str>) -> String {
-    RawMembers::of(json).text_without(&["flagkeel", "flagkeelHash", "flagkeelOriginal", "version"])
+    RawMembers::of(json).text_without(&[
+        "flagkeel",
+        "flagkeelHash",
+        "flagkeelOffset",
+        "flagkeelOriginal",
+        "version",
+    ])
 }
 
 #[derive(Clone, PartialEq)]

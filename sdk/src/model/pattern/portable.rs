@@ -15,9 +15,9 @@ const LAST_SINGLE: char = '\u{ffff}';
 /// `None` if the pattern needs no other form, or has none.
 pub(crate) fn portable_pattern(source: &str) -> Option<String> {
     let mut escaped = source.split('\\').skip(1);
-    let is_plain = !source.contains(['[', '{'])
+    let is_plain = !source.contains(|c| matches!(c, '[' | '{') || c > LAST_SINGLE)
         && !source.contains("(?")
-        && !escaped.any(|rest| rest.starts_with(char::is_alphanumeric));
+        && escaped.all(|rest| rest.starts_with(regex_syntax::is_meta_character));
     if is_plain {
         return None;
     }

@@ -201,6 +201,7 @@ fn a_pattern_is_rewritten_into_what_other_engines_read_alike() {
         (r"(?P<n>ann|zo)\Q.b\E\b", r"(?:ann|zo)\.b\b"),
         (r"(?s:.)(?:ab){1,2}😀*", r"[\s\S](?:ab){1,2}(?:😀)*"),
         (r"a{,2}", r"a\{,2\}"),
+        (r"\<😀+", "<(?:😀)+"),
     ] {
         assert_eq!(portable_pattern(source).as_deref(), Some(portable));
         assert_eq!(portable_pattern(portable).as_deref(), Some(portable));

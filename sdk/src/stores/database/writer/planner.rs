@@ -256,7 +256,8 @@ impl Planner {
                  if they are wrong, empty the store and it will be filled again"
             ));
         }
-        let (first, others) = target.misfits.split_first()?;
+        let mut others = target.misfits.values();
+        let first = others.next()?;
         let more = match others.len() {
             0 => String::new(),
             count => format!(", nor {count} more"),

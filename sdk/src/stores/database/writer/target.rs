@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::dataset::order::Versions;
 use crate::dataset::{Freshness, Provenance, Update, hashed_full_form};
-use crate::model::{ChangeSet, Contents, ItemKind, ItemText, Mark, stand_in};
+use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::digest::{Digest, StoreKey, hash_of};
@@ -27,7 +27,7 @@ pub(super) struct Target {
     pub(super) provenance: Provenance,
     pub(super) digest: Digest,
     /// What is wrong with each item that the store cannot hold.
-    pub(super) misfits: Vec<String>,
+    pub(super) misfits: BTreeMap<StoreKey, String>,
     /// The keys that have changed since they were last written.
     pub(super) pending: BTreeSet<StoreKey>,
     /// The keys that have changed since the store had these flags, each with the forms that it has
@@ -47,7 +47,7 @@ impl Target {
             given: Contents::default(),
             provenance: first.snapshot().0.provenance.clone(),
             digest: Digest::default(),
-            misfits: Vec::new(),
+            misfits: BTreeMap::new(),
             pending: BTreeSet::new(),
             replaced: BTreeMap::new(),
             earlier: Vec::new(),
@@ -97,62 +97,70 @@ impl Target {
     }
 
     fn take(&mut self, flags: &Contents, store: &dyn DynFlagStore) {
-        let (mut changes, mut misfits) = (ChangeSet::partial(), Vec::new());
-        for (kind, key) in self.contents.differences(flags) {
-            let Some(item) = flags.text_of(kind, key.as_str()) else {
-                continue;
-            };
-            let json = self.text_for(item);
-            let cause = if !item.json.trim_start().starts_with('{') {
-                format!("a {kind} must be a JSON object")
-            } else if store.can_hold(kind, item.key, &json) {
-                if json != item.json {
-                    changes.put_text(kind, item.key, json.into_owned().into());
-                }
-                continue;
-            } else {
-                let cause = format!(
-                    "is {} bytes, and it or its key is over the store's limit",
-                    json.len()
-                );
-                misfits.push(format!("the {kind} `{:.40}` {cause}", item.key));
-                format!("this {kind} {cause}")
-            };
-            let version =
-                ItemText::parse(kind, item.key, &json).map_or(item.version, |it| it.version);
-            let stand_in = stand_in(kind, item.key, version, &cause);
-            match store.can_hold(kind, item.key, &stand_in) {
-                true => changes.put_text(kind, item.key, stand_in.into()),
-                false => changes.delete(kind, item.key, 0),
+        let is_from_service = self.provenance.is_from_service();
+        // A service's texts are shared with the client. Others are each completed only once.
+        let is_completed = self.given.has_data && !is_from_service;
+        let (base, changed) = match is_completed {
+            true => (self.contents.clone(), self.given.differences(flags)),
+            false => {
+                self.misfits.clear();
+                (flags.clone(), self.contents.differences(flags))
+            }
+        };
+        let mut changes = ChangeSet::partial();
+        for (kind, key) in changed {
+            let key = key.as_str();
+            self.misfits.remove(&(kind, key.to_owned()));
+            match flags
+                .text_of(kind, key)
+                .and_then(|item| self.text_for(item, store))
+            {
+                json if json.as_deref() == base.text_of(kind, key).map(|it| it.json) => {}
+                Some(json) => changes.put_text(kind, key, json.into_owned().into()),
+                None => changes.delete(kind, key, 0),
             }
         }
         let contents = match changes.changes.is_empty() {
-            true => flags.clone(),
-            false => flags.after(changes),
+            true => base,
+            false => base.after(changes),
         };
         self.digest = self.digest.after(&self.contents, &contents);
-        (self.contents, self.misfits) = (contents, misfits);
-        self.given = if self.provenance.is_from_service() {
-            Contents::default()
-        } else {
-            flags.clone()
+        self.contents = contents;
+        self.given = match is_from_service {
+            true => Contents::default(),
+            false => flags.clone(),
         };
     }
 
-    /// An item as other SDKs need to find it in the store.
-    fn text_for<'a>(&'a self, item: ItemText<'a>) -> Cow<'a, str> {
+    /// An item as other SDKs need to find it in the store. `None` if there is no place for it.
+    fn text_for<'a>(
+        &mut self,
+        item: ItemText<'a>,
+        store: &dyn DynFlagStore,
+    ) -> Option<Cow<'a, str>> {
+        let ItemText { kind, key, .. } = item;
         // Their writers would not replace an override with the service's next version.
-        if let Some(renumbered) = item.under_service_version() {
-            return renumbered.into();
-        }
-        if item.is_deleted || self.provenance.is_from_service() {
-            return item.json.into();
-        }
-        let text_in = |it: &'a Contents| Some(it.text_of(item.kind, item.key)?.json);
-        match text_in(&self.contents).filter(|_| text_in(&self.given) == Some(item.json)) {
-            Some(completed) if Mark::of(completed).is_none() => completed.into(),
-            _ => hashed_full_form(item),
-        }
+        let json = match item.under_service_version() {
+            Some(renumbered) => renumbered.into(),
+            None if item.is_deleted || self.provenance.is_from_service() => item.json.into(),
+            None => hashed_full_form(item),
+        };
+        let cause = if !json.trim_start().starts_with('{') {
+            format!("a {kind} must be a JSON object")
+        } else if store.can_hold(kind, key, &json) {
+            return Some(json);
+        } else {
+            let size = json.len();
+            let cause = format!("is {size} bytes, and it or its key is over the store's limit");
+            let misfit = format!("the {kind} `{key:.40}` {cause}");
+            self.misfits.insert((kind, key.to_owned()), misfit);
+            format!("this {kind} {cause}")
+        };
+        let version = ItemText::parse(kind, key, &json).map_or(item.version, |it| it.version);
+        let stand_in = stand_in(kind, key, version, &cause);
+        store
+            .can_hold(kind, key, &stand_in)
+            .then(|| stand_in.into())
     }
 
     /// The client serves other flags now, so nothing vouches for these any more.
