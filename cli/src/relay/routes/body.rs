@@ -71,8 +71,17 @@ impl Received<'_> {
         let (is_gzipped, limit) = (self.is_gzipped, self.limit());
         let mut plain_size = 0;
         if is_gzipped {
-            plain_size = declared_plain_size(&self.bytes).min(limit);
-            self.claim(plain_size + self.bytes.len())?;
+            let declared = declared_plain_size(&self.bytes);
+            plain_size = declared.min(limit);
+            // A caller is not asked to come back with a body that can never be taken.
+            let refusal = |no_room| {
+                if declared > limit {
+                    too_large()
+                } else {
+                    no_room
+                }
+            };
+            self.claim(plain_size + self.bytes.len()).map_err(refusal)?;
         }
         let (bytes, claim) = (self.bytes, self.claim);
         let work = move || {

@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 
 use flagkeel::reqwest::Method;
 use flagkeel::sources::Streaming;
-use sdk_test_harness::mock::{Data, MockService};
+use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 
-use super::caller::{Answer, read_to_end};
+use super::caller::{Answer, gzip, read_to_end};
 use super::{Relay, client_of, number, service, wait_until};
 use crate::support::KEY;
 
@@ -185,4 +185,22 @@ fn stalled_readers_of_old_payloads_are_dropped_once_they_fill_the_budget() {
     assert!(metrics.contains(count) && !metrics.contains(&format!("{count}0")));
     // The last can still read all that it was sent.
     readers[3].read_exact(&mut vec![0; 2 << 20]).unwrap();
+}
+
+#[test]
+fn a_body_that_can_never_be_taken_gets_413_though_there_is_no_room() {
+    let mock = service();
+    mock.fault(Endpoint::Events, Fault::status(503));
+    let relay = Relay::of(
+        &mock,
+        "[limits]\nheld_event_bytes = 200000\nbody_bytes = 1000000",
+    );
+    assert_eq!(relay.post("/bulk", r#"[{"kind": "custom"}]"#).status, 202);
+    let post = |size| {
+        let request = relay
+            .request(Method::POST, "/bulk")
+            .body(gzip(&vec![b' '; size]));
+        Answer::to(request.header("content-encoding", "gzip")).status
+    };
+    assert_eq!([199_990, 4 << 20].map(post), [503, 413]);
 }
