@@ -78,7 +78,7 @@ pub(super) struct Catalog {
     flags: FlagSet,
     /// Those that do not go out as they were received.
     own: Arc<OwnItems>,
-    overrides: Arc<Overrides>,
+    pub(super) overrides: Arc<Overrides>,
 }
 
 type OwnItems = BTreeMap<ItemKind, BTreeMap<String, OwnItem>>;

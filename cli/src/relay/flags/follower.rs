@@ -26,7 +26,6 @@ pub(in crate::relay) struct Follower {
     bulletin: watch::Sender<Bulletin>,
     limits: Limits,
     flags: Option<FlagSet>,
-    overrides: Arc<Overrides>,
     catalog: Option<Catalog>,
     state: State,
     /// What streams were last told.
@@ -57,7 +56,6 @@ impl Follower {
             bulletin: bulletin.clone(),
             limits,
             flags: None,
-            overrides: Arc::default(),
             catalog: None,
             state: State::Initializing,
             told: staleness,
@@ -115,8 +113,8 @@ impl Follower {
     fn next_revision(&mut self, mut first: Option<Update>) -> Option<Arc<Revision>> {
         let (published, mut latest) = (self.bulletin.borrow().revision.clone(), None);
         let overrides = Arc::new(Overrides::of(&self.client));
-        let mut are_overrides_new = overrides != self.overrides;
-        self.overrides = overrides;
+        let mut are_overrides_new =
+            (self.catalog.as_ref()).is_some_and(|it| it.overrides != overrides);
         loop {
             let update = first
                 .take()
@@ -128,7 +126,7 @@ impl Follower {
             }
             are_overrides_new = false;
             let (flags, before) = (self.flags.clone()?, self.catalog.as_ref());
-            let catalog = Catalog::new(flags, &self.overrides, before, update.as_ref());
+            let catalog = Catalog::new(flags, &overrides, before, update.as_ref());
             self.catalog = Some(catalog.clone());
             let next = match latest.as_ref().or(published.as_ref()) {
                 Some(last) => last.followed_by(catalog, update.as_ref(), &self.limits),

@@ -80,6 +80,11 @@ impl Dispatcher {
         self.vain_requests = 0;
     }
 
+    /// Whether the request was under way at a failure that no success has followed.
+    pub(super) fn predates_failure(&self, flight: &Flight) -> bool {
+        self.last_error.is_some() && flight.number < self.posts_at_failure
+    }
+
     fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
         let (status, follows_success) = (error.status_code(), self.rota.failed());
         let is_key_old = flight.key != self.key;
@@ -93,8 +98,7 @@ impl Dispatcher {
         // A gateway's failure does not tell what the service behind it did.
         batch.history.is_in_doubt |= matches!(status, None | Some(502 | 504));
         // Requests that were under way together count as one failure, or each would double the wait.
-        if flight.number < self.posts_at_failure && self.last_error.is_some() && !self.is_closing()
-        {
+        if self.predates_failure(flight) && !self.is_closing() {
             self.note_server_wait(now, error);
             return self.outbox.batches.push_back(batch);
         }

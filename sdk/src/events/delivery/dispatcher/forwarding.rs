@@ -12,7 +12,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::batch::Batch;
-use super::sending::Flight;
 use super::{Dispatcher, INITIAL_WINDOW};
 use crate::sdk_key::SdkKey;
 
@@ -119,9 +118,8 @@ impl Dispatcher {
     pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
         let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
         // A request from before the failure may hang, and says nothing of how the service is now.
-        let is_from_before =
-            |flight: &Flight| self.last_error.is_some() && flight.number < self.posts_at_failure;
-        if batch.is_in_flight() || !(is_going_well || self.flights.iter().all(is_from_before)) {
+        let is_none_since = || self.flights.iter().all(|it| self.predates_failure(it));
+        if batch.is_in_flight() || !(is_going_well || is_none_since()) {
             return false;
         }
         match batch.is_forwarded() {
