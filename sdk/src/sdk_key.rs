@@ -1,9 +1,9 @@
 //! The SDK key, in a form that cannot be printed by accident.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, iter};
 
 use arc_swap::ArcSwapOption;
 use http::HeaderValue;
@@ -16,7 +16,12 @@ pub(crate) struct SdkKey {
     header: HeaderValue,
     environment_id: Arc<ArcSwapOption<String>>,
     was_accepted: Arc<AtomicBool>,
+    /// Keys that the application says open the same environment, the latest first.
+    siblings: Arc<Vec<HeaderValue>>,
 }
+
+/// How many of the keys that a client has had are remembered.
+const MAX_FORMER_KEYS: usize = 16;
 
 impl SdkKey {
     pub(crate) fn parse(text: &str) -> Result<Self, ConfigError> {
@@ -57,7 +62,31 @@ impl SdkKey {
             header,
             environment_id: Arc::default(),
             was_accepted: Arc::default(),
+            siblings: Arc::default(),
         }
+    }
+
+    pub(crate) fn with_siblings(self, others: &[Self]) -> Self {
+        let siblings = Arc::new(others.iter().map(Self::header).collect());
+        Self { siblings, ..self }
+    }
+
+    /// This key, as the next of the environment that `old` opens.
+    pub(crate) fn succeeding(self, old: &Self) -> Self {
+        let earlier = old.siblings.iter().take(MAX_FORMER_KEYS);
+        let siblings = Arc::new(iter::once(&old.header).chain(earlier).cloned().collect());
+        Self { siblings, ..self }
+    }
+
+    pub(crate) fn siblings(&self) -> impl Iterator<Item = Self> {
+        self.siblings.iter().cloned().map(Self::new)
+    }
+
+    /// Whether the application says that both open one environment. The service may say otherwise.
+    pub(crate) fn is_sibling_of(&self, other: &Self) -> bool {
+        self == other
+            || self.siblings.contains(&other.header)
+            || other.siblings.contains(&self.header)
     }
 
     /// The environment that the key opens, once the service has said.
@@ -92,14 +121,12 @@ impl SdkKey {
 pub(crate) struct FormerKeys(VecDeque<SdkKey>);
 
 impl FormerKeys {
-    const MOST: usize = 16;
-
     /// Takes in `old`, and gives `new` with whatever the service has said of it.
     pub(crate) fn exchange(&mut self, old: SdkKey, new: SdkKey) -> SdkKey {
         let place = self.0.iter().position(|former| *former == new);
         let known = place.and_then(|place| self.0.remove(place));
         self.0.push_front(old);
-        self.0.truncate(Self::MOST);
+        self.0.truncate(MAX_FORMER_KEYS);
         known.unwrap_or(new)
     }
 }

@@ -16,7 +16,25 @@ const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
 
 /// Reads `{ env = "NAME" }`, `{ file = "path" }` or the text itself. It is never shown.
 #[derive(Clone)]
-pub(crate) struct Secret(pub(crate) String);
+pub(crate) struct Secret {
+    pub(crate) text: String,
+    /// Where it was read from, if that was a file.
+    pub(crate) file: Option<PathBuf>,
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self { text, file: None }
+    }
+}
+
+impl Secret {
+    /// It blocks.
+    pub(crate) fn from_file(path: PathBuf) -> Result<Self, String> {
+        let (env, file) = (None, Some(path));
+        SecretPlace { env, file }.read()
+    }
+}
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -26,30 +44,30 @@ impl fmt::Debug for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = deserializer.deserialize_any(TextOrPlace);
-        text.map(Self).map_err(without_values)
+        let secret = deserializer.deserialize_any(TextOrPlace);
+        secret.map_err(without_values)
     }
 }
 
 struct TextOrPlace;
 
 impl<'de> Visitor<'de> for TextOrPlace {
-    type Value = String;
+    type Value = Secret;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#"text in quotes, { env = "NAME" } or { file = "path" }"#)
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<String, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Secret, E> {
         if text.starts_with("${") && text.ends_with('}') {
             return Err(E::custom(
                 r#"`${..}` is not expanded; write { env = "NAME" } to read a variable"#,
             ));
         }
-        Ok(text.to_owned())
+        Ok(text.to_owned().into())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<String, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
         let place = SecretPlace::deserialize(MapAccessDeserializer::new(map))?;
         place.read().map_err(A::Error::custom)
     }
@@ -63,8 +81,8 @@ struct SecretPlace {
 }
 
 impl SecretPlace {
-    fn read(self) -> Result<String, String> {
-        let (place, text) = match (self.env, self.file) {
+    fn read(self) -> Result<Secret, String> {
+        let (place, text) = match (self.env, &self.file) {
             // What stands there may be the secret itself, so it is not quoted.
             (Some(name), None) if !is_variable_name(&name) => {
                 return Err("`env` takes the bare name of a variable, as in FLAGS_SDK_KEY".into());
@@ -73,15 +91,16 @@ impl SecretPlace {
                 format!("the variable {}", shown_name(&name)),
                 read_variable(&name),
             ),
-            (None, Some(path)) if is_path(&path) => {
-                (format!("the file {path:?}"), read_file(&path))
-            }
-            (None, Some(path)) => ("the file (not shown)".into(), read_file(&path)),
+            (None, Some(path)) if is_path(path) => (format!("the file {path:?}"), read_file(path)),
+            (None, Some(path)) => ("the file (not shown)".into(), read_file(path)),
             _ => return Err("give either `env` or `file`".into()),
         };
         match text.as_deref().map(str::trim) {
             Ok("") => Err(format!("{place} is empty")),
-            Ok(text) => Ok(text.to_owned()),
+            Ok(text) => Ok(Secret {
+                text: text.to_owned(),
+                file: self.file,
+            }),
             Err(problem) => Err(format!("{place} {problem}")),
         }
     }

@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 use super::background::{Background, Cleanup, StatusLink};
+use super::key_file::KeyFile;
 use super::overrides_file::OverridesFile;
 use super::{Client, ClientBuilder, Control, Hook, Reader, ReaderParts};
 use crate::callback::Callback;
@@ -30,20 +31,43 @@ impl ClientBuilder {
     /// # Errors
     ///
     /// If a setting cannot work. The message names it and the fix.
-    pub fn start(mut self) -> Result<Client, ConfigError> {
+    pub fn start(self) -> Result<Client, ConfigError> {
+        let span = self.span.clone();
+        span.in_scope(|| self.assemble(Self::read_files)?.run())
+    }
+
+    /// Finds the mistakes that [`start`](Self::start) would find in the settings, and starts nothing.
+    /// It uses no network, and reads neither the cache file nor the overrides files.
+    ///
+    /// # Errors
+    ///
+    /// If a setting cannot work. The message names it and the fix.
+    pub fn check(self) -> Result<(), ConfigError> {
+        self.assemble(|_, _, _| Ok(LocalFiles::default())).map(drop)
+    }
+
+    fn assemble(
+        mut self,
+        read_files: fn(&mut Self, &Arc<Dataset>, &Reporter) -> Result<LocalFiles, ConfigError>,
+    ) -> Result<Assembled, ConfigError> {
         let privacy = self.events.privacy();
         if self.is_offline {
             (self.data_system, self.events) = (DataSystem::custom(), Events::off());
             (self.cache_file, self.stores) = (None, StoreSettings::default());
+            self.inherited = None;
         }
         let close_timeout = positive("close_timeout", self.close_timeout)?;
-        let key = Arc::new(ArcSwap::from_pointee(self.key.clone()?));
+        let siblings = self.accept_keys.clone();
+        let siblings = siblings.map_err(|error| error.within("`accept_keys`"))?;
+        let key = self.key.clone()?.with_siblings(&siblings);
+        let key = Arc::new(ArcSwap::from_pointee(key));
         let mut jitter = self
             .simulated
             .map_or_else(Jitter::random, |it| Jitter::seeded(it.seed));
         let (roster, events) = self.connect(&key, jitter.fork())?;
         let supply = self.supply(&roster)?;
-        let host = Host::on(self.runtime.clone())?;
+        self.check_paths()?;
+        let host = Host::on(self.runtime.clone(), self.span.clone())?;
 
         let clock = host.clock().dated_from(self.simulated.map(|it| it.epoch));
         let (retire, retired) = mpsc::unbounded_channel();
@@ -51,12 +75,18 @@ impl ClientBuilder {
         let dataset = Arc::new(Dataset::new(Arc::clone(&key), clock, retire));
         let status = Arc::new(Publisher::new(Arc::clone(&dataset), supply));
         let report = reporter(&status);
-        let (cache, overrides) = self.read_files(&dataset, &report)?;
+        let LocalFiles {
+            mut cache,
+            overrides,
+        } = read_files(&mut self, &dataset, &report)?;
+        if let Some(cache) = cache.as_mut().filter(|_| roster.has_only_files()) {
+            cache.keep_flag_files();
+        }
         status.hear(News::Started {
             has_store: self.stores.flags.is_some(),
         });
 
-        let stores_host = || Host::on(self.simulated.and(self.runtime));
+        let stores_host = || Host::on(self.simulated.and(self.runtime), self.span);
         let stores = self.stores.build(
             stores_host,
             &dataset,
@@ -79,6 +109,21 @@ impl ClientBuilder {
             reader: reader.clone(),
         };
         let (commands, inbox) = mpsc::unbounded_channel();
+        let control = Arc::new(Control {
+            status: Arc::clone(&status),
+            key,
+            former_keys: Default::default(),
+            key_changes: cache
+                .as_ref()
+                .map(CacheFile::key_changes)
+                .unwrap_or_default(),
+            commands,
+            delivery,
+            privacy,
+            shutdown: Latch::default(),
+            finished: Latch::default(),
+            close_timeout,
+        });
         let background = Background {
             sources: (!roster.is_empty()).then(|| {
                 (
@@ -90,26 +135,16 @@ impl ClientBuilder {
             cache,
             stores,
             overrides,
+            key_file: self.key_file.and_then(|path| KeyFile::at(&path, &control)),
             dataset,
             retired,
-            status: Arc::clone(&status),
-        };
-        let control = Control {
             status,
-            key,
-            former_keys: Default::default(),
-            commands,
-            delivery,
-            privacy,
-            shutdown: Latch::default(),
-            finished: Latch::default(),
-            close_timeout,
         };
-        let work = background.start(control.shutdown.clone(), close_timeout)?;
-        host.run(work, Cleanup::new(&control, link))?;
-        Ok(Client {
-            reader,
-            control: Arc::new(control),
+        Ok(Assembled {
+            client: Client { reader, control },
+            host,
+            background,
+            link,
         })
     }
 
@@ -160,12 +195,30 @@ impl ClientBuilder {
         })
     }
 
+    fn check_paths(&self) -> Result<(), ConfigError> {
+        self.cache_file
+            .as_deref()
+            .map_or(Ok(()), CacheFile::check_path)?;
+        self.overrides_files.iter().try_for_each(|path| {
+            let file = Files::new(path).into_overrides(self.http.max_transfer);
+            file.map(drop)
+                .map_err(|error| error.within(self.overrides_setting()))
+        })
+    }
+
+    fn overrides_setting(&self) -> &'static str {
+        match self.overrides_files.len() {
+            1 => "`overrides_file`",
+            _ => "`overrides_files`",
+        }
+    }
+
     /// Offers the dataset what can be served before any source has run.
     fn read_files(
         &mut self,
         dataset: &Arc<Dataset>,
         report: &Reporter,
-    ) -> Result<(Option<CacheFile>, Vec<OverridesFile>), ConfigError> {
+    ) -> Result<LocalFiles, ConfigError> {
         if let Some(flags) = self.file_data.take() {
             let (files, now) = (
                 Supplier::live(Files::NAME, Family::Files),
@@ -174,18 +227,42 @@ impl ClientBuilder {
             let kept = dataset.commit_now(flags, &files, Freshness::as_of(now));
             kept.map_err(ConfigError::from_cause)?;
         }
+        if let Some(flags) = self.inherited.take() {
+            dataset.inherit(&flags.0);
+        }
         let open_cache = |path| CacheFile::open(path, Arc::clone(dataset), report.clone());
-        let cache = self.cache_file.as_deref().map(open_cache).transpose()?;
+        let cache = self.cache_file.as_deref().map(open_cache);
+        let setting = self.overrides_setting();
         let open = |(place, path)| {
             OverridesFile::open(place, path, self.http.max_transfer, Arc::clone(dataset))
         };
-        let setting = match self.overrides_files.len() {
-            1 => "`overrides_file`",
-            _ => "`overrides_files`",
-        };
         let paths = self.overrides_files.drain(..).enumerate();
         let overrides: Result<_, _> = paths.map(open).collect();
-        Ok((cache, overrides.map_err(|error| error.within(setting))?))
+        let overrides = overrides.map_err(|error| error.within(setting))?;
+        Ok(LocalFiles { cache, overrides })
+    }
+}
+
+#[derive(Default)]
+struct LocalFiles {
+    cache: Option<CacheFile>,
+    overrides: Vec<OverridesFile>,
+}
+
+/// A client whose background work has yet to begin.
+struct Assembled {
+    client: Client,
+    host: Host,
+    background: Background,
+    link: StatusLink,
+}
+
+impl Assembled {
+    fn run(self) -> Result<Client, ConfigError> {
+        let control = &self.client.control;
+        let work = (self.background).start(control.shutdown.clone(), control.close_timeout)?;
+        self.host.run(work, Cleanup::new(control, self.link))?;
+        Ok(self.client)
     }
 }
 
@@ -202,6 +279,7 @@ impl Client {
             status: Arc::new(Publisher::new(Arc::clone(&dataset), Supply::Fixed)),
             key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
             former_keys: Default::default(),
+            key_changes: Arc::default(),
             commands: mpsc::unbounded_channel().0,
             delivery: None,
             privacy: Privacy::default(),

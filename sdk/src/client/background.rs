@@ -7,6 +7,7 @@ use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Control;
+use super::key_file::KeyFile;
 use super::overrides_file::OverridesFile;
 use crate::client::Reader;
 use crate::data_system::{Activity, ActivitySink, Command, Driver, Incident};
@@ -25,6 +26,7 @@ pub(super) struct Background {
     pub(super) cache: Option<CacheFile>,
     pub(super) stores: Option<StoreWork>,
     pub(super) overrides: Vec<OverridesFile>,
+    pub(super) key_file: Option<KeyFile>,
     pub(super) dataset: Arc<Dataset>,
     pub(super) retired: UnboundedReceiver<Contents>,
     pub(super) status: Arc<Publisher>,
@@ -67,6 +69,7 @@ impl Background {
             events,
             cache,
             overrides,
+            key_file,
             dataset,
             retired,
             status,
@@ -88,6 +91,7 @@ impl Background {
                 audit(&dataset, &status),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 join_all(overrides.into_iter().map(|file| file.follow(&status))),
+                OptionFuture::from(key_file.map(KeyFile::follow)),
             )
         };
         tokio::join!(

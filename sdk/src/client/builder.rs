@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tracing::Span;
 
 use crate::callback::Callback;
-use crate::client::Hook;
+use crate::client::{Client, Hook};
 use crate::data_system::DataSystem;
+use crate::dataset::FlagSet;
 use crate::error::ConfigError;
 use crate::events::Events;
 use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
 use crate::model::ChangeSet;
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
+use crate::secret::Secret;
 use crate::sources::Files;
 use crate::stores::{BigSegments, PersistentStore, StoreSettings};
 
@@ -23,6 +26,8 @@ use crate::stores::{BigSegments, PersistentStore, StoreSettings};
 #[must_use = "a builder does nothing until `start` is called"]
 pub struct ClientBuilder {
     pub(super) key: Result<SdkKey, ConfigError>,
+    pub(super) key_file: Option<PathBuf>,
+    pub(super) accept_keys: Result<Vec<SdkKey>, ConfigError>,
     pub(super) endpoints: Endpoints,
     pub(super) identity: Identity,
     pub(crate) http: HttpSettings,
@@ -34,6 +39,8 @@ pub struct ClientBuilder {
     pub(super) overrides_files: Vec<PathBuf>,
     /// What the files said when the client was made from them.
     pub(super) file_data: Option<ChangeSet>,
+    pub(super) inherited: Option<FlagSet>,
+    pub(super) span: Span,
     pub(super) close_timeout: Duration,
     pub(super) runtime: Option<Handle>,
     pub(super) is_offline: bool,
@@ -52,6 +59,8 @@ impl ClientBuilder {
     pub(super) fn new(key: Result<SdkKey, ConfigError>) -> Self {
         Self {
             key,
+            key_file: None,
+            accept_keys: Ok(Vec::new()),
             endpoints: Endpoints::default(),
             identity: Identity::default(),
             http: HttpSettings::default(),
@@ -62,6 +71,8 @@ impl ClientBuilder {
             stores: StoreSettings::default(),
             overrides_files: Vec::new(),
             file_data: None,
+            inherited: None,
+            span: Span::none(),
             close_timeout: Duration::from_secs(5),
             runtime: None,
             is_offline: false,
@@ -82,7 +93,35 @@ impl ClientBuilder {
 
     /// Replaces the SDK key, for a builder made from [`Settings`](super::Settings) that have none.
     pub fn sdk_key(mut self, sdk_key: impl AsRef<str>) -> Self {
-        self.key = SdkKey::parse(sdk_key.as_ref());
+        (self.key, self.key_file) = (SdkKey::parse(sdk_key.as_ref()), None);
+        self
+    }
+
+    pub(super) fn secret_key(mut self, key: Secret) -> Self {
+        (self.key, self.key_file) = (SdkKey::parse(&key.text), key.file);
+        self
+    }
+
+    /// Names further SDK keys of the same environment, such as the one that is being replaced. They
+    /// are never sent, and a cache file that was written under one of them is accepted.
+    pub fn accept_keys(mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let keys = keys.into_iter().map(|key| SdkKey::parse(key.as_ref()));
+        self.accept_keys = keys.collect();
+        self
+    }
+
+    /// Starts with the flags that `other` has now, as if they were in a cache file. With
+    /// [`Client::close_into`], this changes a running client's settings and loses nothing.
+    ///
+    /// It has no effect unless both have one SDK key, or one [accepts](Self::accept_keys) the other's.
+    pub fn starting_from(mut self, other: &Client) -> Self {
+        self.inherited = Some(FlagSet(other.reader.dataset().current()));
+        self
+    }
+
+    /// Logs the client's background work within this span, which tells several clients' lines apart.
+    pub fn span(mut self, span: Span) -> Self {
+        self.span = span;
         self
     }
 

@@ -38,7 +38,8 @@ use crate::stores::{BigSegments, PersistentStore};
 ///
 /// The SDK key, any URL, a header's value and PEM text can each be given as `{ env = "NAME" }` or
 /// `{ file = "path" }`. They are read while the settings are deserialized, and `Debug` never shows
-/// them. A relative path starts from the process's working directory.
+/// them. A relative path starts from the process's working directory. A client goes on following
+/// the file of its `sdk_key`, and takes a new key from it within a second or so.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Settings(DeclaredClient);
@@ -47,6 +48,7 @@ pub struct Settings(DeclaredClient);
 #[serde(default, deny_unknown_fields, expecting = "a table of settings")]
 struct DeclaredClient {
     sdk_key: Option<Secret>,
+    accept_keys: Vec<Secret>,
     base_url: Option<UrlSetting>,
     stream_url: Option<UrlSetting>,
     poll_url: Option<UrlSetting>,
@@ -97,7 +99,12 @@ impl<'de> Deserialize<'de> for InnerTable<Settings> {
 impl Settings {
     /// The SDK key that the settings give, without any white space around it.
     pub fn sdk_key(&self) -> Option<&str> {
-        self.0.sdk_key.as_ref().map(|key| SdkKey::trim(&key.0))
+        self.0.sdk_key.as_ref().map(|key| SdkKey::trim(&key.text))
+    }
+
+    /// The same for the [further keys](ClientBuilder::accept_keys) of the environment.
+    pub fn accept_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.accept_keys.iter().map(|key| SdkKey::trim(&key.text))
     }
 
     /// Whether both keep their flags under the same prefix in the same database, whatever the
@@ -113,7 +120,8 @@ impl Settings {
     pub fn into_builder(self) -> ClientBuilder {
         let it = self.0;
         ClientBuilder::new(Ok(SdkKey::none()))
-            .given(it.sdk_key, |builder, key| builder.sdk_key(key.0))
+            .given(it.sdk_key, ClientBuilder::secret_key)
+            .accept_keys(it.accept_keys.iter().map(|key| &key.text))
             .given(it.base_url, ClientBuilder::base_url)
             .given(it.stream_url, ClientBuilder::stream_url)
             .given(it.poll_url, ClientBuilder::poll_url)

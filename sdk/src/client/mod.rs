@@ -4,6 +4,7 @@ mod assemble;
 mod background;
 mod builder;
 mod client_settings;
+mod key_file;
 mod overrides_file;
 pub(crate) mod read;
 mod ready;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 pub use self::builder::ClientBuilder;
 #[cfg(test)]
@@ -56,6 +57,8 @@ struct Control {
     status: Arc<Publisher>,
     key: Arc<ArcSwap<SdkKey>>,
     former_keys: Mutex<FormerKeys>,
+    /// Wakes the writer of the cache file.
+    key_changes: Arc<Notify>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
     privacy: Privacy,
@@ -72,6 +75,33 @@ impl Control {
             false => self.close_timeout,
         }
     }
+
+    /// `relate` gives the new key what the application has said of it and the old one.
+    fn change_key(&self, key: SdkKey, relate: fn(SdkKey, &SdkKey) -> SdkKey) {
+        // A secret store that is polled hands over the same key again and again.
+        let old = SdkKey::clone(&self.key.load());
+        if old == key {
+            return;
+        }
+        let key = relate(self.former_keys.lock().exchange(old.clone(), key), &old);
+        match &self.delivery {
+            Some(delivery) => delivery.change_key(&self.key, key),
+            None => self.key.store(Arc::new(key)),
+        }
+        self.key_changes.notify_one();
+        self.restart(Command::KeyChanged);
+    }
+
+    /// The status hears first, so that a `ready` or `refresh` on the next line goes by it.
+    fn restart(&self, command: Command) {
+        self.status.hear(News::RestartAsked);
+        self.command(command);
+    }
+
+    fn command(&self, command: Command) {
+        // It fails only when the client is closed or has no sources, and then there is nothing to do.
+        let _ = self.commands.send(command);
+    }
 }
 
 impl Drop for Control {
@@ -84,16 +114,5 @@ impl Client {
     #[inline]
     pub(crate) fn reader(&self) -> &Reader {
         &self.reader
-    }
-
-    /// The status hears first, so that a `ready` or `refresh` on the next line goes by it.
-    fn restart(&self, command: Command) {
-        self.control.status.hear(News::RestartAsked);
-        self.command(command);
-    }
-
-    fn command(&self, command: Command) {
-        // It fails only when the client is closed or has no sources, and then there is nothing to do.
-        let _ = self.control.commands.send(command);
     }
 }

@@ -91,7 +91,7 @@ pub(super) async fn refreshed(
 /// Whether a source succeeded.
 async fn run_round(client: &Client) -> bool {
     let (answer, has_succeeded) = oneshot::channel();
-    client.command(Command::Refresh(answer));
+    client.control.command(Command::Refresh(answer));
     has_succeeded.await == Ok(true)
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -370,7 +369,7 @@ impl Client {
     ///
     /// A wait that a server asked for, with `Retry-After` or a directive, still holds.
     pub fn retry_now(&self) {
-        self.restart(Command::RetryNow);
+        self.control.restart(Command::RetryNow);
         self.control
             .delivery
             .iter()
@@ -387,17 +386,21 @@ impl Client {
     /// If the key is empty or cannot be sent in a header. The old one then stays.
     pub fn set_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
         let key = SdkKey::parse(sdk_key.as_ref())?;
-        // A secret store that is polled hands over the same key again and again.
-        let old = SdkKey::clone(&self.control.key.load());
-        if old == key {
-            return Ok(());
-        }
-        let key = self.control.former_keys.lock().exchange(old, key);
-        match &self.control.delivery {
-            Some(delivery) => delivery.change_key(&self.control.key, key),
-            None => self.control.key.store(Arc::new(key)),
-        }
-        self.restart(Command::KeyChanged);
+        self.control.change_key(key, |key, _| key);
+        Ok(())
+    }
+
+    /// Like [`set_sdk_key`](Self::set_sdk_key), for a key that opens the same environment.
+    ///
+    /// Events that the service refuses under the old key then go with the new one, and the cache
+    /// file opens under both at once, even if the service is down.
+    ///
+    /// # Errors
+    ///
+    /// If the key is empty or cannot be sent in a header. The old one then stays.
+    pub fn rotate_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
+        let key = SdkKey::parse(sdk_key.as_ref())?;
+        self.control.change_key(key, SdkKey::succeeding);
         Ok(())
     }
 
@@ -504,6 +507,20 @@ impl Client {
             .delivery
             .as_ref()
             .map_or(Ok(()), DeliveryHandle::final_outcome)
+    }
+
+    /// Like [`close`](Self::close), but the events that wait are handed to the forwarder of the
+    /// client that replaces this one, which must be of the same environment. They keep their
+    /// payload IDs, so the service counts none twice.
+    ///
+    /// # Errors
+    ///
+    /// If events were lost since the last flush, such as those that `successor` has no room for.
+    pub async fn close_into(&self, successor: &EventForwarder) -> Result<(), FlushError> {
+        if let Some(delivery) = &self.control.delivery {
+            delivery.set_successor(successor.clone());
+        }
+        self.close().await
     }
 
     /// Like [`close`](Self::close), for code that is not async.

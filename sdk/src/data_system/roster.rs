@@ -69,6 +69,11 @@ impl Roster {
         self.sources.is_empty()
     }
 
+    pub(crate) fn has_only_files(&self) -> bool {
+        let mut sources = self.sources.iter();
+        !self.is_empty() && sources.all(|source| source.spec.supplier.family == Family::Files)
+    }
+
     /// That of the first synchronizer.
     pub(crate) fn pace(&self) -> Option<Pace> {
         let synchronizers = &self.sources[self.synchronizers.clone()];
@@ -78,8 +83,7 @@ impl Roster {
     /// A flag file is where flags are meant to come from only as the first synchronizer, or on
     /// demand with nothing but files.
     fn rank_files(&mut self, is_on_demand: bool) {
-        let is_file = |source: &PreparedSource| source.spec.supplier.family == Family::Files;
-        if is_on_demand && self.sources.iter().all(is_file) {
+        if is_on_demand && self.has_only_files() {
             return;
         }
         let first_synchronizer = self.synchronizers.clone().next();

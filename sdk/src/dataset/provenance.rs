@@ -91,7 +91,9 @@ impl Provenance {
     pub(crate) fn is_foreign_to(&self, other: &Self) -> bool {
         let name = |it: &Self| it.environment.clone().or_else(|| it.key.environment_id());
         let named = name(self).zip(name(other));
-        named.map_or(self.key != other.key, |(ours, theirs)| ours != theirs)
+        named.map_or(!self.key.is_sibling_of(&other.key), |(ours, theirs)| {
+            ours != theirs
+        })
     }
 
     /// Whether a source heard these flags from the service after `other` can last have been

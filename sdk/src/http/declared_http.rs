@@ -30,7 +30,7 @@ impl<'de> Deserialize<'de> for HttpSettings {
 impl<'de> Deserialize<'de> for InnerTable<HttpSettings> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let it = DeclaredHttp::deserialize(deserializer)?;
-        let roots = it.root_certificates.map(|pem| pem.0);
+        let roots = it.root_certificates.map(|pem| pem.text);
         let settings = HttpSettings::new()
             .given(it.proxy, HttpSettings::proxy)
             .given(roots, HttpSettings::root_certificates)

@@ -15,7 +15,7 @@ pub(crate) struct UrlSetting(String);
 
 impl From<Secret> for UrlSetting {
     fn from(url: Secret) -> Self {
-        Self(url.0)
+        Self(url.text)
     }
 }
 

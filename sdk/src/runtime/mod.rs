@@ -10,6 +10,7 @@ use std::io;
 use std::thread;
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tracing::{Instrument, Span};
 
 pub(crate) use self::clock::{Clock, Moment};
 pub(crate) use self::latch::Latch;
@@ -26,15 +27,20 @@ use crate::error::ConfigError;
 pub(crate) struct Host {
     handle: Handle,
     own: Option<OwnRuntime>,
+    span: Span,
 }
 
 impl Host {
     /// The application's runtime, if it gives one. If not, a thread of the SDK's own, which no load
     /// on the application can hold up.
-    pub(crate) fn on(runtime: Option<Handle>) -> Result<Self, ConfigError> {
+    pub(crate) fn on(runtime: Option<Handle>, span: Span) -> Result<Self, ConfigError> {
         alarm::start().map_err(no_thread)?;
         if let Some(handle) = runtime {
-            return Ok(Self { handle, own: None });
+            return Ok(Self {
+                handle,
+                own: None,
+                span,
+            });
         }
         let runtime = Builder::new_current_thread()
             .enable_all()
@@ -45,6 +51,7 @@ impl Host {
         Ok(Self {
             handle: runtime.handle().clone(),
             own: Some(OwnRuntime(Some(runtime))),
+            span,
         })
     }
 
@@ -67,15 +74,17 @@ impl Host {
         // A debug build copies a future into each frame that hands it on.
         let task = Box::pin(task);
         let Some(runtime) = self.own else {
-            self.handle.spawn(async move {
+            let task = async move {
                 let _last = last;
                 task.await;
-            });
+            };
+            self.handle.spawn(task.instrument(self.span));
             return Ok(());
         };
         let thread = thread::Builder::new()
             .name("flagkeel".into())
             .spawn(move || {
+                let _span = self.span.entered();
                 let _last = last;
                 runtime.run(async {
                     // With one thread for blocking work in hand, such work waits its turn when the

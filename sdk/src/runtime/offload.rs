@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
+use tracing::Span;
 
 use crate::contain;
 
@@ -32,7 +33,9 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         return work();
     }
     let (sender, outcome) = oneshot::channel();
-    let job = move || drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
+    let span = Span::current();
+    let work = AssertUnwindSafe(move || span.in_scope(work));
+    let job = move || drop(sender.send(catch_unwind(work)));
     let job = Arc::new(Mutex::new(Some(job)));
     let queued = Arc::clone(&job);
     // Tokio panics when it has no such thread and cannot start one.

@@ -143,15 +143,15 @@ struct DeclaredRedis {
 impl DeclaredRedis {
     #[cfg(feature = "redis")]
     fn open(self, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
-        let redis = super::Redis::new(self.url.0).map_err(|error| error.within("`url`"))?;
+        let redis = super::Redis::new(self.url.text).map_err(|error| error.within("`url`"))?;
         let mut redis = redis.given(self.prefix, super::Redis::prefix);
         if let Some(pem) = self.trust_only {
-            redis = redis.trust_only(pem.0)?;
+            redis = redis.trust_only(pem.text)?;
         }
         match (self.client_certificate, self.client_key) {
             (Some(certificate), key) => {
                 let key = key.unwrap_or_else(|| certificate.clone());
-                redis = redis.client_certificate(certificate.0, key.0)?;
+                redis = redis.client_certificate(certificate.text, key.text)?;
             }
             (None, Some(_)) => {
                 return Err(ConfigError::new("`client_key` needs `client_certificate`"));
@@ -183,10 +183,10 @@ impl DeclaredDynamoDb {
     fn open(self, mode: StoreMode) -> Result<OpenedDatabase, ConfigError> {
         use super::DynamoDb;
 
-        let table = DynamoDb::new(self.table.0)?
+        let table = DynamoDb::new(self.table.text)?
             .given(self.prefix, DynamoDb::prefix)
             .given(self.region, DynamoDb::region)
-            .given(self.endpoint.map(|url| url.0), DynamoDb::endpoint);
+            .given(self.endpoint.map(|url| url.text), DynamoDb::endpoint);
         let location = table.location();
         Ok(OpenedDatabase::new(table, location, mode))
     }

@@ -1,11 +1,34 @@
 //! The client's figures, through the `metrics` facade.
 
-use ::metrics::{Label, counter, gauge};
+use ::metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use futures_util::{FutureExt, StreamExt};
 
 use crate::client::{Client, EvalError};
 use crate::data_system::SourceState;
 use crate::status::{State, Status};
+
+/// What an exporter says of each figure, such as in a `# HELP` line.
+#[rustfmt::skip]
+const DESCRIPTIONS: &[(&str, &str)] = &[
+    ("flagkeel_stale_seconds", "How long ago the flags were last known to be current."),
+    ("flagkeel_has_data", "1 if there are flags to serve."),
+    ("flagkeel_state", "1 for the present state, and 0 for the others."),
+    ("flagkeel_fingerprint", "A number that is the same wherever the flags are the same."),
+    ("flagkeel_flags", "How many flags there are."),
+    ("flagkeel_overrides", "How many flags and segments are overridden."),
+    ("flagkeel_undecodable_items", "How many flags and segments could not be decoded."),
+    ("flagkeel_default_reads_total", "Reads that failed, and so gave their default."),
+    ("flagkeel_source_active", "1 for the source that is in use."),
+    ("flagkeel_source_parked", "1 while the source is parked."),
+    ("flagkeel_source_parks", "How often the source has been parked since it was last healthy."),
+    ("flagkeel_source_failures_total", "Failures of a source, the store, the cache file or the overrides file."),
+    ("flagkeel_store_failing", "1 while the store fails at this operation."),
+    ("flagkeel_big_segments_available", "1 while the big segment store answers."),
+    ("flagkeel_big_segments_stale", "1 while the big segment store is out of date."),
+    ("flagkeel_events_sent_total", "Events that the service has taken."),
+    ("flagkeel_events_dropped_total", "Events, and evaluations in summaries, that were lost."),
+    ("flagkeel_events_parked", "1 while event delivery is parked."),
+];
 
 /// Hands the client's health figures, as of now, to the installed `metrics` recorder.
 ///
@@ -30,6 +53,12 @@ use crate::status::{State, Status};
 /// | `flagkeel_events_sent_total`, `flagkeel_events_dropped_total` | | From [`EventStats`](crate::EventStats) |
 /// | `flagkeel_events_parked` | | 1 while event delivery is parked |
 pub fn record_metrics(client: &Client, labels: &[(&'static str, &str)]) {
+    for &(name, description) in DESCRIPTIONS {
+        match name.ends_with("_total") {
+            true => describe_counter!(name, description),
+            false => describe_gauge!(name, description),
+        }
+    }
     let (figures, status) = (Figures(labels), client.status());
     figures.of_flags(&status);
     figures.of_sources(&status);
@@ -50,6 +79,7 @@ pub fn record_read_metrics(client: &Client, labels: &[(&'static str, &str)]) {
     let Some(recorder) = client.reader().recorder() else {
         return;
     };
+    describe_counter!("flagkeel_reads_total", "Reads, by flag and variation.");
     let totals = recorder.read_totals.so_far();
     let record = |flag: &str, variation: &str, count| {
         let own = [("flag", flag), ("variation", variation)];

@@ -26,6 +26,7 @@ mod on_demand;
 mod open_feature;
 mod overrides;
 mod repeated_warnings;
+mod rotation;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;

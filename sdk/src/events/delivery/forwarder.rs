@@ -64,6 +64,8 @@ impl Chute {
 ///
 /// Batches go out with the client's SDK key, through its own delivery: they are retried, parked,
 /// split, flushed and counted as its own events are. If its events are off, they are dropped.
+/// Clones share one capacity.
+#[derive(Clone)]
 pub struct EventForwarder {
     chute: Option<Chute>,
     /// A permit for each byte.
@@ -71,7 +73,7 @@ pub struct EventForwarder {
     capacity: usize,
     max_requests: usize,
     /// Hashed, so that a long one takes no more room.
-    recent_ids: Mutex<LruCache<[u8; 32], ()>>,
+    recent_ids: Arc<Mutex<LruCache<[u8; 32], ()>>>,
 }
 
 impl EventForwarder {
@@ -82,7 +84,7 @@ impl EventForwarder {
             room: Arc::new(Semaphore::new(capacity)),
             capacity,
             max_requests: INITIAL_WINDOW,
-            recent_ids: Mutex::new(LruCache::sparse(REMEMBERED_IDS)),
+            recent_ids: Arc::new(Mutex::new(LruCache::sparse(REMEMBERED_IDS))),
         }
     }
 

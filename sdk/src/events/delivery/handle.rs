@@ -1,8 +1,8 @@
 //! The application's side of delivery: flushing, and the counters.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::dispatcher::Progress;
-use super::forwarder::Chute;
+use super::forwarder::{Chute, EventForwarder};
 use super::intake::Intake;
 use crate::error::SourceError;
 use crate::events::Recorder;
@@ -35,6 +35,8 @@ pub(crate) struct DeliveryHandle {
     pub(super) progress: watch::Receiver<Progress>,
     /// How many drops a flush or close has told of already.
     reported_drops: Arc<AtomicU64>,
+    /// Who takes the events that are left at the close.
+    pub(super) successor: Arc<OnceLock<EventForwarder>>,
 }
 
 impl DeliveryHandle {
@@ -51,6 +53,7 @@ impl DeliveryHandle {
             requests,
             progress,
             reported_drops: Arc::default(),
+            successor: Arc::default(),
         }
     }
 
@@ -73,6 +76,10 @@ impl DeliveryHandle {
     pub(crate) fn change_key(&self, current: &ArcSwap<SdkKey>, key: SdkKey) {
         self.intake.change_key(current, key);
         self.requests.send_modify(|requests| requests.keys += 1);
+    }
+
+    pub(crate) fn set_successor(&self, successor: EventForwarder) {
+        self.successor.get_or_init(|| successor);
     }
 
     pub(crate) async fn flush(&self, now: Instant, limit: Duration) -> Result<(), FlushError> {

@@ -1,6 +1,6 @@
 //! The loop that carries out the dispatcher's steps, and tells it what happens.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::DeliveryHandle;
 use super::dispatcher::{DeliveryInput, DeliveryStep, Dispatcher, Notice, Progress};
-use super::forwarder::{Arrivals, Chute};
+use super::forwarder::{Arrivals, Chute, EventForwarder};
 use super::handle::Asked;
 use super::intake::Intake;
 use super::sender::Sender;
@@ -30,6 +30,7 @@ pub(crate) struct DeliveryLoop {
     requests: watch::Receiver<Asked>,
     seen: Asked,
     progress: watch::Sender<Progress>,
+    successor: Arc<OnceLock<EventForwarder>>,
 }
 
 impl DeliveryLoop {
@@ -51,6 +52,7 @@ impl DeliveryLoop {
             requests,
             seen: Asked::default(),
             progress,
+            successor: Arc::clone(&handle.successor),
         };
         (delivery_loop, handle)
     }
@@ -81,7 +83,10 @@ impl DeliveryLoop {
             let has_lane = diagnostics.len() < MAX_DIAGNOSTIC_REQUESTS;
             tokio::select! {
                 biased;
-                () = shutdown.released(), if !self.dispatcher.is_closing() => self.close(grace),
+                () = shutdown.released(), if !self.dispatcher.is_closing() => match self.successor.get() {
+                    Some(_) => return,
+                    None => self.close(grace),
+                },
                 Some((number, result)) = posts.next() => self.answered(number, result),
                 Ok(()) = self.requests.changed() => self.asked(),
                 Some(_) = diagnostics.next() => {}
@@ -158,11 +163,17 @@ impl DeliveryLoop {
     }
 }
 
-/// However delivery ends, whatever it still holds is counted as lost.
+/// However delivery ends, whatever it still holds goes to its successor or is counted as lost.
 impl Drop for DeliveryLoop {
     fn drop(&mut self) {
         self.close(Duration::ZERO);
         self.handle(DeliveryInput::Collected(self.intake.collect()));
+        if let Some(successor) = self.successor.get() {
+            self.dispatcher.hand_over(|senders, id, json| {
+                let headers = self.sender.batch_headers(senders, id);
+                successor.forward(&headers, json).is_ok()
+            });
+        }
         self.handle(DeliveryInput::Stopped);
         let now = Instant::now();
         while let Some(step) = self.dispatcher.next_step(now) {

@@ -39,21 +39,32 @@ pub(super) struct Sender {
 impl Sender {
     /// Gives the time by the service's clock, if it says.
     pub(super) async fn post_events(&self, post: Post) -> Result<Option<SystemTime>, SourceError> {
-        let id = Uuid::from_u128(self.first_payload_id.as_u128() ^ u128::from(post.batch));
-        let id = HeaderValue::try_from(id.to_string()).map_err(SourceError::terminal)?;
-        let (http, mut headers) = match post.sender_headers {
-            Some(headers) => (&self.http.without_identity(), headers),
-            None => {
-                let schema = (
-                    HeaderName::from_static(SCHEMA),
-                    HeaderValue::from_static("4"),
-                );
-                (&self.http, HeaderMap::from_iter([schema]))
-            }
+        let http = match post.sender_headers {
+            Some(_) => &self.http.without_identity(),
+            None => &self.http,
         };
-        headers.entry(PAYLOAD_ID).or_insert(id);
+        let headers = self.batch_headers(post.sender_headers, Some(post.batch));
         self.post(http, &self.bulk_url, &post.key, headers, post.json)
             .await
+    }
+
+    /// What describes a batch: its schema or its own sender's headers, and its ID if it has one.
+    pub(super) fn batch_headers(
+        &self,
+        senders: Option<HeaderMap>,
+        batch: Option<u64>,
+    ) -> HeaderMap {
+        let schema = (
+            HeaderName::from_static(SCHEMA),
+            HeaderValue::from_static("4"),
+        );
+        let mut headers = senders.unwrap_or_else(|| HeaderMap::from_iter([schema]));
+        if let Some(batch) = batch {
+            let id = Uuid::from_u128(self.first_payload_id.as_u128() ^ u128::from(batch));
+            let id = HeaderValue::try_from(id.to_string()).expect("a UUID can stand in a header");
+            headers.entry(PAYLOAD_ID).or_insert(id);
+        }
+        headers
     }
 
     pub(super) async fn forward_diagnostic(&self, headers: HeaderMap, json: Bytes) {

@@ -112,7 +112,9 @@ impl Paged {
 
     /// Sends a header, which is treated as a secret.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.0.insert(name.into(), Secret(value.into()));
+        self.headers
+            .0
+            .insert(name.into(), Secret::from(value.into()));
         self
     }
 
@@ -280,7 +282,7 @@ impl HeaderSettings {
         };
         self.0
             .iter()
-            .map(|(name, value)| parse(name, &value.0).ok_or_else(|| refuse(name)))
+            .map(|(name, value)| parse(name, &value.text).ok_or_else(|| refuse(name)))
             .collect()
     }
 }

@@ -3,6 +3,7 @@
 //! Every later release must open every format that was released; `docs/stores.md` sets it out.
 
 use std::io::{self, Write};
+use std::ops::Not;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, iter};
@@ -40,6 +41,14 @@ struct Header {
     #[serde(flatten)]
     keys: Keys,
     checksum: String,
+}
+
+impl Header {
+    fn to_line(&self) -> io::Result<Vec<u8>> {
+        let mut line = serde_json::to_vec(self)?;
+        line.push(b'\n');
+        Ok(line)
+    }
 }
 
 /// The SDK keys that a file opens under, which are all of one environment.
@@ -90,6 +99,10 @@ impl Keys {
         self.has(&fingerprint(key))
     }
 
+    fn opens_under_sibling_of(&self, key: &SdkKey) -> bool {
+        key.siblings().any(|sibling| self.opens_under(&sibling))
+    }
+
     fn has(&self, fingerprint: &str) -> bool {
         self.all().any(|it| it == fingerprint)
     }
@@ -106,6 +119,8 @@ struct Body {
     selector: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     custom_selector: Option<CustomSelector>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    from_files: bool,
     confirmed_at_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     heard_at_ms: Option<u64>,
@@ -123,6 +138,7 @@ pub(super) struct Metadata {
     pub(super) keys: Keys,
     /// With its owner.
     pub(super) selector: Option<(Family, String)>,
+    pub(super) is_from_files: bool,
     pub(super) confirmed_at: SystemTime,
     /// When the flag service was last heard on them.
     pub(super) heard_at: SystemTime,
@@ -170,6 +186,7 @@ impl<'a> Encoded<'a> {
         let mut opening = serde_json::to_vec(&Body {
             selector,
             custom_selector,
+            from_files: about.is_from_files,
             confirmed_at_ms,
             heard_at_ms: Some(unix_millis(about.heard_at)).filter(|time| *time != confirmed_at_ms),
         })?;
@@ -183,13 +200,13 @@ impl<'a> Encoded<'a> {
 
         let mut checksum = Checksum(Sha256::new());
         file.write_body(&mut checksum)?;
-        file.header = serde_json::to_vec(&Header {
+        let header = Header {
             format: FORMAT.to_owned(),
             version: VERSION,
             keys: about.keys.clone(),
             checksum: BASE64_STANDARD.encode(checksum.0.finalize()),
-        })?;
-        file.header.push(b'\n');
+        };
+        file.header = header.to_line()?;
         Ok(file)
     }
 
@@ -228,6 +245,18 @@ impl Write for Checksum {
     }
 }
 
+/// This first line with `key` among its keys, if it lacks that key and has a sibling of it.
+pub(super) fn header_with(header: &[u8], key: &SdkKey) -> Option<Vec<u8>> {
+    let mut header: Header = parse(header).ok()?;
+    let keys = &mut header.keys;
+    if header.version != VERSION || keys.opens_under(key) || !keys.opens_under_sibling_of(key) {
+        return None;
+    }
+    keys.other_key_fingerprints.insert(0, fingerprint(key));
+    keys.other_key_fingerprints.truncate(MAX_OTHER_KEYS);
+    header.to_line().ok()
+}
+
 /// With no key, it takes a file that was written under any.
 pub(super) fn decode(
     file: Vec<u8>,
@@ -247,7 +276,8 @@ pub(super) fn decode(
     if header.checksum != digest(body) {
         return Err(Unusable::Damaged);
     }
-    if key.is_some_and(|key| !header.keys.opens_under(key)) {
+    let opens = |key| header.keys.opens_under(key) || header.keys.opens_under_sibling_of(key);
+    if !key.is_none_or(opens) {
         return Err(Unusable::OtherKey);
     }
     let file = Arc::new(String::from_utf8(file).map_err(|_| Unusable::Damaged)?);
@@ -268,6 +298,7 @@ pub(super) fn decode(
     let about = Metadata {
         keys: header.keys,
         selector: services.or(custom),
+        is_from_files: body.from_files,
         confirmed_at: date(body.confirmed_at_ms)?,
         heard_at: date(body.heard_at_ms.unwrap_or(body.confirmed_at_ms))?,
     };

@@ -11,13 +11,14 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use self::format::Metadata;
 use self::saving::Saved;
 use super::store_report::store_error;
 use super::{Reporter, StoreReport};
-use crate::dataset::{Audience, Cached, Dataset, FlagSet, Freshness, Served};
+use crate::dataset::{Audience, Cached, Dataset, Family, FlagSet, Freshness, Rank, Served};
 use crate::duration::rounded;
 use crate::error::{ConfigError, SourceError, ensure, refuse_url};
 use crate::logging;
@@ -55,7 +56,7 @@ fn restore(dataset: &Dataset, mut flags: ChangeSet, about: Metadata) {
     (family, flags.selector) = about.selector.unzip();
     let now = dataset.clock().moment();
     let cached = Cached {
-        family,
+        family: about.is_from_files.then_some(Family::Files).or(family),
         environment: about.keys.environment_id,
         freshness: Freshness::dated(about.confirmed_at, now),
         heard: Freshness::dated(about.heard_at, now),
@@ -64,8 +65,13 @@ fn restore(dataset: &Dataset, mut flags: ChangeSet, about: Metadata) {
 }
 
 /// The flags for the file, now that `served` are served.
-fn to_keep(latest: Option<Arc<Served>>, FlagSet(served): &FlagSet) -> Option<Arc<Served>> {
-    if served.provenance.is_worth_keeping() {
+fn to_keep(
+    latest: Option<Arc<Served>>,
+    FlagSet(served): &FlagSet,
+    keeps_flag_files: bool,
+) -> Option<Arc<Served>> {
+    let provenance = &served.provenance;
+    if provenance.is_worth_keeping() || (keeps_flag_files && provenance.rank == Rank::Live) {
         return Some(Arc::clone(served));
     }
     // Other flags have taken over, so no stream vouches for the earlier flags any longer.
@@ -97,22 +103,23 @@ pub(crate) struct CacheFile {
     report: Reporter,
     saved: Saved,
     is_failing: bool,
+    keeps_flag_files: bool,
+    key_changes: Arc<Notify>,
 }
 
 impl CacheFile {
-    /// Offers the dataset the flags in the file, if it is usable.
-    pub(crate) fn open(
-        path: &Path,
-        dataset: Arc<Dataset>,
-        report: Reporter,
-    ) -> Result<Self, ConfigError> {
+    pub(crate) fn check_path(path: &Path) -> Result<(), ConfigError> {
         refuse_url("`cache_file`", path)?;
         ensure(
             path.file_name().is_some() && !path.is_dir(),
             format_args!(
                 "`cache_file` is {path:?}; give the path of a file, such as \"flags.cache\""
             ),
-        )?;
+        )
+    }
+
+    /// Offers the dataset the flags in the file, if it is usable.
+    pub(crate) fn open(path: &Path, dataset: Arc<Dataset>, report: Reporter) -> Self {
         let mut cache = Self {
             // The process may change its directory later.
             path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
@@ -120,13 +127,34 @@ impl CacheFile {
             report,
             saved: Saved::default(),
             is_failing: false,
+            keeps_flag_files: false,
+            key_changes: Arc::default(),
         };
         if let Err(why) = cache.load() {
             let error = why.context(format_args!("{:?} is ignored", cache.path));
             logging::warn!(%error, "the cache file cannot be used");
             (cache.report)(StoreReport::CacheFailed(error));
         }
-        Ok(cache)
+        cache
+    }
+
+    /// For a client whose only sources are flag files. Their flags never replace another source's.
+    pub(crate) fn keep_flag_files(&mut self) {
+        self.keeps_flag_files = read_cache_file(&self.path)
+            .ok()
+            .is_none_or(|it| it.is_from_files());
+        if !self.keeps_flag_files {
+            logging::warn!(
+                path = ?self.path,
+                "the cache file has another source's flags, and stays as it is; delete it to keep \
+                 those of the flag files"
+            );
+        }
+    }
+
+    /// To be notified whenever the client's SDK key has changed.
+    pub(crate) fn key_changes(&self) -> Arc<Notify> {
+        Arc::clone(&self.key_changes)
     }
 
     fn load(&mut self) -> Result<(), SourceError> {
@@ -160,13 +188,16 @@ impl CacheFile {
         let mut is_last = false;
         loop {
             let sets = updates.drain().into_iter();
-            latest = sets.fold(latest, |latest, update| to_keep(latest, update.snapshot()));
+            latest = sets.fold(latest, |latest, update| {
+                to_keep(latest, update.snapshot(), self.keeps_flag_files)
+            });
             let restamp = if is_last {
                 Duration::from_millis(1)
             } else {
                 RESTAMP
             };
             let has_tried = self.save_if_behind(latest.as_ref(), restamp).await;
+            self.open_to_key().await;
             if is_last {
                 return;
             }
@@ -178,11 +209,24 @@ impl CacheFile {
                 tokio::select! {
                     () = sleep(pause_after(bytes, self.is_failing)), if has_tried => {}
                     () = updates.arrival(), if !has_tried => {}
+                    () = self.key_changes.notified(), if !has_tried => {}
                     // A healthy stream that stays quiet confirms the flags too.
                     () = sleep(RESTAMP), if is_streaming => {}
                 }
             };
             is_last = sources_stopped.unless_released(next).await.is_none();
+        }
+    }
+
+    /// Makes a file of the key's siblings open under the key too, without waiting for new flags.
+    async fn open_to_key(&mut self) {
+        let (path, key, saved) = (self.path.clone(), self.dataset.key(), self.saved.clone());
+        if !saved.may_lack(&key) {
+            return;
+        }
+        match blocking(move || saved.add_key(&path, key)).await {
+            Ok(saved) => self.saved = saved,
+            Err(error) => logging::debug!(%error, "the cache file cannot be given the new SDK key"),
         }
     }
 

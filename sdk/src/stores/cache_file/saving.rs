@@ -7,7 +7,7 @@ use std::{fs, io, thread};
 use super::disk;
 use super::format::{self, Encoded, Keys, Metadata};
 use crate::dataset::order::{Recency, Versions, is_newer};
-use crate::dataset::{Freshness, Rank, Served};
+use crate::dataset::{Family, Freshness, Rank, Served};
 use crate::model::Contents;
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
@@ -22,6 +22,8 @@ pub(super) struct Saved {
     pub(super) header: Vec<u8>,
     /// The revision that it last dealt with, under which key, and when that had been confirmed.
     dealt_with: Option<(u64, SdkKey, SystemTime)>,
+    /// The key for which the file's own keys were last looked at.
+    key_checked: Option<SdkKey>,
 }
 
 impl Saved {
@@ -48,9 +50,11 @@ impl Saved {
         let ours = Metadata {
             keys: Keys::new(&provenance.key, provenance.environment.clone()),
             selector: (provenance.family.clone()).zip(provenance.basis.selector.clone()),
+            is_from_files: provenance.family == Some(Family::Files),
             confirmed_at: provenance.freshness.confirmed_at(now),
             heard_at: heard.confirmed_at(now),
         };
+        self.key_checked = None;
         self.dealt_with = Some((flags.revision, provenance.key.clone(), ours.confirmed_at));
         for attempt in 0..ATTEMPTS {
             thread::sleep(Duration::from_millis(5) * attempt);
@@ -71,6 +75,33 @@ impl Saved {
             if disk::replace(path, &found, |out| file.write_to(out))? {
                 self.header = if is_ours { file.header } else { Vec::new() };
                 return Ok(self);
+            }
+        }
+        Err(io::Error::other("other processes keep writing it"))
+    }
+
+    pub(super) fn may_lack(&self, key: &SdkKey) -> bool {
+        key.siblings().next().is_some() && self.key_checked.as_ref() != Some(key)
+    }
+
+    /// Adds `key` to the file's keys, if a sibling of it is among them. It blocks.
+    pub(super) fn add_key(mut self, path: &Path, key: SdkKey) -> io::Result<Self> {
+        for _ in 0..ATTEMPTS {
+            let found = disk::header(path);
+            let Some(header) = format::header_with(&found, &key) else {
+                self.key_checked = Some(key);
+                return Ok(self);
+            };
+            let file = fs::read(path)?;
+            let copy = |out: &mut dyn io::Write| {
+                out.write_all(&header)?;
+                out.write_all(format::split(&file).1)
+            };
+            if file.starts_with(&found)
+                && disk::replace(path, &found, copy)?
+                && self.header == found
+            {
+                self.header = header;
             }
         }
         Err(io::Error::other("other processes keep writing it"))

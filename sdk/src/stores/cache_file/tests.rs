@@ -48,6 +48,7 @@ fn metadata() -> impl Strategy<Value = Metadata> {
     let date = || (0..1u64 << 45).prop_map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
     let selector = prop::option::of((owner, any::<String>()));
     (selector, date(), date()).prop_map(|(selector, confirmed_at, heard_at)| Metadata {
+        is_from_files: selector.is_none(),
         keys: Keys::new(&key(), None),
         selector,
         confirmed_at,
@@ -94,6 +95,7 @@ fn this_release_writes_the_format_of_the_sample() {
 #[test]
 fn the_selector_offline_in_a_file_is_none() {
     let about = Metadata {
+        is_from_files: false,
         keys: Keys::new(&key(), None),
         selector: Some((Family::Fdv2, "offline".into())),
         confirmed_at: UNIX_EPOCH,

@@ -1,7 +1,8 @@
 //! What becomes of events that were recorded under a key that has since been replaced.
 //!
 //! They belong to that key's environment, and so they go with that key. They move to the key in
-//! force only if it is known to open the same environment, or if theirs never opened any.
+//! force only if the service or the application says that it opens the same environment, or if
+//! theirs never opened any.
 
 use std::time::Duration;
 
@@ -58,7 +59,11 @@ impl Dispatcher {
             let mut refusals = self.refused_keys.iter();
             let refusal = refusals.find(|refused| refused.key == batch.key);
             let was_mistaken = refusal.is_some() && theirs.is_none() && !batch.key.was_accepted();
-            if was_mistaken || (theirs.is_some() && theirs == environment) {
+            let is_same = match (&theirs, &environment) {
+                (Some(theirs), Some(ours)) => theirs == ours,
+                _ => refusal.is_some() && batch.key.is_sibling_of(&self.key),
+            };
+            if was_mistaken || is_same {
                 batch.key = self.key.clone();
                 return true;
             }

@@ -206,7 +206,7 @@ impl Crowd {
             flags: Some(settings.lookup_timeout(Duration::from_secs(3600))),
             big_segments: None,
         };
-        let host = || Host::on(Some(Handle::current()));
+        let host = || Host::on(Some(Handle::current()), tracing::Span::none());
         let jitter = Jitter::seeded(self.seed.replace(self.seed.get() + 1));
         let work = settings.build(host, &dataset, &report, has_sources, jitter);
         let (work, stop) = (work.unwrap().unwrap(), Latch::default());

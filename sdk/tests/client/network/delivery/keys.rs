@@ -4,7 +4,7 @@ use flagkeel::sources::Streaming;
 use flagkeel::{Client, Context};
 use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 
-use super::{assert_arrived, evaluate, evaluations, manual, start, track};
+use super::{assert_arrived, evaluate, evaluations, manual, payload_ids, start, track};
 use crate::network::{only, service};
 use crate::support::{KEY, PATIENCE, ready};
 
@@ -124,4 +124,55 @@ fn the_events_of_a_key_that_never_worked_go_with_the_one_that_mends_it() {
     client.set_sdk_key("right-key").unwrap();
     client.flush_blocking().unwrap();
     assert_arrived(&mock, 0..3);
+}
+
+#[test]
+fn a_rotation_keeps_the_events_of_a_revoked_key_though_no_environment_is_named() {
+    let mock = service();
+    let client = start(&mock, manual());
+    track(&client, 0..1);
+    client.flush_blocking().unwrap();
+    track(&client, 1..3);
+    mock.set_key(Some("new-key"));
+    client.rotate_sdk_key("mistyped").unwrap();
+    client.rotate_sdk_key("new-key").unwrap();
+    client.flush_blocking().unwrap();
+    assert_arrived(&mock, 0..3);
+}
+
+#[test]
+fn closing_into_another_client_hands_over_every_batch_with_its_id() {
+    let (dead, live) = (service(), service());
+    let (old, new) = (start(&dead, manual()), start(&live, manual()));
+    dead.fault(Endpoint::Events, Fault::hang());
+    let forwarder = old.event_forwarder(1 << 20);
+    for number in 0..200 {
+        let batch = format!(r#"[{{"kind":"custom","key":"n","data":{number}}}]"#);
+        forwarder
+            .forward(&Default::default(), batch.as_bytes())
+            .unwrap();
+    }
+    let sent = dead.wait_for_requests(Endpoint::Events, 1).remove(0);
+    track(&old, 200..205);
+    evaluate(&old, 3);
+
+    block_on(old.close_into(&new.event_forwarder(1 << 20))).unwrap();
+    new.flush_blocking().unwrap();
+    assert_arrived(&live, 0..205);
+    assert_eq!(evaluations(&live), 3);
+    assert!(payload_ids(&live).contains(sent.payload_id().unwrap()));
+}
+
+#[test]
+fn what_the_successor_has_no_room_for_is_counted_as_lost() {
+    let mock = service();
+    let (old, new) = (start(&mock, manual()), start(&mock, manual()));
+    track(&old, 0..5);
+    let error = block_on(old.close_into(&new.event_forwarder(100))).unwrap_err();
+    assert_eq!(error.dropped(), 5);
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.unwrap().block_on(future)
 }
