@@ -23,7 +23,7 @@ pub(super) struct Claim {
 }
 
 /// How many bodies of one environment are read at once. That work is all computing.
-pub(super) fn threads() -> usize {
+fn threads() -> usize {
     thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 

@@ -10,27 +10,34 @@ const DESCRIPTORS_PER_REQUEST: usize = 2;
 const SHARE: usize = 3;
 
 pub(super) struct EventSockets {
-    /// How many each environment may have under way.
+    /// How many each environment that starts now may have under way.
     pub(super) requests: usize,
     /// For all environments.
     pub(super) descriptors: usize,
+    limit: usize,
 }
 
 impl EventSockets {
-    /// Raises the limit on open files, and shares out what the system allows.
+    /// Raises the limit on open files as far as the system allows, since more environments may come.
     pub(super) fn reserve(environments: usize) -> io::Result<Self> {
+        let limit = rlimit::increase_nofile_limit(u64::MAX)?;
+        let mut sockets = Self {
+            requests: MAX_REQUESTS,
+            descriptors: 0,
+            limit: limit.try_into().unwrap_or(usize::MAX),
+        };
+        sockets.share_among(environments);
+        Ok(sockets)
+    }
+
+    pub(super) fn share_among(&mut self, environments: usize) {
         let per_request = environments.max(1) * DESCRIPTORS_PER_REQUEST;
-        let wanted = MAX_REQUESTS * per_request * SHARE;
-        let limit = rlimit::increase_nofile_limit(wanted as u64)?.min(wanted as u64) as usize;
-        let requests = (limit / SHARE / per_request).max(1);
-        if requests < MAX_REQUESTS {
+        let requests = (self.limit / SHARE / per_request).clamp(1, MAX_REQUESTS);
+        if requests < self.requests {
             tracing::info!(
                 "the limit on open files lets each environment deliver {requests} batches at once"
             );
         }
-        Ok(Self {
-            requests,
-            descriptors: requests * per_request,
-        })
+        (self.requests, self.descriptors) = (requests, requests * per_request);
     }
 }

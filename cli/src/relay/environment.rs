@@ -4,20 +4,21 @@ use std::sync::Arc;
 use std::{io, thread};
 
 use flagkeel::{Client, EventForwarder};
-use subtle::ConstantTimeEq;
+use futures_util::future::select;
 use tokio::runtime::{self, Handle};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, oneshot, watch};
+use tracing::Span;
 
 use super::body_budget::BodyBudget;
-use super::config::{Limits, Upstream};
+use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::key_order::KeyOrder;
 use super::tally::Usage;
-use crate::output::Failure;
+use crate::output::counted;
 
 pub(super) struct Environment {
     pub(super) name: String,
-    key: Option<String>,
+    pub(super) span: Span,
     pub(super) client: Client,
     pub(super) forwarder: EventForwarder,
     pub(super) bodies: BodyBudget,
@@ -30,24 +31,29 @@ pub(super) struct Environment {
     pub(super) answer_turns: Semaphore,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
+    /// Locked while the environment that this one replaces has events to hand over.
+    handover: Arc<Mutex<()>>,
+    /// Dropping it ends the follower.
+    _follower: oneshot::Sender<()>,
 }
 
 impl Environment {
-    /// Flags from a file are published by the time that this returns.
+    /// The flags that the client has already are published by the time that this returns.
     pub(super) fn start(
-        upstream: Upstream,
+        name: String,
+        span: Span,
+        client: Client,
         limits: &Limits,
         event_requests: usize,
-    ) -> Result<Arc<Self>, Failure> {
-        let (name, key) = (upstream.name.clone(), upstream.key.clone());
-        let client = upstream.start()?;
-        let loans = Arc::new(Loans::of_flags(&name, limits));
-        let (follower, bulletin) = Follower::new(&name, &client, *limits);
-        let runtime = follow_apart(follower).map_err(Failure::failed)?;
+    ) -> io::Result<Arc<Self>> {
+        let loans = Arc::new(Loans::of_flags(&span, limits));
+        let (follower, bulletin) = span.in_scope(|| Follower::new(&client, *limits));
+        let (_follower, stop) = oneshot::channel();
+        let runtime = follow_apart(follower, span.clone(), stop)?;
         Ok(Arc::new(Self {
-            answer_loans: Arc::new(Loans::of_answers(&name, limits)),
+            answer_loans: Arc::new(Loans::of_answers(&span, limits)),
             name,
-            key,
+            span,
             forwarder: client
                 .event_forwarder(limits.held_event_bytes)
                 .max_requests(event_requests),
@@ -59,12 +65,15 @@ impl Environment {
             answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
             usage: Usage::default(),
             key_order: KeyOrder::default(),
+            handover: Arc::default(),
+            _follower,
         }))
     }
 
-    pub(super) fn opens_with(&self, given: &[u8]) -> bool {
-        let is_given = |key: &String| key.as_bytes().ct_eq(given).into();
-        self.key.as_ref().is_none_or(is_given)
+    pub(super) fn is_key_refused(&self) -> bool {
+        let status = self.client.status();
+        let code = status.last_error().and_then(|it| it.error.status_code());
+        matches!(code, Some(401 | 403))
     }
 
     pub(super) fn has_flags(&self) -> bool {
@@ -79,24 +88,55 @@ impl Environment {
         self.bulletin.send_modify(|it| it.is_closing = true);
     }
 
-    /// Delivers the events that are held and writes the cache file, within the close timeout.
-    pub(super) async fn close(&self) {
-        if let Err(why) = self.client.close().await {
-            tracing::warn!(environment = self.name, "{why}");
+    /// Has each stream look again, such as at whether its key still holds.
+    pub(super) fn wake_streams(&self) {
+        self.bulletin.send_modify(|_| {});
+    }
+
+    /// This environment as the one that takes another's events. It does not close before it has them.
+    pub(super) fn as_successor(&self) -> Option<Successor> {
+        Some(Successor {
+            forwarder: self.forwarder.clone(),
+            _handover: Arc::clone(&self.handover).try_lock_owned().ok()?,
+        })
+    }
+
+    /// Delivers the events that are held or hands them over, and writes the cache file, within the
+    /// close timeout. It says what that lost, which leaves out what was dropped earlier.
+    pub(super) async fn close(&self, successor: Option<Successor>) -> Option<String> {
+        drop(self.handover.lock().await);
+        let dropped_before = self.client.event_stats().dropped;
+        let closed = match &successor {
+            Some(successor) => self.client.close_into(&successor.forwarder).await,
+            None => self.client.close().await,
+        };
+        if let Err(why) = closed {
+            tracing::warn!(parent: &self.span, "{why}");
         }
+        let stats = self.client.event_stats();
+        let lost = stats.dropped - dropped_before + stats.awaiting_delivery;
+        (lost > 0).then(|| format!("{} of `{}`", counted(lost as usize, "event"), self.name))
     }
 }
 
-/// Comparing and encoding a large set takes long, so each environment has a thread for either. They
-/// last as long as the process.
-fn follow_apart(follower: Follower) -> io::Result<Handle> {
+pub(super) struct Successor {
+    forwarder: EventForwarder,
+    _handover: OwnedMutexGuard<()>,
+}
+
+/// Comparing and encoding a large set takes long, so each environment has a thread for either.
+fn follow_apart(follower: Follower, span: Span, stop: oneshot::Receiver<()>) -> io::Result<Handle> {
     let runtime = runtime::Builder::new_current_thread()
         .enable_time()
         .max_blocking_threads(1)
         .thread_name("relay-encoder")
         .build()?;
     let handle = runtime.handle().clone();
-    let thread = thread::Builder::new().name("relay-follower".into());
-    thread.spawn(move || runtime.block_on(follower.run()))?;
+    thread::Builder::new()
+        .name("relay-follower".into())
+        .spawn(move || {
+            let _span = span.entered();
+            runtime.block_on(select(Box::pin(follower.run()), stop));
+        })?;
     Ok(handle)
 }

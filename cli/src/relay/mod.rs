@@ -1,35 +1,47 @@
 //! `flagkeel relay`: one client for each environment, serving any number of SDKs.
 //!
 //! An [`environment`] follows its client and publishes [`flags`]. The [`server`] accepts
-//! connections, and the [`routes`] answer their requests from what is published.
+//! connections, and the [`routes`] answer their requests from what is published. The
+//! [`supervisor`] starts and retires environments as the [`config`] changes.
 
 mod body_budget;
 mod config;
 mod descriptors;
+mod directory;
 mod environment;
 mod flags;
 mod key_order;
+mod logging;
 mod routes;
 mod server;
+mod signals;
+mod supervisor;
 mod tally;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use clap::Args;
-use futures_util::future::join_all;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+use tokio::time::timeout;
 
-use self::config::{Config, Limits};
+use self::config::{Config, ConfigFollower, Limits};
 use self::descriptors::EventSockets;
-use self::environment::Environment;
+use self::directory::Directory;
+use self::logging::LogFormat;
 use self::server::Server;
+use self::signals::{Stop, Stops};
+use self::supervisor::Supervisor;
 use self::tally::Traffic;
-use crate::output::{Failure, Outcome, counted};
+use crate::output::{Failure, Outcome, counted, printable};
+
+/// Each environment limits its own blocking work. A limit for all would make one wait for another.
+const MAX_BLOCKING_THREADS: usize = 1 << 16;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -46,69 +58,98 @@ pub(crate) struct RelayOptions {
     /// The flag service, or another relay [default: LaunchDarkly]
     #[arg(long)]
     url: Option<String>,
-    /// Keep the last good flags here, to start during an outage
+    /// Keep the last good flags here, to start during an outage or with a bad flag file
     #[arg(long, value_name = "FILE")]
     cache: Option<PathBuf>,
-    /// Serve this flag file, with no upstream. Events are dropped
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "cache"])]
-    flags: Option<PathBuf>,
-    /// Take environments, TLS and limits from this TOML file
+    /// Serve this flag file or folder, with no upstream. It may be repeated. Events are dropped
+    #[arg(long, value_name = "PATH", conflicts_with = "url")]
+    flags: Vec<PathBuf>,
+    /// Take environments, TLS and limits from this TOML file, and follow its changes
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "cache", "flags"])]
     config: Option<PathBuf>,
+    /// Check that file and all that it names, and serve nothing
+    #[arg(long, requires = "config")]
+    check_config: bool,
+    /// After SIGTERM, fail /ready for this long while all else is served [default: 0s]
+    #[arg(long, value_name = "TIME", value_parser = config::drain_delay)]
+    drain_delay: Option<Duration>,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
 }
 
 /// What every connection shares.
 struct Relay {
-    environments: Vec<Arc<Environment>>,
+    directory: ArcSwap<Directory>,
     limits: Limits,
     traffic: Traffic,
+    /// Once it has been ready, no environment that comes later makes it unready.
+    was_ready: AtomicBool,
+    is_draining: AtomicBool,
 }
 
 impl RelayOptions {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
-        log_to_stderr()?;
-        let config = Config::of(self)?;
-        // Every environment can have its share at once, so none waits for another's bodies.
-        let threads = config.upstreams.len() * body_budget::threads();
+        let log_format = self.log_format;
+        log_format.install()?;
+        let outcome = match self.check_config {
+            true => self.check(out),
+            false => self.serve(out),
+        };
+        outcome.or_else(|failure| log_format.report(failure))
+    }
+
+    fn check(self, out: &mut dyn Write) -> Outcome {
+        let config = Config::of(&self).map_err(Failure::Failed)?;
+        for upstream in &config.upstreams {
+            upstream.check().map_err(Failure::Failed)?;
+            upstream.check_overrides().map_err(Failure::Failed)?;
+        }
+        let path = printable(self.config.unwrap_or_default().display());
+        let count = counted(config.upstreams.len(), "environment");
+        writeln!(out, "{path} is good, and has {count}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn serve(self, out: &mut dyn Write) -> Outcome {
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .max_blocking_threads(threads + 2)
+            .max_blocking_threads(MAX_BLOCKING_THREADS)
             .enable_all()
             .build()
             .map_err(Failure::failed)?;
-        let outcome = runtime.block_on(serve(config, out));
+        let outcome = runtime.block_on(serve(self, out));
         runtime.shutdown_background();
         outcome
     }
 }
 
-async fn serve(config: Config, out: &mut dyn Write) -> Outcome {
-    let stop = stop_signal().map_err(Failure::failed)?;
+async fn serve(options: RelayOptions, out: &mut dyn Write) -> Outcome {
+    let hangups = signals::hangups().map_err(Failure::failed)?;
+    let follower = ConfigFollower::open(options).map_err(Failure::Misuse)?;
+    let config = follower.current();
+    let stops = Stops::listen().map_err(Failure::failed)?;
     let sockets = EventSockets::reserve(config.upstreams.len()).map_err(Failure::failed)?;
-    let server = Server::bind(
-        config.listen,
-        config.tls,
-        &config.limits,
-        sockets.descriptors,
-    )?;
-    let start = |upstream| Environment::start(upstream, &config.limits, sockets.requests);
-    let environments = config.upstreams.into_iter().map(start);
+    let server = Server::bind(config.listen, &config.limits, sockets.descriptors)?;
+    let scheme = if config.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
     let relay = Arc::new(Relay {
-        environments: environments.collect::<Result<_, _>>()?,
+        directory: ArcSwap::default(),
         limits: config.limits,
         traffic: Traffic::default(),
+        was_ready: AtomicBool::new(false),
+        is_draining: AtomicBool::new(false),
     });
-    writeln!(out, "listening on {}", server.url())?;
+    let supervisor = Supervisor::start(&relay, follower, sockets)?.follow(hangups);
+    writeln!(out, "listening on {scheme}://{}", server.address())?;
     out.flush()?;
 
-    let connections = server.accept_until(stop, &relay).await;
+    let connections = server.accept_until(drain(stops, &relay), &relay).await;
     tracing::info!("stopping");
-    for environment in &relay.environments {
-        environment.end_streams();
-    }
     // The requests under way may bring events yet.
-    connections.finish().await;
-    let losses = join_all(relay.environments.iter().map(|each| close(each))).await;
-    let losses = Vec::from_iter(losses.into_iter().flatten());
+    let losses = supervisor.stop(connections.finish()).await;
     match losses.is_empty() {
         true => Ok(ExitCode::SUCCESS),
         false => Err(Failure::failed(format_args!(
@@ -118,51 +159,13 @@ async fn serve(config: Config, out: &mut dyn Write) -> Outcome {
     }
 }
 
-/// Says what closing lost, if anything. What was dropped earlier is no failure of the exit.
-async fn close(environment: &Environment) -> Option<String> {
-    let dropped_before = environment.client.event_stats().dropped;
-    environment.close().await;
-    let stats = environment.client.event_stats();
-    let lost = stats.dropped - dropped_before + stats.awaiting_delivery;
-    (lost > 0).then(|| {
-        format!(
-            "{} of `{}`",
-            counted(lost as usize, "event"),
-            environment.name
-        )
-    })
-}
-
-/// It takes nothing from the `log` crate, through which the stream parser would quote every flag.
-fn log_to_stderr() -> Result<(), Failure> {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
-    let subscriber = tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
-        .with_writer(io::stderr)
-        .log_internal_errors(false)
-        .finish();
-    tracing::subscriber::set_global_default(subscriber).map_err(Failure::failed)
-}
-
-/// It listens from this call on, and not only once it is polled.
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
+/// Ends when the relay is to stop listening. A second signal cuts the delay short.
+async fn drain(mut stops: Stops, relay: &Relay) {
+    let stop = stops.next().await;
+    let delay = relay.directory.load().drain_delay;
+    if stop == Stop::Terminate && !delay.is_zero() {
+        relay.is_draining.store(true, Relaxed);
+        tracing::info!("draining for {}", humantime::format_duration(delay));
+        let _ = timeout(delay, stops.next()).await;
+    }
 }

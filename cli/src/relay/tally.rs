@@ -31,6 +31,8 @@ pub(super) struct Traffic {
 #[derive(Debug, Default)]
 pub(super) struct Usage {
     pub(super) open_streams: Count,
+    /// Requests with a key other than the `sdk_key`.
+    pub(super) accepted_key_requests: Count,
     pub(super) polls: Count,
     pub(super) full_transfers: Count,
     pub(super) ofrep_requests: Count,

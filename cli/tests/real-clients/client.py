@@ -10,7 +10,7 @@ from typing import Any
 
 from ldclient import Context, datasystem
 from ldclient.client import LDClient
-from ldclient.config import Config
+from ldclient.config import Config, HTTPConfig
 from openfeature import api
 from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
@@ -29,6 +29,7 @@ class Sdk:
             stream_uri=url,
             events_uri=url,
             send_events=events,
+            http=HTTPConfig(ca_certs=os.environ.get("CA_FILE")),
             stream=mode.endswith("stream"),
             initial_reconnect_delay=RECONNECT_SECONDS,
             datasystem_config=fdv2[mode]().build() if mode in fdv2 else None,

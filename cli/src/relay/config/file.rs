@@ -5,154 +5,153 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use encoding_rs::UTF_8;
 use flagkeel::Settings;
 use serde::Deserialize;
+use toml::{Table, Value};
 
+use super::secret_files::SecretFiles;
 use super::tls::TlsFiles;
-use super::{Config, DEFAULT_ADDRESS, Limits, Supply, Upstream, mistakes};
+use super::{Config, DEFAULT_ADDRESS, Limits, Upstream, limits, mistakes};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ConfigFile {
     listen: Option<SocketAddr>,
     tls: Option<TlsFiles>,
+    #[serde(default, deserialize_with = "limits::delay")]
+    drain_delay: Duration,
     #[serde(default)]
     limits: Limits,
     #[serde(default)]
     environments: BTreeMap<String, Settings>,
 }
 
-/// What [`Settings`] keeps to itself.
-#[derive(Deserialize)]
-struct CachePaths {
-    environments: BTreeMap<String, CachePath>,
-}
-
-#[derive(Deserialize)]
-struct CachePath {
-    cache_file: Option<PathBuf>,
-}
-
-/// The file, kept to place the mistakes that show only when a client starts.
+/// The file as it was read. It is kept to place the mistakes that show only in a client's check.
 pub(super) struct ConfigText {
     path: PathBuf,
     text: String,
+    /// Empty if the text is not TOML.
+    table: Table,
 }
 
 impl ConfigText {
+    pub(super) fn read(path: &Path) -> Result<Arc<Self>, String> {
+        // An error would quote it, and it may have a password.
+        if path.to_string_lossy().contains("://") {
+            return Err("--config is a URL; give the path of a file".into());
+        }
+        let bytes = fs::read(path).map_err(|why| format!("{}: {why}", path.display()))?;
+        let (text, _, is_damaged) = UTF_8.decode(&bytes);
+        // UTF-16 without a byte order mark is valid UTF-8, but for its zeros.
+        if is_damaged || text.contains('\0') {
+            let path = path.display();
+            return Err(format!("{path}: the file is not text; save it as UTF-8"));
+        }
+        Ok(Arc::new(Self {
+            path: path.to_owned(),
+            table: text.parse().unwrap_or_default(),
+            text: text.into_owned(),
+        }))
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds every file that it names for a secret or for TLS.
+    pub(super) fn add_files_to(&self, files: &mut SecretFiles) {
+        files.add_from(&self.table);
+        let tls = self.table.get("tls").and_then(Value::as_table);
+        let paths = tls.into_iter().flat_map(Table::values);
+        paths
+            .filter_map(Value::as_str)
+            .for_each(|path| files.add(path.as_ref()));
+    }
+
     pub(super) fn place(&self, environment: &str, message: &str) -> String {
-        let placed = in_environment(&self.text, environment, message);
-        format!(
-            "{}: {placed} (environment {environment})",
-            self.path.display()
-        )
-    }
-}
-
-pub(super) fn read(path: &Path) -> Result<Config, String> {
-    let bytes = fs::read(path).map_err(|why| why.to_string())?;
-    let (text, _, is_damaged) = UTF_8.decode(&bytes);
-    // UTF-16 without a byte order mark is valid UTF-8, but for its zeros.
-    if is_damaged || text.contains('\0') {
-        return Err("the file is not text; save it as UTF-8".into());
-    }
-    let file: ConfigFile = mistakes::parse(&text)?;
-    if file.environments.is_empty() {
-        return Err(
-            "there is nothing to serve; add a table such as [environments.production]".into(),
+        let (path, placed) = (
+            self.path.display(),
+            self.in_environment(environment, message),
         );
+        format!("{path}: {placed} (environment {environment})")
     }
-    let source = Arc::new(ConfigText {
-        path: path.to_owned(),
-        text: text.to_string(),
-    });
-    let upstreams = file.environments.iter().map(|(name, settings)| {
-        upstream(name, settings.clone(), &source).map_err(|why| in_environment(&text, name, why))
-    });
-    let upstreams: Vec<_> = upstreams.collect::<Result<_, _>>()?;
-    each_its_own_store(&text, &file.environments)?;
-    each_its_own(
-        &text,
-        "sdk_key",
-        upstreams.iter().map(|it| (&it.name, &it.key)),
-    )?;
-    // Each would find the other's flags there after a restart, and have none to serve.
-    let caches: CachePaths = mistakes::parse(&text)?;
-    let caches = caches.environments.iter();
-    each_its_own(
-        &text,
-        "cache_file",
-        caches.map(|(name, it)| (name, &it.cache_file)),
-    )?;
-    let tls = file.tls.as_ref().map(TlsFiles::acceptor).transpose();
-    Ok(Config {
-        listen: file.listen.unwrap_or(DEFAULT_ADDRESS.into()),
-        tls: tls.map_err(|why| mistakes::in_table(&text, &["tls"], &why))?,
-        limits: file.limits,
-        upstreams,
-    })
-}
 
-fn in_environment(text: &str, name: &str, message: &str) -> String {
-    mistakes::in_table(text, &["environments", name], message)
-}
-
-fn upstream(
-    name: &str,
-    settings: Settings,
-    source: &Arc<ConfigText>,
-) -> Result<Upstream, &'static str> {
-    // It goes into metrics and log lines as it is.
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if name.is_empty() || !name.bytes().all(is_plain) {
-        return Err("this cannot name an environment; use only A-Z a-z 0-9 . _ -");
+    /// It reads the secrets and the certificate too.
+    pub(super) fn parse(self: &Arc<Self>) -> Result<Config, String> {
+        let config = mistakes::parse(&self.text).and_then(|file| self.config_of(file));
+        config.map_err(|why| format!("{}: {why}", self.path.display()))
     }
-    if name.starts_with("sdk-") && name.len() >= 36 {
-        return Err("this looks like an SDK key; give the environment a name, such as production");
-    }
-    let Some(key) = settings.sdk_key().filter(|key| !key.is_empty()) else {
-        return Err(
-            r#"this environment has no key; add sdk_key = { env = "NAME" } or sdk_key = { file = "PATH" }"#,
-        );
-    };
-    Ok(Upstream {
-        name: name.to_owned(),
-        key: Some(key.to_owned()),
-        supply: Supply::Service(Box::new(settings.into_builder())),
-        source: Some(Arc::clone(source)),
-    })
-}
 
-/// Each would serve the other's flags after a restart.
-fn each_its_own_store(text: &str, environments: &BTreeMap<String, Settings>) -> Result<(), String> {
-    for (place, (name, settings)) in environments.iter().enumerate() {
-        let mut earlier = environments.iter().take(place);
-        if let Some((other, _)) = earlier.find(|(_, it)| it.shares_store_with(settings)) {
-            let why = format!(
-                "the environments {other:?} and {name:?} have the same `store`; give each its own \
-                 `prefix`"
+    fn config_of(self: &Arc<Self>, file: ConfigFile) -> Result<Config, String> {
+        if file.environments.is_empty() {
+            return Err(
+                "there is nothing to serve; add a table such as [environments.production]".into(),
             );
-            return Err(in_environment(text, name, &why));
         }
+        let upstreams = file.environments.into_iter().map(|(name, settings)| {
+            let upstream = Upstream::of_table(&name, settings, self.table_of(&name), self);
+            upstream
+                .map(Arc::new)
+                .map_err(|why| self.in_environment(&name, why))
+        });
+        let upstreams: Vec<_> = upstreams.collect::<Result<_, _>>()?;
+        self.each_its_own(&upstreams)?;
+        let tls = file.tls.map(TlsFiles::load).transpose();
+        Ok(Config {
+            listen: file.listen.unwrap_or(DEFAULT_ADDRESS.into()),
+            tls: tls.map_err(|why| mistakes::in_table(&self.text, &["tls"], &why))?,
+            limits: file.limits,
+            drain_delay: file.drain_delay,
+            upstreams,
+            source: Some(Arc::clone(self)),
+        })
     }
-    Ok(())
+
+    /// One environment, with its secrets as they are now, if they can be used.
+    pub(super) fn upstream(self: &Arc<Self>, name: &str) -> Option<Upstream> {
+        let settings = Settings::deserialize(self.table_of(name)).ok()?;
+        Upstream::of_table(name, settings, self.table_of(name), self).ok()
+    }
+
+    fn table_of(&self, environment: &str) -> Table {
+        let table = || self.table.get("environments")?.get(environment)?.as_table();
+        table().cloned().unwrap_or_default()
+    }
+
+    /// Environments that shared a key, a cache file or a store would get each other's flags.
+    pub(super) fn each_its_own(&self, upstreams: &[Arc<Upstream>]) -> Result<(), String> {
+        for (place, upstream) in upstreams.iter().enumerate() {
+            for earlier in &upstreams[..place] {
+                if let Some(shared) = shared_by(earlier, upstream) {
+                    let (other, name) = (&earlier.name, &upstream.name);
+                    let why = format!("the environments {other:?} and {name:?} {shared}");
+                    return Err(self.in_environment(name, &why));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn in_environment(&self, name: &str, message: &str) -> String {
+        mistakes::in_table(&self.text, &["environments", name], message)
+    }
 }
 
-fn each_its_own<'a, T: Ord + 'a>(
-    text: &str,
-    setting: &str,
-    values: impl Iterator<Item = (&'a String, &'a Option<T>)>,
-) -> Result<(), String> {
-    let mut owners = BTreeMap::new();
-    for (name, value) in values.filter(|(_, value)| value.is_some()) {
-        if let Some(other) = owners.insert(value, name) {
-            let why = format!(
-                "the environments {other:?} and {name:?} have the same `{setting}`; give each its own"
-            );
-            return Err(in_environment(text, name, &why));
-        }
+fn shared_by(one: &Upstream, other: &Upstream) -> Option<&'static str> {
+    let (ours, theirs) = (one.declared()?, other.declared()?);
+    let cache = &ours.paths.cache_file;
+    if ours.settings.shares_store_with(&theirs.settings) {
+        Some("have the same `store`; give each its own `prefix`")
+    } else if one.sdk_key() == other.sdk_key() {
+        Some("have the same `sdk_key`; give each its own")
+    } else if one.shares_key_with(other) {
+        Some("have a key in common, through `accept_keys`; give each its own")
+    } else if cache.is_some() && *cache == theirs.paths.cache_file {
+        Some("have the same `cache_file`; give each its own")
+    } else {
+        None
     }
-    Ok(())
 }

@@ -59,6 +59,41 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// For each limit, its name in the file and whether `other` has another value for it.
+    pub(super) fn compare(&self, other: &Self) -> [(&'static str, bool); 10] {
+        macro_rules! compare {
+            ($($limit:ident),+) => {{
+                // It fails to compile if a limit is left out.
+                let Self { $($limit),+ } = *other;
+                [$((concat!("limits.", stringify!($limit)), self.$limit != $limit)),+]
+            }};
+        }
+        compare!(
+            connections,
+            header_bytes,
+            body_bytes,
+            context_bytes,
+            held_event_bytes,
+            history_updates,
+            history_bytes,
+            idle_timeout,
+            request_timeout,
+            send_timeout
+        )
+    }
+}
+
+pub(in crate::relay) fn drain_delay(text: &str) -> Result<Duration, &'static str> {
+    let delay = humantime::parse_duration(text).ok();
+    let delay = delay.filter(|delay| *delay <= LONGEST_WAIT);
+    delay.ok_or("expected a time from \"0s\" to \"24h\", such as \"10s\"")
+}
+
+pub(super) fn delay<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    drain_delay(&String::deserialize(deserializer).unwrap_or_default()).map_err(D::Error::custom)
+}
+
 fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     NonZeroU32::deserialize(deserializer).map(|amount| amount.get() as usize)
 }

@@ -11,7 +11,13 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-#[derive(Deserialize)]
+#[derive(Clone)]
+pub(in crate::relay) struct Tls {
+    pub(super) files: TlsFiles,
+    pub(in crate::relay) acceptor: TlsAcceptor,
+}
+
+#[derive(Clone, Deserialize)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table with `certificate` and `key`"
@@ -22,7 +28,7 @@ pub(super) struct TlsFiles {
 }
 
 impl TlsFiles {
-    pub(super) fn acceptor(&self) -> Result<TlsAcceptor, String> {
+    pub(super) fn load(self) -> Result<Tls, String> {
         let chain = CertificateDer::pem_file_iter(&self.certificate)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
             .map_err(|why| unreadable("certificate", &self.certificate, why))?;
@@ -32,7 +38,10 @@ impl TlsFiles {
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|why| format!("the TLS certificate and key cannot be used together: {why}"))?;
-        Ok(Arc::new(config).into())
+        Ok(Tls {
+            files: self,
+            acceptor: Arc::new(config).into(),
+        })
     }
 }
 

@@ -17,7 +17,6 @@ use crate::relay::config::Limits;
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub(in crate::relay) struct Follower {
-    name: String,
     client: Client,
     updates: Updates,
     statuses: StatusChanges,
@@ -35,7 +34,6 @@ pub(in crate::relay) struct Follower {
 impl Follower {
     /// The bulletin has whatever flags the client has already.
     pub(in crate::relay) fn new(
-        name: &str,
         client: &Client,
         limits: Limits,
     ) -> (Self, watch::Sender<Bulletin>) {
@@ -48,7 +46,6 @@ impl Follower {
             is_closing: false,
         });
         let mut follower = Self {
-            name: name.to_owned(),
             client: client.clone(),
             updates: client.updates(),
             statuses: client.status_changes(),
@@ -103,9 +100,8 @@ impl Follower {
                 .and_then(|new| bulletin.revision.replace(new));
             revision.is_some() || beats > 0
         });
-        // The client's own lines do not say whose they are.
         if std::mem::replace(&mut self.state, status.state()) != self.state {
-            tracing::info!(environment = self.name, "the state is now {}", self.state);
+            tracing::info!("the state is now {}", self.state);
         }
     }
 

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
+use tracing::Span;
 
 use super::ledger::Ledger;
 use super::{Format, Payload, is_small};
@@ -34,7 +35,7 @@ pub(in crate::relay) enum Precedence {
 }
 
 pub(in crate::relay) struct Loans {
-    environment: String,
+    span: Span,
     budget: usize,
     /// A reader that has taken nothing for so long is making no progress.
     patience: Duration,
@@ -47,9 +48,9 @@ pub(in crate::relay) struct Loans {
 
 impl Loans {
     /// For transfers, which a caller on a slow line would have to begin again.
-    pub(in crate::relay) fn of_flags(environment: &str, limits: &Limits) -> Self {
+    pub(in crate::relay) fn of_flags(span: &Span, limits: &Limits) -> Self {
         Self {
-            environment: environment.to_owned(),
+            span: span.clone(),
             budget: limits.history_bytes,
             patience: Duration::from_secs(30),
             send_timeout: limits.send_timeout,
@@ -61,11 +62,11 @@ impl Loans {
     }
 
     /// For answers that no other caller shares, and that are of no use for long.
-    pub(in crate::relay) fn of_answers(environment: &str, limits: &Limits) -> Self {
+    pub(in crate::relay) fn of_answers(span: &Span, limits: &Limits) -> Self {
         Self {
             budget: limits.history_bytes.div_ceil(2),
             patience: Duration::from_secs(3),
-            ..Self::of_flags(environment, limits)
+            ..Self::of_flags(span, limits)
         }
     }
 
@@ -150,7 +151,7 @@ impl Loans {
         if last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
             *last_warning = Some(Instant::now());
             let dropped = self.dropped_readers.get();
-            tracing::warn!(environment = self.environment, dropped, "{text}");
+            tracing::warn!(parent: &self.span, dropped, "{text}");
         }
     }
 }

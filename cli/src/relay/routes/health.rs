@@ -1,35 +1,62 @@
-//! `GET /ready`, `GET /status` and `GET /metrics`.
+//! `GET /ready` and `GET /status`.
 //!
 //! Anyone may ask, so they name no key and no flag, and quote nothing that upstream has said.
 
-use flagkeel::telemetry::record_metrics;
+use std::sync::atomic::Ordering::Relaxed;
+
 use hyper::StatusCode;
-use metrics::{counter, gauge};
-use metrics_exporter_prometheus::PrometheusBuilder;
 use serde_json::{Map, Value, json};
 
 use super::reply::{self, JSON, Refusal, Reply, TEXT};
 use crate::relay::Relay;
+use crate::relay::directory::Entry;
 use crate::relay::environment::Environment;
 
 fn is_ready(relay: &Relay) -> bool {
-    relay.environments.iter().all(|each| each.has_flags())
+    let directory = relay.directory.load();
+    if !relay.was_ready.load(Relaxed) && directory.has_flags() {
+        relay.was_ready.store(true, Relaxed);
+    }
+    relay.was_ready.load(Relaxed) && directory.entries.iter().any(Entry::has_flags)
 }
 
-pub(super) fn ready(relay: &Relay) -> Result<Reply, Refusal> {
-    let reply = is_ready(relay).then(|| reply::whole(StatusCode::OK, TEXT, "ready\n"));
-    reply.ok_or_else(Refusal::no_flags)
+/// `path` may name one environment, as in `/ready/production`.
+pub(super) fn ready(relay: &Relay, path: &str) -> Result<Reply, Refusal> {
+    let is_ready = match path.trim_matches('/').strip_prefix("ready/") {
+        Some(name) => {
+            let directory = relay.directory.load();
+            let entry = directory.entries.iter().find(|it| it.name == name);
+            let unknown = Refusal::new(StatusCode::NOT_FOUND, "the relay has no such environment");
+            entry.ok_or(unknown)?.has_flags()
+        }
+        None => is_ready(relay),
+    };
+    match (is_ready, relay.is_draining.load(Relaxed)) {
+        (_, true) => Err(Refusal::stopping()),
+        (false, _) => Err(Refusal::no_flags()),
+        (true, _) => Ok(reply::whole(StatusCode::OK, TEXT, "ready\n")),
+    }
 }
 
 pub(super) fn status(relay: &Relay) -> Reply {
-    let environments = relay.environments.iter();
-    let environments = Map::from_iter(environments.map(|it| (it.name.clone(), status_of(it))));
+    let directory = relay.directory.load_full();
+    let environments = directory.entries.iter().map(|entry| {
+        let not_started = || json!({"state": "OFF", "hasData": false});
+        let mut status = entry
+            .environment
+            .as_deref()
+            .map_or_else(not_started, status_of);
+        status["startFailing"] = entry.is_start_failing.into();
+        (entry.name.clone(), status)
+    });
     let status = json!({
-        "ready": is_ready(relay),
+        "ready": is_ready(relay) && !relay.is_draining.load(Relaxed),
+        "configRefused": directory.is_config_refused,
+        "needsRestart": directory.needs_restart,
         "connections": relay.traffic.open_connections.get(),
         "refusedConnections": relay.traffic.refused_connections.get(),
         "unknownKeys": relay.traffic.unknown_keys.get(),
-        "environments": environments,
+        "environments": Map::from_iter(environments),
     });
     reply::whole(StatusCode::OK, JSON, format!("{status:#}\n"))
 }
@@ -65,47 +92,4 @@ fn status_of(environment: &Environment) -> Value {
         "ofrepRequests": usage.ofrep_requests.get(),
         "events": events,
     })
-}
-
-/// Each scrape has a recorder of its own, so no series outlives what it describes.
-pub(super) fn metrics(relay: &Relay) -> Reply {
-    let recorder = PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&recorder, || {
-        let traffic = &relay.traffic;
-        gauge!("flagkeel_relay_connections").set(traffic.open_connections.get() as f64);
-        counter!("flagkeel_relay_refused_connections_total")
-            .absolute(traffic.refused_connections.get());
-        counter!("flagkeel_relay_unknown_keys_total").absolute(traffic.unknown_keys.get());
-        relay.environments.iter().for_each(|each| record(each));
-    });
-    let content_type = "text/plain; version=0.0.4; charset=utf-8";
-    reply::whole(StatusCode::OK, content_type, recorder.handle().render())
-}
-
-fn record(environment: &Environment) {
-    record_metrics(&environment.client, &[("environment", &environment.name)]);
-    let (labels, usage) = (
-        [("environment", environment.name.clone())],
-        &environment.usage,
-    );
-    gauge!("flagkeel_relay_streams", &labels).set(usage.open_streams.get() as f64);
-    gauge!("flagkeel_relay_held_event_bytes", &labels)
-        .set(environment.forwarder.held_bytes() as f64);
-    counter!("flagkeel_relay_dropped_readers_total", &labels)
-        .absolute(environment.dropped_readers());
-    for (name, count) in [
-        ("flagkeel_relay_polls_total", &usage.polls),
-        ("flagkeel_relay_full_transfers_total", &usage.full_transfers),
-        ("flagkeel_relay_ofrep_requests_total", &usage.ofrep_requests),
-        (
-            "flagkeel_relay_accepted_batches_total",
-            &usage.accepted_batches,
-        ),
-        (
-            "flagkeel_relay_refused_batches_total",
-            &usage.refused_batches,
-        ),
-    ] {
-        counter!(name, &labels).absolute(count.get());
-    }
 }

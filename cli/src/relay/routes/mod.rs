@@ -5,6 +5,7 @@ mod body;
 mod events;
 mod health;
 mod lent;
+mod metrics;
 mod ofrep;
 mod ofrep_json;
 mod poll;
@@ -17,11 +18,13 @@ use hyper::body::Incoming;
 use hyper::header::{ALLOW, AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE};
 use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
+use tracing::Instrument;
 
 use self::events::EventKind;
 use self::reply::Refusal;
 pub(super) use self::reply::Reply;
 use super::Relay;
+use super::directory::CallerKey;
 use super::environment::Environment;
 use super::flags::Protocol;
 
@@ -32,6 +35,12 @@ enum Route {
     Ready,
     Status,
     Metrics,
+    Keyed(Keyed),
+}
+
+/// A route that needs an environment's key.
+#[derive(Clone, Copy)]
+enum Keyed {
     Stream(Protocol),
     Poll(Protocol),
     Events(EventKind),
@@ -43,21 +52,21 @@ impl Route {
     /// Slashes at either end do not count, since many callers add one to a base URL that has its own.
     fn of(path: &str) -> Option<Self> {
         if ofrep::key_in(path).is_some() {
-            return Some(Self::OneFlag);
+            return Some(Self::Keyed(Keyed::OneFlag));
         }
-        Some(match path.trim_matches('/') {
-            "ready" => Self::Ready,
-            "status" => Self::Status,
-            "metrics" => Self::Metrics,
-            "sdk/stream" => Self::Stream(Protocol::Fdv2),
-            "sdk/poll" => Self::Poll(Protocol::Fdv2),
-            "all" => Self::Stream(Protocol::Fdv1),
-            "sdk/latest-all" => Self::Poll(Protocol::Fdv1),
-            "bulk" => Self::Events(EventKind::Analytics),
-            "diagnostic" => Self::Events(EventKind::Diagnostic),
-            "ofrep/v1/evaluate/flags" => Self::AllFlags,
+        Some(Self::Keyed(match path.trim_matches('/') {
+            path if path == "ready" || path.starts_with("ready/") => return Some(Self::Ready),
+            "status" => return Some(Self::Status),
+            "metrics" => return Some(Self::Metrics),
+            "sdk/stream" => Keyed::Stream(Protocol::Fdv2),
+            "sdk/poll" => Keyed::Poll(Protocol::Fdv2),
+            "all" => Keyed::Stream(Protocol::Fdv1),
+            "sdk/latest-all" => Keyed::Poll(Protocol::Fdv1),
+            "bulk" => Keyed::Events(EventKind::Analytics),
+            "diagnostic" => Keyed::Events(EventKind::Diagnostic),
+            "ofrep/v1/evaluate/flags" => Keyed::AllFlags,
             _ => return None,
-        })
+        }))
     }
 
     /// The methods that it takes, unless this is one of them.
@@ -66,8 +75,10 @@ impl Route {
             Self::Ready | Self::Status | Self::Metrics => {
                 (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
             }
-            Self::Stream(_) | Self::Poll(_) => (method != Method::GET).then_some("GET"),
-            Self::Events(_) | Self::OneFlag | Self::AllFlags => {
+            Self::Keyed(Keyed::Stream(_) | Keyed::Poll(_)) => {
+                (method != Method::GET).then_some("GET")
+            }
+            Self::Keyed(Keyed::Events(_) | Keyed::OneFlag | Keyed::AllFlags) => {
                 (method != Method::POST).then_some("POST")
             }
         }
@@ -111,36 +122,50 @@ async fn dispatch(
         );
         return Err(refusal.with(ALLOW, methods));
     }
-    let environment = || environment_of(relay, request.headers());
-    match route {
-        Route::Ready => health::ready(relay),
-        Route::Status => Ok(health::status(relay)),
-        Route::Metrics => Ok(health::metrics(relay)),
-        Route::Stream(protocol) => Ok(stream::open(environment()?, &request, protocol, hang_up)),
-        Route::Poll(protocol) => poll::answer(environment()?, request, protocol, hang_up).await,
-        Route::Events(kind) => events::accept(relay, environment()?, request, kind).await,
-        Route::OneFlag => ofrep::one_flag(relay, environment()?, request).await,
-        Route::AllFlags => ofrep::all_flags(relay, environment()?, request, hang_up).await,
-    }
+    let route = match route {
+        Route::Ready => return health::ready(relay, request.uri().path()),
+        Route::Status => return Ok(health::status(relay)),
+        Route::Metrics => return Ok(metrics::scrape(relay)),
+        Route::Keyed(route) => route,
+    };
+    let (environment, key) = &caller_of(relay, request.headers())?;
+    let answer = async {
+        match route {
+            Keyed::Stream(protocol) => {
+                Ok(stream::open(environment, key, &request, protocol, hang_up))
+            }
+            Keyed::Poll(protocol) => poll::answer(environment, request, protocol, hang_up).await,
+            Keyed::Events(kind) => events::accept(relay, environment, request, kind).await,
+            Keyed::OneFlag => ofrep::one_flag(relay, environment, request).await,
+            Keyed::AllFlags => ofrep::all_flags(relay, environment, request, hang_up).await,
+        }
+    };
+    answer.instrument(environment.span.clone()).await
 }
 
 /// The only place that answers 401, on which most SDKs stop for good.
-fn environment_of<'a>(
-    relay: &'a Relay,
+fn caller_of(
+    relay: &Relay,
     headers: &HeaderMap,
-) -> Result<&'a Arc<Environment>, Refusal> {
+) -> Result<(Arc<Environment>, Arc<CallerKey>), Refusal> {
     let authorization = headers
         .get(AUTHORIZATION)
         .map_or(&[][..], |it| it.as_bytes());
     // A gateway in front of the relay may have its own use for `Authorization`.
     let api_key = || headers.get("x-api-key").map(|it| it.as_bytes());
-    let opened_by = |key| relay.environments.iter().find(|it| it.opens_with(key));
-    let environment = opened_by(without_scheme(authorization)).or_else(|| opened_by(api_key()?));
-    environment.ok_or_else(|| {
+    let directory = relay.directory.load();
+    let found = directory.opened_by(without_scheme(authorization));
+    let Some((entry, key)) = found.or_else(|| directory.opened_by(api_key()?)) else {
         relay.traffic.unknown_keys.up();
         let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "the relay knows no such SDK key");
-        refusal.with(WWW_AUTHENTICATE, "Bearer")
-    })
+        return Err(refusal.with(WWW_AUTHENTICATE, "Bearer"));
+    };
+    let not_started = || Refusal::try_later("the environment cannot start; see the relay's log");
+    let environment = entry.environment.clone().ok_or_else(not_started)?;
+    if entry.keys.first().is_some_and(|own| !Arc::ptr_eq(own, key)) {
+        environment.usage.accepted_key_requests.up();
+    }
+    Ok((environment, Arc::clone(key)))
 }
 
 fn without_scheme(authorization: &[u8]) -> &[u8] {

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use super::Request;
 use super::basis::Basis;
 use super::reply::{Reply, ReplyExt};
+use crate::relay::directory::CallerKey;
 use crate::relay::environment::Environment;
 use crate::relay::flags::{
     Bulletin, Extent, Format, Lent, Precedence, Protocol, Revision, Staleness, is_small,
@@ -28,6 +29,7 @@ const WHILE_WAITING: Duration = Duration::from_secs(5);
 
 pub(super) fn open(
     environment: &Arc<Environment>,
+    key: &Arc<CallerKey>,
     request: &Request,
     protocol: Protocol,
     hang_up: &Arc<Notify>,
@@ -36,6 +38,7 @@ pub(super) fn open(
     let bulletin = environment.bulletin.borrow();
     let reader = Reader {
         environment: Arc::clone(environment),
+        key: Arc::clone(key),
         bulletin: environment.bulletin.subscribe(),
         hang_up: Arc::clone(hang_up),
         protocol,
@@ -57,6 +60,7 @@ pub(super) fn open(
 
 struct Reader {
     environment: Arc<Environment>,
+    key: Arc<CallerKey>,
     bulletin: watch::Receiver<Bulletin>,
     hang_up: Arc<Notify>,
     protocol: Protocol,
@@ -164,7 +168,7 @@ impl Reader {
     /// Flags go before a comment, since it may say that they are fresh.
     fn due(&mut self) -> Due {
         let bulletin = self.bulletin.borrow_and_update();
-        if bulletin.is_closing {
+        if bulletin.is_closing || self.key.is_removed() {
             return Due::End;
         }
         match (&bulletin.revision, &self.holds) {

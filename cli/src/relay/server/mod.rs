@@ -14,7 +14,6 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use self::connection::Connection;
 use self::places::Places;
@@ -24,13 +23,12 @@ use crate::output::Failure;
 
 /// A whole fleet may connect at once. The system lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
-/// How long requests that are under way have to end, once the relay is stopping.
-const LAST_REQUESTS: Duration = Duration::from_secs(3);
+/// How long requests that are under way have to end, once the relay or their environment is stopping.
+pub(super) const LAST_REQUESTS: Duration = Duration::from_secs(3);
 
 pub(super) struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
     places: Places,
 }
 
@@ -40,7 +38,6 @@ pub(super) struct OpenConnections(watch::Sender<()>);
 impl Server {
     pub(super) fn bind(
         address: SocketAddr,
-        tls: Option<TlsAcceptor>,
         limits: &Limits,
         reserved_descriptors: usize,
     ) -> Result<Self, Failure> {
@@ -49,14 +46,12 @@ impl Server {
         Ok(Self {
             address: listener.local_addr().map_err(failure)?,
             listener,
-            tls,
             places: Places::new(limits.connections, reserved_descriptors).map_err(failure)?,
         })
     }
 
-    pub(super) fn url(&self) -> String {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}", self.address)
+    pub(super) fn address(&self) -> SocketAddr {
+        self.address
     }
 
     pub(super) async fn accept_until(
@@ -73,7 +68,7 @@ impl Server {
                 next = next => next,
             };
             let connection = Connection::new(relay, admission, place, stopping.subscribe());
-            tokio::spawn(connection.serve(socket, self.tls.clone()));
+            tokio::spawn(connection.serve(socket, relay.directory.load().tls.clone()));
         }
     }
 

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use super::{PATIENCE, Relay};
 use crate::support::KEY;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 /// Each request has a connection of its own, so that the relay's count of them is the test's.
 static HTTP: LazyLock<Client> = LazyLock::new(|| {
     let builder = Client::builder().no_proxy().pool_max_idle_per_host(0);
@@ -64,7 +64,11 @@ impl Relay {
     }
 
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.without_key(method, path).header("authorization", KEY)
+        self.with_key(KEY, method, path)
+    }
+
+    pub(super) fn with_key(&self, key: &str, method: Method, path: &str) -> RequestBuilder {
+        self.without_key(method, path).header("authorization", key)
     }
 
     #[track_caller]

@@ -2,12 +2,14 @@
 
 mod balancer;
 mod caller;
+mod certificates;
 mod connections;
 #[cfg(target_os = "linux")]
 mod event_load;
 mod events;
 mod flags;
 mod full_form;
+mod lifecycle;
 mod limits;
 #[cfg(target_os = "linux")]
 mod load;
@@ -15,6 +17,7 @@ mod ofrep;
 mod ofrep_results;
 mod operating;
 mod real_clients;
+mod reloading;
 mod running;
 mod shorthands;
 #[cfg(target_os = "linux")]

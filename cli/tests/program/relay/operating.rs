@@ -10,6 +10,7 @@ use sdk_test_harness::mock::{Data, MockService};
 use serde_json::json;
 
 use super::caller::{Answer, read_to_end};
+use super::reloading::take_down;
 use super::running::environment;
 use super::staleness::refuse_everything;
 use super::{PATIENCE, Relay, client_of, service, wait_until};
@@ -36,7 +37,7 @@ fn the_key_picks_the_environment_and_all_must_have_flags_to_be_ready() {
         service(),
         MockService::with_data(Data::new().value("limit", 2)),
     );
-    refuse_everything(&second);
+    take_down(&second);
     let folder = Folder::new();
     folder.save("key", "\u{feff}second-key\r\n");
     let other = environment(&second.url()).replace(".default", ".other");
@@ -165,7 +166,7 @@ fn a_mistake_at_the_start_is_named_and_no_key_is_shown() {
         .run("relay --flags missing.yaml --listen 127.0.0.1:0")
         .assert(2, "missing.yaml");
     folder
-        .run("relay --flags flags.yaml --cache c")
+        .run("relay --flags flags.yaml --url http://127.0.0.1:1")
         .assert(2, "cannot be used with");
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let arguments = format!(

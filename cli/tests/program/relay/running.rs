@@ -124,17 +124,29 @@ impl Relay {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
 
+    /// Sends a signal, such as `HUP`.
+    #[track_caller]
+    pub(super) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        let status = Command::new("sh").args(["-c", &kill]).status();
+        assert!(status.unwrap().success());
+    }
+
+    /// Waits until the log has `text` so many times.
+    #[track_caller]
+    pub(super) fn wait_for_log(&self, text: &str, times: usize) {
+        wait_until(text, || self.log().matches(text).count() >= times);
+    }
+
+    #[track_caller]
+    pub(super) fn has_metric(&self, line: &str) -> bool {
+        self.get("/metrics").text().lines().any(|it| it == line)
+    }
+
     /// Sends SIGTERM, and waits for a clean end.
     #[track_caller]
     pub(super) fn terminate(&mut self) {
-        let kill = format!("kill -TERM {}", self.process.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        self.signal("TERM");
         wait_until("the relay's end", || {
             self.process.try_wait().unwrap().is_some()
         });

@@ -8,6 +8,7 @@ mod generator;
 mod overrides;
 mod process;
 mod rig;
+mod rotation;
 mod yaml;
 
 use sdk_test_harness::mock::Changes;

@@ -33,6 +33,11 @@ pub(super) struct RealClient {
 
 impl RealClient {
     pub(super) fn spawn(language: Language) -> Self {
+        Self::spawn_with(language, &[])
+    }
+
+    /// These variables are set too, or in place of `SDK_KEY`.
+    pub(super) fn spawn_with(language: Language, variables: &[(&str, &str)]) -> Self {
         let (program, script) = match language {
             Language::Python => (installed("venv/bin/python"), Some("client.py")),
             Language::Node => ("node".into(), Some("client.mjs")),
@@ -42,6 +47,7 @@ impl RealClient {
         let mut process = Command::new(program)
             .args(script.map(installed))
             .envs([("SDK_KEY", KEY), ("no_proxy", "*"), ("RUST_LOG", "warn")])
+            .envs(variables.iter().copied())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(log.reopen().unwrap())

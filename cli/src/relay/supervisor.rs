@@ -1,0 +1,300 @@
+//! Keeping the running environments as the configuration has them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::BoxStream;
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, JoinSet, block_in_place};
+use tokio::time::{sleep, timeout};
+
+use super::Relay;
+use super::config::{ConfigFollower, Upstream};
+use super::descriptors::EventSockets;
+use super::directory::{CallerKey, Directory, Entry};
+use super::environment::{Environment, Successor};
+use super::logging::span_of;
+use super::server::LAST_REQUESTS;
+use crate::output::Failure;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub(super) struct Supervisor {
+    relay: Arc<Relay>,
+    config: ConfigFollower,
+    sockets: EventSockets,
+    slots: Vec<Slot>,
+    /// Each ends with what its environment lost.
+    retiring: JoinSet<Option<String>>,
+}
+
+/// One environment of the configuration.
+struct Slot {
+    wanted: Arc<Upstream>,
+    keys: Vec<Arc<CallerKey>>,
+    running: Option<Running>,
+    /// Why it does not run as it is `wanted`.
+    failure: Option<String>,
+}
+
+#[derive(Clone)]
+struct Running {
+    upstream: Arc<Upstream>,
+    environment: Arc<Environment>,
+}
+
+/// A supervisor at work.
+pub(super) struct Supervision {
+    relay: Arc<Relay>,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<JoinSet<Option<String>>>,
+}
+
+impl Supervisor {
+    /// An environment of a configuration file that cannot start is tried again, and holds up no other.
+    pub(super) fn start(
+        relay: &Arc<Relay>,
+        config: ConfigFollower,
+        sockets: EventSockets,
+    ) -> Result<Self, Failure> {
+        let is_from_file = config.has_file();
+        let mut supervisor = Self {
+            relay: Arc::clone(relay),
+            config,
+            sockets,
+            slots: Vec::new(),
+            retiring: JoinSet::new(),
+        };
+        supervisor.apply();
+        match supervisor.slots.iter().find_map(|it| it.failure.clone()) {
+            Some(failure) if !is_from_file => Err(Failure::Misuse(failure)),
+            _ => Ok(supervisor),
+        }
+    }
+
+    pub(super) fn follow(mut self, mut hangups: BoxStream<'static, ()>) -> Supervision {
+        let (relay, (stop, mut stopped)) = (Arc::clone(&self.relay), oneshot::channel());
+        let task = tokio::spawn(async move {
+            loop {
+                let is_asked = tokio::select! {
+                    biased;
+                    _ = &mut stopped => return self.retiring,
+                    Some(()) = hangups.next() => true,
+                    Some(_) = self.retiring.join_next() => continue,
+                    () = sleep(LOOK_EVERY) => false,
+                };
+                block_in_place(|| {
+                    let is_news = self.config.look(is_asked);
+                    if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
+                        self.apply();
+                    }
+                });
+            }
+        });
+        Supervision { relay, stop, task }
+    }
+
+    fn apply(&mut self) {
+        let wanted = self.config.current().upstreams.clone();
+        self.sockets.share_among(wanted.len());
+        let before = std::mem::take(&mut self.slots);
+        let had = Vec::from_iter(before.iter().map(|it| &*it.wanted));
+        let places = predecessors(&wanted, &had);
+        let slots = wanted.into_iter().zip(&places);
+        self.slots = slots
+            .map(|(upstream, place)| self.slot_for(upstream, place.map(|it| &before[it])))
+            .collect();
+        self.publish();
+        // Callers that are sent away find the new directory when they come back.
+        for (place, old) in before.into_iter().enumerate() {
+            let next = places.iter().position(|it| *it == Some(place));
+            let retirement = old.give_way_to(next.map(|it| &self.slots[it]));
+            if let Some((environment, successor)) = retirement {
+                self.retiring.spawn(retire(environment, successor));
+            }
+        }
+    }
+
+    fn slot_for(&self, wanted: Arc<Upstream>, before: Option<&Slot>) -> Slot {
+        let _span = span_of(&wanted.name).entered();
+        let old_keys = || before.iter().flat_map(|it| &it.keys);
+        let keys = wanted.caller_keys().map(|text| {
+            let kept = old_keys().find(|it| it.text.as_deref() == text).cloned();
+            kept.unwrap_or_else(|| CallerKey::new(text.map(str::to_owned)))
+        });
+        let old = before.and_then(|it| it.running.as_ref());
+        let continued = old.filter(|old| old.upstream.shares_key_with(&wanted));
+        let outcome = match old {
+            Some(old) if old.upstream.differs_only_in_keys(&wanted) => old.change_key(&wanted),
+            _ => self.start_environment(&wanted, continued),
+        };
+        let (running, failure) = match outcome {
+            Ok(environment) => {
+                let upstream = Arc::clone(&wanted);
+                (
+                    Some(Running {
+                        upstream,
+                        environment,
+                    }),
+                    None,
+                )
+            }
+            Err(why) => (continued.cloned(), Some(why)),
+        };
+        let is_new = |why: &&String| before.is_none_or(|it| it.failure.as_ref() != Some(why));
+        if let Some(error) = failure
+            .as_ref()
+            .filter(is_new)
+            .filter(|_| self.config.has_file())
+        {
+            match running {
+                Some(_) => tracing::error!(error, "the environment keeps its last good settings"),
+                None => tracing::error!(error, "the environment cannot start until this is mended"),
+            }
+        }
+        Slot {
+            keys: keys.collect(),
+            wanted,
+            running,
+            failure,
+        }
+    }
+
+    fn start_environment(
+        &self,
+        upstream: &Upstream,
+        replaced: Option<&Running>,
+    ) -> Result<Arc<Environment>, String> {
+        // Without its overrides, it would switch back on what someone has switched off.
+        upstream.check_overrides()?;
+        let (name, span) = (upstream.name.clone(), span_of(&upstream.name));
+        let replaced = replaced.map(|it| (&*it.upstream, &it.environment.client));
+        let client = upstream.start(span.clone(), replaced)?;
+        let started = Environment::start(
+            name,
+            span,
+            client,
+            &self.relay.limits,
+            self.sockets.requests,
+        );
+        let environment = started.map_err(|why| why.to_string())?;
+        match replaced {
+            Some(_) => tracing::info!("the environment has its new settings"),
+            None => tracing::info!("the environment has started"),
+        }
+        Ok(environment)
+    }
+
+    fn publish(&self) {
+        let entry = |slot: &Slot| Entry {
+            name: slot.wanted.name.clone(),
+            keys: slot.keys.clone(),
+            environment: slot.running.as_ref().map(|it| Arc::clone(&it.environment)),
+            is_start_failing: slot.failure.is_some(),
+        };
+        let config = self.config.current();
+        self.relay.directory.store(Arc::new(Directory {
+            entries: self.slots.iter().map(entry).collect(),
+            tls: config.tls.as_ref().map(|tls| tls.acceptor.clone()),
+            drain_delay: config.drain_delay,
+            is_config_refused: self.config.is_refused(),
+            needs_restart: self.config.needs_restart().to_vec(),
+        }));
+    }
+}
+
+impl Slot {
+    /// Ends the streams that `next` does not take over. If its environment is to be retired, it
+    /// gives that, and the one that takes its events.
+    fn give_way_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
+        let Running {
+            upstream,
+            environment,
+        } = self.running?;
+        let running = next.and_then(|it| it.running.as_ref());
+        if running.is_some_and(|it| Arc::ptr_eq(&it.environment, &environment)) {
+            let kept = || next.iter().flat_map(|it| &it.keys);
+            for key in self.keys {
+                if !kept().any(|it| Arc::ptr_eq(it, &key)) {
+                    tracing::info!(parent: &environment.span, "a key is removed, and its streams end");
+                    key.remove();
+                    environment.wake_streams();
+                }
+            }
+            return None;
+        }
+        environment.end_streams();
+        let successor = running.filter(|it| it.upstream.shares_key_with(&upstream));
+        if successor.is_none() {
+            tracing::info!(parent: &environment.span, "the environment is removed");
+        }
+        Some((
+            environment,
+            successor.and_then(|it| it.environment.as_successor()),
+        ))
+    }
+}
+
+impl Running {
+    fn change_key(&self, wanted: &Upstream) -> Result<Arc<Environment>, String> {
+        let client = &self.environment.client;
+        if let Some(key) = wanted
+            .sdk_key()
+            .filter(|key| Some(*key) != self.upstream.sdk_key())
+        {
+            match self.upstream.shares_key_with(wanted) {
+                true => client.rotate_sdk_key(key),
+                false => client.set_sdk_key(key),
+            }
+            .map_err(|why| why.to_string())?;
+            tracing::info!("the environment has a new `sdk_key`");
+        }
+        Ok(Arc::clone(&self.environment))
+    }
+}
+
+impl Supervision {
+    /// Ends all streams, and closes every environment once the `last_requests` have been answered.
+    /// It says which events were lost by that.
+    pub(super) async fn stop(self, last_requests: impl Future<Output = ()>) -> Vec<String> {
+        drop(self.stop);
+        // A look at a file system that hangs must not cost the events.
+        let retiring = timeout(LAST_REQUESTS, self.task).await;
+        let retiring = retiring.ok().and_then(Result::ok).unwrap_or_default();
+        let directory = self.relay.directory.load_full();
+        let environments = || directory.entries.iter().flat_map(|it| &it.environment);
+        environments().for_each(|it| it.end_streams());
+        last_requests.await;
+        let closing = join_all(environments().map(|it| it.close(None)));
+        let (closed, retired) = tokio::join!(closing, retiring.join_all());
+        closed.into_iter().chain(retired).flatten().collect()
+    }
+}
+
+/// For each of the `wanted`, the place of the one that it continues: that with its SDK key, whatever
+/// the name, or else that with its name.
+fn predecessors(wanted: &[Arc<Upstream>], had: &[&Upstream]) -> Vec<Option<usize>> {
+    let by_key = |new: &Arc<Upstream>| had.iter().position(|old| old.sdk_key() == new.sdk_key());
+    let taken = Vec::from_iter(wanted.iter().filter_map(by_key));
+    let by_name = |new: &Upstream| {
+        let place = had.iter().position(|old| old.name == new.name);
+        place.filter(|place| !taken.contains(place))
+    };
+    let places = wanted
+        .iter()
+        .map(|new| by_key(new).or_else(|| by_name(new)));
+    places.collect()
+}
+
+async fn retire(environment: Arc<Environment>, successor: Option<Successor>) -> Option<String> {
+    // Each request under way holds the environment, and may bring events yet.
+    let unused = async {
+        while Arc::strong_count(&environment) > 1 {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let _ = timeout(LAST_REQUESTS, unused).await;
+    environment.close(successor).await
+}
