@@ -85,15 +85,21 @@ impl Supervisor {
                     Some(_) = self.retiring.join_next() => continue,
                     () = sleep(LOOK_EVERY) => false,
                 };
-                block_in_place(|| {
-                    let is_news = self.config.look(is_asked);
-                    if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
-                        self.apply();
-                    }
-                });
+                block_in_place(|| self.look(is_asked));
             }
         });
         Supervision { relay, stop, task }
+    }
+
+    fn look(&mut self, is_asked: bool) {
+        let is_news = self.config.look(is_asked);
+        if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
+            self.apply();
+        }
+        // Last, so that whoever waits for the line can rely on it.
+        if is_news && !self.config.is_refused() {
+            tracing::info!("the configuration has been read again");
+        }
     }
 
     fn apply(&mut self) {

@@ -108,7 +108,6 @@ impl ConfigFollower {
                 "the configuration is refused; the last good one stays"
             );
         } else {
-            tracing::info!("the configuration has been read again");
             self.note_restarts(&next);
         }
         self.current = Config {

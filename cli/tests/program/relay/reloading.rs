@@ -183,7 +183,6 @@ fn keys_that_change_places_take_their_flags_along() {
     take_down(&first);
     take_down(&second);
     relay.reload(&folder, &config(["b", "a"]));
-    relay.wait_for_log("the environment has its new settings", 2);
     assert_eq!(["one", "two"].map(|key| relay.limit_for(key)), [1, 2]);
 }
 
@@ -237,7 +236,7 @@ fn a_setting_that_needs_a_restart_is_named_and_the_rest_takes_effect() {
     Authority::new(&folder).issue(&folder);
     let config = format!("{TLS}limits.connections = 9\n{good}accept_keys = ['second']");
     relay.reload(&folder, &config);
-    wait_until("the key", || relay.limit_for("second") == 1);
+    assert_eq!(relay.limit_for("second"), 1);
     let status = relay.get("/status").json();
     assert_eq!(status["needsRestart"], json!(["tls", "limits.connections"]));
     assert!(
@@ -264,7 +263,7 @@ fn a_rotation_in_an_outage_refuses_nobody_and_loses_nothing() {
     relay.track("old", "a");
 
     relay.reload(&folder, &config("'new'", "accept_keys = ['old']"));
-    wait_until("the new key", || relay.limit_for("new") == 1);
+    assert_eq!(relay.limit_for("new"), 1);
     let mut new_stream = relay.stream_with("new");
     relay.track("old", "b");
     relay.track("new", "c");
