@@ -8,16 +8,23 @@ use std::{fmt, iter};
 use arc_swap::ArcSwapOption;
 use http::HeaderValue;
 
-use crate::error::{ConfigError, ensure};
+use crate::error::{ConfigError, SourceError, ensure};
 
 /// Clones share what the service has said of the key.
 #[derive(Clone)]
 pub(crate) struct SdkKey {
     header: HeaderValue,
-    environment_id: Arc<ArcSwapOption<String>>,
-    was_accepted: Arc<AtomicBool>,
+    known: Arc<Known>,
     /// Keys that the application says open the same environment, the latest first.
     siblings: Arc<Vec<HeaderValue>>,
+}
+
+#[derive(Default)]
+struct Known {
+    environment_id: ArcSwapOption<String>,
+    /// The environment of the sibling that the key replaces.
+    expected_id: ArcSwapOption<String>,
+    was_accepted: AtomicBool,
 }
 
 /// How many of the keys that a client has had are remembered.
@@ -60,8 +67,7 @@ impl SdkKey {
     fn new(header: HeaderValue) -> Self {
         Self {
             header,
-            environment_id: Arc::default(),
-            was_accepted: Arc::default(),
+            known: Arc::default(),
             siblings: Arc::default(),
         }
     }
@@ -73,9 +79,40 @@ impl SdkKey {
 
     /// This key, as the next of the environment that `old` opens.
     pub(crate) fn succeeding(self, old: &Self) -> Self {
+        self.expect_environment_of(old);
         let earlier = old.siblings.iter().take(MAX_FORMER_KEYS);
         let siblings = Arc::new(iter::once(&old.header).chain(earlier).cloned().collect());
         Self { siblings, ..self }
+    }
+
+    /// This key, as one that may open any environment.
+    pub(crate) fn unrelated(self, _old: &Self) -> Self {
+        self.expect_environment(None);
+        self
+    }
+
+    pub(crate) fn expect_environment_of(&self, old: &Self) {
+        let named = old.environment_id().filter(|_| old != self);
+        self.expect_environment(old.known.expected_id.load_full().or(named));
+    }
+
+    pub(crate) fn expect_environment(&self, id: Option<Arc<String>>) {
+        self.known.expected_id.store(id);
+    }
+
+    /// Fails once the service has named another environment than the expected one. Such a key was
+    /// given by mistake, and must fetch no flags and carry no events.
+    pub(crate) fn check_environment(&self) -> Result<(), SourceError> {
+        match (
+            &*self.known.expected_id.load(),
+            &*self.known.environment_id.load(),
+        ) {
+            (Some(expected), Some(named)) if expected != named => Err(SourceError::terminal(
+                "the SDK key opens another environment than the key that it is to replace, and is \
+                 not used",
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn siblings(&self) -> impl Iterator<Item = Self> {
@@ -89,22 +126,25 @@ impl SdkKey {
             || other.siblings.contains(&self.header)
     }
 
-    /// The environment that the key opens, once the service has said.
+    /// The environment that the key is used for, once the service has said which one it opens.
     pub(crate) fn environment_id(&self) -> Option<Arc<String>> {
-        self.environment_id.load_full()
+        let named = self.known.environment_id.load_full()?;
+        Some(self.known.expected_id.load_full().unwrap_or(named))
     }
 
     pub(crate) fn set_environment_id(&self, id: &str) {
-        self.environment_id.store(Some(Arc::new(id.to_owned())));
+        self.known
+            .environment_id
+            .store(Some(Arc::new(id.to_owned())));
     }
 
     /// Whether any request with the key has succeeded.
     pub(crate) fn was_accepted(&self) -> bool {
-        self.was_accepted.load(Ordering::Relaxed)
+        self.known.was_accepted.load(Ordering::Relaxed)
     }
 
     pub(crate) fn set_accepted(&self) {
-        self.was_accepted.store(true, Ordering::Relaxed);
+        self.known.was_accepted.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn header(&self) -> HeaderValue {

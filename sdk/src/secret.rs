@@ -32,7 +32,7 @@ impl Secret {
     /// It blocks.
     pub(crate) fn from_file(path: PathBuf) -> Result<Self, String> {
         let (env, file) = (None, Some(path));
-        SecretPlace { env, file }.read()
+        SecretPlace { env, file }.read(false)
     }
 }
 
@@ -44,12 +44,27 @@ impl fmt::Debug for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let secret = deserializer.deserialize_any(TextOrPlace);
+        let secret = deserializer.deserialize_any(TextOrPlace {
+            may_be_empty: false,
+        });
         secret.map_err(without_values)
     }
 }
 
-struct TextOrPlace;
+/// A secret whose variable or file may be empty.
+#[derive(Clone, Debug)]
+pub(crate) struct OptionalSecret(pub(crate) Secret);
+
+impl<'de> Deserialize<'de> for OptionalSecret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let secret = deserializer.deserialize_any(TextOrPlace { may_be_empty: true });
+        secret.map(Self).map_err(without_values)
+    }
+}
+
+struct TextOrPlace {
+    may_be_empty: bool,
+}
 
 impl<'de> Visitor<'de> for TextOrPlace {
     type Value = Secret;
@@ -69,7 +84,7 @@ impl<'de> Visitor<'de> for TextOrPlace {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Secret, A::Error> {
         let place = SecretPlace::deserialize(MapAccessDeserializer::new(map))?;
-        place.read().map_err(A::Error::custom)
+        place.read(self.may_be_empty).map_err(A::Error::custom)
     }
 }
 
@@ -81,7 +96,7 @@ struct SecretPlace {
 }
 
 impl SecretPlace {
-    fn read(self) -> Result<Secret, String> {
+    fn read(self, may_be_empty: bool) -> Result<Secret, String> {
         let (place, text) = match (self.env, &self.file) {
             // What stands there may be the secret itself, so it is not quoted.
             (Some(name), None) if !is_variable_name(&name) => {
@@ -96,7 +111,7 @@ impl SecretPlace {
             _ => return Err("give either `env` or `file`".into()),
         };
         match text.as_deref().map(str::trim) {
-            Ok("") => Err(format!("{place} is empty")),
+            Ok("") if !may_be_empty => Err(format!("{place} is empty")),
             Ok(text) => Ok(Secret {
                 text: text.to_owned(),
                 file: self.file,

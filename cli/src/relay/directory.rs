@@ -8,6 +8,7 @@ use subtle::ConstantTimeEq;
 use tokio_rustls::TlsAcceptor;
 
 use super::environment::Environment;
+use super::tally::Count;
 
 /// It is replaced whole, so that a request never meets half a change.
 #[derive(Default)]
@@ -36,6 +37,7 @@ pub(super) struct Entry {
 pub(super) struct CallerKey {
     /// `None` lets anyone in.
     pub(super) text: Option<String>,
+    pub(super) open_streams: Count,
     is_removed: AtomicBool,
 }
 
@@ -63,8 +65,11 @@ impl Entry {
 
 impl CallerKey {
     pub(super) fn new(text: Option<String>) -> Arc<Self> {
-        let is_removed = AtomicBool::new(false);
-        Arc::new(Self { text, is_removed })
+        Arc::new(Self {
+            text,
+            open_streams: Count::default(),
+            is_removed: AtomicBool::new(false),
+        })
     }
 
     fn is(&self, given: &[u8]) -> bool {

@@ -1,9 +1,10 @@
 //! One environment: its client, and what is published to its callers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, thread};
 
-use flagkeel::{Client, EventForwarder};
+use flagkeel::{Client, EventForwarder, FlushError};
 use futures_util::future::select;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, oneshot, watch};
@@ -33,6 +34,7 @@ pub(super) struct Environment {
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
     handover: Arc<Mutex<()>>,
+    takes_events: AtomicBool,
     /// Dropping it ends the follower.
     _follower: oneshot::Sender<()>,
 }
@@ -66,6 +68,7 @@ impl Environment {
             usage: Usage::default(),
             key_order: KeyOrder::default(),
             handover: Arc::default(),
+            takes_events: AtomicBool::new(true),
             _follower,
         }))
     }
@@ -84,6 +87,10 @@ impl Environment {
         self.loans.dropped_readers.get() + self.answer_loans.dropped_readers.get()
     }
 
+    pub(super) fn takes_events(&self) -> bool {
+        self.takes_events.load(Relaxed)
+    }
+
     pub(super) fn end_streams(&self) {
         self.bulletin.send_modify(|it| it.is_closing = true);
     }
@@ -95,7 +102,7 @@ impl Environment {
 
     /// This environment as the one that takes another's events. It does not close before it has them.
     pub(super) fn as_successor(&self) -> Option<Successor> {
-        Some(Successor {
+        Some(Successor::Environment {
             forwarder: self.forwarder.clone(),
             _handover: Arc::clone(&self.handover).try_lock_owned().ok()?,
         })
@@ -107,7 +114,10 @@ impl Environment {
         drop(self.handover.lock().await);
         let dropped_before = self.client.event_stats().dropped;
         let closed = match &successor {
-            Some(successor) => self.client.close_into(&successor.forwarder).await,
+            Some(Successor::Environment { forwarder, .. }) => {
+                self.client.close_into(forwarder).await
+            }
+            Some(Successor::Key(key)) => self.close_under(key).await,
             None => self.client.close().await,
         };
         if let Err(why) = closed {
@@ -117,11 +127,26 @@ impl Environment {
         let lost = stats.dropped - dropped_before + stats.awaiting_delivery;
         (lost > 0).then(|| format!("{} of `{}`", counted(lost as usize, "event"), self.name))
     }
+
+    async fn close_under(&self, key: &str) -> Result<(), FlushError> {
+        // A batch that is still arriving was sent with the old key.
+        self.takes_events.store(false, Relaxed);
+        if self.client.set_sdk_key(key).is_ok() {
+            // The sources stop at the close, and it is they that hear the key's environment.
+            let _ = self.client.flush().await;
+        }
+        self.client.close().await
+    }
 }
 
-pub(super) struct Successor {
-    forwarder: EventForwarder,
-    _handover: OwnedMutexGuard<()>,
+/// What may take the events of an environment that closes.
+pub(super) enum Successor {
+    Environment {
+        forwarder: EventForwarder,
+        _handover: OwnedMutexGuard<()>,
+    },
+    /// A new key, if upstream refuses the old one and says that both open one environment.
+    Key(String),
 }
 
 /// Comparing and encoding a large set takes long, so each environment has a thread for either.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use flagkeel::Client;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
@@ -41,7 +42,8 @@ struct Slot {
 
 #[derive(Clone)]
 struct Running {
-    upstream: Arc<Upstream>,
+    /// What it runs with, but for the keys. Those are always the ones that are wanted.
+    settings: Arc<Upstream>,
     environment: Arc<Environment>,
 }
 
@@ -96,6 +98,10 @@ impl Supervisor {
         if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
             self.apply();
         }
+        if is_asked {
+            let running = self.slots.iter().flat_map(|it| &it.running);
+            running.for_each(|it| it.environment.client.retry_now());
+        }
         // Last, so that whoever waits for the line can rely on it.
         if is_news && !self.config.is_refused() {
             tracing::info!("the configuration has been read again");
@@ -130,25 +136,24 @@ impl Supervisor {
             let kept = old_keys().find(|it| it.text.as_deref() == text).cloned();
             kept.unwrap_or_else(|| CallerKey::new(text.map(str::to_owned)))
         });
-        let old = before.and_then(|it| it.running.as_ref());
-        let continued = old.filter(|old| old.upstream.shares_key_with(&wanted));
+        let before = before.filter(|it| it.wanted.shares_key_with(&wanted) || it.running.is_none());
+        let old = before.and_then(|it| Some((&*it.wanted, it.running.as_ref()?)));
         let outcome = match old {
-            Some(old) if old.upstream.differs_only_in_keys(&wanted) => old.change_key(&wanted),
-            _ => self.start_environment(&wanted, continued),
+            Some((_, old)) if old.settings.differs_only_in_keys(&wanted) => Ok(old.clone()),
+            _ => {
+                self.start_environment(&wanted, old.map(|(had, it)| (had, &it.environment.client)))
+            }
         };
         let (running, failure) = match outcome {
-            Ok(environment) => {
-                let upstream = Arc::clone(&wanted);
-                (
-                    Some(Running {
-                        upstream,
-                        environment,
-                    }),
-                    None,
-                )
-            }
-            Err(why) => (continued.cloned(), Some(why)),
+            Ok(running) => (Some(running), None),
+            Err(why) => (old.map(|(_, it)| it.clone()), Some(why)),
         };
+        if let Some(((had, _), running)) = old.zip(running.as_ref())
+            && let Some(key) = wanted.sdk_key().filter(|key| Some(*key) != had.sdk_key())
+            && running.environment.client.rotate_sdk_key(key).is_ok()
+        {
+            tracing::info!("the environment has a new `sdk_key`");
+        }
         let is_new = |why: &&String| before.is_none_or(|it| it.failure.as_ref() != Some(why));
         if let Some(error) = failure
             .as_ref()
@@ -170,13 +175,12 @@ impl Supervisor {
 
     fn start_environment(
         &self,
-        upstream: &Upstream,
-        replaced: Option<&Running>,
-    ) -> Result<Arc<Environment>, String> {
+        upstream: &Arc<Upstream>,
+        replaced: Option<(&Upstream, &Client)>,
+    ) -> Result<Running, String> {
         // Without its overrides, it would switch back on what someone has switched off.
         upstream.check_overrides()?;
         let (name, span) = (upstream.name.clone(), span_of(&upstream.name));
-        let replaced = replaced.map(|it| (&*it.upstream, &it.environment.client));
         let client = upstream.start(span.clone(), replaced)?;
         let started = Environment::start(
             name,
@@ -190,7 +194,11 @@ impl Supervisor {
             Some(_) => tracing::info!("the environment has its new settings"),
             None => tracing::info!("the environment has started"),
         }
-        Ok(environment)
+        let settings = Arc::clone(upstream);
+        Ok(Running {
+            settings,
+            environment,
+        })
     }
 
     fn publish(&self) {
@@ -216,7 +224,7 @@ impl Slot {
     /// gives that, and the one that takes its events.
     fn give_way_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
         let Running {
-            upstream,
+            settings,
             environment,
         } = self.running?;
         let running = next.and_then(|it| it.running.as_ref());
@@ -232,32 +240,16 @@ impl Slot {
             return None;
         }
         environment.end_streams();
-        let successor = running.filter(|it| it.upstream.shares_key_with(&upstream));
-        if successor.is_none() {
-            tracing::info!(parent: &environment.span, "the environment is removed");
+        if next.is_some_and(|it| it.wanted.shares_key_with(&self.wanted)) {
+            return Some((
+                environment,
+                running.and_then(|it| it.environment.as_successor()),
+            ));
         }
-        Some((
-            environment,
-            successor.and_then(|it| it.environment.as_successor()),
-        ))
-    }
-}
-
-impl Running {
-    fn change_key(&self, wanted: &Upstream) -> Result<Arc<Environment>, String> {
-        let client = &self.environment.client;
-        if let Some(key) = wanted
-            .sdk_key()
-            .filter(|key| Some(*key) != self.upstream.sdk_key())
-        {
-            match self.upstream.shares_key_with(wanted) {
-                true => client.rotate_sdk_key(key),
-                false => client.set_sdk_key(key),
-            }
-            .map_err(|why| why.to_string())?;
-            tracing::info!("the environment has a new `sdk_key`");
-        }
-        Ok(Arc::clone(&self.environment))
+        tracing::info!(parent: &environment.span, "the environment is removed, with all its keys");
+        let same_service = next.filter(|it| it.wanted.differs_only_in_keys(&settings));
+        let key = same_service.and_then(|it| it.wanted.sdk_key());
+        Some((environment, key.map(|key| Successor::Key(key.to_owned()))))
     }
 }
 
@@ -279,19 +271,25 @@ impl Supervision {
     }
 }
 
-/// For each of the `wanted`, the place of the one that it continues: that with its SDK key, whatever
-/// the name, or else that with its name.
+/// For each of the `wanted`, the place of the one whose place it takes.
 fn predecessors(wanted: &[Arc<Upstream>], had: &[&Upstream]) -> Vec<Option<usize>> {
-    let by_key = |new: &Arc<Upstream>| had.iter().position(|old| old.sdk_key() == new.sdk_key());
-    let taken = Vec::from_iter(wanted.iter().filter_map(by_key));
-    let by_name = |new: &Upstream| {
-        let place = had.iter().position(|old| old.name == new.name);
-        place.filter(|place| !taken.contains(place))
-    };
-    let places = wanted
-        .iter()
-        .map(|new| by_key(new).or_else(|| by_name(new)));
-    places.collect()
+    let likenesses: [fn(&Upstream, &Upstream) -> bool; 4] = [
+        |new, old| new.sdk_key() == old.sdk_key(),
+        |new, old| new.shares_key_with(old) && new.name == old.name,
+        |new, old| new.shares_key_with(old),
+        |new, old| new.name == old.name,
+    ];
+    let mut places = vec![None; wanted.len()];
+    for is_like in likenesses {
+        for (index, new) in wanted.iter().enumerate() {
+            let is_free = |place: &usize| !places.contains(&Some(*place));
+            let found = (0..had.len())
+                .filter(is_free)
+                .find(|it| is_like(new, had[*it]));
+            places[index] = places[index].or(found);
+        }
+    }
+    places
 }
 
 async fn retire(environment: Arc<Environment>, successor: Option<Successor>) -> Option<String> {

@@ -13,7 +13,7 @@ use super::{Client, ClientBuilder, Control, Hook, Reader, ReaderParts};
 use crate::callback::Callback;
 use crate::context::Privacy;
 use crate::data_system::{Activity, DataSystem, Driver, Roster};
-use crate::dataset::{Dataset, Family, Freshness, Supplier};
+use crate::dataset::{Dataset, Family, Freshness, Frozen, Supplier};
 use crate::error::{ConfigError, ensure, positive};
 use crate::events::{Events, Pipeline, Setup};
 use crate::retry::Jitter;
@@ -43,18 +43,18 @@ impl ClientBuilder {
     ///
     /// If a setting cannot work. The message names it and the fix.
     pub fn check(self) -> Result<(), ConfigError> {
-        self.assemble(|_, _, _| Ok(LocalFiles::default())).map(drop)
+        self.assemble(|_, _, _| Ok(Loaded::default())).map(drop)
     }
 
     fn assemble(
         mut self,
-        read_files: fn(&mut Self, &Arc<Dataset>, &Reporter) -> Result<LocalFiles, ConfigError>,
+        read_files: fn(&mut Self, &Arc<Dataset>, &Reporter) -> Result<Loaded, ConfigError>,
     ) -> Result<Assembled, ConfigError> {
         let privacy = self.events.privacy();
         if self.is_offline {
             (self.data_system, self.events) = (DataSystem::custom(), Events::off());
             (self.cache_file, self.stores) = (None, StoreSettings::default());
-            self.inherited = None;
+            self.predecessor = None;
         }
         let close_timeout = positive("close_timeout", self.close_timeout)?;
         let siblings = self.accept_keys.clone();
@@ -75,7 +75,8 @@ impl ClientBuilder {
         let dataset = Arc::new(Dataset::new(Arc::clone(&key), clock, retire));
         let status = Arc::new(Publisher::new(Arc::clone(&dataset), supply));
         let report = reporter(&status);
-        let LocalFiles {
+        let Loaded {
+            predecessor,
             mut cache,
             overrides,
         } = read_files(&mut self, &dataset, &report)?;
@@ -117,6 +118,7 @@ impl ClientBuilder {
                 .as_ref()
                 .map(CacheFile::key_changes)
                 .unwrap_or_default(),
+            _predecessor: predecessor,
             commands,
             delivery,
             privacy,
@@ -218,7 +220,7 @@ impl ClientBuilder {
         &mut self,
         dataset: &Arc<Dataset>,
         report: &Reporter,
-    ) -> Result<LocalFiles, ConfigError> {
+    ) -> Result<Loaded, ConfigError> {
         if let Some(flags) = self.file_data.take() {
             let (files, now) = (
                 Supplier::live(Files::NAME, Family::Files),
@@ -227,9 +229,7 @@ impl ClientBuilder {
             let kept = dataset.commit_now(flags, &files, Freshness::as_of(now));
             kept.map_err(ConfigError::from_cause)?;
         }
-        if let Some(flags) = self.inherited.take() {
-            dataset.inherit(&flags.0);
-        }
+        let predecessor = self.predecessor.take().and_then(|it| dataset.inherit(&it));
         let open_cache = |path| CacheFile::open(path, Arc::clone(dataset), report.clone());
         let cache = self.cache_file.as_deref().map(open_cache);
         let setting = self.overrides_setting();
@@ -239,12 +239,18 @@ impl ClientBuilder {
         let paths = self.overrides_files.drain(..).enumerate();
         let overrides: Result<_, _> = paths.map(open).collect();
         let overrides = overrides.map_err(|error| error.within(setting))?;
-        Ok(LocalFiles { cache, overrides })
+        Ok(Loaded {
+            predecessor,
+            cache,
+            overrides,
+        })
     }
 }
 
+/// What a client has before any source has run.
 #[derive(Default)]
-struct LocalFiles {
+struct Loaded {
+    predecessor: Option<Frozen>,
     cache: Option<CacheFile>,
     overrides: Vec<OverridesFile>,
 }
@@ -280,6 +286,7 @@ impl Client {
             key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
             former_keys: Default::default(),
             key_changes: Arc::default(),
+            _predecessor: None,
             commands: mpsc::unbounded_channel().0,
             delivery: None,
             privacy: Privacy::default(),

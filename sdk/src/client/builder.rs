@@ -10,7 +10,7 @@ use tracing::Span;
 use crate::callback::Callback;
 use crate::client::{Client, Hook};
 use crate::data_system::DataSystem;
-use crate::dataset::FlagSet;
+use crate::dataset::Dataset;
 use crate::error::ConfigError;
 use crate::events::Events;
 use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
@@ -39,7 +39,7 @@ pub struct ClientBuilder {
     pub(super) overrides_files: Vec<PathBuf>,
     /// What the files said when the client was made from them.
     pub(super) file_data: Option<ChangeSet>,
-    pub(super) inherited: Option<FlagSet>,
+    pub(super) predecessor: Option<Arc<Dataset>>,
     pub(super) span: Span,
     pub(super) close_timeout: Duration,
     pub(super) runtime: Option<Handle>,
@@ -71,7 +71,7 @@ impl ClientBuilder {
             stores: StoreSettings::default(),
             overrides_files: Vec::new(),
             file_data: None,
-            inherited: None,
+            predecessor: None,
             span: Span::none(),
             close_timeout: Duration::from_secs(5),
             runtime: None,
@@ -110,12 +110,15 @@ impl ClientBuilder {
         self
     }
 
-    /// Starts with the flags that `other` has now, as if they were in a cache file. With
+    /// Starts with the flags that `other` has, as if they were in a cache file. With
     /// [`Client::close_into`], this changes a running client's settings and loses nothing.
+    ///
+    /// From the start on, and for as long as the new client lives, `other` takes no more updates. So
+    /// no reader goes backward by moving over.
     ///
     /// It has no effect unless both have one SDK key, or one [accepts](Self::accept_keys) the other's.
     pub fn starting_from(mut self, other: &Client) -> Self {
-        self.inherited = Some(FlagSet(other.reader.dataset().current()));
+        self.predecessor = Some(Arc::clone(other.reader.dataset()));
         self
     }
 

@@ -12,7 +12,7 @@ use crate::duration;
 use crate::events::Events;
 use crate::http::{HttpSettings, UrlSetting};
 use crate::sdk_key::SdkKey;
-use crate::secret::Secret;
+use crate::secret::{OptionalSecret, Secret};
 use crate::stores::{BigSegments, PersistentStore};
 
 /// The settings of a whole client, read with serde from TOML, YAML, JSON or the like.
@@ -48,7 +48,7 @@ pub struct Settings(DeclaredClient);
 #[serde(default, deny_unknown_fields, expecting = "a table of settings")]
 struct DeclaredClient {
     sdk_key: Option<Secret>,
-    accept_keys: Vec<Secret>,
+    accept_keys: Vec<OptionalSecret>,
     base_url: Option<UrlSetting>,
     stream_url: Option<UrlSetting>,
     poll_url: Option<UrlSetting>,
@@ -102,9 +102,12 @@ impl Settings {
         self.0.sdk_key.as_ref().map(|key| SdkKey::trim(&key.text))
     }
 
-    /// The same for the [further keys](ClientBuilder::accept_keys) of the environment.
+    /// The same for the [further keys](ClientBuilder::accept_keys) of the environment. One that
+    /// is empty, as a file may be between rotations, is left out.
     pub fn accept_keys(&self) -> impl Iterator<Item = &str> {
-        self.0.accept_keys.iter().map(|key| SdkKey::trim(&key.text))
+        let keys = self.0.accept_keys.iter();
+        keys.map(|key| SdkKey::trim(&key.0.text))
+            .filter(|key| !key.is_empty())
     }
 
     /// Whether both keep their flags under the same prefix in the same database, whatever the
@@ -118,10 +121,10 @@ impl Settings {
     ///
     /// With no `sdk_key`, [`start`](ClientBuilder::start) refuses a client that would send one.
     pub fn into_builder(self) -> ClientBuilder {
+        let builder = ClientBuilder::new(Ok(SdkKey::none())).accept_keys(self.accept_keys());
         let it = self.0;
-        ClientBuilder::new(Ok(SdkKey::none()))
+        builder
             .given(it.sdk_key, ClientBuilder::secret_key)
-            .accept_keys(it.accept_keys.iter().map(|key| &key.text))
             .given(it.base_url, ClientBuilder::base_url)
             .given(it.stream_url, ClientBuilder::stream_url)
             .given(it.poll_url, ClientBuilder::poll_url)

@@ -45,7 +45,7 @@ impl KeyFile {
                 match look.clone() {
                     Ok(key) => {
                         logging::info!(path = ?self.path, "the file has a new SDK key");
-                        self.control.upgrade()?.change_key(key, |key, _| key);
+                        self.control.upgrade()?.change_key(key, SdkKey::unrelated);
                     }
                     Err(error) => logging::warn!(error, "the SDK key stays as it is"),
                 }

@@ -33,6 +33,7 @@ use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
 use crate::context::Privacy;
 use crate::data_system::Command;
+use crate::dataset::Frozen;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
 use crate::sdk_key::{FormerKeys, SdkKey};
@@ -59,6 +60,7 @@ struct Control {
     former_keys: Mutex<FormerKeys>,
     /// Wakes the writer of the cache file.
     key_changes: Arc<Notify>,
+    _predecessor: Option<Frozen>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
     privacy: Privacy,

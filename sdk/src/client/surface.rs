@@ -386,14 +386,16 @@ impl Client {
     /// If the key is empty or cannot be sent in a header. The old one then stays.
     pub fn set_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
         let key = SdkKey::parse(sdk_key.as_ref())?;
-        self.control.change_key(key, |key, _| key);
+        self.control.change_key(key, SdkKey::unrelated);
         Ok(())
     }
 
     /// Like [`set_sdk_key`](Self::set_sdk_key), for a key that opens the same environment.
     ///
     /// Events that the service refuses under the old key then go with the new one, and the cache
-    /// file opens under both at once, even if the service is down.
+    /// file opens under both at once, even if the service is down. If the service names another
+    /// environment for the new key, that key is not used: the flags and events are kept, and the
+    /// status has the error.
     ///
     /// # Errors
     ///
@@ -511,11 +513,11 @@ impl Client {
 
     /// Like [`close`](Self::close), but the events that wait are handed to the forwarder of the
     /// client that replaces this one, which must be of the same environment. They keep their
-    /// payload IDs, so the service counts none twice.
+    /// payload IDs, so the service counts none twice, and are taken even past its capacity.
     ///
     /// # Errors
     ///
-    /// If events were lost since the last flush, such as those that `successor` has no room for.
+    /// If events were lost since the last flush, as they are if `successor` is closed.
     pub async fn close_into(&self, successor: &EventForwarder) -> Result<(), FlushError> {
         if let Some(delivery) = &self.control.delivery {
             delivery.set_successor(successor.clone());

@@ -247,6 +247,7 @@ impl Driver {
             }
             Report::Environment(id) => {
                 key.set_environment_id(&id);
+                key.check_environment()?;
                 self.sink.environment_id(&id);
                 Input::Tick
             }

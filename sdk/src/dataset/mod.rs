@@ -9,6 +9,7 @@ mod candidates;
 mod feed;
 mod fingerprint;
 mod freshness;
+mod inheriting;
 mod item_hash;
 mod listeners;
 mod offers;
@@ -36,6 +37,7 @@ use self::feed::Feed;
 pub use self::feed::Updates;
 pub(crate) use self::fingerprint::Fingerprints;
 pub(crate) use self::freshness::Freshness;
+pub(crate) use self::inheriting::Frozen;
 pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
@@ -70,6 +72,8 @@ struct Guarded {
     overrides: Overrides,
     feed: Feed,
     invalid_transfers: u32,
+    /// Nothing is published while this is above zero.
+    freezes: usize,
 }
 
 /// The flags that readers get, and what is known of them.
@@ -108,6 +112,7 @@ impl Dataset {
                 overrides: Overrides::default(),
                 feed: Feed::default(),
                 invalid_transfers: 0,
+                freezes: 0,
             }),
             listeners: Listeners::default(),
             fingerprints: Arc::default(),
@@ -176,6 +181,9 @@ impl Dataset {
     ///
     /// `touched` is all that differs from what they had, if that is known.
     fn publish(&self, guarded: MutexGuard<'_, Guarded>, touched: Option<Touched>) {
+        if guarded.freezes > 0 {
+            return;
+        }
         let (before, copy) = (self.current(), &guarded.candidates.served);
         let has_new_contents = copy.revision != before.revision;
         let snapshot = match has_new_contents {

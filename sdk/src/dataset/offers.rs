@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::candidates::Candidate;
 use super::update::{Touched, touched_by};
-use super::{
-    Basis, Dataset, Family, Freshness, Origin, Provenance, Rank, Served, Supplier, Validator,
-};
+use super::{Basis, Dataset, Family, Freshness, Origin, Provenance, Rank, Supplier, Validator};
 use crate::error::SourceError;
 use crate::logging;
 use crate::model::{ChangeSet, Contents};
@@ -244,28 +242,6 @@ impl Dataset {
             candidates.offer_own(cached, now);
             self.publish(guarded, None);
         }
-    }
-
-    /// Takes another client's flags as a cache file's, if that client's key is of this environment.
-    pub(crate) fn inherit(&self, other: &Served) {
-        let (theirs, now) = (&other.provenance, self.clock.moment());
-        if theirs.rank <= Rank::LastResort || !theirs.key.is_sibling_of(&self.key()) {
-            return;
-        }
-        let mut flags = ChangeSet::full();
-        for item in other.contents.texts() {
-            flags.put_text(item.kind, item.key, item.json.into());
-        }
-        flags.selector = theirs.basis.selector.clone();
-        // The other client's stream vouches for them no longer.
-        let dated = |freshness: Freshness| Freshness::dated(freshness.confirmed_at(now), now);
-        let about = Cached {
-            family: theirs.family.clone(),
-            environment: theirs.environment.clone(),
-            freshness: dated(theirs.freshness),
-            heard: theirs.heard().and_then(dated),
-        };
-        self.restore(flags, about);
     }
 
     fn compile(&self, base: &Contents, mut changes: ChangeSet, key: SdkKey) -> Draft {

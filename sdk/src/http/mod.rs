@@ -59,6 +59,7 @@ impl Http {
         key: &SdkKey,
         patience: Duration,
     ) -> Result<Reply, SourceError> {
+        key.check_environment()?;
         request.headers_mut().insert(AUTHORIZATION, key.header());
         let mut reply = self.send_without_key(request, patience).await?;
         if reply.status().as_u16() < 400 {

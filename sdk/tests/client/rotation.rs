@@ -118,3 +118,19 @@ fn a_check_finds_the_mistakes_of_a_start_and_does_nothing() {
     assert_eq!(mock.request_count(Endpoint::Poll), 1);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
+
+#[test]
+fn a_client_stands_still_for_as_long_as_its_successor_lives() {
+    let mock = service();
+    let old = ready(builder(&mock));
+    let witness = ready(builder(&mock));
+    let new = ready(builder(&mock).starting_from(&old));
+    mock.wait_for_streams(3);
+    mock.set_value("limit", 2);
+    wait_until("the update", || {
+        [&new, &witness].map(|it| number(it, "limit")) == [2; 2]
+    });
+    assert_eq!(number(&old, "limit"), 1);
+    drop(new);
+    wait_until("the old client", || number(&old, "limit") == 2);
+}

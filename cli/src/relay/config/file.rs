@@ -110,10 +110,21 @@ impl ConfigText {
         })
     }
 
-    /// One environment, with its secrets as they are now, if they can be used.
-    pub(super) fn upstream(self: &Arc<Self>, name: &str) -> Option<Upstream> {
-        let settings = Settings::deserialize(self.table_of(name)).ok()?;
-        Upstream::of_table(name, settings, self.table_of(name), self).ok()
+    /// An environment with its secrets as they are now, if they can be used. A file of `accept_keys`
+    /// that has gone holds up no other secret.
+    pub(super) fn renewed(self: &Arc<Self>, old: &Upstream) -> Option<Upstream> {
+        let mut table = self.table_of(&old.name);
+        if SecretFiles::named_in(&table).has_pipe() {
+            return None;
+        }
+        let settings = Settings::deserialize(table.clone()).or_else(|_| {
+            table.insert(
+                "accept_keys".into(),
+                old.accept_keys().collect::<Vec<_>>().into(),
+            );
+            Settings::deserialize(table.clone())
+        });
+        Upstream::of_table(&old.name, settings.ok()?, table, self).ok()
     }
 
     fn table_of(&self, environment: &str) -> Table {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::file::ConfigText;
-use super::secret_files::SecretFiles;
+use super::secret_files::{SecretFiles, is_pipe};
+use super::tls::Tls;
 use super::{Config, Upstream};
 use crate::relay::RelayOptions;
 
@@ -34,7 +35,7 @@ struct Inputs {
 impl Inputs {
     /// `None` without a file that can be read again, which a pipe cannot.
     fn read(options: &RelayOptions, last_good: Option<&ConfigText>) -> Option<Self> {
-        let path = (options.config.as_ref()).filter(|path| path.is_file() || !path.exists())?;
+        let path = (options.config.as_ref()).filter(|path| !is_pipe(path))?;
         let (saved, mut files) = (ConfigText::read(path).ok(), SecretFiles::default());
         for text in saved.as_deref().into_iter().chain(last_good) {
             text.add_files_to(&mut files);
@@ -94,7 +95,16 @@ impl ConfigFollower {
         if !is_asked && (is_old || since.elapsed() < SETTLING) {
             return false;
         }
-        let read = Config::of(&self.options).and_then(|config| self.checked(config));
+        let last_good = self.current.source.as_deref().map(ConfigText::text);
+        let read = match inputs.files.has_pipe() {
+            false => Config::of(&self.options).and_then(|config| self.checked(config)),
+            true if inputs.text.as_deref() == last_good => Ok(self.with_present_secrets()),
+            true => Err(
+                "a secret comes from a pipe, which can be read only once; restart the \
+                 relay, or keep the secret in a file"
+                    .into(),
+            ),
+        };
         let (next, refusal) = match read {
             Ok(config) => (config, None),
             Err(why) => (self.with_present_secrets(), Some(why)),
@@ -139,14 +149,12 @@ impl ConfigFollower {
     /// mistake elsewhere must not keep a revoked key in use, or let the certificate expire.
     fn with_present_secrets(&self) -> Config {
         let mut config = self.current.clone();
-        config.tls = config
-            .tls
-            .map(|old| old.files.clone().load().unwrap_or(old));
+        config.tls = config.tls.map(Tls::renewed);
         let Some(text) = &self.current.source else {
             return config;
         };
         for place in 0..config.upstreams.len() {
-            let Some(upstream) = text.upstream(&config.upstreams[place].name) else {
+            let Some(upstream) = text.renewed(&config.upstreams[place]) else {
                 continue;
             };
             let mut next = config.clone();

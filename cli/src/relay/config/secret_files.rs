@@ -23,6 +23,11 @@ impl SecretFiles {
         files
     }
 
+    /// Whether any can be read only once. Opening a pipe again would wait for a writer.
+    pub(super) fn has_pipe(&self) -> bool {
+        self.0.keys().any(|path| is_pipe(path))
+    }
+
     pub(super) fn is_within(&self, other: &Self) -> bool {
         let mut files = self.0.iter();
         files.all(|(path, digest)| other.0.get(path) == Some(digest))
@@ -48,7 +53,12 @@ impl SecretFiles {
     }
 }
 
-/// What can be read only once, such as a pipe, counts as never changing.
+pub(super) fn is_pipe(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
+/// A pipe counts as never changing.
 fn digest(path: &Path) -> Option<[u8; 32]> {
     let (file, mut bytes) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;

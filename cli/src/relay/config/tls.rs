@@ -11,6 +11,8 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::secret_files::is_pipe;
+
 #[derive(Clone)]
 pub(in crate::relay) struct Tls {
     pub(super) files: TlsFiles,
@@ -25,6 +27,16 @@ pub(in crate::relay) struct Tls {
 pub(super) struct TlsFiles {
     certificate: PathBuf,
     key: PathBuf,
+}
+
+impl Tls {
+    /// With the files as they are now, if they can be used.
+    pub(super) fn renewed(self) -> Self {
+        match is_pipe(&self.files.certificate) || is_pipe(&self.files.key) {
+            true => self,
+            false => self.files.clone().load().unwrap_or(self),
+        }
+    }
 }
 
 impl TlsFiles {

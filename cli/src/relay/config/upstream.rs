@@ -125,6 +125,12 @@ impl Upstream {
         self.keys.first().map(String::as_str)
     }
 
+    pub(super) fn accept_keys(&self) -> impl Iterator<Item = &str> {
+        self.declared()
+            .into_iter()
+            .flat_map(|it| it.settings.accept_keys())
+    }
+
     /// `None` stands for any key.
     pub(in crate::relay) fn caller_keys(&self) -> impl Iterator<Item = Option<&str>> {
         let anyone = self.keys.is_empty().then_some(None);
@@ -169,7 +175,7 @@ impl Upstream {
     ) -> Result<Client, String> {
         let mut builder = self.builder().span(span);
         if let Some((old, client)) = replaces {
-            let keys = self.keys.iter().skip(1).chain(old.keys.first());
+            let keys = self.accept_keys().chain(old.sdk_key());
             builder = builder.accept_keys(keys).starting_from(client);
         }
         let client = builder.start().map_err(|why| self.place(&why))?;

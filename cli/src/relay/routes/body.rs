@@ -139,7 +139,8 @@ impl Received<'_> {
         let (limits, environment) = (&self.relay.limits, self.environment);
         let claim = match self.content {
             Content::Events => {
-                let room = limits.held_event_bytes - environment.forwarder.held_bytes();
+                let room =
+                    (limits.held_event_bytes).saturating_sub(environment.forwarder.held_bytes());
                 let claim = environment
                     .bodies
                     .events

@@ -40,6 +40,9 @@ async fn forward(
 ) -> Result<(), Refusal> {
     let (head, body) = request.into_parts();
     let body = body::receive(relay, environment, &head.headers, body, Content::Events).await?;
+    if !environment.takes_events() {
+        return Err(Refusal::stopping());
+    }
     let environment = Arc::clone(environment);
     let forwarded = body.read(move |json| match kind {
         EventKind::Analytics => environment.forwarder.forward_owned(&head.headers, json),

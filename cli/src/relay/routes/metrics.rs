@@ -51,8 +51,10 @@ fn record_environment(entry: &Entry) {
     };
     record_metrics(&environment.client, &[("environment", &entry.name)]);
     let (usage, held_bytes) = (&environment.usage, environment.forwarder.held_bytes() as u64);
+    let accepted_key_streams = entry.keys.iter().skip(1).map(|key| key.open_streams.get()).sum();
     record(&labels, [
         ("streams", usage.open_streams.get(), "Streams that are open."),
+        ("accepted_key_streams", accepted_key_streams, "Open streams that have one of the accept_keys."),
         ("accepted_key_requests_total", usage.accepted_key_requests.get(), "Requests with one of the accept_keys."),
         ("polls_total", usage.polls.get(), "Polls."),
         ("ofrep_requests_total", usage.ofrep_requests.get(), "OFREP requests."),

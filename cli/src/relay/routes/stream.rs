@@ -35,6 +35,7 @@ pub(super) fn open(
     hang_up: &Arc<Notify>,
 ) -> Reply {
     environment.usage.open_streams.up();
+    key.open_streams.up();
     let bulletin = environment.bulletin.borrow();
     let reader = Reader {
         environment: Arc::clone(environment),
@@ -195,5 +196,6 @@ fn comment(staleness: Staleness) -> Bytes {
 impl Drop for Reader {
     fn drop(&mut self) {
         self.environment.usage.open_streams.down();
+        self.key.open_streams.down();
     }
 }

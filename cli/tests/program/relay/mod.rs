@@ -18,6 +18,7 @@ mod ofrep_results;
 mod operating;
 mod real_clients;
 mod reloading;
+mod replacing;
 mod running;
 mod shorthands;
 #[cfg(target_os = "linux")]

@@ -51,7 +51,7 @@ impl Relay {
     }
 
     #[track_caller]
-    fn track(&self, key: &str, name: &str) {
+    pub(super) fn track(&self, key: &str, name: &str) {
         let batch = json!([{"kind": "custom", "key": name}]).to_string();
         let request = self.with_key(key, Method::POST, "/bulk");
         assert_eq!(Answer::to(request.body(batch)).status, 202);
@@ -59,7 +59,7 @@ impl Relay {
 
     /// Saves the file, sends SIGHUP, and waits until the relay has taken it.
     #[track_caller]
-    fn reload(&self, folder: &Folder, config: &str) {
+    pub(super) fn reload(&self, folder: &Folder, config: &str) {
         let readings = self.log().matches(READ_AGAIN).count();
         folder.save("relay.toml", config);
         self.signal("HUP");
@@ -75,7 +75,7 @@ fn assert_ends(mut stream: Stream) {
 }
 
 #[track_caller]
-fn assert_arrive(mock: &MockService, names: &[&str]) {
+pub(super) fn assert_arrive(mock: &MockService, names: &[&str]) {
     wait_until("the events", || {
         mock.events_of_kind("custom").len() >= names.len()
     });
@@ -287,6 +287,7 @@ fn a_rotation_in_an_outage_refuses_nobody_and_loses_nothing() {
         relay.has_metric(r#"flagkeel_relay_accepted_key_requests_total{environment="default"} 1"#)
     );
 
+    assert!(relay.has_metric(r#"flagkeel_relay_accepted_key_streams{environment="default"} 1"#));
     relay.reload(&folder, &config("'new'", ""));
     assert_ends(old_stream);
     assert_eq!(relay.limit_for("old"), 401);
@@ -307,10 +308,8 @@ fn secrets_are_followed_even_while_the_file_or_another_secret_is_bad() {
     let stream = relay.stream_with("first");
     folder.save("a.key", "second\n");
     assert_ends(stream);
-    assert_eq!(
-        ["first", "second"].map(|key| relay.limit_for(key)),
-        [401, 1]
-    );
+    assert_eq!(relay.limit_for("first"), 401);
+    wait_until("the new key", || relay.limit_for("second") == 1);
 
     folder.save("relay.toml", "[").save("b.key", "");
     folder.save("a.key", "third").save("url", moved.url());

@@ -11,9 +11,9 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
-use super::dispatcher::{Envelope, Forwarded, INITIAL_WINDOW};
+use super::dispatcher::{Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
 use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
 use super::intake::Intake;
 
@@ -68,8 +68,7 @@ impl Chute {
 #[derive(Clone)]
 pub struct EventForwarder {
     chute: Option<Chute>,
-    /// A permit for each byte.
-    room: Arc<Semaphore>,
+    held: HeldBytes,
     capacity: usize,
     max_requests: usize,
     /// Hashed, so that a long one takes no more room.
@@ -78,10 +77,9 @@ pub struct EventForwarder {
 
 impl EventForwarder {
     pub(crate) fn new(chute: Option<Chute>, capacity: usize) -> Self {
-        let capacity = capacity.min(Semaphore::MAX_PERMITS);
         Self {
             chute,
-            room: Arc::new(Semaphore::new(capacity)),
+            held: HeldBytes::default(),
             capacity,
             max_requests: INITIAL_WINDOW,
             recent_ids: Arc::new(Mutex::new(LruCache::sparse(REMEMBERED_IDS))),
@@ -109,7 +107,7 @@ impl EventForwarder {
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
-        self.hold(headers, json.into())
+        self.hold(headers, json.into(), self.capacity)
     }
 
     /// Like [`forward`](Self::forward), but it holds this buffer and makes no copy.
@@ -118,10 +116,20 @@ impl EventForwarder {
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward_owned(&self, headers: &HeaderMap, json: Vec<u8>) -> Result<(), ForwardError> {
-        self.hold(headers, json.into())
+        self.hold(headers, json.into(), self.capacity)
     }
 
-    fn hold(&self, headers: &HeaderMap, json: Cow<'_, [u8]>) -> Result<(), ForwardError> {
+    /// Takes a batch that another client has accepted, and that so must not be refused for room.
+    pub(super) fn take_over(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
+        self.hold(headers, json.into(), usize::MAX)
+    }
+
+    fn hold(
+        &self,
+        headers: &HeaderMap,
+        json: Cow<'_, [u8]>,
+        capacity: usize,
+    ) -> Result<(), ForwardError> {
         let events = count_events(&json)?;
         let Some(chute) = self.chute.as_ref().filter(|_| events > 0) else {
             return Ok(());
@@ -131,8 +139,9 @@ impl EventForwarder {
         let headers = sender_headers(headers);
         let header_bytes: usize = headers.values().map(|value| value.len()).sum();
         let size = json.len() + header_bytes + BATCH_OVERHEAD + events * EVENT_OVERHEAD;
-        let size = u32::try_from(size).ok().filter(|_| size <= self.capacity);
-        let size = size.ok_or(ForwardError::TooLarge)?;
+        if size > capacity {
+            return Err(ForwardError::TooLarge);
+        }
         let id = headers.get(PAYLOAD_ID).filter(|id| !id.is_empty());
         let id: Option<[u8; 32]> = id.map(|id| Sha256::digest(id).into());
 
@@ -141,8 +150,8 @@ impl EventForwarder {
         if id.is_some_and(|id| recent_ids.contains(&id)) {
             return Ok(());
         }
-        let room = Arc::clone(&self.room).try_acquire_many_owned(size);
-        let envelope = Envelope::new(headers, room.map_err(|_| ForwardError::NoRoom)?);
+        let room = self.held.claim(size, capacity);
+        let envelope = Envelope::new(headers, room.ok_or(ForwardError::NoRoom)?);
         let batch = Forwarded {
             key: chute.intake.key(),
             envelope,
@@ -183,7 +192,7 @@ impl EventForwarder {
 
     /// How much of the capacity is taken by batches that have yet to be delivered.
     pub fn held_bytes(&self) -> usize {
-        self.capacity - self.room.available_permits()
+        self.held.get()
     }
 }
 

@@ -171,7 +171,7 @@ impl Drop for DeliveryLoop {
         if let Some(successor) = self.successor.get() {
             self.dispatcher.hand_over(|senders, id, json| {
                 let headers = self.sender.batch_headers(senders, id);
-                successor.forward(&headers, json).is_ok()
+                successor.take_over(&headers, json).is_ok()
             });
         }
         self.handle(DeliveryInput::Stopped);

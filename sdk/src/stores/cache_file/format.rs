@@ -99,7 +99,7 @@ impl Keys {
         self.has(&fingerprint(key))
     }
 
-    fn opens_under_sibling_of(&self, key: &SdkKey) -> bool {
+    pub(super) fn opens_under_sibling_of(&self, key: &SdkKey) -> bool {
         key.siblings().any(|sibling| self.opens_under(&sibling))
     }
 

@@ -18,7 +18,9 @@ use self::format::Metadata;
 use self::saving::Saved;
 use super::store_report::store_error;
 use super::{Reporter, StoreReport};
-use crate::dataset::{Audience, Cached, Dataset, Family, FlagSet, Freshness, Rank, Served};
+use crate::dataset::{
+    Audience, Cached, Dataset, Family, FlagSet, Freshness, Provenance, Rank, Served,
+};
 use crate::duration::rounded;
 use crate::error::{ConfigError, SourceError, ensure, refuse_url};
 use crate::logging;
@@ -67,11 +69,10 @@ fn restore(dataset: &Dataset, mut flags: ChangeSet, about: Metadata) {
 /// The flags for the file, now that `served` are served.
 fn to_keep(
     latest: Option<Arc<Served>>,
-    FlagSet(served): &FlagSet,
-    keeps_flag_files: bool,
+    served: &Arc<Served>,
+    is_kept: bool,
 ) -> Option<Arc<Served>> {
-    let provenance = &served.provenance;
-    if provenance.is_worth_keeping() || (keeps_flag_files && provenance.rank == Rank::Live) {
+    if is_kept {
         return Some(Arc::clone(served));
     }
     // Other flags have taken over, so no stream vouches for the earlier flags any longer.
@@ -104,6 +105,8 @@ pub(crate) struct CacheFile {
     saved: Saved,
     is_failing: bool,
     keeps_flag_files: bool,
+    /// The flags that count as cached came from another client, and not from this file.
+    has_inherited: bool,
     key_changes: Arc<Notify>,
 }
 
@@ -123,6 +126,7 @@ impl CacheFile {
         let mut cache = Self {
             // The process may change its directory later.
             path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            has_inherited: dataset.load().provenance.rank == Rank::Cache,
             dataset,
             report,
             saved: Saved::default(),
@@ -166,8 +170,11 @@ impl CacheFile {
             read => read.map_err(|error| store_error(&error).caused_by(error))?,
         };
         let header = format::split(&file).0.to_vec();
-        let decoded = format::decode(file, Some(&self.dataset.key()));
-        let (flags, about) = decoded.map_err(store_error)?;
+        let key = self.dataset.key();
+        let (flags, about) = format::decode(file, Some(&key)).map_err(store_error)?;
+        if about.keys.opens_under_sibling_of(&key) {
+            key.expect_environment(about.keys.environment_id.clone());
+        }
         restore(&self.dataset, flags, about);
         let age = rounded(
             self.dataset
@@ -189,7 +196,8 @@ impl CacheFile {
         loop {
             let sets = updates.drain().into_iter();
             latest = sets.fold(latest, |latest, update| {
-                to_keep(latest, update.snapshot(), self.keeps_flag_files)
+                let FlagSet(served) = update.snapshot();
+                to_keep(latest, served, self.keeps(&served.provenance))
             });
             let restamp = if is_last {
                 Duration::from_millis(1)
@@ -215,6 +223,15 @@ impl CacheFile {
                 }
             };
             is_last = sources_stopped.unless_released(next).await.is_none();
+        }
+    }
+
+    fn keeps(&self, flags: &Provenance) -> bool {
+        let is_own_file = self.keeps_flag_files && flags.family == Some(Family::Files);
+        match flags.rank {
+            Rank::Cache => self.has_inherited && (is_own_file || flags.is_from_service()),
+            Rank::Live if is_own_file => true,
+            _ => flags.is_worth_keeping(),
         }
     }
 

@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::batch::Batch;
 use super::{Dispatcher, INITIAL_WINDOW};
@@ -23,16 +23,43 @@ pub(super) const PART_WEIGHT: usize = 4;
 /// With this many batches in the outbox, failures no longer draw more in.
 const FULL_OUTBOX: usize = 2 * INITIAL_WINDOW;
 
+/// How much one forwarder's batches take.
+#[derive(Clone, Debug, Default)]
+pub(in crate::events) struct HeldBytes(Arc<AtomicUsize>);
+
+/// Its bytes count as held until it is dropped.
+#[derive(Debug)]
+pub(in crate::events) struct Claim(HeldBytes, usize);
+
+impl HeldBytes {
+    pub(in crate::events) fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// It fails if more than `capacity` would then be held.
+    pub(in crate::events) fn claim(&self, bytes: usize, capacity: usize) -> Option<Claim> {
+        let add = |held: usize| held.checked_add(bytes).filter(|sum| *sum <= capacity);
+        self.0.fetch_update(Relaxed, Relaxed, add).ok()?;
+        Some(Claim(self.clone(), bytes))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
 /// What a batch and all of its parts share.
 #[derive(Debug)]
 pub(in crate::events) struct Envelope {
     /// A `HeaderMap` would take more room than a small batch does.
     headers: Box<[(HeaderName, HeaderValue)]>,
-    _room: OwnedSemaphorePermit,
+    _room: Claim,
 }
 
 impl Envelope {
-    pub(in crate::events) fn new(headers: HeaderMap, room: OwnedSemaphorePermit) -> Arc<Self> {
+    pub(in crate::events) fn new(headers: HeaderMap, room: Claim) -> Arc<Self> {
         let mut list = Vec::with_capacity(headers.len());
         let named = headers.into_iter();
         list.extend(named.filter_map(|(name, value)| Some((name?, value))));

@@ -26,7 +26,7 @@ use tokio::time::Instant;
 use self::batch::Batch;
 pub(super) use self::batch::MAX_REQUEST_BYTES;
 use self::forwarding::Backlog;
-pub(super) use self::forwarding::{Envelope, Forwarded};
+pub(super) use self::forwarding::{Envelope, Forwarded, HeldBytes};
 use self::key_changes::RefusedKey;
 use self::outbox::Outbox;
 use self::pauses::Pauses;

@@ -164,12 +164,22 @@ fn closing_into_another_client_hands_over_every_batch_with_its_id() {
 }
 
 #[test]
-fn what_the_successor_has_no_room_for_is_counted_as_lost() {
+fn a_successor_takes_batches_past_its_capacity_but_none_once_it_is_closed() {
     let mock = service();
-    let (old, new) = (start(&mock, manual()), start(&mock, manual()));
-    track(&old, 0..5);
-    let error = block_on(old.close_into(&new.event_forwarder(100))).unwrap_err();
-    assert_eq!(error.dropped(), 5);
+    let [first, second, new] = [(); 3].map(|()| start(&mock, manual()));
+    let forwarder = new.event_forwarder(100);
+    track(&first, 0..5);
+    block_on(first.close_into(&forwarder)).unwrap();
+    new.close_blocking().unwrap();
+    assert_arrived(&mock, 0..5);
+
+    track(&second, 5..8);
+    assert_eq!(
+        block_on(second.close_into(&forwarder))
+            .unwrap_err()
+            .dropped(),
+        3
+    );
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {

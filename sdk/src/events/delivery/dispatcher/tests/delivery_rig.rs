@@ -7,7 +7,6 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use rand::SeedableRng;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::model_service::{ModelService, environment_of};
@@ -123,7 +122,7 @@ impl DeliveryRig {
     /// Takes a batch of one numbered event from another SDK.
     pub(super) fn forward(&mut self, word: &str) {
         let events = json!([{"key": self.name(word), "data": self.recorded}]);
-        let room = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+        let room = super::super::HeldBytes::default().claim(1, 1).unwrap();
         self.recorded += 1;
         self.tell(DeliveryInput::Forwarded(Forwarded {
             key: SdkKey::clone(&self.key.load()),
