@@ -52,11 +52,18 @@ impl Pull {
         }
         let written = || flags.items().filter(|item| item.original_json().is_some());
         let segments = || written().filter(|item| item.kind() == ItemKind::Segment);
-        let big =
-            segments().filter(|segment| RawMembers::of(segment.json()).value("unbounded") == true);
+        let big = segments().filter(|segment| real_member(segment, "unbounded") == true);
         for key in big.map(|segment| segment.key()).collect::<BTreeSet<_>>() {
             warn(format_args!(
                 "segment {key:?}: it is a big segment, so its members are in a store and not in the file"
+            ));
+        }
+        let overridden = flags
+            .items()
+            .filter(|it| matches!(it.mark(), Some("override" | "passed-on")));
+        for (kind, key) in BTreeSet::from_iter(overridden.map(|it| (it.kind(), it.key()))) {
+            warn(format_args!(
+                "{kind} {key:?}: a relay overrides it, and the override is not in the file"
             ));
         }
         let segments = segments().count();
@@ -100,6 +107,11 @@ impl Pull {
     }
 }
 
+/// A member of the item that is beneath any override.
+fn real_member(item: &RawItem<'_>, name: &str) -> Value {
+    RawMembers::of(item.original_json().as_deref()).value(name)
+}
+
 fn flag_file_path(text: &str) -> Result<PathBuf, &'static str> {
     let extension = Path::new(text).extension().unwrap_or_default();
     match extension.to_ascii_lowercase().to_str() {
@@ -113,7 +125,7 @@ fn find_unchecked(flags: &FlagSet, folder: &Path) -> io::Result<Unchecked> {
     let mut unchecked = Unchecked::new();
     for item in flags.items() {
         // A flag file would replace it, and contexts would be divided differently.
-        let key = RawMembers::of(item.json()).value("key");
+        let key = real_member(&item, "key");
         if !key.is_null() && key != item.key() {
             let why = format!("{} {:?}: its `key` is another", item.kind(), item.key());
             unchecked.insert((item.kind(), item.key().into()), why);

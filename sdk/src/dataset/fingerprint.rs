@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwapOption;
 
 use super::item_hash::item_hash;
-use crate::model::Snapshot;
+use crate::model::{Contents, Snapshot};
 
 #[derive(Debug, Default)]
 pub(crate) struct Fingerprints {
@@ -22,11 +22,26 @@ impl Fingerprints {
         let asked = Arc::downgrade(flags);
         let sum = match self.last.load_full().as_deref() {
             Some((before, sum)) if before.ptr_eq(&asked) => *sum,
-            _ => flags.contents.hashes(item_hash).fold(0, u64::wrapping_add),
+            _ => sum_beneath_overrides(&flags.contents),
         };
         self.last.store(Some(Arc::new((asked, sum))));
         flags.has_data().then_some(sum)
     }
+}
+
+fn sum_beneath_overrides(flags: &Contents) -> u64 {
+    let sum = flags.hashes(item_hash).fold(0, u64::wrapping_add);
+    flags.relay_overrides().fold(sum, |sum, item| {
+        let real = item.text().original().filter(|real| !real.is_deleted);
+        sum.wrapping_sub(item_hash(item.text()))
+            .wrapping_add(real.map_or(0, item_hash))
+    })
+}
+
+/// `None` if nothing is overridden.
+pub(crate) fn overrides_fingerprint(flags: &Snapshot) -> Option<u64> {
+    let hashes = flags.overrides.as_ref()?.texts().map(item_hash);
+    Some(hashes.fold(0, u64::wrapping_add))
 }
 
 #[cfg(test)]

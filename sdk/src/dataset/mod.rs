@@ -34,7 +34,7 @@ use self::candidates::Candidates;
 pub(crate) use self::feed::Audience;
 use self::feed::Feed;
 pub use self::feed::Updates;
-pub(crate) use self::fingerprint::Fingerprints;
+pub(crate) use self::fingerprint::{Fingerprints, overrides_fingerprint};
 pub(crate) use self::freshness::Freshness;
 pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
@@ -179,11 +179,18 @@ impl Dataset {
         let (before, copy) = (self.current(), &guarded.candidates.served);
         let has_new_contents = copy.revision != before.revision;
         let snapshot = match has_new_contents {
-            true => Arc::new(Snapshot {
-                contents: copy.contents.clone(),
-                overrides: before.overrides.clone(),
-                retire: Some(Arc::clone(&self.retire)),
-            }),
+            true => {
+                let mut contents = copy.contents.clone();
+                // A flag file may be a relay's answer that someone has edited.
+                if copy.provenance.family == Some(Family::Files) {
+                    contents.disregard_marks();
+                }
+                Arc::new(Snapshot {
+                    overrides: guarded.overrides.over(&contents),
+                    contents,
+                    retire: Some(Arc::clone(&self.retire)),
+                })
+            }
             false => Arc::clone(&before.snapshot),
         };
         let after = Arc::new(Served {

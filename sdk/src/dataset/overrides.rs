@@ -41,7 +41,7 @@ impl Dataset {
         );
         let before = self.current();
         let mut after = Served::clone(&before);
-        Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.merged();
+        Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.over(&before.contents);
         let after = Arc::new(after);
         self.served.store(Arc::clone(&after));
         drop(guarded);
@@ -53,11 +53,13 @@ impl Dataset {
         }
     }
 
-    /// Each override of one kind, by key, in wire format.
+    /// Each of the client's own overrides of one kind, by key, in wire format.
     pub(crate) fn override_definitions(&self, kind: ItemKind) -> BTreeMap<String, Value> {
         let definition = |item: ItemText<'_>| Some((item.key.to_owned(), item.json.parse().ok()?));
         let served = self.load();
-        served.overrides_of(kind).filter_map(definition).collect()
+        let is_own = |item: &ItemText<'_>| !served.is_overridden_by_relay(kind, item.key);
+        let own = served.overrides_of(kind).filter(is_own);
+        own.filter_map(definition).collect()
     }
 }
 
@@ -112,16 +114,20 @@ fn strays(flags: &Snapshot, kind: ItemKind) -> impl Iterator<Item = &str> {
     })
 }
 
-/// In the order of the layers, so that a later entry takes the place of an earlier one.
 #[derive(Debug, Default)]
-pub(super) struct Overrides(BTreeMap<Layer, LayerItems>);
+pub(super) struct Overrides {
+    /// In order, so that a later entry takes the place of an earlier one.
+    layers: BTreeMap<Layer, LayerItems>,
+    /// All layers as one.
+    merged: Contents,
+}
 
 type LayerItems = BTreeMap<(ItemKind, String), Item>;
 
 impl Overrides {
     /// Applies `changes` to one layer, and gives the items that they alter.
     fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<(ItemKind, Key)> {
-        let items = self.0.entry(layer).or_default();
+        let items = self.layers.entry(layer).or_default();
         let before = items.clone();
         if changes.replaces_all {
             items.clear();
@@ -138,32 +144,36 @@ impl Overrides {
             };
         }
         let ids = BTreeSet::from_iter(before.keys().chain(items.keys())).into_iter();
-        ids.filter(|id| before.get(id).map(Item::text) != items.get(id).map(Item::text))
+        let changed = ids
+            .filter(|id| before.get(id).map(Item::text) != items.get(id).map(Item::text))
             .map(|(kind, key)| (*kind, Key::new(key)))
-            .collect()
+            .collect();
+        self.merged = Contents::of(self.items());
+        changed
     }
 
     fn last_edit(&self, layer: Layer, (kind, key): &(ItemKind, Key)) -> OverrideChange {
         let id = (*kind, key.as_str().to_owned());
         let has_it = |items: &LayerItems| items.contains_key(&id);
-        if self.0.get(&layer).is_some_and(has_it) {
+        if self.layers.get(&layer).is_some_and(has_it) {
             OverrideChange::Set
-        } else if self.0.values().any(has_it) {
+        } else if self.layers.values().any(has_it) {
             OverrideChange::StillOverridden
         } else {
             OverrideChange::Cleared
         }
     }
 
-    /// All layers as one, or `None` if nothing is overridden.
-    fn merged(&self) -> Option<Arc<Contents>> {
-        let mut items = self
-            .0
-            .values()
-            .flat_map(LayerItems::values)
-            .cloned()
-            .peekable();
-        items.peek()?;
-        Some(Arc::new(Contents::of(items)))
+    fn items(&self) -> impl Iterator<Item = Item> {
+        self.layers.values().flat_map(LayerItems::values).cloned()
+    }
+
+    /// These, and beneath them a relay's that are among `flags`. `None` if nothing is overridden.
+    pub(super) fn over(&self, flags: &Contents) -> Option<Arc<Contents>> {
+        let all = match flags.relay_overrides().next() {
+            Some(_) => Contents::of(flags.relay_overrides().chain(self.items())),
+            None => self.items().next().map(|_| self.merged.clone())?,
+        };
+        Some(Arc::new(all))
     }
 }

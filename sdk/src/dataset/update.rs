@@ -56,8 +56,8 @@ impl Update {
     }
 }
 
-/// All the flags and segments of one moment, as the JSON text that was received. Overrides are not
-/// among them. Clones are cheap, and keep the flags in memory.
+/// All the flags and segments of one moment, as the JSON text that was received. The client's own
+/// overrides are not among them, and a relay's are [marked](RawItem::mark). Clones are cheap, and keep the flags in memory.
 #[derive(Clone)]
 pub struct FlagSet(pub(crate) Arc<Served>);
 
@@ -157,6 +157,14 @@ impl<'a> RawItem<'a> {
     /// Its part of the [fingerprint](crate::Status::fingerprint).
     pub fn fingerprint(&self) -> u64 {
         item_hash(self.0)
+    }
+
+    /// What flagkeel has made it from, unless it is as its source wrote it: `override` for a relay's
+    /// override, `passed-on` for that of a relay further upstream, `file` for an item of a relay's
+    /// flag file, `rewritten` for a [full form](Self::full_json) in other words, or `stand-in` for
+    /// an item that could not be kept.
+    pub fn mark(&self) -> Option<&'a str> {
+        self.0.mark_name()
     }
 
     /// Its wire format without what a flagkeel relay has added, such as an override. It is `None` too for

@@ -45,6 +45,10 @@ impl Mark {
             _ => None,
         }
     }
+
+    pub(crate) fn is_override(self) -> bool {
+        matches!(self, Self::Override | Self::PassedOn)
+    }
 }
 
 /// An override, as the item that it lies over and the text on either side of that.
@@ -72,6 +76,10 @@ impl<'a> RelayOverride<'a> {
 }
 
 impl<'a> ItemText<'a> {
+    pub(crate) fn mark_name(self) -> Option<&'a str> {
+        Some(split_mark(self.json)?.0)
+    }
+
     /// The item beneath any overrides. `None` if they lie over nothing.
     pub(crate) fn original(mut self) -> Option<Self> {
         // Each relay of a chain may add one, and no chain is this long.

@@ -41,6 +41,7 @@ impl Serialize for Status {
             "flagCount": self.flag_count(),
             "overrides": self.overrides(),
             "segmentOverrides": self.segment_overrides(),
+            "overridesFingerprint": self.overrides_fingerprint(),
             "store": self.store(),
             "staleForMs": millis(self.stale_for()),
             "lastError": self.last_error().map(last_error),

@@ -24,7 +24,9 @@ pub(crate) use self::news::{News, Supply};
 pub(crate) use self::publisher::Publisher;
 pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};
-use crate::dataset::{Dataset, Fingerprints, Freshness, Origin, Undecodable};
+use crate::dataset::{
+    Dataset, Fingerprints, Freshness, Origin, Undecodable, overrides_fingerprint,
+};
 use crate::error::SourceError;
 use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
@@ -85,14 +87,22 @@ impl Status {
         Some(format!("{sum:016x}"))
     }
 
-    /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.
-    pub fn flag_count(&self) -> usize {
-        let items = self.flags.contents.texts();
-        let flags = items.filter(|item| item.kind == ItemKind::Flag && !item.is_deleted);
-        flags.count()
+    /// The same for what the overrides say, or `None` if there are none. Processes that agree in both
+    /// fingerprints give the same values.
+    ///
+    /// A relay rewrites its overrides for other SDKs, so its clients agree with each other in this,
+    /// and not with the relay.
+    pub fn overrides_fingerprint(&self) -> Option<String> {
+        overrides_fingerprint(&self.flags).map(|sum| format!("{sum:016x}"))
     }
 
-    /// The keys of the flags that are [overridden](crate::Client::set_override), in order.
+    /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.
+    pub fn flag_count(&self) -> usize {
+        self.flags.contents.count(ItemKind::Flag)
+    }
+
+    /// The keys of the flags that are [overridden](crate::Client::set_override), here or at a relay,
+    /// in order.
     pub fn overrides(&self) -> Vec<&str> {
         self.overridden(ItemKind::Flag)
     }

@@ -9,7 +9,7 @@ use flagkeel::{FlagSet, RawItem, Update};
 use sha2::{Digest, Sha256};
 
 use super::overriding::Overrides;
-use super::own_item::{OwnItem, is_override, split_mark, unmarked_members};
+use super::own_item::{OwnItem, is_override, unmarked_members};
 
 /// What a selector starts with that this relay, or one upstream of it, has made up.
 pub(super) const OWN_SELECTOR_PREFIX: &str = "flagkeel-";
@@ -21,6 +21,7 @@ pub(super) struct Item<'a> {
     pub(super) key: &'a str,
     pub(super) version: u64,
     pub(super) json: Option<&'a str>,
+    pub(super) mark: Option<&'a str>,
     /// This relay has made it, and has not had it from upstream.
     pub(super) is_own: bool,
 }
@@ -34,6 +35,7 @@ impl<'a> Item<'a> {
             key: raw.key(),
             version: raw.version(),
             json: raw.json(),
+            mark: raw.mark(),
             is_own: false,
         })
     }
@@ -41,20 +43,21 @@ impl<'a> Item<'a> {
     /// What a relay has made it from. Its version is then that relay's own.
     pub(super) fn mark(self) -> Option<&'a str> {
         // A rewritten item keeps upstream's version.
-        Some(split_mark(self.json?)?.0).filter(|mark| *mark != "rewritten")
+        self.mark.filter(|mark| *mark != "rewritten")
     }
 
     /// Whether both are one override, whatever lies beneath it.
     pub(super) fn is_same_override(self, other: Self) -> bool {
-        let definition = |item: Self| is_override(item.json?).then(|| unmarked_members(item.json));
+        let definition = |item: Self| is_override(item.mark).then(|| unmarked_members(item.json));
         definition(self).is_some_and(|it| Some(it) == definition(other))
     }
 
     /// Its JSON for callers. An override from upstream says so, since it may have ended there.
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        Some(match split_mark(self.json?) {
-            Some(("override", rest)) if !self.is_own => {
-                format!(r#"{{"flagkeel":"passed-on"{rest}"#).into()
+        Some(match self.mark {
+            // The mark is the first member.
+            Some(mark @ "override") if !self.is_own => {
+                self.json?.replacen(mark, "passed-on", 1).into()
             }
             _ => self.json?.into(),
         })
@@ -141,6 +144,7 @@ impl Catalog {
             key,
             version: own.version,
             json: Some(&own.json),
+            mark: own.mark.as_deref(),
             is_own: true,
         })
     }
@@ -188,6 +192,7 @@ impl Catalog {
                 let deletion = Item {
                     version: stated.max(before?.version.saturating_add(1)),
                     json: None,
+                    mark: None,
                     ..before?
                 };
                 Some((before, deletion))

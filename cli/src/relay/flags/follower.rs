@@ -112,9 +112,12 @@ impl Follower {
     /// Each update becomes a revision, since a caller from another replica may hold any of them.
     fn next_revision(&mut self, mut first: Option<Update>) -> Option<Arc<Revision>> {
         let (published, mut latest) = (self.bulletin.borrow().revision.clone(), None);
-        let overrides = Arc::new(Overrides::of(&self.client));
-        let mut are_overrides_new =
-            (self.catalog.as_ref()).is_some_and(|it| it.overrides != overrides);
+        let (overrides, held) = (Overrides::of(&self.client), self.catalog.as_ref());
+        // Catalogs share overrides that have not changed, so that nothing compares them again.
+        let (overrides, mut are_overrides_new) = match held.map(|it| &it.overrides) {
+            Some(held) if **held == overrides => (Arc::clone(held), false),
+            held => (Arc::new(overrides), held.is_some()),
+        };
         loop {
             let update = first
                 .take()

@@ -1,6 +1,7 @@
 //! An override, as a flag or segment that any SDK evaluates as the relay's own client does.
 
 use std::collections::BTreeMap;
+use std::ptr;
 
 use flagkeel::sources::ItemKind;
 use flagkeel::{Client, FlagSet};
@@ -45,9 +46,9 @@ impl Overrides {
         &'a self,
         next: &'a Self,
     ) -> impl Iterator<Item = (ItemKind, &'a str)> {
-        self.ids().chain(next.ids()).filter(|&(kind, key)| {
+        self.ids().chain(next.ids()).filter(move |&(kind, key)| {
             let definition = self.get(kind, key);
-            definition != next.get(kind, key)
+            (!ptr::eq(self, next) && definition != next.get(kind, key))
                 || definition.is_some_and(|it| it["prerequisites"].get(0).is_some())
         })
     }

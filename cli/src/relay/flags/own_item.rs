@@ -9,15 +9,8 @@ use super::catalog::Item;
 use super::overriding::Overrides;
 use crate::raw_members::RawMembers;
 
-/// The name of an item's mark, and the text that follows it. A store may have it with spaces.
-pub(super) fn split_mark(json: &str) -> Option<(&str, &str)> {
-    let mut tokens = ["{", r#""flagkeel""#, ":", "\""].into_iter();
-    let rest = tokens.try_fold(json, |rest, token| rest.trim_start().strip_prefix(token))?;
-    rest.split_once('"')
-}
-
-pub(super) fn is_override(json: &str) -> bool {
-    matches!(split_mark(json), Some(("override" | "passed-on", _)))
+pub(super) fn is_override(mark: Option<&str>) -> bool {
+    matches!(mark, Some("override" | "passed-on"))
 }
 
 /// An item's members but for its version and what a relay has added.
@@ -35,6 +28,7 @@ pub(super) fn unmarked_members(json: Option<&str>) -> String {
 pub(super) struct OwnItem {
     pub(super) version: u64,
     pub(super) json: Arc<str>,
+    pub(super) mark: Option<Box<str>>,
 }
 
 impl OwnItem {
@@ -53,10 +47,10 @@ impl OwnItem {
         let beneath = completed.as_ref().map(|it| &*it.json);
         let beneath = beneath.or_else(|| received?.json()).unwrap_or("null");
         // A client that has newer flags lays the override over those, and later takes it off.
-        let opening = format!(r#"{{"flagkeel":"override","flagkeelOriginal":{beneath}"#);
+        let about = format!(r#""flagkeelOriginal":{beneath}"#);
         let version = received.map_or(1, |it| it.version().saturating_add(1));
         let json = RawItem::parse(kind, key, &json)?.full_json()?;
-        Some(Self::marked(&opening, &json, version, sent))
+        Some(Self::marked("override", &about, &json, version, sent))
     }
 
     fn completed(flags: &FlagSet, received: RawItem<'_>, sent: Option<Item>) -> Option<Self> {
@@ -71,11 +65,11 @@ impl OwnItem {
             return Self::numbered(received, &json, sent);
         }
         // A store has an override under the service's version, which does not rise with it.
-        if is_override(given) {
+        if is_override(received.mark()) {
             let beneath = RawMembers::of(Some(given)).text("flagkeelOriginal");
-            let opening = format!(r#"{{"flagkeel":"passed-on","flagkeelOriginal":{beneath}"#);
             return Some(Self::marked(
-                &opening,
+                "passed-on",
+                &format!(r#""flagkeelOriginal":{beneath}"#),
                 given,
                 version.saturating_add(1),
                 sent,
@@ -100,6 +94,7 @@ impl OwnItem {
         let json = received.full_json()?;
         (json != given).then(|| Self {
             version,
+            mark: RawItem::parse(kind, key, &json).and_then(|it| Some(it.mark()?.into())),
             json: json.into(),
         })
     }
@@ -108,17 +103,25 @@ impl OwnItem {
     fn numbered(received: RawItem<'_>, json: &str, sent: Option<Item>) -> Option<Self> {
         let json = RawItem::parse(received.kind(), received.key(), json)?.full_json()?;
         let hash = received.fingerprint();
-        let opening = format!(r#"{{"flagkeel":"file","flagkeelHash":"{hash:016x}""#);
-        Some(Self::marked(&opening, &json, received.version(), sent))
+        let about = format!(r#""flagkeelHash":"{hash:016x}""#);
+        Some(Self::marked(
+            "file",
+            &about,
+            &json,
+            received.version(),
+            sent,
+        ))
     }
 
-    /// `json` with `opening` in place of its brace. The mark there tells flagkeel clients that the
+    /// `json` after a mark and the member `about` it. The mark tells flagkeel clients that the
     /// version is the relay's own. It rises with each change, since other SDKs' listeners go by it.
-    fn marked(opening: &str, json: &str, least_version: u64, sent: Option<Item>) -> Self {
+    fn marked(mark: &str, about: &str, json: &str, least_version: u64, sent: Option<Item>) -> Self {
         let members = unmarked_members(Some(json));
         let numbered = |version| Self {
             version,
-            json: format!(r#"{opening},"version":{version},{members}}}"#).into(),
+            json: format!(r#"{{"flagkeel":"{mark}",{about},"version":{version},{members}}}"#)
+                .into(),
+            mark: Some(mark.into()),
         };
         let Some(sent) = sent.filter(|sent| sent.version >= least_version) else {
             return numbered(least_version);

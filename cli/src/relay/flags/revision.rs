@@ -195,6 +195,7 @@ impl Revision {
                 key,
                 version: *version,
                 json: None,
+                mark: None,
                 is_own: false,
             })
         });

@@ -14,6 +14,7 @@ mod load;
 mod ofrep;
 mod ofrep_results;
 mod operating;
+mod overrides_downstream;
 mod real_clients;
 mod running;
 mod shorthands;

@@ -17,7 +17,7 @@ use super::evaluator::{MAX_DEPTH, MAX_VISITS, walk};
 use super::observer::{Flaw, Observer, Question, Remark};
 use super::{FlagEntry, Outcome, Scope};
 use crate::context::{Kind, Privacy};
-use crate::model::{Clause, CompiledFlag, Key, Snapshot, Test};
+use crate::model::{Clause, CompiledFlag, ItemKind, Key, Snapshot, Test};
 
 /// Evaluates a flag as a read does, and also gives the steps that it took.
 pub(crate) fn trace<'a>(
@@ -135,8 +135,14 @@ impl Tracer<'_> {
     fn note_override(&mut self, key: &Key) {
         let flag = self.snapshot.overriding(key).map(|flag| &flag.key);
         let segment = self.snapshot.overriding_segment(key).map(|it| &it.key);
-        if flag.into_iter().chain(segment).any(|own| ptr::eq(own, key)) {
-            self.add(StepKind::Override.into());
+        for (kind, own) in [(ItemKind::Flag, flag), (ItemKind::Segment, segment)] {
+            if own.is_some_and(|own| ptr::eq(own, key)) {
+                let step = match self.snapshot.is_overridden_by_relay(kind, key.as_str()) {
+                    true => StepKind::RelayOverride,
+                    false => StepKind::Override,
+                };
+                self.add(step.into());
+            }
         }
     }
 

@@ -29,6 +29,7 @@ impl From<StepKind> for TraceStep {
 #[serde(tag = "step", rename_all = "camelCase")]
 pub(super) enum StepKind {
     Override,
+    RelayOverride,
     Off,
     Prerequisite {
         key: String,

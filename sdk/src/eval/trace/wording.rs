@@ -29,6 +29,7 @@ impl Display for StepKind {
         let not = |negate: &bool| if *negate { "not " } else { "" };
         match self {
             Self::Override => f.write_str("a local override takes its place"),
+            Self::RelayOverride => f.write_str("a relay's override takes its place"),
             Self::Off => f.write_str("the flag is off"),
             Self::Prerequisite {
                 key,

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::audit::Audit;
 use super::trie::Trie;
 use crate::context::hash_text;
-use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Segment};
+use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Mark, Segment};
 
 #[derive(Clone, Default)]
 pub(crate) struct Contents {
@@ -54,6 +54,41 @@ impl Contents {
     pub(crate) fn texts(&self) -> impl Iterator<Item = ItemText<'_>> {
         let flags = self.flags.entries.iter().map(|entry| entry.text());
         flags.chain(self.segments.entries.iter().map(|entry| entry.text()))
+    }
+
+    /// The entries that are a relay's overrides, in no set order.
+    pub(crate) fn relay_overrides(&self) -> impl Iterator<Item = Item> {
+        let flags = self.flags.relay_overrides.iter().cloned();
+        let segments = self.segments.relay_overrides.iter().cloned();
+        flags.map(Item::Flag).chain(segments.map(Item::Segment))
+    }
+
+    /// Makes ordinary items of those that are marked as a relay's overrides.
+    pub(crate) fn disregard_marks(&mut self) {
+        (self.flags.relay_overrides, self.segments.relay_overrides) = (Trie::Empty, Trie::Empty);
+    }
+
+    /// The item beneath any relay's override. A tombstone counts as no item.
+    pub(crate) fn real_item(&self, kind: ItemKind, key: &Key) -> Option<ItemText<'_>> {
+        let is_overridden = match kind {
+            ItemKind::Flag => self.flags.relay_overrides.get(key).is_some(),
+            ItemKind::Segment => self.segments.relay_overrides.get(key).is_some(),
+        };
+        let held = self.text_of(kind, key.as_str())?;
+        let real = if is_overridden {
+            held.original()?
+        } else {
+            held
+        };
+        (!real.is_deleted).then_some(real)
+    }
+
+    /// How many [real items](Self::real_item) there are of one kind.
+    pub(crate) fn count(&self, kind: ItemKind) -> usize {
+        match kind {
+            ItemKind::Flag => self.flags.count(),
+            ItemKind::Segment => self.segments.count(),
+        }
     }
 
     /// The [hash](Entry::hash) of every entry, in no set order.
@@ -115,6 +150,8 @@ impl fmt::Debug for Contents {
 /// The entries of one kind.
 pub(crate) struct Table<T> {
     pub(super) entries: Trie<Entry<T>>,
+    /// Those of the entries that are marked as a relay's overrides.
+    relay_overrides: Trie<Entry<T>>,
     pub(super) sizes: TextSizes,
 }
 
@@ -134,6 +171,13 @@ impl<T: Definition> Table<T> {
         self.entries.find(hash_text(key), key)
     }
 
+    fn count(&self) -> usize {
+        let held = self.entries.iter().filter(|it| !it.is_deleted()).count();
+        let overrides = self.relay_overrides.iter().map(|it| it.text().original());
+        let over_nothing = overrides.filter(|real| real.is_none_or(|it| it.is_deleted));
+        held - over_nothing.count()
+    }
+
     fn texts_read(&self) -> impl Iterator<Item = ItemText<'_>> {
         let read = self.entries.iter().filter(|entry| entry.is_compiled());
         read.map(|entry| entry.text())
@@ -146,8 +190,15 @@ impl<T: Definition> Table<T> {
             self.sizes.shared += entry.json.len();
             self.sizes.transfer = bytes;
         }
+        let is_override =
+            !entry.is_deleted() && Mark::of(&entry.json).is_some_and(Mark::is_override);
+        let overriding = is_override.then(|| Arc::clone(&entry));
         let replaced = self.entries.insert(entry);
-        replaced.inspect(|entry| self.discount(entry))
+        replaced.iter().for_each(|entry| self.discount(entry));
+        if let Some(entry) = overriding {
+            self.relay_overrides.insert(entry);
+        }
+        replaced
     }
 
     pub(super) fn remove(&mut self, key: &Key) -> Option<Arc<Entry<T>>> {
@@ -156,6 +207,7 @@ impl<T: Definition> Table<T> {
     }
 
     fn discount(&mut self, entry: &Entry<T>) {
+        self.relay_overrides.remove(&entry.key);
         self.sizes.all -= entry.json.len();
         if entry.json.transfer_bytes().is_some() {
             self.sizes.shared -= entry.json.len();
@@ -180,6 +232,7 @@ impl<T> Clone for Table<T> {
     fn clone(&self) -> Self {
         Self {
             entries: self.entries.clone(),
+            relay_overrides: self.relay_overrides.clone(),
             sizes: self.sizes,
         }
     }
@@ -189,6 +242,7 @@ impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
             entries: Trie::Empty,
+            relay_overrides: Trie::Empty,
             sizes: TextSizes::default(),
         }
     }

@@ -11,7 +11,7 @@ mod tests;
 mod trie;
 
 use std::sync::Arc;
-use std::{fmt, mem};
+use std::{fmt, mem, ptr};
 
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
@@ -26,7 +26,8 @@ pub(crate) type Retire = Arc<dyn Fn(Contents) + Send + Sync>;
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     pub(crate) contents: Contents,
-    /// Flags and segments that take the place of those in `contents`.
+    /// Flags and segments that take the place of those in `contents`. A relay's overrides are in
+    /// both, since they are stored and passed on with the flags.
     pub(crate) overrides: Option<Arc<Contents>>,
     pub(crate) retire: Option<Retire>,
 }
@@ -75,7 +76,8 @@ impl Snapshot {
         self.overriding(key).is_some()
     }
 
-    /// The service's flag, whether or not it is overridden.
+    /// The service's flag, whether or not it is overridden. A relay's override can stand for it,
+    /// since that keeps the positions of its variations and its visibility.
     pub(crate) fn original_flag(&self, key: &Key) -> Option<&CompiledFlag> {
         self.contents.flags.entries.get(key)?.live()
     }
@@ -94,6 +96,13 @@ impl Snapshot {
     pub(crate) fn overrides_of(&self, kind: ItemKind) -> impl Iterator<Item = ItemText<'_>> {
         let all = self.overrides.iter().flat_map(|items| items.texts());
         all.filter(move |item| item.kind == kind)
+    }
+
+    /// Whether an item's override is a relay's, and not this client's own.
+    pub(crate) fn is_overridden_by_relay(&self, kind: ItemKind, key: &str) -> bool {
+        let overriding = self.overrides.as_ref().and_then(|it| it.text_of(kind, key));
+        let both = overriding.zip(self.contents.text_of(kind, key));
+        both.is_some_and(|(overriding, held)| ptr::eq(overriding.json, held.json))
     }
 
     fn dependencies_of_overrides(&self) -> impl Iterator<Item = Dependency<'_>> {

@@ -1,0 +1,142 @@
+//! A relay's overrides, as flagkeel clients and further relays see them.
+
+use flagkeel::sources::Streaming;
+use flagkeel::{Client, DataSystem, Events};
+use sdk_test_harness::mock::{Data, MockService};
+use serde_json::{Value, json};
+
+use super::running::environment;
+use super::{PATIENCE, Relay, client_of, number, service, user, wait_until};
+use crate::support::{Folder, KEY};
+
+fn overriding(mock: &MockService, folder: &Folder, overrides: &str) -> Relay {
+    folder.save("overrides.yaml", overrides);
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'";
+    Relay::in_folder(folder, &config).ready()
+}
+
+#[test]
+fn a_client_behind_one_relay_or_two_treats_an_override_as_one() {
+    let rollout =
+        json!({"kind": "experiment", "variations": [{"variation": 1, "weight": 100_000}]});
+    let in_beta = json!([{"op": "segmentMatch", "values": ["beta"]}]);
+    let trial = json!({
+        "on": true, "variations": [0, 1], "fallthrough": {"variation": 0},
+        "rules": [{"clauses": in_beta, "rollout": rollout}],
+    });
+    let data = Data::new().value("limit", 1).flag("trial", trial);
+    let mock = MockService::with_data(data.segment("beta", json!({})));
+    let real = client_of(&mock.url(), Streaming::new()).status();
+    let folder = Folder::new();
+    let overrides = "{flagValues: {limit: 8, extra: 9}, segments: {beta: {included: [u-17]}}}";
+    let first = overriding(&mock, &folder, overrides);
+    let second = Relay::configured(&environment(&first.url)).ready();
+    assert_eq!(second.status("overrideCount"), 3);
+    let ofrep = second.evaluate("limit", json!({"targetingKey": "u-17"}));
+    assert_eq!(ofrep.json()["variant"], "override");
+
+    let clients = [&first, &second].map(|relay| client_of(&relay.url, Streaming::new()));
+    for client in &clients {
+        let (status, trace) = (
+            client.status(),
+            client.explain("limit", &user()).to_string(),
+        );
+        let start = "\"limit\" gives 8, because it is overridden\n  a relay's override takes its";
+        assert!(trace.starts_with(start), "{trace}");
+        assert_eq!(status.overrides(), ["extra", "limit"]);
+        assert_eq!(status.segment_overrides(), ["beta"]);
+        assert_eq!(
+            (status.fingerprint(), status.flag_count()),
+            (real.fingerprint(), 2)
+        );
+        let trial = client.variation_detail("trial", &user(), -1);
+        assert_eq!(trial.value, 1);
+        assert!(trial.reason.override_affected && !trial.reason.in_experiment());
+        assert!(client.override_definitions().is_empty());
+
+        client.set_override("limit", 5);
+        let trace = client.explain("limit", &user()).to_string();
+        assert!(trace.contains("gives 5") && trace.contains("a local override"));
+        client.clear_override("limit");
+        assert_eq!(number(client, "limit"), 8);
+    }
+
+    folder.save("overrides.yaml", "{}");
+    for client in &clients {
+        wait_until("the end", || number(client, "limit") == 1);
+        assert_eq!(client.status().overrides_fingerprint(), None);
+        assert!(!client.variation_detail("limit", &user(), -1).is_override);
+    }
+}
+
+#[test]
+fn the_status_tells_apart_replicas_that_serve_different_values() {
+    let (mock, folders) = (service(), [(); 4].map(|()| Folder::new()));
+    let files = [
+        "flagValues: {limit: 8}",
+        r#"{"flagValues": {"limit": 8.0}}"#,
+        "flagValues: {limit: 9}",
+        "{}",
+    ];
+    let replicas = [0, 1, 2, 3].map(|at| overriding(&mock, &folders[at], files[at]));
+    let behind = replicas.each_ref().map(|it| environment(&it.url));
+    let behind = behind.map(|config| Relay::configured(&config).ready());
+    for tier in [&replicas, &behind] {
+        let [eight, same, nine, none] = tier.each_ref().map(|it| it.status("overridesFingerprint"));
+        assert!(eight.is_string() && nine.is_string());
+        assert_eq!((&eight, none), (&same, Value::Null));
+        assert_ne!(eight, nine);
+        for relay in tier {
+            assert_eq!(
+                relay.status("fingerprint"),
+                replicas[3].status("fingerprint")
+            );
+        }
+    }
+}
+
+#[test]
+fn an_override_in_a_cache_file_is_still_one_and_the_real_flag_is_beneath_it() {
+    let (mock, folder) = (service(), Folder::new());
+    let relay = overriding(&mock, &folder, "flagValues: {limit: 8}");
+    let builder = || {
+        let builder = Client::builder(KEY).base_url(&relay.url);
+        builder
+            .events(Events::off())
+            .cache_file(folder.path("flags.cache"))
+    };
+    let client = builder().start().unwrap();
+    client.ready_blocking(PATIENCE).unwrap();
+    client.close_blocking().unwrap();
+
+    let restarted = builder().data_system(DataSystem::custom()).start().unwrap();
+    let limit = restarted.variation_detail("limit", &user(), -1);
+    assert_eq!((limit.value, limit.is_override), (8, true));
+    let run = folder.run(r#"eval limit --cache flags.cache --explain --context {"key":"u"}"#);
+    run.assert(0, "a relay's override");
+
+    let run = folder.run("pull --cache flags.cache --out pulled.json");
+    run.assert(0, r#"flag "limit": a relay overrides it"#);
+    let pulled = Client::from_file(folder.path("pulled.json")).unwrap();
+    assert_eq!(number(&pulled, "limit"), 1);
+}
+
+#[test]
+fn a_relays_answer_that_is_saved_as_a_flag_file_has_no_overrides() {
+    let (mock, folder) = (service(), Folder::new());
+    let relay = overriding(&mock, &folder, "flagValues: {limit: 8}");
+    folder.save("saved.json", relay.get("/sdk/latest-all").body);
+    let client = Client::from_file(folder.path("saved.json")).unwrap();
+    assert_eq!(number(&client, "limit"), 8);
+    assert!(client.status().overrides().is_empty());
+}
+
+#[test]
+fn pull_warns_of_a_big_segment_that_an_override_hides() {
+    let big = json!({"unbounded": true, "generation": 1});
+    let mock = MockService::with_data(Data::new().segment("all", big));
+    let folder = Folder::new();
+    let relay = overriding(&mock, &folder, "segments: {all: {included: [u-17]}}");
+    let run = folder.run(&format!("pull --url {} --out pulled.json", relay.url));
+    run.assert(0, "it is a big segment");
+}
