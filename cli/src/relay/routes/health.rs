@@ -56,6 +56,7 @@ fn status_of(environment: &Environment) -> Value {
         "fingerprint": status.fingerprint(),
         "flagCount": status.flag_count(),
         "overrideCount": status.overrides().len() + status.segment_overrides().len(),
+        "overridesFingerprint": status.overrides_fingerprint(),
         "undecodableCount": status.undecodable().len(),
         "lastError": last_error,
         "streams": usage.open_streams.get(),
