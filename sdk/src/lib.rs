@@ -35,6 +35,7 @@
 //! | Choose where flags come from | [`DataSystem`], [`sources`], [`retry`] |
 //! | Start while the service is down | [`ClientBuilder::cache_file`], [`stores`] |
 //! | Know how fresh the flags are | [`Client::status`], [`telemetry`] |
+//! | Learn what changed, and when | [`Client::history`] |
 //! | Work without a service | [`Client::from_file`], [`testing`], [`Client::set_override`] |
 //! | Measure an experiment | [`Client::track`] |
 //! | Move data behind a flag | [`migration`] |
@@ -80,7 +81,9 @@ pub use client::{
 pub use client::{Client, ClientBuilder, Explanation, NotReady};
 pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
 pub use data_system::{DataSystem, SourceState};
-pub use dataset::{FlagSet, Origin, RawItem, Undecodable, Update, Updates};
+pub use dataset::{
+    ChangedItem, FlagSet, HistoryEntry, Origin, RawItem, Undecodable, Update, Updates,
+};
 pub use error::ConfigError;
 pub use events::{EventForwarder, ForwardError};
 pub use events::{EventStats, Events, FlushError};

@@ -86,6 +86,7 @@ impl Background {
             tokio::join!(
                 free(retired),
                 audit(&dataset, &status),
+                dataset.keep_history(),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 join_all(overrides.into_iter().map(|file| file.follow(&status))),
             )

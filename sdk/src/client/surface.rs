@@ -17,7 +17,7 @@ use super::{
 };
 use crate::context::{Context, cut_short};
 use crate::data_system::Command;
-use crate::dataset::{Audience, Layer, Updates};
+use crate::dataset::{Audience, HistoryEntry, Layer, Updates};
 use crate::error::ConfigError;
 use crate::events::{DeliveryHandle, EventForwarder, EventStats, FlushError};
 use crate::model::{ChangeSet, ItemKind};
@@ -244,7 +244,7 @@ impl Client {
     /// received. It is for keeping a copy of them, or passing them on.
     ///
     /// The first update has everything, and comes as soon as there are flags of any origin.
-    /// Overrides are left out.
+    /// The client's own overrides are left out.
     ///
     /// ```
     /// use std::collections::HashMap;
@@ -346,6 +346,27 @@ impl Client {
         self.control.status.changes()
     }
 
+    /// The latest changes of the flags, segments and overrides that are served, oldest first.
+    ///
+    /// It keeps 1,000 entries: at most 100 of one burst, and 50 of one item. A large transfer is
+    /// described in the background, so its entries may come a moment after it is served.
+    ///
+    /// ```
+    /// let flags = flagkeel::testing::TestFlags::new();
+    /// let client = flags.set("limit", 25).client();
+    /// flags.set("limit", 50);
+    /// assert_eq!(&*client.history().pop().unwrap().summary, "fallthrough: 25, now 50");
+    /// ```
+    pub fn history(&self) -> Vec<HistoryEntry> {
+        self.reader.dataset().history()
+    }
+
+    /// The part of the [`history`](Self::history) that can bear on one flag: its own entries, those
+    /// of the prerequisites and segments that it reaches or used to reach, and those of no one item.
+    pub fn history_of(&self, flag: &str) -> Vec<HistoryEntry> {
+        self.reader.dataset().history_of(flag)
+    }
+
     /// What has become of analytics events. All is zero if events are off.
     pub fn event_stats(&self) -> EventStats {
         self.control
@@ -424,7 +445,8 @@ impl Client {
         self.reader.dataset().edit_overrides(Layer::Code, &changes);
     }
 
-    /// The flag that each override stands for, by key, in wire format. It is for passing them on
+    /// The flag that each of the client's own overrides stands for, by key, in wire format.
+    /// It is for passing them on
     /// beside [`updates`](Self::updates); [`flag_changes`](Self::flag_changes) tells of a change.
     pub fn override_definitions(&self) -> BTreeMap<String, Value> {
         self.reader.dataset().override_definitions(ItemKind::Flag)

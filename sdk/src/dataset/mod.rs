@@ -9,6 +9,7 @@ mod candidates;
 mod feed;
 mod fingerprint;
 mod freshness;
+mod history;
 mod item_hash;
 mod listeners;
 mod offers;
@@ -36,6 +37,8 @@ use self::feed::Feed;
 pub use self::feed::Updates;
 pub(crate) use self::fingerprint::{Fingerprints, overrides_fingerprint};
 pub(crate) use self::freshness::Freshness;
+pub use self::history::{ChangedItem, HistoryEntry};
+use self::history::{History, Transition};
 pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
@@ -48,7 +51,7 @@ pub(crate) use self::store_offers::StoredCopy;
 pub(crate) use self::supplier::{Family, Rank, Supplier};
 use self::update::Touched;
 pub use self::update::{FlagSet, RawItem, Update};
-use crate::model::{ItemKind, Key, Retire, Snapshot};
+use crate::model::{Key, Retire, Snapshot};
 use crate::runtime::{Clock, Moment};
 use crate::sdk_key::SdkKey;
 
@@ -57,6 +60,7 @@ pub(crate) struct Dataset {
     /// Whoever publishes takes turns by this lock. Readers do not touch it.
     guarded: Mutex<Guarded>,
     listeners: Listeners,
+    history: History,
     pub(crate) fingerprints: Arc<Fingerprints>,
     audit_wanted: Notify,
     retire: Retire,
@@ -110,6 +114,7 @@ impl Dataset {
                 invalid_transfers: 0,
             }),
             listeners: Listeners::default(),
+            history: History::default(),
             fingerprints: Arc::default(),
             audit_wanted: Notify::new(),
             retire,
@@ -170,6 +175,7 @@ impl Dataset {
         let wakers = self.guarded.lock().feed.close();
         wakers.into_iter().for_each(Waker::wake);
         self.listeners.close();
+        self.history.close();
     }
 
     /// Shows readers the copy that is served, and then tells whoever follows it.
@@ -214,24 +220,44 @@ impl Dataset {
             (true, true) => guarded.feed.post_provenance(&update(Some(Touched::new()))),
             (true, false) => guarded.feed.post(&update(touched)),
         };
+        let changed_at = has_new_contents.then(|| self.clock.moment());
         drop(guarded);
 
         wakers.into_iter().for_each(Waker::wake);
         overrides::warn_of_strays(&before, &after);
-        if has_new_contents && !self.listeners.is_empty() {
-            let changed = before.contents.differences(&after.contents);
-            match before.has_data() {
-                true => self.notify(&changed, &after),
-                false => self
-                    .listeners
-                    .notify(after.affected_by_all(&changed), &after),
-            }
+        if let Some(at) = changed_at {
+            self.announce(&before, &after, at);
         }
     }
 
-    fn notify(&self, changed: &[(ItemKind, Key)], snapshot: &Snapshot) {
-        let affected = snapshot.affected_flags(changed);
-        self.listeners.notify(affected, snapshot);
+    /// Tells the history and the listeners of new contents.
+    fn announce(&self, before: &Served, after: &Served, at: Moment) {
+        let differences = || before.contents.differences(&after.contents);
+        let suspects = match before.has_data() {
+            true => differences(),
+            // A first load is one entry, but for the overrides that come with it.
+            false => (after.contents.relay_overrides())
+                .map(|item| (item.text().kind, Key::new(item.text().key)))
+                .collect(),
+        };
+        let affected = (!self.listeners.is_empty()).then(|| match before.has_data() {
+            true => after.affected_flags(&suspects),
+            false => after.affected_by_all(&differences()),
+        });
+        self.history.note(Transition {
+            before: Arc::clone(&before.snapshot),
+            after: Arc::clone(&after.snapshot),
+            suspects,
+            origin: match &after.provenance.origin {
+                Some(Origin::Source { name }) => Arc::clone(name),
+                Some(Origin::Store) => "store".into(),
+                Some(Origin::Cache) | None => "cache".into(),
+            },
+            at,
+        });
+        if let Some(affected) = affected {
+            self.listeners.notify(affected, after);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Dataset, Served};
+use super::{Dataset, Served, Transition};
 use crate::logging;
 use crate::model::{ChangeSet, Contents, Effect, Item, ItemKind, ItemText, Key, Snapshot};
 
@@ -44,12 +44,24 @@ impl Dataset {
         Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.over(&before.contents);
         let after = Arc::new(after);
         self.served.store(Arc::clone(&after));
+        let at = self.clock.moment();
         drop(guarded);
 
         log_edits(layer, &edits);
         warn_of_strays(&before, &after);
+        self.history.note(Transition {
+            before: Arc::clone(&before.snapshot),
+            after: Arc::clone(&after.snapshot),
+            suspects: changed.clone(),
+            origin: match layer {
+                Layer::File(_) => "overrides file".into(),
+                Layer::Code => "set_override".into(),
+            },
+            at,
+        });
         if !self.listeners.is_empty() {
-            self.notify(&changed, &after);
+            self.listeners
+                .notify(after.affected_flags(&changed), &after);
         }
     }
 

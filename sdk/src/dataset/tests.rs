@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::client::read::fixtures::{apply, flag, in_segments, matching, needing};
-use crate::model::ChangeSet;
 use crate::model::ItemKind::{Flag, Segment};
+use crate::model::{ChangeSet, ItemKind};
 
 fn commit(dataset: &Dataset, set: ChangeSet) {
     apply(dataset, set, &json!({}));

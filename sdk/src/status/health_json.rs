@@ -44,6 +44,7 @@ impl Serialize for Status {
             "overridesFingerprint": self.overrides_fingerprint(),
             "store": self.store(),
             "staleForMs": millis(self.stale_for()),
+            "lastChangeMs": self.last_change().map(unix_millis),
             "lastError": self.last_error().map(last_error),
             "synchronizers": self.synchronizers().into_iter().map(source).collect::<Value>(),
             "fdv1Fallback": self.fdv1_fallback().map(source),

@@ -40,6 +40,7 @@ pub struct Status {
     pub(crate) now: Moment,
     flags: Arc<Snapshot>,
     heard: Option<Freshness>,
+    last_change: Option<SystemTime>,
     fingerprints: Arc<Fingerprints>,
 }
 
@@ -51,6 +52,7 @@ impl Status {
             now,
             flags: Arc::clone(&served.snapshot),
             heard: served.provenance.heard(),
+            last_change: dataset.last_change(),
             fingerprints: Arc::clone(&dataset.fingerprints),
         }
     }
@@ -137,6 +139,11 @@ impl Status {
     /// heard with each change and each heartbeat, so this shows one that has died without a word.
     pub fn silent_for(&self) -> Option<Duration> {
         self.heard.map(|heard| heard.age(self.now))
+    }
+
+    /// The time of the latest entry in the [history](crate::Client::history), to the millisecond.
+    pub fn last_change(&self) -> Option<SystemTime> {
+        self.last_change
     }
 
     /// The latest failure. It stays after recovery.

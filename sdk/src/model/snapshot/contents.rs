@@ -102,6 +102,22 @@ impl Contents {
         self.flags.texts_read().chain(self.segments.texts_read())
     }
 
+    /// Whether a read has reached this item.
+    pub(crate) fn is_read(&self, kind: ItemKind, key: &Key) -> bool {
+        match kind {
+            ItemKind::Flag => self
+                .flags
+                .entries
+                .get(key)
+                .is_some_and(|it| it.is_compiled()),
+            ItemKind::Segment => self
+                .segments
+                .entries
+                .get(key)
+                .is_some_and(|it| it.is_compiled()),
+        }
+    }
+
     /// The items that refer to this one, which need not exist.
     pub(crate) fn referrers(&self, kind: ItemKind, key: &Key) -> Vec<(ItemKind, Key)> {
         self.audit().dependents.referrers(kind, key)
