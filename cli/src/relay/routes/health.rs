@@ -58,6 +58,7 @@ fn status_of(environment: &Environment) -> Value {
         "overrideCount": status.overrides().len() + status.segment_overrides().len(),
         "overridesFingerprint": status.overrides_fingerprint(),
         "undecodableCount": status.undecodable().len(),
+        "lastChangeAgoMs": status.last_change().map(|it| it.elapsed().unwrap_or_default().as_millis()),
         "lastError": last_error,
         "streams": usage.open_streams.get(),
         "polls": usage.polls.get(),

@@ -2,6 +2,7 @@
 
 mod basis;
 mod body;
+mod changes;
 mod events;
 mod health;
 mod lent;
@@ -32,6 +33,7 @@ enum Route {
     Ready,
     Status,
     Metrics,
+    Changes,
     Stream(Protocol),
     Poll(Protocol),
     Events(EventKind),
@@ -49,6 +51,7 @@ impl Route {
             "ready" => Self::Ready,
             "status" => Self::Status,
             "metrics" => Self::Metrics,
+            "changes" => Self::Changes,
             "sdk/stream" => Self::Stream(Protocol::Fdv2),
             "sdk/poll" => Self::Poll(Protocol::Fdv2),
             "all" => Self::Stream(Protocol::Fdv1),
@@ -66,7 +69,9 @@ impl Route {
             Self::Ready | Self::Status | Self::Metrics => {
                 (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
             }
-            Self::Stream(_) | Self::Poll(_) => (method != Method::GET).then_some("GET"),
+            Self::Changes | Self::Stream(_) | Self::Poll(_) => {
+                (method != Method::GET).then_some("GET")
+            }
             Self::Events(_) | Self::OneFlag | Self::AllFlags => {
                 (method != Method::POST).then_some("POST")
             }
@@ -116,6 +121,7 @@ async fn dispatch(
         Route::Ready => health::ready(relay),
         Route::Status => Ok(health::status(relay)),
         Route::Metrics => Ok(health::metrics(relay)),
+        Route::Changes => changes::answer(environment()?, request.uri()).await,
         Route::Stream(protocol) => Ok(stream::open(environment()?, &request, protocol, hang_up)),
         Route::Poll(protocol) => poll::answer(environment()?, request, protocol, hang_up).await,
         Route::Events(kind) => events::accept(relay, environment()?, request, kind).await,
