@@ -1,5 +1,6 @@
 //! The `flagkeel` program.
 
+mod changes;
 mod check;
 mod context;
 mod eval;
@@ -10,6 +11,7 @@ mod pull;
 mod raw_members;
 mod relay;
 mod source;
+mod stale;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -41,6 +43,8 @@ enum Command {
     Check(check::Check),
     /// Evaluate one flag, or all, for a context
     Eval(eval::Eval),
+    /// List what has changed in a relay's flags, and when
+    Changes(changes::Changes),
     /// Write the service's flags as a flag file, to ship as a last resort
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
@@ -66,6 +70,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
     match command {
         Command::Check(check) => check.run(out),
         Command::Eval(eval) => eval.run(out),
+        Command::Changes(changes) => changes.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
         Command::Relay(relay) => relay.run(out),
