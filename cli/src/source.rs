@@ -2,7 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{ArgGroup, Args};
 use flagkeel::sources::{
@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::check;
 use crate::output::{Failure, counted};
+use crate::stale::warn_if_stale;
 
 pub(crate) const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
 
@@ -54,11 +55,15 @@ impl FlagSource {
             show_findings(findings.map_err(Failure::misuse)?)?;
             builder = builder.overrides_file(path);
         }
+        let began = Instant::now();
         let client = builder.events(Events::off()).start();
         let client = client.map_err(Failure::misuse)?;
         client
             .ready_blocking(self.timeout)
             .map_err(Failure::failed)?;
+        if self.url.is_some() {
+            warn_if_stale(client.status().stale_for(), began.elapsed());
+        }
         Ok(client)
     }
 
