@@ -21,6 +21,7 @@ pages! {
     flag_files: "docs/flag-files.md",
     glossary: "docs/glossary.md",
     moving: "docs/moving.md",
+    night_shift: "docs/night-shift.md",
     open_feature: "docs/open-feature.md",
     operations: "docs/operations.md",
     performance: "docs/performance.md",

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod caller;
+mod changes;
 mod connections;
 #[cfg(target_os = "linux")]
 mod event_load;
@@ -11,6 +12,7 @@ mod full_form;
 mod limits;
 #[cfg(target_os = "linux")]
 mod load;
+mod night_shift;
 mod ofrep;
 mod ofrep_results;
 mod operating;
