@@ -214,7 +214,11 @@ fn an_outage_is_logged_once_and_so_is_recovery() {
             "INFO the source is now active source=stream",
             "INFO the flags are loaded",
             "WARN the source failed; any flags held are still served source=stream error=HTTP 503",
+            r#"INFO flag "a": off value: 1, now 2"#,
+            r#"INFO flag "b": off value: 1, now 2"#,
             "INFO the flags are current again after 50m",
+            r#"INFO flag "a": off value: 2, now 3"#,
+            r#"INFO flag "b": off value: 2, now 3"#,
         ],
     );
 }
