@@ -342,6 +342,7 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
     let mut writer = crowd.writer(&overridden("override", &killed)).await;
     let reader = crowd.reader(Duration::ZERO).await;
     assert_eq!(reader.value("limit").await, Some(8));
+    assert!((reader.dataset.load()).is_overridden_by_relay(ItemKind::Flag, "limit"));
     // Each replica is behind. One has only heard of an override, which may have ended since.
     for (edition, wanted) in [
         (before.clone(), 0),
