@@ -29,8 +29,8 @@ pub struct Detail<T> {
     pub reason: Reason,
     /// The version of the flag. `None` if no flag was found.
     pub flag_version: Option<u64>,
-    /// Whether a [local override](crate::Client::set_override) gave the value. There is then no
-    /// version, and the index is one of the override's own variations.
+    /// Whether an [override](crate::Client::set_override) gave the value, here or at a relay. There
+    /// is then no version, and the index is one of the override's own variations.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_override: bool,
     /// Whether a percentage rollout picked the value. An experiment is one.
