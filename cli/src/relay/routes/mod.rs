@@ -2,6 +2,7 @@
 
 mod basis;
 mod body;
+mod changes;
 mod events;
 mod health;
 mod lent;
@@ -41,6 +42,7 @@ enum Route {
 /// A route that needs an environment's key.
 #[derive(Clone, Copy)]
 enum Keyed {
+    Changes,
     Stream(Protocol),
     Poll(Protocol),
     Events(EventKind),
@@ -58,6 +60,7 @@ impl Route {
             path if path == "ready" || path.starts_with("ready/") => return Some(Self::Ready),
             "status" => return Some(Self::Status),
             "metrics" => return Some(Self::Metrics),
+            "changes" => Keyed::Changes,
             "sdk/stream" => Keyed::Stream(Protocol::Fdv2),
             "sdk/poll" => Keyed::Poll(Protocol::Fdv2),
             "all" => Keyed::Stream(Protocol::Fdv1),
@@ -75,7 +78,7 @@ impl Route {
             Self::Ready | Self::Status | Self::Metrics => {
                 (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
             }
-            Self::Keyed(Keyed::Stream(_) | Keyed::Poll(_)) => {
+            Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_)) => {
                 (method != Method::GET).then_some("GET")
             }
             Self::Keyed(Keyed::Events(_) | Keyed::OneFlag | Keyed::AllFlags) => {
@@ -131,6 +134,7 @@ async fn dispatch(
     let (environment, key) = &caller_of(relay, request.headers())?;
     let answer = async {
         match route {
+            Keyed::Changes => changes::answer(environment, request.uri()).await,
             Keyed::Stream(protocol) => {
                 Ok(stream::open(environment, key, &request, protocol, hang_up))
             }

@@ -3,6 +3,7 @@
 mod balancer;
 mod caller;
 mod certificates;
+mod changes;
 mod connections;
 #[cfg(target_os = "linux")]
 mod event_load;
@@ -13,9 +14,11 @@ mod lifecycle;
 mod limits;
 #[cfg(target_os = "linux")]
 mod load;
+mod night_shift;
 mod ofrep;
 mod ofrep_results;
 mod operating;
+mod overrides_downstream;
 mod real_clients;
 mod reloading;
 mod replacing;
