@@ -56,7 +56,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 50m, memory: 192Mi}
+            requests: {cpu: 50m, memory: 256Mi}
             limits: {memory: 640Mi}
           securityContext:
             runAsNonRoot: true

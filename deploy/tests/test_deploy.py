@@ -126,6 +126,7 @@ def test_systemd_accepts_the_unit(tmp_path):
     unit.write_text(UNIT.read_text().replace("/usr/local/bin/flagkeel", str(PROGRAM)))
     # Without the option, a line that systemd ignores is only a warning.
     subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
+    assert unit_values("User") == ["flagkeel"]
     # The threshold is in tenths of the exposure, which runs from 0 to 10.
     security = ["security", "--offline=yes", "--threshold=20", "--no-pager"]
     subprocess.run(["systemd-analyze", *security, unit], check=True)
