@@ -14,10 +14,10 @@ use crate::output::{
 #[command(after_help = "\
 An error is what makes a client refuse the files. Warnings alone leave the exit status 0.")]
 pub(crate) struct Check {
-    /// The files, in JSON or YAML. They are checked as one set, as a client merges them
+    /// Files in JSON or YAML, or folders of them. They are checked as one set, as a client merges them
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Check each file by itself, as when there is one for each environment
+    /// Check each file or folder that is named by itself, as when there is one for each environment
     #[arg(long)]
     each: bool,
     /// They are overrides files, which may refer to the service's flags and segments
@@ -27,15 +27,19 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
-        let mut findings = Vec::new();
+        let (mut findings, mut count, mut is_merge_refused) = (Vec::new(), 0, false);
         let set_size = if self.each { 1 } else { self.files.len() };
-        for files in self.files.chunks(set_size).filter_map(merged) {
-            let found = if self.overrides {
-                files.check_as_overrides()
+        for paths in self.files.chunks(set_size) {
+            let Some(files) = merged(paths) else { continue };
+            let (found, size) = if self.overrides {
+                (files.check_as_overrides(), paths.len())
             } else {
-                files.check()
+                (files.check(), files.list().map_err(Failure::misuse)?.len())
             };
-            findings.extend(found.map_err(Failure::misuse)?);
+            let found = found.map_err(Failure::misuse)?;
+            is_merge_refused |= size > 1 && found.iter().any(Finding::is_error);
+            count += size;
+            findings.extend(found);
         }
         for finding in &findings {
             show(finding, out)?;
@@ -44,15 +48,18 @@ impl Check {
         writeln!(
             out,
             "Checked {}: {}, {}",
-            counted(self.files.len(), "file"),
+            counted(count, "file"),
             counted(errors, "error"),
             counted(findings.len() - errors, "warning"),
         )?;
-        if errors > 0 && set_size > 1 {
-            writeln!(
-                out,
-                "They were checked as one set. To check each by itself, add --each."
-            )?;
+        if is_merge_refused {
+            let advice = match self.each || self.files.len() == 1 {
+                true => {
+                    "A folder is one set. To check its parts by themselves, write --each FOLDER/*."
+                }
+                false => "They were checked as one set. To check each by itself, add --each.",
+            };
+            writeln!(out, "{advice}")?;
         }
         Ok(exit_code(errors == 0))
     }

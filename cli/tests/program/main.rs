@@ -2,6 +2,7 @@
 
 mod check;
 mod eval;
+mod folders;
 mod generate;
 #[cfg(unix)]
 mod manual;

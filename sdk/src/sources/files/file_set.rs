@@ -1,12 +1,14 @@
 //! Reading a set of files as one.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::check::{Purpose, check};
 use super::finding::Finding;
+use super::folder::Listing;
+use super::follow::LastRefusal;
 use super::parse::{FileText, Format};
 use crate::logging;
 use crate::sources::{ChangeSet, SourceError};
@@ -16,56 +18,89 @@ const MAX_LOGGED: usize = 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileSet {
-    files: Arc<[(PathBuf, Format)]>,
+    /// Files and folders.
+    paths: Arc<[PathBuf]>,
     max_bytes: usize,
     purpose: Purpose,
+    pub(super) last_refusal: LastRefusal,
+}
+
+pub(super) struct FileBytes {
+    path: PathBuf,
+    format: Format,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl FileBytes {
+    pub(super) fn decode(&self) -> FileText<'_> {
+        FileText::decode(&self.path, self.format, &self.bytes)
+    }
 }
 
 impl FileSet {
-    pub(super) fn new(files: Arc<[(PathBuf, Format)]>, max_bytes: usize, purpose: Purpose) -> Self {
+    pub(super) fn new(paths: &[PathBuf], max_bytes: usize, purpose: Purpose) -> Self {
         Self {
-            files,
+            paths: paths.into(),
             max_bytes,
             purpose,
+            last_refusal: LastRefusal::default(),
         }
     }
 
     /// Reads the files now, blocking.
     pub(crate) fn load(&self) -> Result<ChangeSet, SourceError> {
-        self.parse(&self.read()?)
+        self.parse(&self.read(&self.list()?)?)
     }
 
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|(path, _)| &**path)
-    }
-
-    pub(super) fn read(&self) -> Result<Vec<Vec<u8>>, SourceError> {
-        self.read_each(self.purpose == Purpose::Overrides)
-    }
-
-    /// Like [`read`](Self::read), but even an overrides file must exist.
-    pub(super) fn read_existing(&self) -> Result<Vec<Vec<u8>>, SourceError> {
-        self.read_each(false)
-    }
-
-    fn read_each(&self, is_optional: bool) -> Result<Vec<Vec<u8>>, SourceError> {
-        let read = |path: &Path| match read(path, self.max_bytes) {
-            Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => {
-                Ok(b"{}".to_vec())
+    pub(super) fn list(&self) -> Result<Listing, SourceError> {
+        let mut listing = Listing::default();
+        for path in self.paths.iter() {
+            match fs::metadata(path).ok() {
+                Some(found) if found.is_dir() && self.purpose == Purpose::AllFlags => {
+                    listing.add_folder(path)?;
+                }
+                found => listing.files.push((path.clone(), found)),
             }
-            result => result.map_err(|error| SourceError::unusable(path.display(), error)),
-        };
-        self.paths().map(read).collect()
+        }
+        Ok(listing)
     }
 
-    pub(super) fn check(&self, contents: &[Vec<u8>]) -> (ChangeSet, Vec<Finding>) {
-        let texts: Vec<_> = (self.files.iter().zip(contents))
-            .map(|((path, format), bytes)| FileText::decode(path, *format, bytes))
-            .collect();
+    pub(super) fn read(&self, listing: &Listing) -> Result<Vec<FileBytes>, SourceError> {
+        self.read_each(listing, self.purpose == Purpose::Overrides)
+    }
+
+    /// Reads the files now. Even an overrides file must exist.
+    pub(super) fn read_existing(&self) -> Result<Vec<FileBytes>, SourceError> {
+        self.read_each(&self.list()?, false)
+    }
+
+    fn read_each(
+        &self,
+        listing: &Listing,
+        is_optional: bool,
+    ) -> Result<Vec<FileBytes>, SourceError> {
+        let read = |path: &PathBuf| {
+            let bytes = match read(path, self.max_bytes) {
+                Err(error) if is_optional && error.kind() == io::ErrorKind::NotFound => {
+                    b"{}".to_vec()
+                }
+                result => result.map_err(|error| SourceError::unusable(path.display(), error))?,
+            };
+            Ok(FileBytes {
+                path: path.clone(),
+                format: Format::of(path, self.purpose).map_err(SourceError::invalid_data)?,
+                bytes,
+            })
+        };
+        listing.files.iter().map(|(path, _)| read(path)).collect()
+    }
+
+    pub(super) fn check(&self, contents: &[FileBytes]) -> (ChangeSet, Vec<Finding>) {
+        let texts: Vec<_> = contents.iter().map(FileBytes::decode).collect();
         check(&texts, self.purpose, self.max_bytes)
     }
 
-    pub(super) fn parse(&self, contents: &[Vec<u8>]) -> Result<ChangeSet, SourceError> {
+    pub(super) fn parse(&self, contents: &[FileBytes]) -> Result<ChangeSet, SourceError> {
         let (changes, findings) = self.check(contents);
         let mut errors = findings.iter().filter(|finding| finding.is_error());
         if let Some(first) = errors.next() {

@@ -3,6 +3,7 @@
 mod check;
 mod file_set;
 mod finding;
+mod folder;
 mod follow;
 mod json_file;
 mod parse;
@@ -29,8 +30,10 @@ use super::{Attempt, PreparedSource, SharedParts, Source, SourceError};
 use crate::dataset::Family;
 use crate::error::{ConfigError, ensure, refuse_url};
 use crate::http::HttpSettings;
+use crate::secret::is_path;
 
-/// Reads flags from JSON or YAML files. As a synchronizer it reloads them whenever one is saved.
+/// Reads flags from JSON or YAML files, or from folders of them. As a synchronizer it reloads them
+/// whenever one is saved, added or removed.
 ///
 /// ```yaml
 /// flagValues:            # a shorthand: everyone gets this value
@@ -59,17 +62,29 @@ impl Files {
     /// find every slip that [`check`](Self::check) does.
     pub const JSON_SCHEMA: &str = include_str!("../../../flag-file.schema.json");
 
-    /// Reads one file, whose name ends in `.json`, `.yaml` or `.yml`.
+    /// Reads a file whose name ends in `.json`, `.yaml` or `.yml`, or all such files in a folder
+    /// and below it. There, names that begin with a dot or end in `.schema.json` are left out.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             paths: vec![path.into()],
         }
     }
 
-    /// Reads another file too.
+    /// Reads another file or folder too.
     pub fn and(mut self, path: impl Into<PathBuf>) -> Self {
         self.paths.push(path.into());
         self
+    }
+
+    /// Lists the files that would be read now, blocking.
+    ///
+    /// # Errors
+    ///
+    /// If a folder cannot be read or has no flag file, or a file's name has no known extension.
+    pub fn list(&self) -> Result<Vec<PathBuf>, ConfigError> {
+        let listing = self.set_to_check(Purpose::AllFlags)?.list();
+        let files = listing.map_err(ConfigError::from_cause)?.files;
+        Ok(files.into_iter().map(|(path, _)| path).collect())
     }
 
     /// Reads the files now, blocking, and lists every slip and warning in the order of their lines.
@@ -92,7 +107,7 @@ impl Files {
     ///
     /// # Errors
     ///
-    /// If a file cannot be read, or its name does not end in a known extension.
+    /// If a file cannot be read, or where [`list`](Self::list) fails.
     pub fn check(&self) -> Result<Vec<Finding>, ConfigError> {
         self.findings(Purpose::AllFlags)
     }
@@ -108,10 +123,14 @@ impl Files {
     }
 
     fn findings(&self, purpose: Purpose) -> Result<Vec<Finding>, ConfigError> {
-        self.refuse_urls()?;
-        let files = self.set_as_named(HttpSettings::default().max_transfer, purpose)?;
+        let files = self.set_to_check(purpose)?;
         let contents = files.read_existing().map_err(ConfigError::from_cause)?;
         Ok(files.check(&contents).1)
+    }
+
+    fn set_to_check(&self, purpose: Purpose) -> Result<FileSet, ConfigError> {
+        self.refuse_urls()?;
+        self.set_as_named(HttpSettings::default().max_transfer, purpose)
     }
 
     pub(crate) fn into_set(self, max_bytes: usize) -> Result<FileSet, ConfigError> {
@@ -143,15 +162,15 @@ impl Files {
             !self.paths.is_empty(),
             "`paths` is empty; list at least one file",
         )?;
-        let files = self
-            .paths
-            .iter()
-            .map(|path| Ok((path.clone(), Format::of(path, purpose)?)));
-        Ok(FileSet::new(
-            files.collect::<Result<_, ConfigError>>()?,
-            max_bytes,
-            purpose,
-        ))
+        for path in &self.paths {
+            // Like a file, a folder may appear after the start.
+            let may_be_folder =
+                path.is_dir() || (path.extension().is_none() && !path.exists() && is_path(path));
+            if !may_be_folder || purpose == Purpose::Overrides {
+                Format::of(path, purpose)?;
+            }
+        }
+        Ok(FileSet::new(&self.paths, max_bytes, purpose))
     }
 
     pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {

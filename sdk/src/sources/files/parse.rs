@@ -18,11 +18,7 @@ pub(super) enum Format {
 
 impl Format {
     pub(super) fn of(path: &Path, purpose: Purpose) -> Result<Self, ConfigError> {
-        let extension = path
-            .extension()
-            .and_then(OsStr::to_str)
-            .map(str::to_ascii_lowercase);
-        let problem = match extension.as_deref() {
+        let problem = match extension(path).as_deref() {
             Some("json") => return Ok(Self::Json),
             // LaunchDarkly's SDKs take it for JSON, and one file may serve them and this one.
             None if purpose == Purpose::Overrides => return Ok(Self::Json),
@@ -37,6 +33,16 @@ impl Format {
         let name = name.map_or("(not shown)".into(), Path::to_string_lossy);
         Err(ConfigError::new(format!("{name}: {problem}")))
     }
+}
+
+fn extension(path: &Path) -> Option<String> {
+    let extension = path.extension().and_then(OsStr::to_str);
+    extension.map(str::to_ascii_lowercase)
+}
+
+/// YAML counts even without its feature, so that such a file is refused and not passed over.
+pub(super) fn has_known_extension(path: &Path) -> bool {
+    matches!(extension(path).as_deref(), Some("json" | "yaml" | "yml"))
 }
 
 /// One file, as it was when it was read.
