@@ -93,12 +93,6 @@ fn serve(
     mock.set_gzip(gzip);
 
     let (name, count) = (flags.display(), watcher.data().len());
-    let warn = |watcher: &Watcher| {
-        for warning in watcher.warnings() {
-            complain(format_args!("warning: {name}: {warning}"));
-        }
-    };
-    warn(&watcher);
     say(format_args!(
         "Serving {name} (flags and segments: {count}) at {}",
         mock.url()
@@ -106,10 +100,7 @@ fn serve(
     loop {
         std::thread::sleep(FILE_CHECK_INTERVAL);
         match watcher.check(&mock) {
-            Some(Ok(changed)) => {
-                warn(&watcher);
-                say(format_args!("Reloaded {name}: {changed} changed"));
-            }
+            Some(Ok(changed)) => say(format_args!("Reloaded {name}: {changed} changed")),
             Some(Err(error)) => complain(format_args!("Keeping the last good flags. {error}")),
             None => {}
         }

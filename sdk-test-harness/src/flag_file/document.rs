@@ -42,7 +42,7 @@ impl<'de> Visitor<'de> for Document {
                 "flags" => Section::Flags,
                 "flagValues" => Section::FlagValues,
                 "segments" => Section::Segments,
-                // Serving such a file would take its flags away. Any other key is only warned of.
+                // Serving such a file would take its flags away. Any other key is ignored.
                 _ if ["flag", "segment"]
                     .iter()
                     .any(|stem| name.to_lowercase().starts_with(stem)) =>

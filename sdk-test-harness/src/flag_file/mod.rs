@@ -12,16 +12,11 @@
 
 mod document;
 mod full_form;
-mod meaning;
-mod one_sided;
-mod schema;
 mod watch;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
-
-use serde::de::DeserializeOwned;
 
 use crate::mock::Data;
 use document::Document;
@@ -46,21 +41,13 @@ impl std::error::Error for LoadError {}
 
 /// Reads a flag file. Its extension, in any letter case, says whether it is JSON or YAML.
 ///
+/// Its flags are not checked, since a real service may send any, and SDKs must be tested against
+/// them. `flagkeel check` lists a file's slips.
+///
 /// # Errors
 ///
-/// If it cannot be read, is empty or malformed, has a misspelt section, repeats a key, or
-/// has a YAML value that could mean two things, such as a bare `no`.
+/// If it cannot be read, is empty or malformed, has a misspelt section, or repeats a key.
 pub fn load(path: impl AsRef<Path>) -> Result<Data, LoadError> {
-    load_with_warnings(path).map(|(data, _)| data)
-}
-
-/// Like [`load`], and also lists what flagkeel would refuse in the file. The mock serves such flags
-/// all the same, since a real service may, and SDKs must be tested against them.
-///
-/// # Errors
-///
-/// Where [`load`] fails.
-pub fn load_with_warnings(path: impl AsRef<Path>) -> Result<(Data, Vec<String>), LoadError> {
     let path = path.as_ref();
     read(path).map_err(|cause| LoadError {
         path: path.to_owned(),
@@ -68,7 +55,7 @@ pub fn load_with_warnings(path: impl AsRef<Path>) -> Result<(Data, Vec<String>),
     })
 }
 
-fn read(path: &Path) -> Result<(Data, Vec<String>), String> {
+fn read(path: &Path) -> Result<Data, String> {
     let bytes = fs::read(path).map_err(|error| error.to_string())?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let is_yaml = match extension.to_str() {
@@ -90,36 +77,11 @@ fn read(path: &Path) -> Result<(Data, Vec<String>), String> {
     if text.trim().is_empty() {
         return Err(EMPTY.into());
     }
-    let Document(data) = parse(&text, is_yaml)?;
-    if is_yaml {
-        yaml::refuse_ambiguous_values(&text)?;
-    }
-    let file = parse(&text, is_yaml)?;
-    let is_checked = |(section, key, _): &Warning| {
-        !meaning::list(&file, &format!("/unchecked/{section}")).any(|listed| listed == key)
-    };
-    let mut warnings = schema::warnings(&file);
-    warnings.extend(meaning::warnings(&file, &text));
-    warnings.sort();
-    warnings.dedup();
-    let lines = warnings.into_iter().filter(is_checked).map(|warning| {
-        let (section, key, text) = warning;
-        match &*section {
-            "" => text,
-            _ => format!("{key:?} under `{section}`: {text}"),
-        }
-    });
-    Ok((data, lines.collect()))
-}
-
-/// A section, the key of an item in it, and what is wrong. The first two may be empty.
-type Warning = (String, String, String);
-
-fn parse<T: DeserializeOwned>(text: &str, is_yaml: bool) -> Result<T, String> {
-    let parsed: Option<T> = if is_yaml {
-        yaml::parse(text)?
+    let parsed: Option<Document> = if is_yaml {
+        yaml::parse(&text)?
     } else {
-        serde_json::from_str(text).map_err(|error| error.to_string())?
+        serde_json::from_str(&text).map_err(|error| error.to_string())?
     };
-    parsed.ok_or_else(|| EMPTY.into())
+    let Document(data) = parsed.ok_or(EMPTY)?;
+    Ok(data)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{LoadError, load_with_warnings};
+use super::{LoadError, load};
 use crate::mock::{Changes, Data, MockService};
 
 /// Notices when a flag file is saved, and passes what changed to a mock.
@@ -16,7 +16,6 @@ pub struct Watcher {
     path: PathBuf,
     /// As the file last had it, before the mock raised any version.
     data: Data,
-    warnings: Vec<String>,
     loaded: Option<Stamp>,
     last_seen: Option<Stamp>,
 }
@@ -51,15 +50,14 @@ impl Watcher {
     ///
     /// # Errors
     ///
-    /// Where [`load`](super::load) fails.
+    /// Where [`load`] fails.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self, LoadError> {
         let path = path.into();
         let stamp = Stamp::of(&path);
-        let (data, warnings) = load_with_warnings(&path)?;
+        let data = load(&path)?;
         Ok(Self {
             path,
             data,
-            warnings,
             loaded: stamp.clone(),
             last_seen: stamp,
         })
@@ -68,11 +66,6 @@ impl Watcher {
     /// The last good contents.
     pub fn data(&self) -> &Data {
         &self.data
-    }
-
-    /// What flagkeel would refuse in the last good contents.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
     }
 
     /// Looks at the file; call it several times a second. A save is read once the file has stayed
@@ -86,14 +79,14 @@ impl Watcher {
         if !settled || stamp == self.loaded {
             return None;
         }
-        let contents = load_with_warnings(&self.path);
+        let contents = load(&self.path);
         if Stamp::of(&self.path) != stamp {
             return None;
         }
         self.loaded = stamp;
-        Some(contents.map(|(data, warnings)| {
+        Some(contents.map(|data| {
             let changes = Changes::between(&self.data, &data);
-            (self.data, self.warnings) = (data, warnings);
+            self.data = data;
             let count = changes.edits.len();
             if count > 0 {
                 mock.apply(changes);

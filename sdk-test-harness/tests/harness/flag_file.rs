@@ -98,15 +98,7 @@ fn sections_may_be_missing_or_null() {
 
 #[test]
 fn a_bad_file_gives_its_name_line_and_cause() {
-    let cases: [(&str, &[u8], &str, usize); 15] = [
-        ("a.yaml", b"flagValues:\n  k: no", "bare `no`", 2),
-        (
-            "a.yaml",
-            b"flags:\n  k: {variations: [{a: on}]}",
-            "bare `on`",
-            2,
-        ),
-        ("a.yaml", b"flagValues:\n  k: #fff", "quotes", 2),
+    let cases: [(&str, &[u8], &str, usize); 12] = [
         ("a.json", b"{\n\"flagvalues\": {}}", "flagvalues", 2),
         ("a.yaml", b"segments: {}\nflag: {}", "`flag`", 2),
         ("a.json", b"{\"flags\": {},\n\"flags\": {}}", "repeated", 2),

@@ -197,13 +197,11 @@ fn the_example_in_the_help_is_served_and_faults_can_be_switched() {
 }
 
 #[test]
-fn a_slip_is_served_with_a_warning() {
+fn a_slip_is_served() {
     let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
     fs::write(&file, "{}").unwrap();
     let server = Server::start(file.path());
     fs::write(&file, "flags: {cart: {on: false, enabled: true}}").unwrap();
-    let warning = server.says("warning: ");
-    assert!(warning.contains("\"cart\"") && warning.contains("enabled"));
     server.says("1 changed");
 }
 

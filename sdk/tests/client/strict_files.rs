@@ -1,4 +1,4 @@
-//! Slips in flag files, as the client, the JSON Schema and the mock each judge them.
+//! Slips in flag files, as the client and the JSON Schema each judge them.
 
 use std::fs;
 use std::path::PathBuf;
@@ -150,21 +150,6 @@ fn the_schema_accepts_what_the_checker_does_and_rejects_the_slips_that_it_can_se
 }
 
 #[test]
-fn the_mock_refuses_or_warns_of_each_slip_and_serves_ordinary_files() {
-    for sample in samples(SLIPS) {
-        let loaded = flag_file::load_with_warnings(sample.yaml_file());
-        let is_silent = loaded.is_ok_and(|(_, warnings)| warnings.is_empty());
-        assert!(!is_silent, "{}", sample.title);
-    }
-    for sample in samples(SOUND) {
-        let (_, warnings) = flag_file::load_with_warnings(sample.yaml_file()).unwrap();
-        if sample.check("warning").is_empty() {
-            assert_eq!(warnings, [""; 0], "{}", sample.title);
-        }
-    }
-}
-
-#[test]
 fn one_anchor_may_be_used_300_times_and_a_slip_in_it_is_listed_once() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("flags.yaml");
@@ -199,7 +184,6 @@ fn keys_on_lines_of_their_own_need_commas_and_a_key_with_a_comma_needs_quotes() 
         let text = format!("segments:\n  beta:\n    excluded: [\n      {keys}\n    ]\n");
         fs::write(&path, text).unwrap();
         assert_eq!(Files::new(&path).check().unwrap().is_empty(), is_sound);
-        assert_eq!(flag_file::load(&path).is_ok(), is_sound);
     }
 }
 
@@ -231,7 +215,6 @@ fn an_unchecked_item_is_served_as_it_is_and_the_rest_are_still_checked() {
     );
     fs::write(&path, &text).unwrap();
     assert_eq!(number(&Client::from_file(&path).unwrap(), "limit"), 2);
-    assert_eq!(flag_file::load_with_warnings(&path).unwrap().1, [""; 0]);
 
     fs::write(
         &path,
