@@ -9,6 +9,7 @@ mod files;
 mod fingerprint;
 mod first_reads;
 mod fixed_store;
+mod flag_notes;
 mod folders;
 #[cfg(target_os = "linux")]
 mod host_process;

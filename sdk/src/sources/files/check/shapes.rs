@@ -1,6 +1,6 @@
 //! The fields that each part of a flag or segment has.
 
-use Expected::{Anything, Bool, Count, Index, Integer, List, Map, Text};
+use Expected::{Anything, Bool, Count, Date, Index, Integer, List, Map, Text};
 
 /// What a field holds.
 #[derive(Clone, Copy)]
@@ -12,6 +12,8 @@ pub(super) enum Expected {
     /// A count that is a position among a flag's variations.
     Index,
     Integer,
+    /// A day, as `2030-01-31`.
+    Date,
     Anything,
     List(&'static Expected),
     Map(&'static Shape),
@@ -57,6 +59,7 @@ shapes! {
         "migration": Map(&MIGRATION),
         "clientSide": Bool,
         "clientSideAvailability": Map(&AVAILABILITY),
+        "expires": Date,
     }
     FALLTHROUGH, "`fallthrough`" {
         "variation": Index,

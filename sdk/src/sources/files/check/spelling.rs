@@ -9,6 +9,7 @@ const OTHER_WORDS: &[(&str, &[&str])] = &[
     ("offVariation", &["offvalue", "offvariant"]),
     ("fallthrough", &["default", "defaultvariation", "defaultvariant", "defaultrule", "fallback"]),
     ("prerequisites", &["requires", "dependson", "dependencies", "prereqs"]),
+    ("expires", &["expiry", "expiration", "expireson", "expirydate", "expirationdate"]),
     ("rules", &["targeting"]),
     ("clauses", &["conditions", "condition", "constraints", "when", "if", "match", "where"]),
     ("variation", &["variant", "value", "serve", "then", "index"]),

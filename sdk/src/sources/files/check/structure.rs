@@ -100,6 +100,11 @@ impl<'a> Inspector<'a> {
             (Expected::Text, Parsed::Text(_) | Parsed::Word(_)) => return,
             (Expected::Count | Expected::Index, _) if value.as_count().is_some() => return,
             (Expected::Integer, _) if is_whole => return,
+            (Expected::Date, Parsed::Text(text)) if is_day(text) => return,
+            (Expected::Date, _) => {
+                let text = format!("`{name}` is {value}, but must be a date, such as 2030-01-31");
+                return self.refuse_if_typed(value.source, text);
+            }
             (Expected::Bool, _) => "a boolean; write true or false, without quotes".into(),
             (Expected::Text, Parsed::List(_) | Parsed::Map(_)) => "one text".into(),
             (Expected::Text, _) => "text; put quotes round it".into(),
@@ -144,6 +149,10 @@ impl<'a> Inspector<'a> {
         };
         self.refuse(field.source, format!("{unknown}; {advice}"));
     }
+}
+
+fn is_day(text: &str) -> bool {
+    text.len() == 10 && humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).is_ok()
 }
 
 fn offer(shape: &Shape) -> String {
