@@ -28,6 +28,7 @@ mod on_demand;
 mod open_feature;
 mod overrides;
 mod repeated_warnings;
+mod saved_flags;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -85,7 +85,8 @@ impl<'a> Inspector<'a> {
             (_, Some(known)) => format!("write `{known}` with `negate: true`"),
             (Some(known), _) => format!("write `{known}`"),
             _ if self.is_from_service && !is_negated => {
-                return self.warn(operator.source, format!("{unknown} matches nothing"));
+                return self
+                    .warn_once_in_file(operator.source, format!("{unknown} matches nothing"));
             }
             _ => format!("write one of {}", OPERATORS.join(", ")),
         };
@@ -135,7 +136,7 @@ impl<'a> Inspector<'a> {
                         let text = format!(
                             "`{attribute}` is text, so `{operator}` never holds for it; compare an attribute that is a number"
                         );
-                        return self.refuse(value.source, text);
+                        return self.refuse_if_typed(value.source, text);
                     }
                     _ => return,
                 }
@@ -157,7 +158,7 @@ impl<'a> Inspector<'a> {
             _ => return,
         };
         let text = format!("`{operator}` can never match {value}; it needs {wanted}");
-        self.refuse(value.source, text);
+        self.refuse_if_typed(value.source, text);
     }
 
     /// Checks the attribute in the field `name`, which is a path only if `kind` is there too.
@@ -169,14 +170,14 @@ impl<'a> Inspector<'a> {
         if !path.starts_with('/') || self.is_explained(map, kind) {
             return;
         }
-        let advice = if map.text(kind).is_empty() {
-            format!("is read as a path only beside `{kind}`; add `{kind}: user`")
+        let (place, quoted) = (attribute.source, short(path));
+        if map.text(kind).is_empty() {
+            let advice = format!("is read as a path only beside `{kind}`; add `{kind}: user`");
+            self.refuse_if_typed(place, format!("{quoted:?} {advice}"));
         } else if !AttributeRef::new(path).is_valid() {
-            "is not a valid path; leave no part empty, and write ~0 for ~ and ~1 for /".into()
-        } else {
-            return;
-        };
-        self.refuse(attribute.source, format!("{:?} {advice}", short(path)));
+            let advice = "leave no part empty, and write ~0 for ~ and ~1 for /";
+            self.refuse(place, format!("{quoted:?} is not a valid path; {advice}"));
+        }
     }
 
     /// Checks the map's `contextKind`, and returns the kind that it names.
@@ -196,7 +197,7 @@ impl<'a> Inspector<'a> {
                  digits, `.`, `_` and `-`",
                 ticked(kind)
             );
-            self.refuse(place, text);
+            self.refuse_if_typed(place, text);
         } else if kind.eq_ignore_ascii_case("user") {
             self.refuse_if_typed(
                 place,

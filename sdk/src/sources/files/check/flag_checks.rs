@@ -137,7 +137,7 @@ impl<'a> Inspector<'a> {
                 if *given.entry((kind, key)).or_insert(variation) != variation {
                     let key = short(key);
                     let text = format!("{key:?} is also a target of another variation; keep one");
-                    self.refuse(place, text);
+                    self.refuse_if_typed(place, text);
                 }
             }
         }
@@ -162,7 +162,7 @@ impl<'a> Inspector<'a> {
             if !is_tried && !target.list("values").is_empty() {
                 let text = "`targets` is not tried when there are `contextTargets`; move this \
                             one there, with `contextKind: user`";
-                self.refuse(target.source, text);
+                self.refuse_if_typed(target.source, text);
             }
         }
     }

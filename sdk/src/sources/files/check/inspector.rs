@@ -43,7 +43,8 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// `place` is a slice of the file.
+    /// Refuses what the service never writes: an item that is malformed, has a misspelt word, or
+    /// leaves in doubt which variation it gives. `place` is a slice of the file.
     pub(super) fn refuse(&mut self, place: &str, text: impl Into<String>) {
         self.refuse_at(self.offset_of(place), text.into());
     }
@@ -55,7 +56,8 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// Refuses what a person can hardly mean. The service may, so there it is only a warning.
+    /// Refuses what evaluates soundly, but cannot be what a person meant, such as anything that
+    /// only fails to match. The service serves such items as they are, so there it is a warning.
     pub(super) fn refuse_if_typed(&mut self, place: &str, text: impl Into<String>) {
         match self.is_from_service {
             true => self.warn(place, text.into()),
@@ -63,8 +65,15 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// Each warning is given once in a file.
     pub(super) fn warn(&mut self, place: &str, text: String) {
+        let offset = self.offset_of(place);
+        if self.said.insert((self.file, Some(offset), text.clone())) {
+            self.remark(offset, false, text);
+        }
+    }
+
+    /// For a word that a newer service may have written in every item.
+    pub(super) fn warn_once_in_file(&mut self, place: &str, text: String) {
         if self.said.insert((self.file, None, text.clone())) {
             self.remark(self.offset_of(place), false, text);
         }

@@ -37,6 +37,7 @@ impl<'a> ItemLink<'a> {
 /// What others can rely on in an item.
 pub(super) struct Outline<'a> {
     pub(super) file: usize,
+    pub(super) is_from_service: bool,
     pub(super) offer: Offer,
     pub(super) links: Vec<ItemLink<'a>>,
 }
@@ -59,6 +60,7 @@ impl<'a> Inspector<'a> {
         let mut guesses = 0..MAX_GUESSES;
         for (id, outline) in items {
             (self.file, self.item) = (outline.file, Some(*id));
+            self.is_from_service = outline.is_from_service;
             for link in &outline.links {
                 let offer = items.get(&link.to).map(|target| target.offer);
                 match offer.filter(|offer| *offer != Offer::Deleted) {
@@ -78,7 +80,7 @@ impl<'a> Inspector<'a> {
             None => format!("define it under `{kind}s`"),
         };
         let text = format!("no file has the {kind} {:?}; {advice}", short(key));
-        self.refuse(link.place, text);
+        self.refuse_if_typed(link.place, text);
     }
 
     fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer) {
@@ -87,16 +89,20 @@ impl<'a> Inspector<'a> {
             return;
         };
         let owner = format!("the flag {:?}", short(link.to.1));
-        let text = match offer {
-            Offer::Variations(count) => out_of_range(position, count, &owner),
-            Offer::PlainFalse => Some(format!(
-                "{owner} is under `flagValues`, where false is its only variation and cannot \
-                 turn this flag off; define it under `flags`"
-            )),
-            Offer::Deleted | Offer::Unknown => None,
-        };
-        if let Some(text) = text {
-            self.refuse(variation.source, text);
+        match offer {
+            Offer::Variations(count) => {
+                if let Some(text) = out_of_range(position, count, &owner) {
+                    self.refuse_if_typed(variation.source, text);
+                }
+            }
+            Offer::PlainFalse => {
+                let text = format!(
+                    "{owner} is under `flagValues`, where false is its only variation and cannot \
+                     turn this flag off; define it under `flags`"
+                );
+                self.refuse(variation.source, text);
+            }
+            Offer::Deleted | Offer::Unknown => {}
         }
     }
 

@@ -215,7 +215,13 @@ impl<'a> Inspector<'a> {
                 self.refuse(place, format!("it is also in {path}; keep one"));
             }
             None => {
-                all.outlines.insert(id, Outline { file, offer, links });
+                let outline = Outline {
+                    file,
+                    is_from_service: self.is_from_service,
+                    offer,
+                    links,
+                };
+                all.outlines.insert(id, outline);
                 if let Some(json) = json {
                     all.changes.put_raw(id.0, id.1, json);
                 }

@@ -16,12 +16,14 @@ impl<'a> Inspector<'a> {
         let excluded = self.listed(segment, "excluded", "excludedContexts");
         if segment.is_true("unbounded") {
             self.kind_in(segment, "unboundedContextKind");
-            let text = "a big segment with no `generation` matches nobody; add it";
-            self.require(segment, "generation", key, text);
+            if segment.get("generation").is_none() && !self.is_explained(segment, "generation") {
+                let text = "a big segment with no `generation` matches nobody; add it";
+                self.refuse_if_typed(key, text);
+            }
             if let Some((_, place)) = included.iter().chain(&excluded).next() {
                 let text = "a big segment's members are in its store, so this list would be \
                             ignored; remove it, or `unbounded`";
-                self.refuse(place, text);
+                self.refuse_if_typed(place, text);
             }
         } else if !excluded.is_empty() {
             let included: HashSet<_> = included.iter().map(|(context, _)| context).collect();
@@ -29,7 +31,7 @@ impl<'a> Inspector<'a> {
                 if included.contains(context) {
                     let key = short(context.1);
                     let text = format!("{key:?} is also included, which wins; keep one");
-                    self.refuse(place, text);
+                    self.refuse_if_typed(place, text);
                 }
             }
         }

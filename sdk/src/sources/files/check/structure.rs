@@ -140,7 +140,7 @@ impl<'a> Inspector<'a> {
             }
             (_, Some(home)) if !is_idle => format!("it belongs in {home}"),
             _ if self.is_from_service => {
-                return self.warn(field.source, format!("{unknown} is ignored"));
+                return self.warn_once_in_file(field.source, format!("{unknown} is ignored"));
             }
             _ => format!(
                 "it may have {}, and fields of your own that begin with `x-`",
