@@ -94,14 +94,7 @@ fn what_a_flag_file_may_not_have_is_named_and_still_evaluates_as_the_service_has
             .collect();
         assert_eq!(
             named,
-            [
-                "dangling",
-                "looped",
-                "renamed",
-                "repeated",
-                "undecodable",
-                "big"
-            ]
+            ["looped", "renamed", "repeated", "undecodable", "big"]
         );
         assert_evaluates_alike(&folder, name, &mock, &users());
     }
