@@ -167,6 +167,12 @@ impl<'a> Inspector<'a> {
             return;
         };
         self.whole_text(path, attribute.source);
+        // Only a warning, since a program may set an attribute of that name itself.
+        if matches!(path, "targetingKey" | "/targetingKey") {
+            let text = "OpenFeature's `targetingKey` becomes the context's key, so no context has \
+                        it as an attribute; write `key`";
+            self.warn(attribute.source, text.into());
+        }
         if !path.starts_with('/') || self.is_explained(map, kind) {
             return;
         }

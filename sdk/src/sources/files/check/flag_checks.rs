@@ -38,6 +38,7 @@ impl<'a> Inspector<'a> {
         }
         self.rules_in_reach(flag);
         self.targets(flag);
+        self.misleading_indexes(flag);
         for prerequisite in flag.maps("prerequisites") {
             self.prerequisite(prerequisite);
         }

@@ -38,14 +38,14 @@ impl<'a> ItemLink<'a> {
 pub(super) struct Outline<'a> {
     pub(super) file: usize,
     pub(super) is_from_service: bool,
-    pub(super) offer: Offer,
+    pub(super) offer: Offer<'a>,
     pub(super) links: Vec<ItemLink<'a>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Offer {
+#[derive(Clone, Copy)]
+pub(super) enum Offer<'a> {
     Deleted,
-    Variations(usize),
+    Variations(&'a [Element<'a>]),
     /// It is a `false` under `flagValues`.
     PlainFalse,
     /// It is a segment, is unchecked, or has slips of its own.
@@ -63,7 +63,7 @@ impl<'a> Inspector<'a> {
             self.is_from_service = outline.is_from_service;
             for link in &outline.links {
                 let offer = items.get(&link.to).map(|target| target.offer);
-                match offer.filter(|offer| *offer != Offer::Deleted) {
+                match offer.filter(|offer| !matches!(offer, Offer::Deleted)) {
                     Some(offer) => self.needed_variation(link, offer),
                     None => self.missing(link, guesses.next().map(|_| items)),
                 }
@@ -83,15 +83,16 @@ impl<'a> Inspector<'a> {
         self.refuse_if_typed(link.place, text);
     }
 
-    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer) {
+    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer<'a>) {
         let Some((variation, position)) = link.variation.and_then(|v| Some((v, v.as_count()?)))
         else {
             return;
         };
         let owner = format!("the flag {:?}", short(link.to.1));
         match offer {
-            Offer::Variations(count) => {
-                if let Some(text) = out_of_range(position, count, &owner) {
+            Offer::Variations(values) => {
+                self.misleading_index(variation, values);
+                if let Some(text) = out_of_range(position, values.len(), &owner) {
                     self.refuse_if_typed(variation.source, text);
                 }
             }

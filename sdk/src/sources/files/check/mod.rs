@@ -5,6 +5,7 @@
 
 mod clause_checks;
 mod flag_checks;
+mod index_checks;
 mod inspector;
 mod links;
 mod lookalike;

@@ -1,7 +1,7 @@
 //! The top of a file, and the items in its sections.
 
 use std::collections::HashSet;
-use std::mem;
+use std::{mem, slice};
 
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ impl<'a> Inspector<'a> {
         self.refuse(section.source, format!("{unknown}; {advice}"));
     }
 
-    fn verbatim(&mut self, item: &Field<'_>) -> (Offer, Option<Box<RawValue>>) {
+    fn verbatim(&mut self, item: &Field<'_>) -> (Offer<'a>, Option<Box<RawValue>>) {
         let json = if self.files[self.file].format == Format::Json {
             RawValue::from_string(item.value.source.into())
         } else {
@@ -110,7 +110,7 @@ impl<'a> Inspector<'a> {
         (Offer::Unknown, json.ok())
     }
 
-    fn plain_value(&mut self, item: &'a Field<'a>) -> (Offer, Option<Box<RawValue>>) {
+    fn plain_value(&mut self, item: &'a Field<'a>) -> (Offer<'a>, Option<Box<RawValue>>) {
         let (errors, value) = (self.errors, &item.value);
         self.item_key(item);
         if looks_like_a_flag(value) {
@@ -124,7 +124,7 @@ impl<'a> Inspector<'a> {
         }
         let offer = match value.content {
             Parsed::Bool(false) => Offer::PlainFalse,
-            _ => Offer::Variations(1),
+            _ => Offer::Variations(slice::from_ref(value)),
         };
         let flag = serde_json::to_value(value).map(|value| constant_flag(&value));
         (offer, self.finish(ItemKind::Flag, item, flag, errors))
@@ -134,7 +134,7 @@ impl<'a> Inspector<'a> {
         &mut self,
         kind: ItemKind,
         item: &'a Field<'a>,
-    ) -> (Offer, Option<Box<RawValue>>) {
+    ) -> (Offer<'a>, Option<Box<RawValue>>) {
         let (errors, value) = (self.errors, &item.value);
         self.is_from_service = is_from_service(value);
         self.item_key(item);
@@ -144,7 +144,7 @@ impl<'a> Inspector<'a> {
             (ItemKind::Flag, Parsed::Map(_)) => {
                 self.flag(item.source, value);
                 if self.errors == errors {
-                    offer = Offer::Variations(value.list("variations").len());
+                    offer = Offer::Variations(value.list("variations"));
                 }
             }
             (ItemKind::Segment, Parsed::Map(_)) => self.segment(item.source, value),
@@ -203,7 +203,7 @@ impl<'a> Inspector<'a> {
         &mut self,
         id: ItemId<'a>,
         place: &str,
-        offer: Offer,
+        offer: Offer<'a>,
         json: Option<Box<RawValue>>,
         all: &mut Gathered<'a>,
     ) {
