@@ -25,6 +25,7 @@ pub(crate) struct FileSet {
     pub(super) last_refusal: LastRefusal,
 }
 
+#[derive(Debug)]
 pub(super) struct FileBytes {
     path: PathBuf,
     format: Format,
@@ -32,6 +33,15 @@ pub(super) struct FileBytes {
 }
 
 impl FileBytes {
+    pub(super) fn read(path: &Path, format: Format, max_bytes: usize) -> Result<Self, SourceError> {
+        let bytes = read(path, max_bytes).map_err(|e| SourceError::unusable(path.display(), e))?;
+        Ok(Self {
+            path: path.into(),
+            format,
+            bytes,
+        })
+    }
+
     pub(super) fn decode(&self) -> FileText<'_> {
         FileText::decode(&self.path, self.format, &self.bytes)
     }

@@ -1,6 +1,7 @@
 //! Flags from files.
 
 mod check;
+mod document;
 mod file_set;
 mod finding;
 mod folder;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 
 use self::check::Purpose;
 pub(crate) use self::check::constant_flag;
+pub use self::document::Document;
 pub(crate) use self::file_set::FileSet;
 pub use self::finding::Finding;
 use self::parse::Format;

@@ -17,6 +17,10 @@ mod shapes;
 mod spelling;
 mod structure;
 
+use std::slice;
+
+use serde_json::Value;
+
 use self::inspector::Inspector;
 use self::sections::Gathered;
 pub(crate) use self::sections::constant_flag;
@@ -62,4 +66,22 @@ pub(super) fn check(
     }
     inspector.chains(&all.outlines);
     (all.changes, locate(files, inspector.remarks))
+}
+
+/// Reads a file that may hold any value.
+pub(super) fn check_value(file: &FileText<'_>, max_bytes: usize) -> Result<Value, Vec<Finding>> {
+    let (files, root) = (slice::from_ref(file), file.parse(max_bytes));
+    let mut inspector = Inspector::new(files);
+    match &root {
+        Ok(Some(root)) => inspector.any_value(root, root.source),
+        Ok(None) => {}
+        Err(error) => inspector.refuse_at(error.offset, error.message.clone()),
+    }
+    if let (Ok(root), 0) = (&root, inspector.errors) {
+        match serde_json::to_value(root) {
+            Ok(value) => return Ok(value),
+            Err(error) => inspector.refuse_at(0, error.to_string()),
+        }
+    }
+    Err(locate(files, inspector.remarks))
 }
