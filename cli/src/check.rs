@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use flagkeel::sources::{Files, Finding};
+use serde_json::{Value, json};
 
+use crate::annotation::annotate;
 use crate::output::{
     BOLD, ERROR, Failure, MARGIN, Outcome, WARNING, counted, exit_code, printable,
 };
@@ -23,6 +25,12 @@ pub(crate) struct Check {
     /// They are overrides files, which may refer to the service's flags and segments
     #[arg(long)]
     overrides: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also mark each finding's line, for GitHub Actions
+    #[arg(long, conflicts_with = "json")]
+    github: bool,
 }
 
 impl Check {
@@ -41,16 +49,26 @@ impl Check {
             count += size;
             findings.extend(found);
         }
+        let errors = findings.iter().filter(|finding| finding.is_error()).count();
+        let warnings = findings.len() - errors;
+        if self.json {
+            let findings = Vec::from_iter(findings.iter().map(as_json));
+            let report = json!({"files": count, "errors": errors, "warnings": warnings, "findings": findings});
+            writeln!(out, "{report:#}")?;
+            return Ok(exit_code(errors == 0));
+        }
         for finding in &findings {
             show(finding, out)?;
+            if self.github {
+                annotate(finding, "", out)?;
+            }
         }
-        let errors = findings.iter().filter(|finding| finding.is_error()).count();
         writeln!(
             out,
             "Checked {}: {}, {}",
             counted(count, "file"),
             counted(errors, "error"),
-            counted(findings.len() - errors, "warning"),
+            counted(warnings, "warning"),
         )?;
         if is_merge_refused {
             let advice = match self.each || self.files.len() == 1 {
@@ -71,12 +89,30 @@ pub(crate) fn merged(paths: &[PathBuf]) -> Option<Files> {
     Some(others.iter().fold(Files::new(first), Files::and))
 }
 
-pub(crate) fn show(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
-    let (style, level) = if finding.is_error() {
-        (ERROR, "error")
+pub(crate) fn level(finding: &Finding) -> &'static str {
+    if finding.is_error() {
+        "error"
     } else {
-        (WARNING, "warning")
-    };
+        "warning"
+    }
+}
+
+fn as_json(finding: &Finding) -> Value {
+    let (kind, key) = finding.item().unzip();
+    json!({
+        "path": finding.path().to_string_lossy(),
+        "line": finding.line(),
+        "column": finding.column(),
+        "level": level(finding),
+        "kind": kind.map(|kind| kind.to_string()),
+        "key": key,
+        "message": finding.message(),
+    })
+}
+
+pub(crate) fn show(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+    let style = if finding.is_error() { ERROR } else { WARNING };
+    let level = level(finding);
     let (path, message) = (
         printable(finding.path().display()),
         printable(finding.message()),

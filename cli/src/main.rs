@@ -1,5 +1,6 @@
 //! The `flagkeel` program.
 
+mod annotation;
 mod check;
 mod context;
 mod eval;
@@ -10,6 +11,7 @@ mod pull;
 mod raw_members;
 mod relay;
 mod source;
+mod test;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -39,6 +41,8 @@ Only the relay sends analytics."
 enum Command {
     /// List every slip in flag files
     Check(check::Check),
+    /// Run cases that say which value a context should get
+    Test(test::Test),
     /// Evaluate one flag, or all, for a context
     Eval(eval::Eval),
     /// Write the service's flags as a flag file, to ship as a last resort
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
 fn run(command: Command, out: &mut dyn Write) -> Outcome {
     match command {
         Command::Check(check) => check.run(out),
+        Command::Test(test) => test.run(out),
         Command::Eval(eval) => eval.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),

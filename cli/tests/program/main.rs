@@ -1,6 +1,7 @@
 //! The program, as a process.
 
 mod check;
+mod check_output;
 mod eval;
 mod folders;
 mod generate;
@@ -10,3 +11,4 @@ mod pull;
 #[cfg(unix)]
 mod relay;
 mod support;
+mod test_cases;

@@ -1,0 +1,112 @@
+//! The cases in a case file.
+
+use flagkeel::Context;
+use flagkeel::sources::{Document, Finding};
+use serde_json::{Number, Value};
+
+use crate::context;
+use crate::output::Failure;
+
+const EXAMPLE: &str = "{flag: new-cart, context: {key: u-17}, expect: true}";
+/// Not `name`, which is more likely a context's attribute that is indented too little.
+const FIELDS: [&str; 4] = ["flag", "context", "expect", "description"];
+
+pub(super) struct Case {
+    pub(super) flag: String,
+    pub(super) context: Context,
+    pub(super) expect: Value,
+}
+
+/// A JSON Pointer, and what is wrong there.
+type Slip = (String, String);
+
+/// All the cases in their order, or else every slip.
+pub(super) fn read(file: &Document) -> Result<Vec<Case>, Vec<Finding>> {
+    let root = file.value()?;
+    let Some(entries) = root.as_array().filter(|entries| !entries.is_empty()) else {
+        let text = format!("it has no list of cases; write each as `- {EXAMPLE}`");
+        return Err(file.errors([("", text)]));
+    };
+    let (mut cases, mut slips) = (Vec::new(), Vec::new());
+    for (position, entry) in entries.iter().enumerate() {
+        match case(entry) {
+            Ok(case) => cases.push(case),
+            Err((pointer, text)) => slips.push((format!("/{position}{pointer}"), text)),
+        }
+    }
+    match slips.is_empty() {
+        true => Ok(cases),
+        false => Err(file.errors(slips)),
+    }
+}
+
+fn case(entry: &Value) -> Result<Case, Slip> {
+    let slip = |name: &str, text: String| {
+        let name = name.replace('~', "~0").replace('/', "~1");
+        (format!("/{name}"), text)
+    };
+    let Some(fields) = entry.as_object() else {
+        return Err((
+            String::new(),
+            format!("a case must be a map, such as {EXAMPLE}"),
+        ));
+    };
+    let is_known = |name: &str| FIELDS.contains(&name) || name.starts_with("x-");
+    if let Some(name) = fields.keys().find(|name| !is_known(name)) {
+        let text = format!(
+            "unknown field {name:?} in a case; it may have `flag`, `context`, `expect`, \
+             `description`, and fields of your own that begin with `x-`"
+        );
+        return Err(slip(name, text));
+    }
+    let field = |name: &str| {
+        let missing = || {
+            slip(
+                name,
+                format!("the case has no `{name}`; write it as {EXAMPLE}"),
+            )
+        };
+        fields.get(name).ok_or_else(missing)
+    };
+    let flag = field("flag")?.as_str();
+    let not_text = || slip("flag", "`flag` must be one key, as text".into());
+    Ok(Case {
+        flag: flag.ok_or_else(not_text)?.into(),
+        context: context_of(field("context")?)
+            .map_err(|cause| slip("context", format!("the context is invalid: {cause}")))?,
+        expect: field("expect")?.clone(),
+    })
+}
+
+/// By the rules of `--context`. Only a map is handed on, so it is never taken for a file's name.
+fn context_of(value: &Value) -> Result<Context, String> {
+    if !value.is_object() {
+        return Err("it must be a map, such as {key: u-17}".into());
+    }
+    context::read(&value.to_string()).map_err(|failure| match failure {
+        Failure::Misuse(cause) => cause.trim_start_matches("--context: ").into(),
+        _ => "it cannot be read".into(),
+    })
+}
+
+/// JSON has one kind of number, so `1.0` is `1`.
+pub(super) fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => is_same_number(a, b),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            let is_in_b = |(name, a)| b.get::<String>(name).is_some_and(|b| is_same(a, b));
+            a.len() == b.len() && a.iter().all(is_in_b)
+        }
+        _ => a == b,
+    }
+}
+
+fn is_same_number(a: &Number, b: &Number) -> bool {
+    match a.as_i128().zip(b.as_i128()) {
+        Some((a, b)) => a == b,
+        None => a.as_f64() == b.as_f64(),
+    }
+}
