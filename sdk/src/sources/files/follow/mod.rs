@@ -10,7 +10,7 @@ use std::fs::Metadata;
 use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -22,9 +22,8 @@ use crate::runtime::blocking;
 use crate::sources::{ChangeSet, SourceError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// Between looks at a large folder, the rest is this many times as long as a look.
-const REST_PER_LOOK: u32 = 30;
-const LONGEST_REST: Duration = Duration::from_secs(5);
+/// A large folder is looked at less often. This is some fifty times what a look at one file takes.
+const REST_PER_FILE: Duration = Duration::from_micros(100);
 /// A file changed more recently than this may be in mid-save.
 const SETTLING: Duration = Duration::from_millis(50);
 /// Some file systems keep times this coarsely, so a second save may leave the stamp as it was.
@@ -50,10 +49,9 @@ impl FileSet {
     }
 
     fn look(&self, seen: &mut LastLook) -> Look {
-        let began = Instant::now();
         let listing = self.list();
         let stamps = stamps_of(&listing);
-        let rest = (began.elapsed() * REST_PER_LOOK).clamp(LOOK_EVERY, LONGEST_REST);
+        let rest = LOOK_EVERY.max(REST_PER_FILE.saturating_mul(stamps.len() as u32));
         let changed_within = |time| {
             let mut stamps = stamps.iter().flat_map(|(_, stamp)| stamp);
             stamps.any(|stamp| is_within(stamp.modified, time))

@@ -90,3 +90,15 @@ fn files_that_stay_bad_are_not_parsed_at_each_retry() {
     save(&path, &["a"]);
     assert_eq!(retry(), None);
 }
+
+#[test]
+fn a_large_folder_is_looked_at_less_often() {
+    let folder = tempfile::tempdir().unwrap();
+    for n in 0..3000 {
+        save(&folder.path().join(format!("{n}.json")), &[]);
+    }
+    let files = Files::new(folder.path()).into_set(1 << 20).unwrap();
+    let mut seen = LastLook::default();
+    let [.., last] = [(); 3].map(|()| files.look(&mut seen));
+    assert!(matches!(last, Look::Wait(rest) if rest == Duration::from_millis(300)));
+}
