@@ -34,8 +34,8 @@ impl Client {
         ClientBuilder::new(SdkKey::parse(sdk_key.as_ref()))
     }
 
-    /// Serves the flags of a JSON or YAML file, and reloads it on each save. It needs no key, uses
-    /// no network and sends no events. [`Files`] shows the format.
+    /// Serves the flags of a JSON or YAML file, or a folder of them, and reloads on each save. It
+    /// needs no key, uses no network and sends no events. [`Files`] shows the format.
     ///
     /// The flags can be read as soon as this returns.
     ///
