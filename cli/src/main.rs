@@ -1,5 +1,6 @@
 //! The `flagkeel` program.
 
+mod annotation;
 mod changes;
 mod check;
 mod context;
@@ -12,6 +13,7 @@ mod raw_members;
 mod relay;
 mod source;
 mod stale;
+mod test;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -41,6 +43,8 @@ Only the relay sends analytics."
 enum Command {
     /// List every slip in flag files
     Check(check::Check),
+    /// Run cases that say which value a context should get
+    Test(test::Test),
     /// Evaluate one flag, or all, for a context
     Eval(eval::Eval),
     /// List what has changed in a relay's flags, and when
@@ -69,6 +73,7 @@ fn main() -> ExitCode {
 fn run(command: Command, out: &mut dyn Write) -> Outcome {
     match command {
         Command::Check(check) => check.run(out),
+        Command::Test(test) => test.run(out),
         Command::Eval(eval) => eval.run(out),
         Command::Changes(changes) => changes.run(out),
         Command::Pull(pull) => pull.run(out),

@@ -1,7 +1,9 @@
 //! The program, as a process.
 
 mod check;
+mod check_output;
 mod eval;
+mod folders;
 mod generate;
 #[cfg(unix)]
 mod manual;
@@ -9,3 +11,4 @@ mod pull;
 #[cfg(unix)]
 mod relay;
 mod support;
+mod test_cases;

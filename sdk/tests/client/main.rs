@@ -9,6 +9,8 @@ mod files;
 mod fingerprint;
 mod first_reads;
 mod fixed_store;
+mod flag_notes;
+mod folders;
 mod history;
 #[cfg(target_os = "linux")]
 mod host_process;
@@ -28,6 +30,7 @@ mod open_feature;
 mod overrides;
 mod repeated_warnings;
 mod rotation;
+mod saved_flags;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -23,6 +23,10 @@ impl<'a> Inspector<'a> {
         }
         self.off_variation(key, flag, is_on == Some(false));
         self.variations(flag);
+        // `flagkeel generate` puts this value into a program.
+        if let Some(default) = flag.field("x-default") {
+            self.any_value(&default.value, default.source);
+        }
         if let Some(fallthrough) = flag.get("fallthrough").filter(|choice| choice.is_map())
             && (is_on != Some(false) || fallthrough.fields().iter().any(|f| !f.value.is_null()))
         {
@@ -34,6 +38,7 @@ impl<'a> Inspector<'a> {
         }
         self.rules_in_reach(flag);
         self.targets(flag);
+        self.misleading_indexes(flag);
         for prerequisite in flag.maps("prerequisites") {
             self.prerequisite(prerequisite);
         }
@@ -133,7 +138,7 @@ impl<'a> Inspector<'a> {
                 if *given.entry((kind, key)).or_insert(variation) != variation {
                     let key = short(key);
                     let text = format!("{key:?} is also a target of another variation; keep one");
-                    self.refuse(place, text);
+                    self.refuse_if_typed(place, text);
                 }
             }
         }
@@ -158,7 +163,7 @@ impl<'a> Inspector<'a> {
             if !is_tried && !target.list("values").is_empty() {
                 let text = "`targets` is not tried when there are `contextTargets`; move this \
                             one there, with `contextKind: user`";
-                self.refuse(target.source, text);
+                self.refuse_if_typed(target.source, text);
             }
         }
     }

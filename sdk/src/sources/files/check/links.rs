@@ -37,14 +37,15 @@ impl<'a> ItemLink<'a> {
 /// What others can rely on in an item.
 pub(super) struct Outline<'a> {
     pub(super) file: usize,
-    pub(super) offer: Offer,
+    pub(super) is_from_service: bool,
+    pub(super) offer: Offer<'a>,
     pub(super) links: Vec<ItemLink<'a>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Offer {
+#[derive(Clone, Copy)]
+pub(super) enum Offer<'a> {
     Deleted,
-    Variations(usize),
+    Variations(&'a [Element<'a>]),
     /// It is a `false` under `flagValues`.
     PlainFalse,
     /// It is a segment, is unchecked, or has slips of its own.
@@ -59,9 +60,10 @@ impl<'a> Inspector<'a> {
         let mut guesses = 0..MAX_GUESSES;
         for (id, outline) in items {
             (self.file, self.item) = (outline.file, Some(*id));
+            self.is_from_service = outline.is_from_service;
             for link in &outline.links {
                 let offer = items.get(&link.to).map(|target| target.offer);
-                match offer.filter(|offer| *offer != Offer::Deleted) {
+                match offer.filter(|offer| !matches!(offer, Offer::Deleted)) {
                     Some(offer) => self.needed_variation(link, offer),
                     None => self.missing(link, guesses.next().map(|_| items)),
                 }
@@ -78,25 +80,30 @@ impl<'a> Inspector<'a> {
             None => format!("define it under `{kind}s`"),
         };
         let text = format!("no file has the {kind} {:?}; {advice}", short(key));
-        self.refuse(link.place, text);
+        self.refuse_if_typed(link.place, text);
     }
 
-    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer) {
+    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer<'a>) {
         let Some((variation, position)) = link.variation.and_then(|v| Some((v, v.as_count()?)))
         else {
             return;
         };
         let owner = format!("the flag {:?}", short(link.to.1));
-        let text = match offer {
-            Offer::Variations(count) => out_of_range(position, count, &owner),
-            Offer::PlainFalse => Some(format!(
-                "{owner} is under `flagValues`, where false is its only variation and cannot \
-                 turn this flag off; define it under `flags`"
-            )),
-            Offer::Deleted | Offer::Unknown => None,
-        };
-        if let Some(text) = text {
-            self.refuse(variation.source, text);
+        match offer {
+            Offer::Variations(values) => {
+                self.misleading_index(variation, values);
+                if let Some(text) = out_of_range(position, values.len(), &owner) {
+                    self.refuse_if_typed(variation.source, text);
+                }
+            }
+            Offer::PlainFalse => {
+                let text = format!(
+                    "{owner} is under `flagValues`, where false is its only variation and cannot \
+                     turn this flag off; define it under `flags`"
+                );
+                self.refuse(variation.source, text);
+            }
+            Offer::Deleted | Offer::Unknown => {}
         }
     }
 
