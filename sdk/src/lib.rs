@@ -89,6 +89,9 @@ pub use http::HttpSettings;
 #[doc(no_inline)]
 pub use reqwest;
 pub use retry::timers::Timers;
+/// The serialization library, whose traits a flag's type needs.
+#[doc(no_inline)]
+pub use serde;
 /// The JSON library, whose `Value` holds a flag's value of any type.
 #[doc(no_inline)]
 pub use serde_json;
