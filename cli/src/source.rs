@@ -62,6 +62,11 @@ impl FlagSource {
         Ok(client)
     }
 
+    /// What `--flags` names.
+    pub(crate) fn paths(&self) -> &[PathBuf] {
+        &self.flags
+    }
+
     /// The flags and segments, as they were received.
     pub(crate) fn items(&self) -> Result<FlagSet, Failure> {
         let client = self.client(None)?;
