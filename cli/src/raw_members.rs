@@ -21,6 +21,14 @@ impl<'a> RawMembers<'a> {
         reader.deserialize_map(Self::default()).unwrap_or_default()
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// Null if the member is missing or unreadable.
     pub(crate) fn value(&self, name: &str) -> Value {
         self.0

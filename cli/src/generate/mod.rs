@@ -1,21 +1,28 @@
 //! `flagkeel generate`.
 
-mod names;
+mod doc_comment;
+pub(crate) mod module;
+pub(crate) mod names;
+mod print;
+mod rust_type;
 mod typed_flag;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
 use flagkeel::sources::ItemKind;
 
-use self::typed_flag::{TypedFlag, ValueType};
-use crate::output::{Outcome, exit_code};
+use self::typed_flag::TypedFlag;
+use crate::output::{Failure, Outcome, exit_code};
 use crate::source::FlagSource;
 
-const HEADER: &str = "// Written by `flagkeel generate`. Each default is the flag's off value.";
+/// How a generated module begins.
+pub(crate) const MARK: &str = "// Written by `flagkeel generate`.";
+/// The test that a module has if a constant has a type of the user's own.
+const DEFAULTS_TEST: &str = "each_default_fits_its_type";
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -26,6 +33,9 @@ pub(crate) struct Generate {
     /// Print no module, and fail if the flag of a constant in this one has gone or changed type
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
+    /// Give a flag whose variations are all short texts an enum, and not a String
+    #[arg(long)]
+    enums: bool,
     #[command(flatten)]
     source: FlagSource,
 }
@@ -35,39 +45,21 @@ type Flags<'a> = BTreeMap<&'a str, TypedFlag>;
 impl Generate {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
         let items = self.source.items()?;
-        let flags: Flags<'_> = (items.items())
-            .filter(|item| item.kind() == ItemKind::Flag)
-            .map(|flag| (flag.key(), TypedFlag::new(flag.json())))
-            .collect();
+        let (mut flags, mut errors) = (Flags::new(), Vec::new());
+        for item in items.items().filter(|item| item.kind() == ItemKind::Flag) {
+            match TypedFlag::new(item.json()) {
+                Ok(flag) => drop(flags.insert(item.key(), flag)),
+                Err(why) => errors.push(format!("flag {:?}: {why}", item.key())),
+            }
+        }
+        if !errors.is_empty() {
+            errors.sort();
+            return Err(Failure::failed(errors.join(". ")));
+        }
         if let Some(path) = &self.check {
             return verify::verify(path, &flags, out);
         }
-        write_module(&flags, out)?;
+        out.write_all(print::module(&flags, self.enums).as_bytes())?;
         Ok(exit_code(true))
     }
-}
-
-/// Keys and values stand only in string literals, and never in comments.
-fn write_module(flags: &Flags<'_>, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{HEADER}")?;
-    if !flags.is_empty() {
-        writeln!(out, "\nuse flagkeel::Flag;\n")?;
-    }
-    let names = names::constant_names(flags.keys().copied());
-    for ((key, flag), name) in flags.iter().zip(names) {
-        if !flag.has_off_value() {
-            writeln!(out, "// This flag has no off value.")?;
-        }
-        let (rust_type, default) = (flag.value_type().in_rust(), flag.default_in_rust());
-        // The type is a guess from today's values, and a multiplier of 1 may yet become 0.9.
-        let declare = match flag.value_type() {
-            ValueType::Integer => "exact",
-            _ => "new",
-        };
-        writeln!(
-            out,
-            "pub const {name}: Flag<{rust_type}> = Flag::{declare}({key:?}, || {default});"
-        )?;
-    }
-    Ok(())
 }

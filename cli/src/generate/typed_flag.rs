@@ -2,7 +2,11 @@
 
 use serde_json::Value;
 
+use super::rust_type::RustType;
 use crate::raw_members::{RawMembers, readable};
+
+/// The most characters in a variation that becomes a variant of an enum.
+const SHORT_TEXT: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ValueType {
@@ -28,25 +32,82 @@ impl ValueType {
 pub(super) struct TypedFlag {
     variations: Vec<Value>,
     off_value: Option<Value>,
+    /// From `x-default`.
+    chosen_default: Option<Value>,
+    /// From `x-rust-type`.
+    pub(super) chosen_type: Option<RustType>,
+    pub(super) description: String,
 }
 
 impl TypedFlag {
-    /// A variation that cannot be read is left out, since no read gives it.
-    pub(super) fn new(json: Option<&str>) -> Self {
+    /// A variation that cannot be read is left out, since no read gives it. The error says what is
+    /// wrong with `x-default` or `x-rust-type`.
+    pub(super) fn new(json: Option<&str>) -> Result<Self, String> {
         let flag = RawMembers::of(json);
         let variations = flag.list("variations");
         let off = flag
             .value("offVariation")
             .as_f64()
             .filter(|index| *index >= 0.0);
-        Self {
+        let note = |name| flag.has(name).then(|| flag.value(name));
+        let chosen_type = note("x-rust-type").map(|note| {
+            RustType::parse(note.as_str().unwrap_or_default())
+                .map_err(|why| format!("`x-rust-type` is {note}, {why}"))
+        });
+        let flag = Self {
             off_value: off.and_then(|index| readable(variations.get(index as usize)?)),
             variations: variations.into_iter().filter_map(readable).collect(),
-        }
+            chosen_default: note("x-default"),
+            chosen_type: chosen_type.transpose()?,
+            description: flag.value("description").as_str().unwrap_or("").into(),
+        };
+        flag.check_notes()?;
+        Ok(flag)
     }
 
-    pub(super) fn has_off_value(&self) -> bool {
-        self.off_value.is_some()
+    fn check_notes(&self) -> Result<(), String> {
+        if let Some(chosen) = &self.chosen_type
+            && let Some(value) = self.variations.iter().find(|it| !chosen.holds(it))
+        {
+            return Err(format!(
+                "`x-rust-type` is `{chosen}`, which cannot hold the variation {value}"
+            ));
+        }
+        let Some(default) = &self.chosen_default else {
+            return Ok(());
+        };
+        let rust_type = self.rust_type();
+        if !rust_type.holds(default) {
+            return Err(format!(
+                "`x-default` is {default}, which the flag's type `{rust_type}` cannot hold; \
+                 change it, or name another type in `x-rust-type`"
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn variations(&self) -> &[Value] {
+        &self.variations
+    }
+
+    pub(super) fn rust_type(&self) -> RustType {
+        let inferred = || RustType::from(self.value_type());
+        self.chosen_type.clone().unwrap_or_else(inferred)
+    }
+
+    /// The texts that an enum needs, if the flag is a choice among short ones. A flag with one text,
+    /// such as a banner, is changed by editing that text, which an enum could then not read.
+    pub(super) fn choices(&self) -> Option<Vec<&str>> {
+        let mut texts = Vec::new();
+        for value in self.variations.iter().chain(&self.chosen_default) {
+            let text = value.as_str()?;
+            if !texts.contains(&text) {
+                texts.push(text);
+            }
+        }
+        let is_short = |text: &&str| text.chars().count() <= SHORT_TEXT;
+        let is_choice = self.variations.len() > 1 && texts.iter().all(is_short);
+        (is_choice && self.chosen_type.is_none()).then_some(texts)
     }
 
     /// The narrowest type that holds every variation.
@@ -76,18 +137,22 @@ impl TypedFlag {
         }
     }
 
-    /// The off value. Without one it is false, so that an outage turns no feature on, or else the
-    /// first variation.
-    pub(super) fn default_in_rust(&self) -> String {
-        let value = self.off_value.as_ref().or(self.variations.first());
-        let value = value.unwrap_or(&Value::Null);
-        match self.value_type() {
-            ValueType::Bool if !self.has_off_value() => "false".into(),
-            ValueType::Bool | ValueType::Integer => value.to_string(),
-            ValueType::Float => format!("{:?}", value.as_f64().unwrap_or_default()),
-            ValueType::Text => format!("{:?}.into()", value.as_str().unwrap_or_default()),
-            // `json!` would meet the compiler's limit on recursion in a large value.
-            ValueType::Json => format!("{:?}.parse().unwrap_or_default()", value.to_string()),
+    /// The `x-default`, or the off value. Without either it is false, so that an outage turns no
+    /// feature on, or else the first variation.
+    pub(super) fn default(&self) -> &Value {
+        match self.chosen_default.as_ref().or(self.off_value.as_ref()) {
+            Some(value) => value,
+            None if self.value_type() == ValueType::Bool => &Value::Bool(false),
+            None => self.variations.first().unwrap_or(&Value::Null),
+        }
+    }
+
+    /// Why the default is not the off value.
+    pub(super) fn remark(&self) -> Option<&'static str> {
+        match (&self.chosen_default, &self.off_value) {
+            (Some(_), _) => Some("This default is the flag's `x-default`."),
+            (None, None) => Some("This flag has no off value."),
+            (None, Some(_)) => None,
         }
     }
 }

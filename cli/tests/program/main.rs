@@ -3,6 +3,7 @@
 mod check;
 mod eval;
 mod generate;
+mod generate_notes;
 #[cfg(unix)]
 mod manual;
 mod pull;
