@@ -10,6 +10,7 @@ mod pull;
 mod raw_members;
 mod relay;
 mod source;
+mod unused;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ enum Command {
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
     Generate(generate::Generate),
+    /// List the flags that no source file uses, and others that may be removed
+    Unused(unused::Unused),
     /// Serve flags to SDKs in any language, through one connection to the service
     Relay(relay::RelayOptions),
     /// Print the JSON Schema of flag files, for an editor
@@ -68,6 +71,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
         Command::Eval(eval) => eval.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
+        Command::Unused(unused) => unused.run(out),
         Command::Relay(relay) => relay.run(out),
         Command::Schema => {
             out.write_all(Files::JSON_SCHEMA.as_bytes())?;

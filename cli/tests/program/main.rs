@@ -10,3 +10,5 @@ mod pull;
 #[cfg(unix)]
 mod relay;
 mod support;
+mod unused;
+mod unused_files;

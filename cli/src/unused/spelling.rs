@@ -1,0 +1,132 @@
+//! The ways in which a file may name a flag.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use encoding_rs::Encoding;
+use heck::ToLowerCamelCase;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
+
+use crate::generate::module::Constant;
+use crate::generate::names::{constant_names, plain_constant_name, suffixed_constant_name};
+
+/// Nothing in a file says that it has one of these, so a key is looked for in each.
+const LEGACY_ENCODINGS: [&Encoding; 13] = {
+    use encoding_rs::*;
+    [
+        WINDOWS_1250,
+        WINDOWS_1251,
+        WINDOWS_1252,
+        WINDOWS_1253,
+        WINDOWS_1254,
+        ISO_8859_2,
+        ISO_8859_15,
+        KOI8_R,
+        SHIFT_JIS,
+        EUC_JP,
+        EUC_KR,
+        GBK,
+        BIG5,
+    ]
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    Key,
+    /// The name of the flag's generated constant.
+    Constant,
+    /// The name that its constant had before another key came to share it.
+    FormerConstant,
+    /// The key in camel case, as LaunchDarkly's React SDK offers it.
+    CamelCase,
+    /// The key up to a separator, to which a program may add the rest.
+    Beginning,
+}
+
+/// What each text may stand for: a form, and the position of a flag among the keys.
+pub(super) type Spellings = HashMap<Vec<u8>, Vec<(Form, usize)>>;
+
+/// `keys` are sorted. `declared` are the constants of the modules that were found, which may be older
+/// than the flags, or have been renamed.
+pub(super) fn spellings(keys: &[&str], declared: &[&Constant]) -> Spellings {
+    let mut all = Spellings::new();
+    let mut add = |text: &[u8], form, flag| {
+        let meanings = all.entry(text.to_vec()).or_default();
+        if meanings.last() != Some(&(form, flag)) {
+            meanings.push((form, flag));
+        }
+    };
+    for constant in declared {
+        if let Ok(flag) = keys.binary_search(&&*constant.key) {
+            add(constant.name.as_bytes(), Form::Constant, flag);
+        }
+    }
+    let declared: HashSet<_> = declared.iter().map(|it| &it.name).collect();
+    let names = constant_names(keys.iter().copied());
+    for (flag, (key, name)) in keys.iter().zip(names).enumerate() {
+        for text in key_spellings(key) {
+            add(&text, Form::Key, flag);
+        }
+        // The module may be made by the build, or lie outside the paths.
+        let plain = plain_constant_name(key);
+        let former = (plain != name && key.is_ascii()).then_some((plain, Form::FormerConstant));
+        let names = [name, suffixed_constant_name(key)].map(|it| (it, Form::Constant));
+        for (name, form) in names.into_iter().chain(former) {
+            if !declared.contains(&name) {
+                add(name.as_bytes(), form, flag);
+            }
+        }
+        add(key.to_lower_camel_case().as_bytes(), Form::CamelCase, flag);
+        for (at, _) in key.match_indices(['-', '_', '.', ':', '/']) {
+            if key[..at].contains(char::is_alphanumeric) && at + 1 < key.len() {
+                add(&key.as_bytes()[..=at], Form::Beginning, flag);
+            }
+        }
+    }
+    all.remove(&[][..]);
+    all
+}
+
+/// The key as it is, in other encodings, and with the escapes of string literals.
+fn key_spellings(key: &str) -> BTreeSet<Vec<u8>> {
+    let mut texts = vec![key.to_owned()];
+    if !key
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    {
+        let doubled = key.replace('\\', r"\\");
+        texts.extend([
+            key.escape_default().to_string(),
+            key.escape_debug().to_string(),
+            key.replace('\'', "''"),
+            doubled.replace('"', "\\\""),
+            doubled.replace('\'', r"\'"),
+            doubled.replace('/', r"\/"),
+            doubled.replace('$', r"\$"),
+            ComposingNormalizerBorrowed::new_nfc().normalize(key).into(),
+            DecomposingNormalizerBorrowed::new_nfd()
+                .normalize(key)
+                .into(),
+            escaped(key, |unit| format!("\\u{unit:04x}")),
+            escaped(key, |unit| format!("\\u{unit:04X}")),
+            escaped(key, |unit| format!("\\x{unit:02x}")),
+            escaped(key, |unit| format!("\\x{unit:02X}")),
+        ]);
+    }
+    let encodings = LEGACY_ENCODINGS.iter().filter(|_| !key.is_ascii());
+    let encoded = encodings.filter_map(|encoding| {
+        let (bytes, _, is_lossy) = encoding.encode(key);
+        (!is_lossy).then(|| bytes.into_owned())
+    });
+    (texts.into_iter().map(String::into_bytes))
+        .chain(encoded)
+        .collect()
+}
+
+/// With an escape for each UTF-16 unit that is not ASCII.
+fn escaped(key: &str, escape: fn(u16) -> String) -> String {
+    let spell = |unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => escape(unit),
+    };
+    key.encode_utf16().map(spell).collect()
+}
