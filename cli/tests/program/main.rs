@@ -2,6 +2,7 @@
 
 mod check;
 mod eval;
+mod folders;
 mod generate;
 mod generate_notes;
 #[cfg(unix)]
