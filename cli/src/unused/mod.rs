@@ -17,7 +17,8 @@ use std::time::SystemTime;
 use clap::Args;
 
 use self::items::Items;
-use crate::output::{Outcome, exit_code, refuse_url};
+use crate::check;
+use crate::output::{Failure, Outcome, exit_code, refuse_url};
 use crate::source::FlagSource;
 
 #[derive(Args)]
@@ -42,7 +43,9 @@ impl Unused {
         for path in &self.paths {
             refuse_url("PATH", path)?;
         }
-        let files = walk::files(&self.paths, &self.exclude, self.source.paths())?;
+        let flag_files = check::merged(self.source.paths()).map(|files| files.list());
+        let flag_files = flag_files.transpose().map_err(Failure::misuse)?;
+        let files = walk::files(&self.paths, &self.exclude, &flag_files.unwrap_or_default())?;
         let flag_set = self.source.items()?;
         let items = Items::new(&flag_set);
         let keys: Vec<_> = items.flags.keys().copied().collect();

@@ -20,7 +20,7 @@ pub(super) fn files(
 ) -> Result<Vec<PathBuf>, Failure> {
     let excluded =
         patterns(exclude).map_err(|error| Failure::misuse(format_args!("--exclude: {error}")))?;
-    let flag_paths: Vec<_> = flag_paths.iter().flat_map(fs::canonicalize).collect();
+    let flag_paths: BTreeSet<_> = flag_paths.iter().flat_map(fs::canonicalize).collect();
     let mut files = BTreeSet::new();
     for path in paths {
         let found = files_under(path, &excluded)?;

@@ -49,6 +49,20 @@ fn files_that_only_name_a_flag_are_no_use_of_it() {
 }
 
 #[test]
+fn the_files_in_a_folder_of_flags_are_no_use_but_a_script_among_them_is() {
+    let folder = Folder::new();
+    folder
+        .put(
+            "flags/shop/cart.yaml",
+            "flagValues: {cart: true, pay: true}",
+        )
+        .put("flags/segments.yaml", "segments: {cart: {included: [u]}}")
+        .put("flags/probe.sh", "pay");
+    let run = folder.run("unused --flags flags .");
+    assert_eq!(listed(&run, "unused"), ["cart"]);
+}
+
+#[test]
 fn a_source_may_have_any_encoding() {
     let keys = [
         "16be", "16le", "32be", "32le", "bare-be", "bare-le", "größe", "zero", "日本",
