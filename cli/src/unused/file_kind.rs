@@ -104,15 +104,21 @@ fn is_ours(text: &str, may_be_yaml: bool) -> bool {
 
 fn is_flag_file(json: &str) -> bool {
     let file = RawMembers::of(Some(json));
-    let is_flag = |json| RawMembers::of(Some(json)).has("variations");
     let flags = RawMembers::of(Some(file.text("flags")));
+    let any_flag_has = |names: &[&str]| {
+        let mut flags = flags
+            .names()
+            .map(|key| RawMembers::of(Some(flags.text(key))));
+        flags.any(|flag| names.iter().all(|name| flag.has(name)))
+    };
     let is_known = |name: &str| {
         ["flags", "flagValues", "segments", "unchecked"].contains(&name)
             || name.starts_with(['_', '$'])
             || name.starts_with("x-")
     };
-    flags.names().any(|key| is_flag(flags.text(key)))
-        || (file.has("flagValues") && file.names().all(is_known))
+    // What a service wrote may have sections that are newer than flagkeel.
+    any_flag_has(&["variations", "key", "version"])
+        || (file.names().all(is_known) && (file.has("flagValues") || any_flag_has(&["variations"])))
 }
 
 fn is_case_file(json: &str) -> bool {

@@ -25,7 +25,7 @@ pub(super) fn write(
 ) -> io::Result<usize> {
     let flags = || items.flags.keys().copied().zip(&found.evidence);
     let needed = |least| items.needed_by(flags().filter(|(_, it)| it.0 >= least).map(|it| it.0));
-    let (used, maybe_used) = (needed(Evidence::Use), needed(Evidence::Beginning));
+    let (used, maybe_used) = (needed(Evidence::Use), needed(Evidence::Part));
     let referrers = items.referrers();
     let first_removed = |item| {
         let list = |it| format!("; remove {} first", listed(it));
@@ -36,7 +36,7 @@ pub(super) fn write(
         let (flag, path) = ((ItemKind::Flag, key), path.display());
         let why = match evidence {
             _ if used.contains(&flag) => continue,
-            Evidence::Beginning => format!(": {path} may build its key from parts"),
+            Evidence::Part => format!(": {path} may build its key from parts"),
             Evidence::FormerConstant => {
                 format!(
                     ": {path} has {}, which may be its constant",

@@ -18,7 +18,7 @@ const MANY_FLAGS: usize = 10;
 pub(super) enum Evidence {
     None,
     Prose,
-    Beginning,
+    Part,
     FormerConstant,
     Use,
 }
@@ -61,7 +61,7 @@ pub(super) fn scan<'a>(files: &'a [PathBuf], keys: &[&str]) -> Result<Found<'a>,
             let shown = match (kind, form) {
                 (FileKind::Prose, Form::Key) => Evidence::Prose,
                 (FileKind::Prose, _) => continue,
-                (_, Form::Beginning) => Evidence::Beginning,
+                (_, Form::Beginning | Form::Ending) => Evidence::Part,
                 (_, Form::FormerConstant) => Evidence::FormerConstant,
                 (_, Form::Constant | Form::CamelCase) => Evidence::Use,
                 (_, Form::Key) => {

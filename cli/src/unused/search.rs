@@ -14,6 +14,9 @@ const CHUNK: u64 = 1 << 20;
 const CONTEXT: usize = 16;
 /// A file with one of these gets flags from LaunchDarkly's React SDK.
 const REACT: [&str; 3] = ["useFlags", "withLDConsumer", "LDFlagSet"];
+/// How a placeholder in a string begins and ends, in one language or another.
+const OPENERS: [&[u8]; 5] = [b"{", b"$", b"%", b"#{", br"\("];
+const CLOSERS: [&[u8]; 5] = [b"}", b")", b"%s", b"%d", b"%v"];
 
 pub(super) struct Search {
     automaton: AhoCorasick,
@@ -99,8 +102,14 @@ impl Search {
                         is_word && (before.ends_with(b"flags.") || before.ends_with(b"flags?."))
                     }
                     Form::Beginning => {
-                        before.last().is_some_and(|it| b"\"'`".contains(it))
-                            && after.first().is_some_and(|it| b"\"'`{$%#\\".contains(it))
+                        is_quote(before.last())
+                            && (is_quote(after.first())
+                                || OPENERS.iter().any(|it| after.starts_with(it)))
+                    }
+                    Form::Ending => {
+                        is_quote(after.first())
+                            && (is_quote(before.last())
+                                || CLOSERS.iter().any(|it| before.ends_with(it)))
                     }
                 };
                 if counts {
@@ -128,6 +137,10 @@ fn is_hyphenated(before: &[u8], key: &[u8], after: &[u8]) -> bool {
     let is_member = before.ends_with(b".") && !key.contains(&b'-');
     before.strip_suffix(b"-").is_some_and(ends_in_word)
         || (!is_member && after.strip_prefix(b"-").is_some_and(begins_with_word))
+}
+
+fn is_quote(byte: Option<&u8>) -> bool {
+    matches!(byte, Some(b'"' | b'\'' | b'`'))
 }
 
 fn is_word_character(c: char) -> bool {

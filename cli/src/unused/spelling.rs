@@ -40,6 +40,8 @@ pub(super) enum Form {
     CamelCase,
     /// The key up to a separator, to which a program may add the rest.
     Beginning,
+    /// The key from a separator on.
+    Ending,
 }
 
 /// What each text may stand for: a form, and the position of a flag among the keys.
@@ -77,8 +79,12 @@ pub(super) fn spellings(keys: &[&str], declared: &[&Constant]) -> Spellings {
         }
         add(key.to_lower_camel_case().as_bytes(), Form::CamelCase, flag);
         for (at, _) in key.match_indices(['-', '_', '.', ':', '/']) {
-            if key[..at].contains(char::is_alphanumeric) && at + 1 < key.len() {
+            if [&key[..at], &key[at + 1..]]
+                .iter()
+                .all(|it| it.contains(char::is_alphanumeric))
+            {
                 add(&key.as_bytes()[..=at], Form::Beginning, flag);
+                add(&key.as_bytes()[at..], Form::Ending, flag);
             }
         }
     }

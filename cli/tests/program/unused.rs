@@ -89,13 +89,16 @@ fn a_part_of_a_word_or_of_a_longer_key_does_not_count() {
 
 #[test]
 fn a_key_that_may_be_built_from_parts_is_not_called_unused() {
-    let folder = with_flags(&["pay-eu", "tax.eu", "ship_eu", "old-eu"]);
+    let folder = with_flags(&["eu-vat", "pay-eu", "tax.eu", "ship_eu", "old-eu"]);
     folder.save(
         "app.js",
-        "get('pay-' + r); get(`tax.${r}`); f(\"ship_%s\"); 'old-us'",
+        "get('pay-' + r); get(`tax.${r}`); f(\"ship_%s\"); `${r}-vat`; 'old-us'",
     );
     let run = folder.run("unused --flags flags.json .");
-    assert_eq!(listed(&run, "maybe used"), ["pay-eu", "ship_eu", "tax.eu"]);
+    assert_eq!(
+        listed(&run, "maybe used"),
+        ["eu-vat", "pay-eu", "ship_eu", "tax.eu"]
+    );
     assert_eq!(listed(&run, "unused"), ["old-eu"]);
 }
 

@@ -38,7 +38,10 @@ fn files_that_only_name_a_flag_are_no_use_of_it() {
         .put("docs/flags.md", "`dead`")
         .save("app.wasm", b"\0asm\x01\0\0\0\x04\x02 dead \0")
         .save("changelog.py", "'in-code'")
-        .save("app.yaml", "flags: [in-settings]\nvariations: 1")
+        .save(
+            "app.yaml",
+            "flags: {x: {variations: [1]}}\ngate: in-settings",
+        )
         .save("app.json", r#"{"flags": {"in-map": {"expect": 1}}}"#)
         .save("page.mdx", "<Flag name='in-mdx'/>")
         .put(".github/workflows/ci.yml", "flag: in-ci")
