@@ -14,6 +14,7 @@ mod relay;
 mod source;
 mod stale;
 mod test;
+mod unused;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ enum Command {
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
     Generate(generate::Generate),
+    /// List the flags that no source file uses, and others that may be removed
+    Unused(unused::Unused),
     /// Serve flags to SDKs in any language, through one connection to the service
     Relay(relay::RelayOptions),
     /// Print the JSON Schema of flag files, for an editor
@@ -78,6 +81,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
         Command::Changes(changes) => changes.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
+        Command::Unused(unused) => unused.run(out),
         Command::Relay(relay) => relay.run(out),
         Command::Schema => {
             out.write_all(Files::JSON_SCHEMA.as_bytes())?;

@@ -5,6 +5,7 @@ mod check_output;
 mod eval;
 mod folders;
 mod generate;
+mod generate_notes;
 #[cfg(unix)]
 mod manual;
 mod pull;
@@ -12,3 +13,5 @@ mod pull;
 mod relay;
 mod support;
 mod test_cases;
+mod unused;
+mod unused_files;
