@@ -110,7 +110,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Starts with the flags that `other` has, as if they were in a cache file. With
+    /// Starts with the flags that `other` has, as if they were in a cache file, and its history. With
     /// [`Client::close_into`], this changes a running client's settings and loses nothing.
     ///
     /// From the start on, and for as long as the new client lives, `other` takes no more updates. So

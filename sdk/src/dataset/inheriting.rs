@@ -22,6 +22,7 @@ impl Dataset {
         let (served, now) = (other.current(), self.clock.moment());
         let theirs = &served.provenance;
         if theirs.rank > Rank::LastResort && theirs.key.is_sibling_of(&their_key) {
+            self.history.inherit(&other.history);
             let mut flags = ChangeSet::full();
             for item in served.contents.texts() {
                 flags.put_text(item.kind, item.key, item.json.into());

@@ -153,6 +153,8 @@ fn environments_that_have_gone_leave_no_thread_and_no_open_file() {
 fn a_new_upstream_in_an_outage_keeps_the_flags_and_gets_the_held_events() {
     let (old, new, folder) = (service(), service_with(2), Folder::new());
     let mut relay = Relay::in_folder(&folder, &environment(&old.url())).ready();
+    old.set_value("earlier", 1);
+    relay.catch_up_with(&old);
     let stream = relay.stream_with(KEY);
     take_down(&old);
     take_down(&new);
@@ -162,6 +164,7 @@ fn a_new_upstream_in_an_outage_keeps_the_flags_and_gets_the_held_events() {
     relay.reload(&folder, &environment(&new.url()));
     assert_ends(stream);
     assert_eq!(relay.limit_for(KEY), 1);
+    assert!(relay.get("/changes").text().contains("earlier"));
     relay.track(KEY, "b");
     wait_until("both batches", || {
         relay.status("events/awaitingDelivery") == 2

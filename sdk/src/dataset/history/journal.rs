@@ -25,13 +25,14 @@ pub(super) struct Burst {
     pub(super) end: Instant,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Journal {
     /// Oldest first.
     kept: VecDeque<Kept>,
     burst: Option<Burst>,
 }
 
+#[derive(Clone)]
 struct Kept {
     entry: HistoryEntry,
     at: Instant,

@@ -92,6 +92,12 @@ impl History {
         line.into_iter().for_each(Line::write);
     }
 
+    /// Begins with the entries of a client that is being replaced.
+    pub(super) fn inherit(&self, other: &Self) {
+        let journal = other.state.lock().journal.clone();
+        self.state.lock().journal = journal;
+    }
+
     /// Finishes what the background work has left.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
