@@ -27,7 +27,7 @@ fn collect(step: &Value, warnings: &mut BTreeSet<String>) {
     }
 }
 
-fn problem(operator: &str, operands: &[Value], value: &Value) -> Option<&'static str> {
+pub(crate) fn problem(operator: &str, operands: &[Value], value: &Value) -> Option<&'static str> {
     let is_time = matches!(operator, "before" | "after");
     let has_type = |operand| discriminant(operand) == discriminant(value);
     Some(match value {
