@@ -14,7 +14,7 @@ mod load;
 mod ofrep;
 mod ofrep_results;
 mod operating;
-mod real_clients;
+pub(crate) mod real_clients;
 mod running;
 mod shorthands;
 #[cfg(target_os = "linux")]

@@ -6,33 +6,33 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 /// An item refers only to those before it, so a file and its overrides make no cycle together.
-pub(super) const FLAGS: [&str; 6] = ["a", "new-cart", "c.d_e", "größe 2", "shop/limit", "f"];
-pub(super) const SEGMENTS: [&str; 3] = ["beta", "a", "staff"];
+pub(crate) const FLAGS: [&str; 6] = ["a", "new-cart", "c.d_e", "größe 2", "shop/limit", "f"];
+pub(crate) const SEGMENTS: [&str; 3] = ["beta", "a", "staff"];
 
 const KEYS: [&str; 6] = ["u-1", "u-2", "u-17", "u-99", "acme", "zoë"];
 const JOINED: i64 = 1_748_772_000_000;
 
-pub(super) struct Generator {
-    pub(super) rng: Rng,
+pub(crate) struct Generator {
+    pub(crate) rng: Rng,
     /// The mock serves the items. As a service does, it leaves patterns, times and ratios alone.
-    pub(super) has_service: bool,
+    pub(crate) has_service: bool,
 }
 
 /// Flags and segments.
 impl Generator {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self {
             rng: Rng::with_seed(seed),
             has_service: false,
         }
     }
 
-    pub(super) fn plain_value(&mut self) -> Value {
+    pub(crate) fn plain_value(&mut self) -> Value {
         let values = self.variations();
         self.pick(values)
     }
 
-    pub(super) fn flag(&mut self, position: usize) -> Value {
+    pub(crate) fn flag(&mut self, position: usize) -> Value {
         let variations = self.variations();
         let count = variations.as_array().unwrap().len();
         let mut flag = self.item(FLAGS[position]);
@@ -57,7 +57,7 @@ impl Generator {
         flag
     }
 
-    pub(super) fn segment(&mut self, position: usize) -> Value {
+    pub(crate) fn segment(&mut self, position: usize) -> Value {
         let mut segment = self.item(SEGMENTS[position]);
         let mut keys = self.shuffled_keys();
         if self.chance(5) {
@@ -326,7 +326,7 @@ fn comparisons_to_rewrite() -> Value {
 
 /// Contexts.
 impl Generator {
-    pub(super) fn context(&mut self) -> Value {
+    pub(crate) fn context(&mut self) -> Value {
         let kind = self.pick(json!(["user", "user", "org", "multi", "multi"]));
         let mut context = match kind == "multi" {
             true => json!({"user": self.attributes(), "org": self.attributes()}),
@@ -371,7 +371,7 @@ impl Generator {
 
 /// The ways to write one thing.
 impl Generator {
-    pub(super) fn chance(&mut self, percent: u8) -> bool {
+    pub(crate) fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(..100) < percent
     }
 

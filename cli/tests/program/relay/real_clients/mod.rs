@@ -4,7 +4,7 @@
 
 mod differential;
 mod draft;
-mod generator;
+pub(crate) mod generator;
 mod overrides;
 mod process;
 mod rig;
