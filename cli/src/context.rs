@@ -1,6 +1,6 @@
 //! Reading `--context`.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::{fmt, fs};
 
@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::output::Failure;
 
-const EXAMPLE: &str = r#"'{"key": "u-17", "plan": "pro"}'"#;
+const ADVICE: &str =
+    r#"give a JSON object, such as '{"key": "u-17", "plan": "pro"}', or @ and a file's name"#;
 /// Only the older form of a user, which has no `kind`, has these.
 const OLDER_FIELDS: [&str; 2] = ["custom", "privateAttributeNames"];
 
@@ -26,28 +27,47 @@ pub(crate) fn read(argument: &str) -> Result<Context, Failure> {
         }
         None => Ok(argument.into()),
     };
-    let context = bytes.and_then(|bytes| parse(&bytes));
+    let context = bytes.and_then(|bytes| parse(&bytes, ADVICE));
     context.map_err(|cause| Failure::misuse(format_args!("--context: {cause}")))
 }
 
-fn parse(bytes: &[u8]) -> Result<Context, String> {
+/// `advice` follows the message for text that is no JSON object.
+pub(crate) fn parse(bytes: &[u8], advice: &str) -> Result<Context, String> {
     let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
     if is_garbled || text.contains('\0') {
         return Err("it is not UTF-8 text; save it as UTF-8".into());
     }
-    let mut fields: Map<String, Value> = serde_json::from_str(&text).map_err(|error| {
-        format!("{error}; give a JSON object, such as {EXAMPLE}, or @ and a file's name")
-    })?;
-    serde_json::from_str::<NoRepeats>(&text).map_err(|error| error.to_string())?;
-    let is_older = OLDER_FIELDS.iter().any(|name| fields.contains_key(*name));
-    if !is_older {
+    let unreadable =
+        |error: serde_json::Error| match error.is_data() && text.trim_start().starts_with('{') {
+            true => error.to_string(),
+            false => format!("{error}; {advice}"),
+        };
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    let names = reader
+        .deserialize_map(Names::default())
+        .map_err(unreadable)?
+        .0;
+    reader.end().map_err(unreadable)?;
+    let has = |name: &str| names.iter().any(|it| it.0 == name);
+    if has("kind") {
+        return serde_json::from_str(&text).map_err(|error| error.to_string());
+    }
+    if let Some(Name(name)) = names
+        .iter()
+        .find(|it| it.0.trim().eq_ignore_ascii_case("kind"))
+    {
+        return Err(format!(
+            "{name:?} would be a user's attribute; write \"kind\""
+        ));
+    }
+    let mut fields: Map<String, Value> = serde_json::from_str(&text).map_err(unreadable)?;
+    if !OLDER_FIELDS.into_iter().any(has) {
         // Read in the older form, it would lose its attributes.
-        fields.entry("kind").or_insert("user".into());
+        fields.insert("kind".into(), "user".into());
+        return Context::deserialize(fields).map_err(|error| error.to_string());
     }
     let context = Context::deserialize(&fields).map_err(|error| error.to_string())?;
-    if !fields.contains_key("kind") {
-        refuse_dropped_fields(&fields, &context)?;
-    }
+    refuse_dropped_fields(&fields, &context)?;
     Ok(context)
 }
 
@@ -66,12 +86,17 @@ fn refuse_dropped_fields(fields: &Map<String, Value>, context: &Context) -> Resu
     })
 }
 
-/// Any JSON in which no object repeats a key. The parser alone would silently keep the last.
-struct NoRepeats;
+/// An object's keys, from any JSON in which no object repeats one. The parser alone would silently
+/// keep the last.
+#[derive(Default)]
+struct Names<'de>(Vec<Name<'de>>);
 
-impl<'de> Deserialize<'de> for NoRepeats {
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Names<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+        deserializer.deserialize_any(Self::default())
     }
 }
 
@@ -83,11 +108,11 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for NoRepeats {
+impl<'de> Visitor<'de> for Names<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
+        f.write_str("an object")
     }
 
     accept!(
@@ -100,17 +125,19 @@ impl<'de> Visitor<'de> for NoRepeats {
     );
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(Self) = list.next_element()? {}
+        while list.next_element::<Self>()?.is_some() {}
         Ok(self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        let mut keys = HashSet::<String>::new();
-        while let Some((key, Self)) = map.next_entry()? {
-            if let Some(key) = keys.replace(key) {
-                return Err(de::Error::custom(format_args!("{key:?} is repeated")));
-            }
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        self.0.reserve(16);
+        while let Some((name, Self(_))) = map.next_entry()? {
+            self.0.push(name);
         }
-        Ok(self)
+        self.0.sort_unstable();
+        match self.0.array_windows().find(|[a, b]| a == b) {
+            Some([Name(key), _]) => Err(de::Error::custom(format_args!("{key:?} is repeated"))),
+            None => Ok(self),
+        }
     }
 }

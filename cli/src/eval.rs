@@ -4,20 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use flagkeel::{AllFlagsOptions, Detail, EvalError, Explanation};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::context_file::ContextFile;
+use crate::context_needs::Kinds;
+use crate::eval_contexts::EvalContexts;
 use crate::output::{BOLD, Failure, Outcome, exit_code, printable, warn};
-use crate::source::FlagSource;
+use crate::source::{FlagSource, items_of};
 use crate::{context, mismatch};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("who").required(true).args(["context", "contexts"]))]
 #[command(after_help = "\
 Examples:
   flagkeel eval new-cart --flags flags.yaml --context '{\"key\": \"u-17\", \"plan\": \"pro\"}'
   flagkeel eval --cache flags.cache --context @user.json --json
+  flagkeel eval new-cart --flags flags.yaml --contexts users.jsonl --summary
 
 A value is printed as JSON. It is null where a program would get the default in its code.
 The exit status is 1 if a flag is missing or malformed.")]
@@ -26,7 +31,13 @@ pub(crate) struct Eval {
     key: Option<String>,
     /// The context: JSON, @FILE, or - for standard input. Its `kind` defaults to `user`
     #[arg(long, value_name = "JSON")]
-    context: String,
+    context: Option<String>,
+    /// A file with one context on each line, or - for standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "explain")]
+    contexts: Option<PathBuf>,
+    /// Print the share of the contexts that gets each value
+    #[arg(long, conflicts_with = "context")]
+    summary: bool,
     /// Show each prerequisite, target, rule and segment that was tried
     #[arg(long)]
     explain: bool,
@@ -58,9 +69,21 @@ impl Evaluation {
 
 impl Eval {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
-        let context = context::read(&self.context)?;
+        if let Some(path) = &self.contexts {
+            let file = ContextFile::open(path)?;
+            let client = &self.source.client(self.overrides.as_ref())?;
+            let many = EvalContexts {
+                client,
+                items: &items_of(client)?,
+                is_summary: self.summary,
+                is_json: self.json,
+            };
+            return many.run(self.key.as_deref(), file, out);
+        }
+        let context = context::read(self.context.as_deref().unwrap_or_default())?;
         let client = self.source.client(self.overrides.as_ref())?;
-        let mut warnings = BTreeSet::new();
+        let mut warnings =
+            BTreeSet::from_iter(Kinds::of(&[&items_of(&client)?]).warnings(&context));
         let mut evaluate = |key| {
             let explanation = client.explain(key, &context);
             warnings.extend(mismatch::warnings(&explanation));
@@ -125,7 +148,7 @@ impl Eval {
     }
 }
 
-fn problem(key: &str, error: EvalError) -> String {
+pub(crate) fn problem(key: &str, error: EvalError) -> String {
     match error {
         EvalError::FlagNotFound => {
             format!("there is no flag {key:?}; leave the key out to list them all")

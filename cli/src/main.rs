@@ -2,7 +2,11 @@
 
 mod check;
 mod context;
+mod context_file;
+mod context_needs;
+mod diff;
 mod eval;
+mod eval_contexts;
 mod generate;
 mod mismatch;
 mod output;
@@ -41,6 +45,8 @@ enum Command {
     Check(check::Check),
     /// Evaluate one flag, or all, for a context
     Eval(eval::Eval),
+    /// List the flags whose values a change can alter, for whom, and why
+    Diff(diff::Diff),
     /// Write the service's flags as a flag file, to ship as a last resort
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
@@ -66,6 +72,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
     match command {
         Command::Check(check) => check.run(out),
         Command::Eval(eval) => eval.run(out),
+        Command::Diff(diff) => diff.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
         Command::Relay(relay) => relay.run(out),

@@ -21,8 +21,8 @@ pub(crate) const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
 #[command(next_help_heading = "Where the flags come from")]
 #[command(group = ArgGroup::new("source").required(true).args(["flags", "cache", "url"]))]
 pub(crate) struct FlagSource {
-    /// A flag file, in JSON or YAML. Repeat it to merge several
-    #[arg(long, value_name = "FILE")]
+    /// A flag file in JSON or YAML, or a folder of them. Repeat it to merge several
+    #[arg(long, value_name = "PATH")]
     flags: Vec<PathBuf>,
     /// A client's cache file. It needs no SDK key
     #[arg(long, value_name = "FILE")]
@@ -54,25 +54,30 @@ impl FlagSource {
             show_findings(findings.map_err(Failure::misuse)?)?;
             builder = builder.overrides_file(path);
         }
-        let client = builder.events(Events::off()).start();
-        let client = client.map_err(Failure::misuse)?;
-        client
-            .ready_blocking(self.timeout)
-            .map_err(Failure::failed)?;
-        Ok(client)
+        started(builder, self.timeout)
     }
 
     /// The flags and segments, as they were received.
     pub(crate) fn items(&self) -> Result<FlagSet, Failure> {
-        let client = self.client(None)?;
-        let first = pollster::block_on(client.updates().changed());
-        let first = first.ok_or_else(|| Failure::failed("the client closed without flags"))?;
-        Ok(first.snapshot().clone())
+        items_of(&self.client(None)?)
     }
 }
 
+pub(crate) fn started(builder: ClientBuilder, timeout: Duration) -> Result<Client, Failure> {
+    let client = builder.events(Events::off()).start();
+    let client = client.map_err(Failure::misuse)?;
+    client.ready_blocking(timeout).map_err(Failure::failed)?;
+    Ok(client)
+}
+
+pub(crate) fn items_of(client: &Client) -> Result<FlagSet, Failure> {
+    let first = pollster::block_on(client.updates().changed());
+    let first = first.ok_or_else(|| Failure::failed("the client closed without flags"))?;
+    Ok(first.snapshot().clone())
+}
+
 /// With no source that has a URL, the key goes nowhere.
-fn local(sources: DataSystem) -> ClientBuilder {
+pub(crate) fn local(sources: DataSystem) -> ClientBuilder {
     Client::builder("unused").data_system(sources)
 }
 
@@ -84,10 +89,10 @@ pub(crate) fn sdk_key() -> Option<String> {
 }
 
 /// Tries each protocol once, so that a service that is down fails the command at once.
-fn remote(url: &str) -> Result<ClientBuilder, Failure> {
+pub(crate) fn remote(url: &str) -> Result<ClientBuilder, Failure> {
     let key = sdk_key().ok_or_else(|| {
         Failure::misuse(format_args!(
-            "--url needs the SDK key; set {KEY_VARIABLE} to it"
+            "a URL needs the SDK key; set {KEY_VARIABLE} to it"
         ))
     })?;
     let sources = DataSystem::custom()

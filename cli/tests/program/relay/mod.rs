@@ -3,6 +3,7 @@
 mod balancer;
 mod caller;
 mod connections;
+mod diff;
 #[cfg(target_os = "linux")]
 mod event_load;
 mod events;
