@@ -1,11 +1,13 @@
 //! The program, as a process.
 
 mod check;
+mod check_output;
 mod diff;
 #[cfg(unix)]
 mod diff_properties;
 mod eval;
 mod eval_contexts;
+mod folders;
 mod generate;
 #[cfg(unix)]
 mod manual;
@@ -13,3 +15,4 @@ mod pull;
 #[cfg(unix)]
 mod relay;
 mod support;
+mod test_cases;

@@ -9,6 +9,8 @@ mod files;
 mod fingerprint;
 mod first_reads;
 mod fixed_store;
+mod flag_notes;
+mod folders;
 #[cfg(target_os = "linux")]
 mod host_process;
 #[cfg(feature = "axum")]
@@ -26,6 +28,7 @@ mod on_demand;
 mod open_feature;
 mod overrides;
 mod repeated_warnings;
+mod saved_flags;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -5,6 +5,7 @@
 
 mod clause_checks;
 mod flag_checks;
+mod index_checks;
 mod inspector;
 mod links;
 mod lookalike;
@@ -15,6 +16,10 @@ mod segment_checks;
 mod shapes;
 mod spelling;
 mod structure;
+
+use std::slice;
+
+use serde_json::Value;
 
 use self::inspector::Inspector;
 use self::sections::Gathered;
@@ -61,4 +66,22 @@ pub(super) fn check(
     }
     inspector.chains(&all.outlines);
     (all.changes, locate(files, inspector.remarks))
+}
+
+/// Reads a file that may hold any value.
+pub(super) fn check_value(file: &FileText<'_>, max_bytes: usize) -> Result<Value, Vec<Finding>> {
+    let (files, root) = (slice::from_ref(file), file.parse(max_bytes));
+    let mut inspector = Inspector::new(files);
+    match &root {
+        Ok(Some(root)) => inspector.any_value(root, root.source),
+        Ok(None) => {}
+        Err(error) => inspector.refuse_at(error.offset, error.message.clone()),
+    }
+    if let (Ok(root), 0) = (&root, inspector.errors) {
+        match serde_json::to_value(root) {
+            Ok(value) => return Ok(value),
+            Err(error) => inspector.refuse_at(0, error.to_string()),
+        }
+    }
+    Err(locate(files, inspector.remarks))
 }
