@@ -85,6 +85,9 @@ fn parse(line: &[u8]) -> Result<Context, String> {
             "this is a list; {ONE_ON_EACH}, as `jq -c '.[]'` does"
         ));
     }
+    if text.starts_with(b"#") || text.starts_with(b"//") || text.starts_with(b"```") {
+        return Err("this is a comment or a fence from Markdown; remove the line".into());
+    }
     if line.len() == MAX_LINE {
         return Err(format!(
             "the line is longer than {} MiB; {ONE_ON_EACH}",

@@ -7,7 +7,7 @@ use flagkeel::sources::ItemKind;
 use flagkeel::{Context, FlagSet, RawItem};
 use serde_json::Value;
 
-use crate::mismatch;
+use crate::comparisons::Comparisons;
 use crate::output::warn;
 use crate::raw_members::RawMembers;
 
@@ -56,15 +56,14 @@ impl Kinds {
 /// It warns of each kind of slip once, at its first line, and is cheap enough for every context.
 pub(crate) struct ContextNeeds {
     kinds: Kinds,
-    /// By kind and name.
-    attributes: BTreeMap<(String, String), Need>,
+    /// By kind, name and the JSON pointer into the attribute.
+    attributes: BTreeMap<(String, String, String), Need>,
     warned: BTreeSet<String>,
 }
 
 #[derive(Default)]
 struct Need {
-    /// By operator, an operand of each type that it is given.
-    operands: BTreeMap<String, Vec<Value>>,
+    comparisons: Comparisons,
     has_met_kind: bool,
     has_met_attribute: bool,
     has_warned: bool,
@@ -103,32 +102,12 @@ impl ContextNeeds {
                 "",
             );
         }
-        let operator = part["op"].as_str();
-        let name = part["attribute"].as_str().or(part["bucketBy"].as_str());
-        let is_custom = |name: &&str| {
-            !["", "kind", "key", "anonymous"].contains(name) && !name.starts_with('/')
-        };
-        let Some(name) = name
-            .filter(is_custom)
-            .filter(|_| operator != Some("segmentMatch"))
-        else {
+        let Some(name) = attribute(part) else {
             return;
         };
-        let kind = KIND_MEMBERS.iter().find_map(|name| part[name].as_str());
-        let kind = kind.filter(|it| !it.is_empty()).unwrap_or("user");
-        let need = self
-            .attributes
-            .entry((kind.into(), name.into()))
-            .or_default();
-        if let (Some(operator), Some(values)) = (operator, part["values"].as_array()) {
-            let operands = need.operands.entry(operator.into()).or_default();
-            for value in values {
-                if !(operands.iter())
-                    .any(|it| std::mem::discriminant(it) == std::mem::discriminant(value))
-                {
-                    operands.push(value.clone());
-                }
-            }
+        let need = self.attributes.entry(name).or_default();
+        if let (Some(operator), Some(values)) = (part["op"].as_str(), part["values"].as_array()) {
+            need.comparisons.add(operator, values);
         }
     }
 
@@ -136,16 +115,17 @@ impl ContextNeeds {
         for warning in Vec::from_iter(self.kinds.warnings(context)) {
             self.warn_once(warning, format_args!("{place}: "));
         }
-        for ((kind, name), need) in &mut self.attributes {
+        for ((kind, name, pointer), need) in &mut self.attributes {
             need.has_met_kind = need.has_met_kind || context.key(kind).is_some();
-            let Some(value) = context.attribute(kind, name).filter(|_| !need.has_warned) else {
+            let value = context
+                .attribute(kind, name)
+                .and_then(|it| it.pointer(pointer));
+            let Some(value) = value.filter(|_| !need.has_warned) else {
                 continue;
             };
             need.has_met_attribute = true;
-            let mut operands = need.operands.iter();
-            if let Some(problem) =
-                operands.find_map(|(op, list)| mismatch::problem(op, list, value))
-            {
+            if let Some(problem) = need.comparisons.problem(value) {
+                let name = format!("{name}{pointer}");
                 warn(format_args!(
                     "{place}: the context's {name:?} is {value}, {problem}"
                 ));
@@ -158,7 +138,10 @@ impl ContextNeeds {
     pub(crate) fn finish(self) {
         let lacking =
             (self.attributes.iter()).filter(|(_, it)| it.has_met_kind && !it.has_met_attribute);
-        let lacking = Vec::from_iter(lacking.map(|((kind, name), _)| format!("{kind} {name:?}")));
+        let lacking =
+            Vec::from_iter(lacking.map(|((kind, name, pointer), _)| {
+                format!("{kind} {:?}", format!("{name}{pointer}"))
+            }));
         if !lacking.is_empty() {
             warn(format_args!(
                 "no context has {}, which the flags read",
@@ -173,6 +156,24 @@ impl ContextNeeds {
             self.warned.insert(warning);
         }
     }
+}
+
+/// The kind, the name and the rest of the path of what a clause or rollout reads, unless every
+/// context of that kind has it.
+fn attribute(part: &Value) -> Option<(String, String, String)> {
+    let text = part["attribute"].as_str().or(part["bucketBy"].as_str())?;
+    let kind = KIND_MEMBERS.iter().find_map(|name| part[name].as_str());
+    let kind = kind.filter(|it| !it.is_empty());
+    let (name, pointer) = match kind.and(text.strip_prefix('/')) {
+        Some(path) => {
+            let (name, pointer) = path.split_at(path.find('/').unwrap_or(path.len()));
+            (name.replace("~1", "/").replace("~0", "~"), pointer)
+        }
+        None => (text.into(), ""),
+    };
+    let is_custom =
+        !["", "kind", "key", "anonymous"].contains(&&*name) && part["op"] != "segmentMatch";
+    is_custom.then(|| (kind.unwrap_or("user").into(), name, pointer.into()))
 }
 
 /// The segments of a clause, or the flag of a prerequisite.

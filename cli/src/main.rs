@@ -2,6 +2,7 @@
 
 mod annotation;
 mod check;
+mod comparisons;
 mod context;
 mod context_file;
 mod context_needs;

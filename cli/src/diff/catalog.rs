@@ -1,11 +1,13 @@
 //! All the flags and segments of one side, and which of them can be reasoned about.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use flagkeel::FlagSet;
 use flagkeel::sources::ItemKind;
+use flagkeel::{FlagSet, RawItem};
 
 use super::definition::Definition;
+use super::on_both_sides;
 
 /// Well within the evaluator's limits, past which an evaluation fails.
 const MAX_DEPTH: u32 = 50;
@@ -13,23 +15,27 @@ const MAX_VISITS: u32 = 50_000;
 
 pub(super) type Name<'a> = (ItemKind, &'a str);
 
-pub(super) struct Catalog<'a>(BTreeMap<Name<'a>, Definition>);
+pub(super) struct Catalog<'a>(BTreeMap<Name<'a>, Arc<Definition>>);
 
 /// How deep an evaluation goes, and how many items it visits. `None` if it may fail.
 type Reach = Option<(u32, u32)>;
 
 impl<'a> Catalog<'a> {
-    pub(super) fn of(flags: &'a FlagSet) -> Self {
-        let items = flags.items();
-        Self(
-            items
-                .map(|it| ((it.kind(), it.key()), Definition::of(it)))
-                .collect(),
-        )
+    /// An item that has the same text on both sides is read once.
+    pub(super) fn of_both(old: &'a FlagSet, new: &'a FlagSet) -> [Self; 2] {
+        let is_kept = |it: &RawItem<'_>| old.get(it.kind(), it.key()) == Some(*it);
+        let (kept, edited): (Vec<_>, Vec<_>) = new.items().partition(is_kept);
+        let [old, mut new] = on_both_sides([old.items().collect(), edited], |items| {
+            let read = |it: RawItem<'a>| ((it.kind(), it.key()), Arc::new(Definition::of(it)));
+            Self(items.into_iter().map(read).collect())
+        });
+        let kept = kept.iter().map(|it| (it.kind(), it.key()));
+        (new.0).extend(kept.filter_map(|name| Some((name, Arc::clone(old.0.get(&name)?)))));
+        [old, new]
     }
 
     pub(super) fn get(&'a self, name: Name<'a>) -> Option<&'a Definition> {
-        self.0.get(&name)
+        self.0.get(&name).map(|it| &**it)
     }
 
     /// The items that differ in any way, and those that refer to them at any depth.

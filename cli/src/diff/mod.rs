@@ -16,6 +16,7 @@ mod wording;
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{panic, thread};
 
 use clap::Args;
 
@@ -74,11 +75,10 @@ impl Diff {
             .as_deref()
             .map(ContextFile::open)
             .transpose()?;
-        let sides = [
-            Side::load(&self.old, Age::Old, self.timeout)?,
-            Side::load(&self.new, Age::New, self.timeout)?,
-        ];
-        let [old, new] = sides.each_ref().map(|side| Catalog::of(&side.items));
+        let load = |(path, age): (&PathBuf, _)| Side::load(path, age, self.timeout);
+        let [old, new] = on_both_sides([(&self.old, Age::Old), (&self.new, Age::New)], load);
+        let sides = [old?, new?];
+        let [old, new] = Catalog::of_both(&sides[0].items, &sides[1].items);
         let changes = &compare::changes(&old, &new);
         let counts = contexts
             .map(|file| Counts::of(file, &sides, changes))
@@ -94,4 +94,16 @@ impl Diff {
             _ => Ok(exit_code(changes.is_empty())),
         }
     }
+}
+
+/// Does the work for both at once.
+fn on_both_sides<T: Send, U: Send>([old, new]: [T; 2], work: impl Fn(T) -> U + Sync) -> [U; 2] {
+    thread::scope(|scope| {
+        let old = scope.spawn(|| work(old));
+        let new = work(new);
+        [
+            old.join().unwrap_or_else(|it| panic::resume_unwind(it)),
+            new,
+        ]
+    })
 }

@@ -1,6 +1,6 @@
 //! `flagkeel diff`.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
@@ -365,4 +365,25 @@ fn a_side_that_cannot_be_loaded_is_neither_a_change_nor_none() {
     folder
         .run("diff gone.yaml good.yaml")
         .assert(2, "gone.yaml");
+}
+
+#[test]
+fn a_side_may_be_a_folder_and_an_old_one_may_be_empty() {
+    let folder = Folder::new();
+    for name in ["flags", "none"] {
+        fs::create_dir(folder.path(name)).unwrap();
+    }
+    folder
+        .save("all.yaml", "flagValues: {a: 1, b: 2}")
+        .save("none/.gitkeep", "");
+    folder
+        .save("flags/a.yaml", "flagValues: {a: 1}")
+        .save("flags/b.json", r#"{"flagValues": {"b": 2}}"#);
+    folder.run("diff all.yaml flags").assert(0, "No change");
+    folder
+        .run("diff none flags")
+        .assert(1, r#"flag "b" is added"#);
+    folder.run("diff flags none").assert(2, "NEW: ");
+    folder.save("flags/a.yaml", "flagValues: {a: 3}");
+    folder.run("diff flags all.yaml").assert(1, "from 3 to 1");
 }

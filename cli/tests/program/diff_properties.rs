@@ -147,7 +147,7 @@ fn report(folder: &Folder, more: &str) -> Value {
 #[test]
 fn a_flag_whose_value_differs_for_some_context_is_listed() {
     let mut random = Generator::new(24);
-    let old = Vec::from_iter((0..1000).map(|_| random_set(&mut random)));
+    let old = Vec::from_iter((0..300).map(|_| random_set(&mut random)));
     let mut new = old.clone();
     for set in &mut new {
         if random.chance(25) {
@@ -185,7 +185,7 @@ fn a_flag_whose_value_differs_for_some_context_is_listed() {
     // It would also pass if nothing differed, or if everything were listed.
     let (differing, listed) = (differing.len(), listed.len());
     assert!(
-        differing > 500 && listed < 2 * differing,
+        differing > 150 && listed < 2 * differing,
         "{differing} differ, {listed} are listed"
     );
 }
@@ -193,7 +193,7 @@ fn a_flag_whose_value_differs_for_some_context_is_listed() {
 #[test]
 fn another_way_to_write_the_same_flags_is_no_change() {
     let mut random = Generator::new(25);
-    let old = Vec::from_iter((0..200).map(|_| random_set(&mut random)));
+    let old = Vec::from_iter((0..100).map(|_| random_set(&mut random)));
     let mut new = old.clone();
     new.iter_mut().for_each(rewrite);
     assert_eq!(

@@ -16,11 +16,12 @@ flags:
     offVariation: 0
     rules:
       - {variation: 1, clauses: [{attribute: age, op: greaterThan, values: [17]}]}
+      - {variation: 1, clauses: [{contextKind: user, attribute: /plan/name, op: in, values: [pro]}]}
       - {variation: 1, clauses: [{contextKind: org, attribute: key, op: in, values: [acme]}]}
     fallthrough: {variation: 0}
 ";
 const USERS: &str = r#"{"key": "zoë", "age": 30}
-{"key": "bob", "age": 9}
+{"key": "bob", "age": 9, "plan": {"name": "free"}}
 {"kind": "org", "key": "acme"}
 "#;
 const VALUES: &str = "zoë\ttrue\nbob\tfalse\norg:acme\ttrue\n";
@@ -105,6 +106,7 @@ fn a_line_that_is_no_context_is_named_with_the_cause() {
             r#""age" is repeated"#,
         ),
         (br#"{"Kind": "org", "key": "a"}"#, r#"write "kind""#),
+        (b"# users", "this is a comment"),
         (br#"{"id": "a"}"#, "key"),
         (too_long.as_bytes(), "longer than 4 MiB"),
     ] {
@@ -124,6 +126,11 @@ fn a_slip_in_the_contexts_is_warned_of_once() {
         r#"users.jsonl:1: the context's "age" is "30", but a rule needs a number"#,
     );
     assert_eq!(run.err.lines().count(), 1);
+    for plan in [r#""Pro""#, r#""pro ""#, r#"["a", "ｐｒｏ."]"#] {
+        let run = eval("new-cart", USERS.replace(r#""free""#, plan));
+        run.assert(0, r#"users.jsonl:2: the context's "plan/name" is "#);
+        run.assert(0, r#"but a rule needs exactly "pro""#);
+    }
     eval("new-cart", USERS.replace("age", "Age")).assert(0, r#"no context has user "age""#);
 }
 
