@@ -105,6 +105,19 @@ fn edit(set: &mut Value, random: &mut Generator) {
     }
 }
 
+fn reverse(set: &mut Value, list: &str) {
+    for key in FLAGS {
+        if let Value::Array(list) = &mut set["flags"][key][list] {
+            list.reverse();
+        }
+    }
+}
+
+/// It then fails as a prerequisite.
+fn turn_off_keeping_value(flag: &mut Value) {
+    (flag["on"], flag["offVariation"]) = (false.into(), flag["fallthrough"]["variation"].clone());
+}
+
 /// Reverses each flag's variations and each rule's clauses, and mends the positions to suit.
 fn rewrite(set: &mut Value) {
     let count = |flag: &Value| flag["variations"].as_array().unwrap().len() as f64;
@@ -147,13 +160,18 @@ fn report(folder: &Folder, more: &str) -> Value {
 #[test]
 fn a_flag_whose_value_differs_for_some_context_is_listed() {
     let mut random = Generator::new(24);
-    let old = Vec::from_iter((0..300).map(|_| random_set(&mut random)));
+    let old = Vec::from_iter((0..400).map(|_| random_set(&mut random)));
     let mut new = old.clone();
     for set in &mut new {
         if random.chance(25) {
             rewrite(set);
         }
-        (0..3).for_each(|_| edit(set, &mut random));
+        match random.rng.u8(..6) {
+            0 => reverse(set, "rules"),
+            1 => reverse(set, "contextTargets"),
+            2 => turn_off_keeping_value(&mut set["flags"][FLAGS[0]]),
+            _ => (0..3).for_each(|_| edit(set, &mut random)),
+        }
     }
     let folder = saved(&old, &new);
     let report = report(&folder, "");
