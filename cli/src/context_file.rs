@@ -95,9 +95,14 @@ fn parse(line: &[u8]) -> Result<Context, String> {
         ));
     }
     context::parse(line.trim_ascii_end(), ONE_ON_EACH).map_err(|cause| {
-        match text.contains(&b'\r') && !text.contains(&0) {
-            true => "its lines end in a lone CR; save it with LF or CRLF".into(),
-            false => cause.replacen(" at line 1 column ", " at column ", 1),
+        let has = |word: &[u8]| text.windows(word.len()).any(|it| it == word);
+        let cause = cause.replacen(" at line 1 column ", " at column ", 1);
+        match cause.strip_suffix(ONE_ON_EACH) {
+            Some(_) if has(b"\r") => "its lines end in a lone CR; save it with LF or CRLF".into(),
+            Some(fault) if has(b"NaN") || has(b"Infinity") => {
+                format!("{fault}JSON has no NaN or Infinity, so write null")
+            }
+            _ => cause,
         }
     })
 }

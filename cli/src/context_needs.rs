@@ -43,9 +43,9 @@ impl Kinds {
 
     /// One for each kind that differs only in letter case from one that the flags use.
     pub(crate) fn warnings(&self, context: &Context) -> impl Iterator<Item = String> {
-        let unused = context.kinds().filter(|kind| !self.0.contains(*kind));
-        unused.filter_map(|kind| {
-            let used = self.0.iter().find(|it| it.eq_ignore_ascii_case(kind))?;
+        context.kinds().filter_map(|kind| {
+            let is_near = |it: &&String| *it != kind && it.eq_ignore_ascii_case(kind);
+            let used = self.0.iter().find(is_near)?;
             Some(format!(
                 "the context's kind is {kind:?}, but the flags use {used:?}, and letter case counts"
             ))

@@ -167,10 +167,9 @@ impl Markup {
     fn edits(self, removed: &[&Clause], added: &[&Clause]) -> String {
         let (mut removed, mut edits) = (removed.to_vec(), Vec::new());
         for new in added {
-            let is_alike = |old: &&Clause| {
-                (&old.attribute, &old.operator, old.negate)
-                    == (&new.attribute, &new.operator, new.negate)
-            };
+            let is_list = |it: &Clause| it.values.len() + it.segments.len() > 1;
+            let is_alike =
+                |old: &&Clause| self.test(old) == self.test(new) && (is_list(old) || is_list(new));
             let Some(old) = removed
                 .iter()
                 .position(is_alike)

@@ -168,6 +168,11 @@ fn rules_are_matched_by_their_clauses() {
     );
     assert_reasons(
         json!({"rules": [pro]}),
+        json!({"rules": [rule("plan", json!(["team"]), 1)]}),
+        &[r#"rule 0: now needs plan in "team"; no longer needs plan in "pro""#],
+    );
+    assert_reasons(
+        json!({"rules": [pro]}),
         json!({"rules": [pro], "on": false}),
         &[
             "it is turned off",

@@ -106,6 +106,7 @@ fn a_line_that_is_no_context_is_named_with_the_cause() {
             r#""age" is repeated"#,
         ),
         (br#"{"Kind": "org", "key": "a"}"#, r#"write "kind""#),
+        (br#"{"key": "a", "age": NaN}"#, "JSON has no NaN"),
         (b"# users", "this is a comment"),
         (br#"{"id": "a"}"#, "key"),
         (too_long.as_bytes(), "longer than 4 MiB"),
@@ -148,4 +149,7 @@ fn a_kind_in_another_letter_case_is_warned_of() {
     of_kind("Org").assert(0, warning);
     of_kind("USER").assert(0, r#"the flags use "user""#);
     assert_eq!(of_kind("org").err + &of_kind("device").err, "");
+    let as_served = FLAGS.replace("contextKind: org", "contextKind: User");
+    folder.save("flags.yaml", as_served + "unchecked: {flags: [new-cart]}");
+    of_kind("user").assert(0, r#"the flags use "User""#);
 }
