@@ -3,14 +3,20 @@
 mod annotation;
 mod changes;
 mod check;
+mod comparisons;
 mod context;
+mod context_file;
+mod context_needs;
+mod diff;
 mod eval;
+mod eval_contexts;
 mod generate;
 mod mismatch;
 mod output;
 mod pull;
 mod raw_members;
 mod relay;
+mod same_json;
 mod source;
 mod stale;
 mod test;
@@ -50,6 +56,8 @@ enum Command {
     Eval(eval::Eval),
     /// List what has changed in a relay's flags, and when
     Changes(changes::Changes),
+    /// List the flags whose values a change can alter, for whom, and why
+    Diff(diff::Diff),
     /// Write the service's flags as a flag file, to ship as a last resort
     Pull(pull::Pull),
     /// Print a Rust module with a typed constant for each flag
@@ -79,6 +87,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
         Command::Test(test) => test.run(out),
         Command::Eval(eval) => eval.run(out),
         Command::Changes(changes) => changes.run(out),
+        Command::Diff(diff) => diff.run(out),
         Command::Pull(pull) => pull.run(out),
         Command::Generate(generate) => generate.run(out),
         Command::Unused(unused) => unused.run(out),

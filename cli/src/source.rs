@@ -22,8 +22,8 @@ pub(crate) const KEY_VARIABLE: &str = "FLAGKEEL_SDK_KEY";
 #[command(next_help_heading = "Where the flags come from")]
 #[command(group = ArgGroup::new("source").required(true).args(["flags", "cache", "url"]))]
 pub(crate) struct FlagSource {
-    /// A flag file, in JSON or YAML. Repeat it to merge several
-    #[arg(long, value_name = "FILE")]
+    /// A flag file in JSON or YAML, or a folder of them. Repeat it to merge several
+    #[arg(long, value_name = "PATH")]
     flags: Vec<PathBuf>,
     /// A client's cache file. It needs no SDK key
     #[arg(long, value_name = "FILE")]
@@ -39,11 +39,9 @@ pub(crate) struct FlagSource {
 impl FlagSource {
     /// Starts a client that sends no events, and waits for its flags.
     pub(crate) fn client(&self, overrides: Option<&PathBuf>) -> Result<Client, Failure> {
-        let mut builder = match (check::merged(&self.flags), &self.cache, &self.url) {
-            (Some(files), ..) => {
-                show_findings(files.check().map_err(Failure::misuse)?)?;
-                local(DataSystem::custom().synchronizer(files))
-            }
+        let files = check::merged(&self.flags);
+        let mut builder = match (files.clone(), &self.cache, &self.url) {
+            (Some(files), ..) => local(DataSystem::custom().synchronizer(files)),
             (_, Some(path), _) => {
                 let flags = stores::read_cache_file(path).map_err(Failure::misuse)?;
                 local(DataSystem::custom().initializer(Cached(flags)))
@@ -55,15 +53,17 @@ impl FlagSource {
             show_findings(findings.map_err(Failure::misuse)?)?;
             builder = builder.overrides_file(path);
         }
-        let began = Instant::now();
-        let client = builder.events(Events::off()).start();
-        let client = client.map_err(Failure::misuse)?;
+        if self.url.is_some() {
+            return fetched(builder, self.timeout);
+        }
+        // The client reads the files in the background while they are checked here.
+        let client = start(builder)?;
+        if let Some(files) = files {
+            show_findings(files.check().map_err(Failure::misuse)?)?;
+        }
         client
             .ready_blocking(self.timeout)
             .map_err(Failure::failed)?;
-        if self.url.is_some() {
-            warn_if_stale(client.status().stale_for(), began.elapsed());
-        }
         Ok(client)
     }
 
@@ -74,15 +74,33 @@ impl FlagSource {
 
     /// The flags and segments, as they were received.
     pub(crate) fn items(&self) -> Result<FlagSet, Failure> {
-        let client = self.client(None)?;
-        let first = pollster::block_on(client.updates().changed());
-        let first = first.ok_or_else(|| Failure::failed("the client closed without flags"))?;
-        Ok(first.snapshot().clone())
+        items_of(&self.client(None)?)
     }
 }
 
+pub(crate) fn start(builder: ClientBuilder) -> Result<Client, Failure> {
+    builder
+        .events(Events::off())
+        .start()
+        .map_err(Failure::misuse)
+}
+
+/// Waits for the flags of a [`remote`] client, and says if they are stale.
+pub(crate) fn fetched(builder: ClientBuilder, timeout: Duration) -> Result<Client, Failure> {
+    let (began, client) = (Instant::now(), start(builder)?);
+    client.ready_blocking(timeout).map_err(Failure::failed)?;
+    warn_if_stale(client.status().stale_for(), began.elapsed());
+    Ok(client)
+}
+
+pub(crate) fn items_of(client: &Client) -> Result<FlagSet, Failure> {
+    let first = pollster::block_on(client.updates().changed());
+    let first = first.ok_or_else(|| Failure::failed("the client closed without flags"))?;
+    Ok(first.snapshot().clone())
+}
+
 /// With no source that has a URL, the key goes nowhere.
-fn local(sources: DataSystem) -> ClientBuilder {
+pub(crate) fn local(sources: DataSystem) -> ClientBuilder {
     Client::builder("unused").data_system(sources)
 }
 
@@ -94,10 +112,10 @@ pub(crate) fn sdk_key() -> Option<String> {
 }
 
 /// Tries each protocol once, so that a service that is down fails the command at once.
-fn remote(url: &str) -> Result<ClientBuilder, Failure> {
+pub(crate) fn remote(url: &str) -> Result<ClientBuilder, Failure> {
     let key = sdk_key().ok_or_else(|| {
         Failure::misuse(format_args!(
-            "--url needs the SDK key; set {KEY_VARIABLE} to it"
+            "a URL needs the SDK key; set {KEY_VARIABLE} to it"
         ))
     })?;
     let sources = DataSystem::custom()

@@ -2,10 +2,9 @@
 
 use flagkeel::Context;
 use flagkeel::sources::{Document, Finding};
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use crate::context;
-use crate::output::Failure;
 
 const EXAMPLE: &str = "{flag: new-cart, context: {key: u-17}, expect: true}";
 /// Not `name`, which is more likely a context's attribute that is indented too little.
@@ -78,35 +77,10 @@ fn case(entry: &Value) -> Result<Case, Slip> {
     })
 }
 
-/// By the rules of `--context`. Only a map is handed on, so it is never taken for a file's name.
+/// By the rules of `--context`.
 fn context_of(value: &Value) -> Result<Context, String> {
     if !value.is_object() {
         return Err("it must be a map, such as {key: u-17}".into());
     }
-    context::read(&value.to_string()).map_err(|failure| match failure {
-        Failure::Misuse(cause) => cause.trim_start_matches("--context: ").into(),
-        _ => "it cannot be read".into(),
-    })
-}
-
-/// JSON has one kind of number, so `1.0` is `1`.
-pub(super) fn is_same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Number(a), Value::Number(b)) => is_same_number(a, b),
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            let is_in_b = |(name, a)| b.get::<String>(name).is_some_and(|b| is_same(a, b));
-            a.len() == b.len() && a.iter().all(is_in_b)
-        }
-        _ => a == b,
-    }
-}
-
-fn is_same_number(a: &Number, b: &Number) -> bool {
-    match a.as_i128().zip(b.as_i128()) {
-        Some((a, b)) => a == b,
-        None => a.as_f64() == b.as_f64(),
-    }
+    context::parse(value.to_string().as_bytes(), "")
 }

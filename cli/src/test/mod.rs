@@ -10,11 +10,12 @@ use clap::Args;
 use flagkeel::sources::{Document, Finding};
 use flagkeel::{Client, EvalError, Explanation};
 
-use self::case::{Case, is_same};
+use self::case::Case;
 use self::coverage::Coverage;
 use crate::annotation::annotate;
 use crate::output::{Failure, Outcome, counted, exit_code, printable, warn};
-use crate::source::FlagSource;
+use crate::same_json::is_same;
+use crate::source::{FlagSource, items_of};
 use crate::{check, mismatch};
 
 #[derive(Args)]
@@ -38,9 +39,7 @@ impl Test {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
         let files = self.read(out)?;
         let client = self.source.client(None)?;
-        let update = pollster::block_on(client.updates().changed());
-        let update = update.ok_or_else(|| Failure::failed("the client closed without flags"))?;
-        let mut coverage = Coverage::new(update.snapshot());
+        let mut coverage = Coverage::new(&items_of(&client)?);
         let (mut total, mut failed) = (0, 0);
         for (file, cases) in &files {
             total += cases.len();

@@ -2,7 +2,11 @@
 
 mod check;
 mod check_output;
+mod diff;
+#[cfg(unix)]
+mod diff_properties;
 mod eval;
+mod eval_contexts;
 mod folders;
 mod generate;
 mod generate_notes;

@@ -9,6 +9,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::same_json::is_same;
+
 use crate::raw_members::{RawMembers, readable};
 
 /// Where a flag names its own variations.
@@ -159,20 +161,6 @@ fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
     count
         .zip(prerequisite["variation"].as_f64())
         .is_some_and(|(count, position)| position >= count as f64)
-}
-
-/// `1` and `1.0` are one number, at any depth.
-fn is_same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            let is_in_b = |(name, a)| b.get::<String>(name).is_some_and(|b| is_same(a, b));
-            a.len() == b.len() && a.iter().all(is_in_b)
-        }
-        _ => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
-    }
 }
 
 fn renumber(name: &str, value: &mut Value, places: &[usize]) {
