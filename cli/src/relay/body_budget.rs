@@ -10,6 +10,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(super) struct BodyBudget {
     pub(super) events: ArrivingBytes,
     pub(super) contexts: ArrivingBytes,
+    /// Contexts and events of browsers and phones.
+    pub(super) public: ArrivingBytes,
     threads: Arc<Semaphore>,
 }
 
@@ -32,6 +34,7 @@ impl BodyBudget {
         Self {
             events: ArrivingBytes::default(),
             contexts: ArrivingBytes::default(),
+            public: ArrivingBytes::default(),
             threads: Arc::new(Semaphore::new(threads())),
         }
     }

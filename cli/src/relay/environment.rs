@@ -14,6 +14,7 @@ use super::body_budget::BodyBudget;
 use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::key_order::KeyOrder;
+use super::public::PublicThreads;
 use super::tally::Usage;
 use crate::output::counted;
 
@@ -30,6 +31,10 @@ pub(super) struct Environment {
     pub(super) answer_loans: Arc<Loans>,
     /// A permit for each thread that may be making a large answer.
     pub(super) answer_turns: Semaphore,
+    /// Where all work for browsers and phones is done.
+    pub(super) public_threads: PublicThreads,
+    /// Those of their answers and streams. Wait for room before making a large one.
+    pub(super) public_loans: Arc<Loans>,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
@@ -46,6 +51,7 @@ impl Environment {
         span: Span,
         client: Client,
         limits: &Limits,
+        public_threads: PublicThreads,
         event_requests: usize,
     ) -> io::Result<Arc<Self>> {
         let loans = Arc::new(Loans::of_flags(&span, limits));
@@ -54,6 +60,8 @@ impl Environment {
         let runtime = follow_apart(follower, span.clone(), stop)?;
         Ok(Arc::new(Self {
             answer_loans: Arc::new(Loans::of_answers(&span, limits)),
+            public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
+            public_threads,
             name,
             span,
             forwarder: client
@@ -84,7 +92,8 @@ impl Environment {
     }
 
     pub(super) fn dropped_readers(&self) -> u64 {
-        self.loans.dropped_readers.get() + self.answer_loans.dropped_readers.get()
+        let all = [&self.loans, &self.answer_loans, &self.public_loans];
+        all.iter().map(|it| it.dropped_readers.get()).sum()
     }
 
     pub(super) fn takes_events(&self) -> bool {

@@ -12,6 +12,7 @@ mod environment;
 mod flags;
 mod key_order;
 mod logging;
+mod public;
 mod routes;
 mod server;
 mod signals;
@@ -34,6 +35,7 @@ use self::config::{Config, ConfigFollower, Limits};
 use self::descriptors::EventSockets;
 use self::directory::Directory;
 use self::logging::LogFormat;
+use self::public::PublicThreads;
 use self::server::Server;
 use self::signals::{Stop, Stops};
 use self::supervisor::Supervisor;
@@ -64,8 +66,11 @@ pub(crate) struct RelayOptions {
     /// Serve this flag file or folder, with no upstream. It may be repeated. Events are dropped
     #[arg(long, value_name = "PATH", conflicts_with = "url")]
     flags: Vec<PathBuf>,
+    /// Serve browsers that give this client-side ID. They see only the flags that are open to them
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
     /// Take environments, TLS and limits from this TOML file, and follow its changes
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "cache", "flags"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "cache", "flags", "client_id"])]
     config: Option<PathBuf>,
     /// Check that file and all that it names, and serve nothing
     #[arg(long, requires = "config")]
@@ -82,6 +87,7 @@ pub(crate) struct RelayOptions {
 struct Relay {
     directory: ArcSwap<Directory>,
     limits: Limits,
+    public_threads: PublicThreads,
     traffic: Traffic,
     /// Once it has been ready, no environment that comes later makes it unready.
     was_ready: AtomicBool,
@@ -138,6 +144,7 @@ async fn serve(options: RelayOptions, out: &mut dyn Write) -> Outcome {
     let relay = Arc::new(Relay {
         directory: ArcSwap::default(),
         limits: config.limits,
+        public_threads: PublicThreads::new(&config.limits),
         traffic: Traffic::default(),
         was_ready: AtomicBool::new(false),
         is_draining: AtomicBool::new(false),

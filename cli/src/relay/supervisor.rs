@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::Relay;
 use super::config::{ConfigFollower, Upstream};
 use super::descriptors::EventSockets;
-use super::directory::{CallerKey, Directory, Entry};
+use super::directory::{CallerKey, Directory, Entry, PublicAccess};
 use super::environment::{Environment, Successor};
 use super::logging::span_of;
 use super::server::LAST_REQUESTS;
@@ -35,6 +35,7 @@ pub(super) struct Supervisor {
 struct Slot {
     wanted: Arc<Upstream>,
     keys: Vec<Arc<CallerKey>>,
+    public: PublicAccess,
     running: Option<Running>,
     /// Why it does not run as it is `wanted`.
     failure: Option<String>,
@@ -136,6 +137,7 @@ impl Supervisor {
             let kept = old_keys().find(|it| it.text.as_deref() == text).cloned();
             kept.unwrap_or_else(|| CallerKey::new(text.map(str::to_owned)))
         });
+        let public = before.map(|it| it.public.clone()).unwrap_or_default();
         let before = before.filter(|it| it.wanted.shares_key_with(&wanted) || it.running.is_none());
         let old = before.and_then(|it| Some((&*it.wanted, it.running.as_ref()?)));
         let outcome = match old {
@@ -167,6 +169,7 @@ impl Supervisor {
         }
         Slot {
             keys: keys.collect(),
+            public: public.changed_to(&wanted.front),
             wanted,
             running,
             failure,
@@ -187,6 +190,7 @@ impl Supervisor {
             span,
             client,
             &self.relay.limits,
+            self.relay.public_threads.clone(),
             self.sockets.requests,
         );
         let environment = started.map_err(|why| why.to_string())?;
@@ -205,6 +209,7 @@ impl Supervisor {
         let entry = |slot: &Slot| Entry {
             name: slot.wanted.name.clone(),
             keys: slot.keys.clone(),
+            public: slot.public.clone(),
             environment: slot.running.as_ref().map(|it| Arc::clone(&it.environment)),
             is_start_failing: slot.failure.is_some(),
         };
@@ -220,18 +225,22 @@ impl Supervisor {
 }
 
 impl Slot {
+    fn all_keys(&self) -> impl Iterator<Item = &Arc<CallerKey>> {
+        self.keys.iter().chain(self.public.keys().map(|it| it.0))
+    }
+
     /// Ends the streams that `next` does not take over. If its environment is to be retired, it
     /// gives that, and the one that takes its events.
     fn give_way_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
         let Running {
             settings,
             environment,
-        } = self.running?;
+        } = self.running.clone()?;
         let running = next.and_then(|it| it.running.as_ref());
         if running.is_some_and(|it| Arc::ptr_eq(&it.environment, &environment)) {
-            let kept = || next.iter().flat_map(|it| &it.keys);
-            for key in self.keys {
-                if !kept().any(|it| Arc::ptr_eq(it, &key)) {
+            let kept = || next.iter().flat_map(|it| it.all_keys());
+            for key in self.all_keys() {
+                if !kept().any(|it| Arc::ptr_eq(it, key)) {
                     tracing::info!(parent: &environment.span, "a key is removed, and its streams end");
                     key.remove();
                     environment.wake_streams();

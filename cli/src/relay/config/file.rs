@@ -14,7 +14,7 @@ use toml::{Table, Value};
 
 use super::secret_files::SecretFiles;
 use super::tls::TlsFiles;
-use super::{Config, DEFAULT_ADDRESS, Limits, Upstream, limits, mistakes};
+use super::{Config, DEFAULT_ADDRESS, FrontEnds, Limits, Upstream, front_ends, limits, mistakes};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,7 +81,8 @@ impl ConfigText {
 
     /// It reads the secrets and the certificate too.
     pub(super) fn parse(self: &Arc<Self>) -> Result<Config, String> {
-        let config = mistakes::parse(&self.text).and_then(|file| self.config_of(file));
+        let config =
+            mistakes::parse(&self.text, &front_ends::NAMES).and_then(|file| self.config_of(file));
         config.map_err(|why| format!("{}: {why}", self.path.display()))
     }
 
@@ -92,7 +93,9 @@ impl ConfigText {
             );
         }
         let upstreams = file.environments.into_iter().map(|(name, settings)| {
-            let upstream = Upstream::of_table(&name, settings, self.table_of(&name), self);
+            let table = self.table_of(&name);
+            let front = FrontEnds::of_table(&table).map_err(|why| self.in_environment(&name, &why));
+            let upstream = Upstream::of_table(&name, settings, front?, table, self);
             upstream
                 .map(Arc::new)
                 .map_err(|why| self.in_environment(&name, why))
@@ -111,12 +114,14 @@ impl ConfigText {
     }
 
     /// An environment with its secrets as they are now, if they can be used. A file of `accept_keys`
-    /// that has gone holds up no other secret.
+    /// or of a public credential that has gone holds up no other secret.
     pub(super) fn renewed(self: &Arc<Self>, old: &Upstream) -> Option<Upstream> {
         let mut table = self.table_of(&old.name);
         if SecretFiles::named_in(&table).has_pipe() {
             return None;
         }
+        let front = FrontEnds::of_table(&table).unwrap_or_else(|_| old.front.clone());
+        table.retain(|setting, _| !front_ends::NAMES.contains(&setting));
         let settings = Settings::deserialize(table.clone()).or_else(|_| {
             table.insert(
                 "accept_keys".into(),
@@ -124,7 +129,7 @@ impl ConfigText {
             );
             Settings::deserialize(table.clone())
         });
-        Upstream::of_table(&old.name, settings.ok()?, table, self).ok()
+        Upstream::of_table(&old.name, settings.ok()?, front, table, self).ok()
     }
 
     fn table_of(&self, environment: &str) -> Table {
@@ -142,6 +147,8 @@ impl ConfigText {
                     return Err(self.in_environment(name, &why));
                 }
             }
+            let mistake = upstream.check_public_credentials(&upstreams[..place], upstreams);
+            mistake.map_err(|why| self.in_environment(&upstream.name, &why))?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! How much callers may ask of the relay.
 
 use std::num::NonZeroU32;
+use std::thread;
 use std::time::Duration;
 
 use serde::de::Error as _;
@@ -39,6 +40,23 @@ pub(in crate::relay) struct Limits {
     /// How long a reader may take nothing of what waits for it.
     #[serde(deserialize_with = "wait")]
     pub(in crate::relay) send_timeout: Duration,
+    /// Of `connections`, for callers that have shown no SDK key. `None` stands for half.
+    #[serde(deserialize_with = "some_amount")]
+    pub(in crate::relay) public_connections: Option<usize>,
+    /// For the work of public callers, in all environments together.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) public_threads: usize,
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) public_context_bytes: usize,
+    /// Of a public caller's batch of events, once it is decompressed.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) public_body_bytes: usize,
+    /// For each environment, apart from `held_event_bytes`.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) public_held_event_bytes: usize,
+    /// For each environment.
+    #[serde(deserialize_with = "amount")]
+    pub(in crate::relay) public_unread_bytes: usize,
 }
 
 impl Default for Limits {
@@ -55,13 +73,19 @@ impl Default for Limits {
             idle_timeout: Duration::from_secs(75),
             request_timeout: Duration::from_secs(30),
             send_timeout: Duration::from_secs(60),
+            public_connections: None,
+            public_threads: thread::available_parallelism().map_or(1, |it| (it.get() / 2).max(1)),
+            public_context_bytes: 16 * KIB,
+            public_body_bytes: MIB,
+            public_held_event_bytes: 64 * MIB,
+            public_unread_bytes: 32 * MIB,
         }
     }
 }
 
 impl Limits {
     /// For each limit, its name in the file and whether `other` has another value for it.
-    pub(super) fn compare(&self, other: &Self) -> [(&'static str, bool); 10] {
+    pub(super) fn compare(&self, other: &Self) -> [(&'static str, bool); 16] {
         macro_rules! compare {
             ($($limit:ident),+) => {{
                 // It fails to compile if a limit is left out.
@@ -79,7 +103,13 @@ impl Limits {
             history_bytes,
             idle_timeout,
             request_timeout,
-            send_timeout
+            send_timeout,
+            public_connections,
+            public_threads,
+            public_context_bytes,
+            public_body_bytes,
+            public_held_event_bytes,
+            public_unread_bytes
         )
     }
 }
@@ -96,6 +126,10 @@ pub(super) fn delay<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Durati
 
 fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     NonZeroU32::deserialize(deserializer).map(|amount| amount.get() as usize)
+}
+
+fn some_amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    amount(deserializer).map(Some)
 }
 
 fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -5,8 +5,17 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue, Deserializer, Error};
 
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let table = DeTable::parse(text).map_err(|error| syntax_error(&error, text))?;
+/// The keys of each environment that are `left_out` are for another reader.
+pub(super) fn parse<T: DeserializeOwned>(text: &str, left_out: &[&str]) -> Result<T, String> {
+    let mut table = DeTable::parse(text).map_err(|error| syntax_error(&error, text))?;
+    let environments = table.get_mut().get_mut("environments");
+    if let Some(DeValue::Table(environments)) = environments.map(|it| it.get_mut()) {
+        for (_, environment) in environments.iter_mut() {
+            if let DeValue::Table(settings) = environment.get_mut() {
+                left_out.iter().for_each(|key| drop(settings.remove(*key)));
+            }
+        }
+    }
     let root = DeValue::Table(table.get_ref().clone());
     serde_path_to_error::deserialize(Deserializer::from(table)).map_err(|error| {
         let (path, cause) = (error.path(), error.inner().message());

@@ -2,6 +2,7 @@
 
 mod file;
 mod follow;
+mod front_ends;
 mod limits;
 mod mistakes;
 mod secret_files;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use self::file::ConfigText;
 pub(super) use self::follow::ConfigFollower;
+pub(super) use self::front_ends::{FrontEnds, Origins};
 pub(super) use self::limits::{Limits, drain_delay};
 use self::tls::Tls;
 pub(super) use self::upstream::Upstream;

@@ -10,6 +10,7 @@ use toml::Table;
 use tracing::Span;
 
 use super::file::ConfigText;
+use super::front_ends::{self, FrontEnds};
 use super::secret_files::SecretFiles;
 use crate::check::merged;
 use crate::relay::RelayOptions;
@@ -19,6 +20,7 @@ pub(in crate::relay) struct Upstream {
     pub(in crate::relay) name: String,
     /// What callers may give. The first is the relay's own key for upstream.
     pub(super) keys: Vec<String>,
+    pub(in crate::relay) front: FrontEnds,
     supply: Supply,
 }
 
@@ -67,14 +69,27 @@ impl Upstream {
                 cache,
             },
         };
-        let name = "default".to_owned();
-        Ok(Self { name, keys, supply })
+        let client_id = options.client_id.as_deref().map(front_ends::credential);
+        let client_id = (client_id.transpose()).map_err(|why| format!("--client-id: {why}"))?;
+        if client_id.as_ref().is_some_and(|id| keys.contains(id)) {
+            return Err("--client-id is the SDK key, which must never be made public".into());
+        }
+        Ok(Self {
+            name: "default".to_owned(),
+            keys,
+            front: FrontEnds {
+                client_id,
+                ..FrontEnds::default()
+            },
+            supply,
+        })
     }
 
     /// `table` is what the `settings` were read from.
     pub(super) fn of_table(
         name: &str,
         settings: Settings,
+        front: FrontEnds,
         mut table: Table,
         source: &Arc<ConfigText>,
     ) -> Result<Self, &'static str> {
@@ -100,6 +115,7 @@ impl Upstream {
             }
         }
         table.retain(|setting, _| !matches!(setting, "sdk_key" | "accept_keys"));
+        table.retain(|setting, _| !front_ends::NAMES.contains(&setting));
         let secrets = SecretFiles::named_in(&table);
         let declared = Declared {
             settings,
@@ -110,6 +126,7 @@ impl Upstream {
         Ok(Self {
             name: name.to_owned(),
             keys,
+            front,
             supply: Supply::Declared(Box::new(declared)),
         })
     }
@@ -145,6 +162,33 @@ impl Upstream {
     pub(in crate::relay) fn differs_only_in_keys(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|it| Some(&it.declared()?.definition));
         self.name == other.name && ours == theirs
+    }
+
+    /// None may be an SDK key of `all` the environments, or a credential of an `earlier` one.
+    pub(super) fn check_public_credentials(
+        &self,
+        earlier: &[Arc<Self>],
+        all: &[Arc<Self>],
+    ) -> Result<(), String> {
+        for (setting, text) in self.front.credentials() {
+            let has_it = |other: &&Arc<Self>| other.front.credentials().any(|it| it.1 == text);
+            if let Some(Self { name, .. }) =
+                all.iter().map(|it| &**it).find(|it| it.keys.contains(text))
+            {
+                return Err(format!(
+                    "`{setting}` is an SDK key of {name:?}, which must never be made public"
+                ));
+            }
+            if let Some(Self { name, .. }) = earlier.iter().find(has_it).map(|it| &**it) {
+                return Err(format!(
+                    "`{setting}` is a credential of {name:?} too; give each environment its own"
+                ));
+            }
+        }
+        if self.front.client_id.is_some() && self.front.client_id == self.front.mobile_key {
+            return Err("`mobile_key` is the same as `client_id`; give each its own".into());
+        }
+        Ok(())
     }
 
     /// Finds the mistakes in its settings.

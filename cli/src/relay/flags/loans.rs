@@ -25,7 +25,6 @@ const FRAME_BYTES: usize = 64 << 10;
 const RECHECK: Duration = Duration::from_millis(20);
 const WORTH_A_WARNING: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
-const FULL: &str = "slow readers hold as much as `history_bytes` allows";
 
 /// A running SDK may go past the budget by half, so that slow newcomers keep no kill switch from it.
 #[derive(Clone, Copy)]
@@ -37,6 +36,8 @@ pub(in crate::relay) enum Precedence {
 pub(in crate::relay) struct Loans {
     span: Span,
     budget: usize,
+    /// What the log says when the budget is used up.
+    full: &'static str,
     /// A reader that has taken nothing for so long is making no progress.
     patience: Duration,
     send_timeout: Duration,
@@ -52,6 +53,7 @@ impl Loans {
         Self {
             span: span.clone(),
             budget: limits.history_bytes,
+            full: "slow readers hold as much as `history_bytes` allows",
             patience: Duration::from_secs(30),
             send_timeout: limits.send_timeout,
             ledger: Mutex::default(),
@@ -67,6 +69,15 @@ impl Loans {
             budget: limits.history_bytes.div_ceil(2),
             patience: Duration::from_secs(3),
             ..Self::of_flags(span, limits)
+        }
+    }
+
+    /// The same for browsers and phones.
+    pub(in crate::relay) fn of_public_answers(span: &Span, limits: &Limits) -> Self {
+        Self {
+            budget: limits.public_unread_bytes,
+            full: "slow readers hold as much as `public_unread_bytes` allows",
+            ..Self::of_answers(span, limits)
         }
     }
 
@@ -133,7 +144,10 @@ impl Loans {
                 .lock()
                 .hang_up_on_stalled(self.patience, Instant::now());
             if began.elapsed() >= WORTH_A_WARNING {
-                self.warn(format_args!("callers are kept waiting, since {FULL}"));
+                self.warn(format_args!(
+                    "callers are kept waiting, since {}",
+                    self.full
+                ));
             }
             sleep(RECHECK).await;
         }
@@ -168,7 +182,7 @@ impl Drop for Loan {
             return;
         };
         if reader.is_hung_up_on {
-            loans.note_dropped_reader(FULL);
+            loans.note_dropped_reader(loans.full);
         } else if cfg!(target_os = "linux") && reader.longest_pause >= loans.send_timeout {
             loans.note_dropped_reader("`send_timeout` had passed");
         }

@@ -27,6 +27,8 @@ const ARRIVING_CONTEXTS: usize = 256;
 pub(super) enum Content {
     Events,
     Context,
+    PublicEvents,
+    PublicContext,
 }
 
 /// A request's body, which may be compressed still.
@@ -67,7 +69,12 @@ impl Received<'_> {
         if !self.is_gzipped && self.bytes.len() <= SMALL {
             return Ok(read(self.bytes));
         }
-        let thread = self.environment.bodies.thread().await;
+        let environment = self.environment;
+        let thread = match self.content {
+            Content::Events | Content::Context => Some(environment.bodies.thread().await),
+            Content::PublicEvents | Content::PublicContext => None,
+        };
+        let is_public = thread.is_none();
         let (is_gzipped, limit) = (self.is_gzipped, self.limit());
         let mut plain_size = 0;
         if is_gzipped {
@@ -92,7 +99,10 @@ impl Received<'_> {
                 false => Ok(read(bytes)),
             }
         };
-        spawn_blocking(work).await.or(Err(Refusal::stopping()))?
+        match is_public {
+            true => (environment.public_threads.try_run(work).await).ok_or_else(Refusal::busy)?,
+            false => spawn_blocking(work).await.or(Err(Refusal::stopping()))?,
+        }
     }
 
     async fn fill(&mut self, mut body: Incoming, patience: Duration) -> Result<(), Refusal> {
@@ -152,6 +162,11 @@ impl Received<'_> {
                 let claim = environment.bodies.contexts.claim(size, room);
                 claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
             }
+            Content::PublicEvents | Content::PublicContext => {
+                let room = limits.public_held_event_bytes.max(size);
+                let claim = environment.bodies.public.claim(size, room);
+                claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
+            }
         };
         self.claim = Some(claim?);
         Ok(())
@@ -162,6 +177,8 @@ impl Received<'_> {
         match self.content {
             Content::Events => limits.body_bytes.min(limits.held_event_bytes),
             Content::Context => limits.context_bytes,
+            Content::PublicEvents => limits.public_body_bytes.min(limits.public_held_event_bytes),
+            Content::PublicContext => limits.public_context_bytes,
         }
     }
 }
@@ -201,7 +218,7 @@ pub(super) fn no_room_for_events() -> Refusal {
     Refusal::try_later("the relay holds as many events as it may")
 }
 
-fn too_large() -> Refusal {
+pub(super) fn too_large() -> Refusal {
     Refusal::new(
         StatusCode::PAYLOAD_TOO_LARGE,
         "the body is over the relay's limit",

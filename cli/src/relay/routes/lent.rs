@@ -31,6 +31,12 @@ pub(super) async fn turn(environment: &Environment) -> Result<SemaphorePermit<'_
     turn.or(Err(Refusal::stopping()))
 }
 
+/// Waits until a large answer may be made for a browser or a phone.
+pub(super) async fn public_room(environment: &Environment) -> Result<(), Refusal> {
+    let room = timeout_at(Instant::now() + BRIEFLY, environment.public_loans.room()).await;
+    room.or(Err(Refusal::try_later("too many answers are still unread")))
+}
+
 pub(super) fn json(loans: &Arc<Loans>, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
     let size = payload.size();
     let frames = loans.lend(payload, hang_up);

@@ -4,20 +4,24 @@ mod basis;
 mod body;
 mod changes;
 mod events;
+mod front;
 mod health;
 mod lent;
 mod metrics;
 mod ofrep;
 mod ofrep_json;
+mod php;
 mod poll;
 mod reply;
 mod stream;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
 use hyper::header::{ALLOW, AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE};
-use hyper::{Method, StatusCode};
+use hyper::{Method, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 use tokio::sync::Notify;
 use tracing::Instrument;
 
@@ -48,6 +52,7 @@ enum Keyed {
     Events(EventKind),
     OneFlag,
     AllFlags,
+    Php,
 }
 
 impl Route {
@@ -68,6 +73,7 @@ impl Route {
             "bulk" => Keyed::Events(EventKind::Analytics),
             "diagnostic" => Keyed::Events(EventKind::Diagnostic),
             "ofrep/v1/evaluate/flags" => Keyed::AllFlags,
+            _ if php::has_route(path) => Keyed::Php,
             _ => return None,
         }))
     }
@@ -78,7 +84,7 @@ impl Route {
             Self::Ready | Self::Status | Self::Metrics => {
                 (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
             }
-            Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_)) => {
+            Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_) | Keyed::Php) => {
                 (method != Method::GET).then_some("GET")
             }
             Self::Keyed(Keyed::Events(_) | Keyed::OneFlag | Keyed::AllFlags) => {
@@ -114,16 +120,19 @@ async fn dispatch(
     hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
     let route = Route::of(request.uri().path());
+    if route.is_none() && relay.directory.load().serves_public() {
+        let uri = request.uri().clone();
+        if let Some(route) = front::Route::of(uri.path()) {
+            // Boxed, or its size would count for every connection.
+            return Ok(Box::pin(front::answer(relay, route, request, hang_up)).await);
+        }
+    }
     let route = route.ok_or(Refusal::new(
         StatusCode::NOT_FOUND,
         "the relay has no such route",
     ))?;
     if let Some(methods) = route.refuses(request.method()) {
-        let refusal = Refusal::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "the route takes another method",
-        );
-        return Err(refusal.with(ALLOW, methods));
+        return Err(wrong_method(methods));
     }
     let route = match route {
         Route::Ready => return health::ready(relay, request.uri().path()),
@@ -140,6 +149,7 @@ async fn dispatch(
             }
             Keyed::Poll(protocol) => poll::answer(environment, request, protocol, hang_up).await,
             Keyed::Events(kind) => events::accept(relay, environment, request, kind).await,
+            Keyed::Php => php::answer(environment, request, hang_up).await,
             Keyed::OneFlag => ofrep::one_flag(relay, environment, request).await,
             Keyed::AllFlags => ofrep::all_flags(relay, environment, request, hang_up).await,
         }
@@ -147,29 +157,48 @@ async fn dispatch(
     answer.instrument(environment.span.clone()).await
 }
 
-/// The only place that answers 401, on which most SDKs stop for good.
+/// Only an unknown key gets 401, on which most SDKs stop for good.
 fn caller_of(
     relay: &Relay,
     headers: &HeaderMap,
 ) -> Result<(Arc<Environment>, Arc<CallerKey>), Refusal> {
-    let authorization = headers
-        .get(AUTHORIZATION)
-        .map_or(&[][..], |it| it.as_bytes());
-    // A gateway in front of the relay may have its own use for `Authorization`.
-    let api_key = || headers.get("x-api-key").map(|it| it.as_bytes());
     let directory = relay.directory.load();
-    let found = directory.opened_by(without_scheme(authorization));
-    let Some((entry, key)) = found.or_else(|| directory.opened_by(api_key()?)) else {
+    let found = given_keys(headers).find_map(|given| directory.opened_by(given));
+    // A relay with no key takes any other.
+    let is_public = || given_keys(headers).any(|it| directory.opened_to_public_by(it).is_some());
+    let Some((entry, key)) = found.filter(|(_, key)| key.text.is_some() || !is_public()) else {
         relay.traffic.unknown_keys.up();
         let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "the relay knows no such SDK key");
         return Err(refusal.with(WWW_AUTHENTICATE, "Bearer"));
     };
-    let not_started = || Refusal::try_later("the environment cannot start; see the relay's log");
     let environment = entry.environment.clone().ok_or_else(not_started)?;
     if entry.keys.first().is_some_and(|own| !Arc::ptr_eq(own, key)) {
         environment.usage.accepted_key_requests.up();
     }
     Ok((environment, Arc::clone(key)))
+}
+
+fn not_started() -> Refusal {
+    Refusal::try_later("the environment cannot start; see the relay's log")
+}
+
+fn wrong_method(methods: &'static str) -> Refusal {
+    let why = "the route takes another method";
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why).with(ALLOW, methods)
+}
+
+fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<Cow<'a, str>> {
+    let mut pairs = uri.query()?.split('&');
+    let value = pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+    Some(percent_decode_str(value).decode_utf8_lossy())
+}
+
+/// A gateway in front of the relay may have its own use for `Authorization`, so there are two places.
+fn given_keys(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let authorization = headers.get(AUTHORIZATION);
+    let authorization = without_scheme(authorization.map_or(&[][..], |it| it.as_bytes()));
+    let api_key = std::iter::once_with(|| headers.get("x-api-key").map(|it| it.as_bytes()));
+    [authorization].into_iter().chain(api_key.flatten())
 }
 
 fn without_scheme(authorization: &[u8]) -> &[u8] {

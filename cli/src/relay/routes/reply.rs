@@ -112,6 +112,11 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, why).with(RETRY_AFTER, "1")
     }
 
+    /// For a public caller whose turn did not come.
+    pub(super) fn busy() -> Self {
+        Self::try_later("the relay has as much work for browsers and phones as it may")
+    }
+
     pub(super) fn stopping() -> Self {
         Self::try_later("the relay is stopping")
     }

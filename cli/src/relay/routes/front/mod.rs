@@ -1,0 +1,127 @@
+//! Browsers and phones. Their credentials are public, so anyone may call.
+//!
+//! A path here may hold a context, so none is ever logged or quoted.
+
+mod caller;
+mod context;
+mod cors;
+mod events;
+mod poll;
+mod route;
+mod stream;
+
+use std::sync::Arc;
+
+use flagkeel::Context;
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use tokio::sync::Notify;
+use tracing::Instrument;
+
+use self::caller::Caller;
+pub(super) use self::route::Route;
+use self::route::{EventRoute, Purpose};
+use super::body::{self, Content};
+use super::reply::{self, JSON, Refusal, Reply};
+use super::{Request, parameter, wrong_method};
+use crate::relay::Relay;
+use crate::relay::directory::{Audience, Credential};
+use crate::relay::environment::Environment;
+use crate::relay::flags::Protocol;
+
+/// A poll or a stream that has passed every check.
+struct Call {
+    environment: Arc<Environment>,
+    credential: Credential,
+    audience: Audience,
+    protocol: Protocol,
+    with_reasons: bool,
+    head: Parts,
+}
+
+pub(super) async fn answer(
+    relay: &Relay,
+    route: Route<'_>,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Reply {
+    let origin = cors::origin_of(request.headers());
+    let reply = match *request.method() {
+        Method::OPTIONS => Ok(cors::preflight(request.headers(), route.methods())),
+        _ => admit(relay, route, request, hang_up).await,
+    };
+    cors::shared(reply.unwrap_or_else(Refusal::into_reply), Some(origin))
+}
+
+async fn admit(
+    relay: &Relay,
+    route: Route<'_>,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Result<Reply, Refusal> {
+    if !route.takes(request.method()) {
+        return Err(wrong_method(route.methods()));
+    }
+    let caller = Caller::of(relay, route.access, &request)?;
+    let span = caller.environment.span.clone();
+    let answer = serve(relay, caller, route.purpose, request, hang_up);
+    answer.instrument(span).await
+}
+
+async fn serve(
+    relay: &Relay,
+    caller: Caller,
+    purpose: Purpose<'_>,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Result<Reply, Refusal> {
+    match purpose {
+        Purpose::Poll(protocol, in_path) => {
+            let (call, context) = with_context(relay, caller, protocol, in_path, request).await?;
+            poll::answer(call, context, hang_up).await
+        }
+        Purpose::Stream(protocol, in_path) => {
+            let (call, context) = with_context(relay, caller, protocol, in_path, request).await?;
+            stream::open(call, Some(context), hang_up).await
+        }
+        Purpose::Ping => {
+            let call = Call::new(caller, Protocol::Fdv1, request.into_parts().0);
+            stream::open(call, None, hang_up).await
+        }
+        Purpose::Events(route) => events::accept(relay, caller, request, route).await,
+        Purpose::Goals => Ok(reply::whole(StatusCode::OK, JSON, "[]")),
+    }
+}
+
+async fn with_context(
+    relay: &Relay,
+    mut caller: Caller,
+    protocol: Protocol,
+    in_path: Option<&str>,
+    request: Request,
+) -> Result<(Call, Context), Refusal> {
+    let (head, body) = request.into_parts();
+    let context = match in_path {
+        Some(text) => context::parse(&context::decode(text, relay.limits.public_context_bytes)?)?,
+        None => {
+            let (environment, content) = (&caller.environment, Content::PublicContext);
+            let body = body::receive(relay, environment, &head.headers, body, content).await?;
+            body.read(|json| context::parse(&json)).await??
+        }
+    };
+    caller.check_hash(&context, &head.uri)?;
+    Ok((Call::new(caller, protocol, head), context))
+}
+
+impl Call {
+    fn new(caller: Caller, protocol: Protocol, head: Parts) -> Self {
+        Self {
+            environment: caller.environment,
+            credential: caller.credential,
+            audience: caller.audience,
+            protocol,
+            with_reasons: parameter(&head.uri, "withReasons").is_some_and(|it| it == "true"),
+            head,
+        }
+    }
+}
