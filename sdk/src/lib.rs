@@ -79,6 +79,7 @@ pub use client::{
     Watch,
 };
 pub use client::{Client, ClientBuilder, Explanation, NotReady};
+pub use client::{FlagResult, SdkKind, VisibleFlags, VisibleResults};
 pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
 pub use data_system::{DataSystem, SourceState};
 pub use dataset::{

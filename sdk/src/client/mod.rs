@@ -23,12 +23,12 @@ pub use self::builder::ClientBuilder;
 #[cfg(test)]
 pub(crate) use self::builder::Simulated;
 pub use self::client_settings::Settings;
-pub use self::read::Explanation;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
     EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
     Watch,
 };
+pub use self::read::{Explanation, FlagResult, SdkKind, VisibleFlags, VisibleResults};
 use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
 use crate::context::Privacy;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::read::{Request, Stage, Tracker, secure_mode_hash};
 use super::{
     AllFlags, AllFlagsOptions, Client, ClientBuilder, ContextView, CustomEvent, Detail,
-    Explanation, Flag, FlagChanges, NotReady, Watch, ready,
+    Explanation, Flag, FlagChanges, NotReady, SdkKind, VisibleFlags, Watch, ready,
 };
 use crate::context::{Context, cut_short};
 use crate::data_system::Command;
@@ -203,6 +203,12 @@ impl Client {
     /// ```
     pub fn bootstrap_json(&self, context: &Context) -> String {
         self.for_context(context).bootstrap_json()
+    }
+
+    /// Follows the flags that one kind of SDK may see, for a server that evaluates them on behalf
+    /// of browsers or phones. It is empty until its first [`catch_up`](VisibleFlags::catch_up).
+    pub fn visible_flags(&self, to: SdkKind) -> VisibleFlags {
+        VisibleFlags::new(&self.reader, to)
     }
 
     /// Reads a migration flag. Returns the stage, and a tracker for one operation at that stage.

@@ -14,7 +14,7 @@ pub(crate) struct Outcome {
     pub(super) in_experiment: bool,
     /// Whether the flag, or a prerequisite or segment that it reached, is overridden.
     pub(crate) is_override_affected: bool,
-    pub(super) big_segments: Option<BigSegmentsStatus>,
+    pub(crate) big_segments: Option<BigSegmentsStatus>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -25,6 +25,7 @@ pub(crate) struct CompiledFlag {
     pub(crate) rules: Box<[Rule]>,
     pub(crate) fallthrough: Choice,
     pub(crate) client_side: bool,
+    pub(crate) mobile: bool,
     pub(crate) analytics: Analytics,
 }
 
@@ -99,9 +100,9 @@ impl CompiledFlag {
             key: flag.key.as_deref().unwrap_or(key),
             salt: text(&flag.salt),
         };
-        let client_side = match &flag.client_side_availability {
-            Some(availability) => availability.using_environment_id,
-            None => flag.client_side,
+        let (client_side, mobile) = match &flag.client_side_availability {
+            Some(given) => (given.using_environment_id, given.using_mobile_key),
+            None => (flag.client_side, Some(true)),
         };
         Ok(Self {
             analytics: Analytics::compile(&flag),
@@ -125,6 +126,7 @@ impl CompiledFlag {
                 .collect::<Result<_, _>>()?,
             fallthrough: Choice::compile(flag.fallthrough.unwrap_or_default(), salt),
             client_side: client_side.unwrap_or_default(),
+            mobile: mobile.unwrap_or_default(),
         })
     }
 }

@@ -54,6 +54,7 @@ pub(super) struct WireMigration {
 #[serde(rename_all = "camelCase", expecting = "client-side availability")]
 pub(super) struct Availability {
     pub(super) using_environment_id: Option<bool>,
+    pub(super) using_mobile_key: Option<bool>,
 }
 
 #[derive(Deserialize)]

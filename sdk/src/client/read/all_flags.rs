@@ -159,7 +159,11 @@ impl AllFlags {
 }
 
 impl FlagState {
-    fn of<'s>(scope: Scope<'s>, entry: &'s FlagEntry, shared: &mut SharedResults) -> Self {
+    pub(super) fn of<'s>(
+        scope: Scope<'s>,
+        entry: &'s FlagEntry,
+        shared: &mut SharedResults,
+    ) -> Self {
         let mut prerequisites = 0;
         let outcome = eval::evaluate_sharing(scope, entry, shared, &mut |prerequisite| {
             prerequisites += usize::from(Arc::ptr_eq(prerequisite.of, entry));

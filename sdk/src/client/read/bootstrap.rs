@@ -78,7 +78,7 @@ fn is_reserved(key: &str) -> bool {
     [VALID, STATE].contains(&key)
 }
 
-fn write_value(json: &mut Vec<u8>, entry: &FlagEntry, state: FlagState) {
+pub(super) fn write_value(json: &mut Vec<u8>, entry: &FlagEntry, state: FlagState) {
     let value = state.outcome.value(entry.live());
     match value.and_then(Variation::text) {
         Some(text) => json.extend_from_slice(text.as_bytes()),
@@ -87,7 +87,7 @@ fn write_value(json: &mut Vec<u8>, entry: &FlagEntry, state: FlagState) {
 }
 
 #[inline]
-fn write(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+pub(super) fn write(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     // It cannot fail: every name is a string, and the writer is memory.
     let _ = serde_json::to_writer(json, value);
 }

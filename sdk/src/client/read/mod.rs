@@ -8,6 +8,7 @@ mod detail;
 mod explanation;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod flag_result;
 mod guarded_hook;
 mod hooks;
 mod reader;
@@ -22,12 +23,14 @@ mod typed_flag;
 mod typed_reads;
 mod verdict;
 mod view;
+mod visible_flags;
 mod watch;
 
 pub use crate::eval::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
 pub use all_flags::{AllFlags, AllFlagsOptions};
 pub use detail::Detail;
 pub use explanation::Explanation;
+pub use flag_result::FlagResult;
 pub use hooks::{EvaluationInfo, Hook, HookData, TrackInfo};
 pub(crate) use reader::{Reader, ReaderParts, Request};
 pub(crate) use secure_mode::secure_mode_hash;
@@ -36,4 +39,5 @@ pub use track::CustomEvent;
 pub use tracker::Tracker;
 pub use typed_flag::Flag;
 pub use view::ContextView;
+pub use visible_flags::{SdkKind, VisibleFlags, VisibleResults};
 pub use watch::{FlagChanges, ValueChange, Watch};

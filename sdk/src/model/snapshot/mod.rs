@@ -13,10 +13,12 @@ mod trie;
 use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
+use hashbrown::HashSet;
+
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
 use self::dependents::{Dependency, Dependents, dependencies};
-use super::{CompiledFlag, Entry, ItemKind, ItemText, Key, Segment};
+use super::{CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers};
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
 /// elsewhere. It must not block.
@@ -119,6 +121,40 @@ impl Snapshot {
     /// The same, when `changed` names every item. That needs no audit.
     pub(crate) fn affected_by_all(&self, changed: &[(ItemKind, Key)]) -> Vec<Key> {
         Dependents::default().affected_flags(changed, self.dependencies_of_overrides())
+    }
+
+    /// The flags that may evaluate differently on `earlier`, each once.
+    pub(crate) fn flags_changed_since(&self, earlier: &Self) -> Vec<Key> {
+        let [now, before] = [self, earlier].map(|it| it.overrides.as_deref());
+        let overrides = now.into_iter().chain(before).flat_map(Contents::texts);
+        let changed_overrides = overrides.filter(|item| {
+            let [now, before] = [now, before].map(|it| it?.text_of(item.kind, item.key));
+            now != before
+        });
+        let mut changed = self.contents.differences(&earlier.contents);
+        changed.extend(changed_overrides.map(|item| (item.kind, Key::new(item.key))));
+        self.affected_flags(&changed)
+    }
+
+    /// Whether a flag refers to a big segment, directly or through other items.
+    pub(crate) fn reaches_big_segment(&self, flag: &Key) -> bool {
+        let (mut pending, mut seen) = (vec![(ItemKind::Flag, flag)], HashSet::new());
+        while let Some((kind, key)) = pending.pop() {
+            if !seen.insert((kind, key)) {
+                continue;
+            }
+            if kind == ItemKind::Flag {
+                pending.extend(self.flag(key).into_iter().flat_map(|it| it.references()));
+            } else if let Some(entry) = self.overriding_segment(key).or(self.original_segment(key))
+            {
+                let members = entry.live().map(|segment| &segment.membership);
+                if matches!(members, Some(SegmentMembers::Big(_))) {
+                    return true;
+                }
+                pending.extend(entry.references());
+            }
+        }
+        false
     }
 
     /// The service's segment or its deletion, whether or not it is overridden.
