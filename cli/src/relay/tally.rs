@@ -24,6 +24,8 @@ impl Count {
 pub(super) struct Traffic {
     pub(super) open_connections: Count,
     pub(super) refused_connections: Count,
+    /// Browsers and phones that found no place for their connection or their stream.
+    pub(super) refused_public_callers: Count,
     pub(super) unknown_keys: Count,
 }
 

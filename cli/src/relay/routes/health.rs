@@ -55,6 +55,7 @@ pub(super) fn status(relay: &Relay) -> Reply {
         "needsRestart": directory.needs_restart,
         "connections": relay.traffic.open_connections.get(),
         "refusedConnections": relay.traffic.refused_connections.get(),
+        "refusedPublicCallers": relay.traffic.refused_public_callers.get(),
         "unknownKeys": relay.traffic.unknown_keys.get(),
         "environments": Map::from_iter(environments),
     });

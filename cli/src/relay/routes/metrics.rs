@@ -34,7 +34,8 @@ fn record_relay(relay: &Relay) {
     record(&[], [
         ("connections", traffic.open_connections.get(), "Connections that are open."),
         ("refused_connections_total", traffic.refused_connections.get(), "Callers that got 503 for the limit on connections."),
-        ("unknown_keys_total", traffic.unknown_keys.get(), "Requests that got 401."),
+        ("refused_public_callers_total", traffic.refused_public_callers.get(), "Browsers and phones that got 503 for the limit on their connections and streams."),
+        ("unknown_keys_total", traffic.unknown_keys.get(), "Requests with an unknown key or client ID."),
         ("config_refused", directory.is_config_refused.into(), "1 while the saved configuration cannot be used."),
         ("needs_restart", directory.needs_restart.len() as u64, "Changed settings that wait for a restart."),
     ]);

@@ -1,5 +1,6 @@
 //! Which request gets which answer.
 
+mod access;
 mod basis;
 mod body;
 mod changes;
@@ -16,22 +17,19 @@ mod reply;
 mod stream;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE};
+use hyper::header::ALLOW;
 use hyper::{Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
-use tokio::sync::Notify;
 use tracing::Instrument;
 
 use self::events::EventKind;
 use self::reply::Refusal;
 pub(super) use self::reply::Reply;
 use super::Relay;
-use super::directory::CallerKey;
-use super::environment::Environment;
 use super::flags::Protocol;
+use super::server::Peer;
 
 type Request = hyper::Request<Incoming>;
 
@@ -94,39 +92,39 @@ impl Route {
     }
 }
 
-/// `hang_up` ends the connection that the request came on.
-pub(super) async fn answer(relay: &Relay, request: Request, hang_up: &Arc<Notify>) -> Reply {
-    dispatch(relay, request, hang_up)
-        .await
-        .unwrap_or_else(Refusal::into_reply)
-}
-
-/// For a connection past the limit. Those who watch the relay need it most then.
-pub(super) async fn answer_when_full(
-    relay: &Relay,
-    request: Request,
-    hang_up: &Arc<Notify>,
-) -> Reply {
-    if let Some(Route::Ready | Route::Status | Route::Metrics) = Route::of(request.uri().path()) {
-        return answer(relay, request, hang_up).await;
-    }
-    relay.traffic.refused_connections.up();
-    Refusal::try_later("the relay has as many connections as its limit allows").into_reply()
-}
-
-async fn dispatch(
-    relay: &Relay,
-    request: Request,
-    hang_up: &Arc<Notify>,
-) -> Result<Reply, Refusal> {
+pub(super) async fn answer(relay: &Relay, request: Request, peer: &Peer) -> Reply {
     let route = Route::of(request.uri().path());
-    if route.is_none() && relay.directory.load().serves_public() {
+    if may_be_public(relay, route, &request) {
         let uri = request.uri().clone();
         if let Some(route) = front::Route::of(uri.path()) {
             // Boxed, or its size would count for every connection.
-            return Ok(Box::pin(front::answer(relay, route, request, hang_up)).await);
+            return Box::pin(front::answer(relay, route, request, peer)).await;
         }
     }
+    let reply = dispatch(relay, route, request, peer).await;
+    reply.unwrap_or_else(Refusal::into_reply)
+}
+
+/// OFREP's routes are the only ones that both kinds of caller share.
+fn may_be_public(relay: &Relay, route: Option<Route>, request: &Request) -> bool {
+    match route {
+        None => relay.directory.load().serves_public(),
+        Some(Route::Keyed(Keyed::OneFlag | Keyed::AllFlags)) => {
+            let directory = relay.directory.load();
+            let has_no_key = || access::opened_by_sdk_key(&directory, request.headers()).is_none();
+            directory.serves_public() && (request.method() == Method::OPTIONS || has_no_key())
+        }
+        Some(_) => false,
+    }
+}
+
+/// The routes of health need no place, since those who watch the relay need it most when it is full.
+async fn dispatch(
+    relay: &Relay,
+    route: Option<Route>,
+    request: Request,
+    peer: &Peer,
+) -> Result<Reply, Refusal> {
     let route = route.ok_or(Refusal::new(
         StatusCode::NOT_FOUND,
         "the relay has no such route",
@@ -134,13 +132,15 @@ async fn dispatch(
     if let Some(methods) = route.refuses(request.method()) {
         return Err(wrong_method(methods));
     }
+    let watcher = || access::check_watcher(relay, request.headers(), peer);
     let route = match route {
         Route::Ready => return health::ready(relay, request.uri().path()),
-        Route::Status => return Ok(health::status(relay)),
-        Route::Metrics => return Ok(metrics::scrape(relay)),
+        Route::Status => return watcher().map(|()| health::status(relay)),
+        Route::Metrics => return watcher().map(|()| metrics::scrape(relay)),
         Route::Keyed(route) => route,
     };
-    let (environment, key) = &caller_of(relay, request.headers())?;
+    let (environment, key) = &access::caller_of(relay, request.headers(), peer)?;
+    let hang_up = &peer.hang_up;
     let answer = async {
         match route {
             Keyed::Changes => changes::answer(environment, request.uri()).await,
@@ -157,31 +157,6 @@ async fn dispatch(
     answer.instrument(environment.span.clone()).await
 }
 
-/// Only an unknown key gets 401, on which most SDKs stop for good.
-fn caller_of(
-    relay: &Relay,
-    headers: &HeaderMap,
-) -> Result<(Arc<Environment>, Arc<CallerKey>), Refusal> {
-    let directory = relay.directory.load();
-    let found = given_keys(headers).find_map(|given| directory.opened_by(given));
-    // A relay with no key takes any other.
-    let is_public = || given_keys(headers).any(|it| directory.opened_to_public_by(it).is_some());
-    let Some((entry, key)) = found.filter(|(_, key)| key.text.is_some() || !is_public()) else {
-        relay.traffic.unknown_keys.up();
-        let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "the relay knows no such SDK key");
-        return Err(refusal.with(WWW_AUTHENTICATE, "Bearer"));
-    };
-    let environment = entry.environment.clone().ok_or_else(not_started)?;
-    if entry.keys.first().is_some_and(|own| !Arc::ptr_eq(own, key)) {
-        environment.usage.accepted_key_requests.up();
-    }
-    Ok((environment, Arc::clone(key)))
-}
-
-fn not_started() -> Refusal {
-    Refusal::try_later("the environment cannot start; see the relay's log")
-}
-
 fn wrong_method(methods: &'static str) -> Refusal {
     let why = "the route takes another method";
     Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why).with(ALLOW, methods)
@@ -191,22 +166,4 @@ fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<Cow<'a, str>> {
     let mut pairs = uri.query()?.split('&');
     let value = pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
     Some(percent_decode_str(value).decode_utf8_lossy())
-}
-
-/// A gateway in front of the relay may have its own use for `Authorization`, so there are two places.
-fn given_keys(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let authorization = headers.get(AUTHORIZATION);
-    let authorization = without_scheme(authorization.map_or(&[][..], |it| it.as_bytes()));
-    let api_key = std::iter::once_with(|| headers.get("x-api-key").map(|it| it.as_bytes()));
-    [authorization].into_iter().chain(api_key.flatten())
-}
-
-fn without_scheme(authorization: &[u8]) -> &[u8] {
-    let after = |scheme: &[u8]| {
-        let (start, key) = authorization.split_at_checked(scheme.len())?;
-        start.eq_ignore_ascii_case(scheme).then(|| key.trim_ascii())
-    };
-    after(b"Bearer ")
-        .or_else(|| after(b"api_key "))
-        .unwrap_or(authorization)
 }

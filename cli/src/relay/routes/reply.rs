@@ -112,6 +112,10 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, why).with(RETRY_AFTER, "1")
     }
 
+    pub(super) fn not_started() -> Self {
+        Self::try_later("the environment cannot start; see the relay's log")
+    }
+
     /// For a public caller whose turn did not come.
     pub(super) fn busy() -> Self {
         Self::try_later("the relay has as much work for browsers and phones as it may")

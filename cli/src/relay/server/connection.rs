@@ -1,19 +1,23 @@
 //! One connection, from its handshake to its end.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io;
 use tokio::net::TcpStream;
-use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
-use tokio::time::timeout;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::Peer;
 use super::places::{Admission, BRIEFLY};
 use super::probes::with_probes;
 use super::socket::{Socket, Transport};
@@ -29,14 +33,14 @@ pub(super) struct Connection {
     relay: Arc<Relay>,
     admission: Admission,
     stopping: watch::Receiver<()>,
-    _place: OwnedSemaphorePermit,
+    peer: Peer,
 }
 
 impl Connection {
     pub(super) fn new(
         relay: &Arc<Relay>,
         admission: Admission,
-        place: OwnedSemaphorePermit,
+        peer: Peer,
         stopping: watch::Receiver<()>,
     ) -> Self {
         relay.traffic.open_connections.up();
@@ -44,7 +48,7 @@ impl Connection {
             relay: Arc::clone(relay),
             admission,
             stopping,
-            _place: place,
+            peer,
         }
     }
 
@@ -88,28 +92,41 @@ impl Connection {
 
     /// Returns whether the caller may have an answer still to read.
     async fn answer_requests(&mut self, socket: &Socket<impl Transport>) -> bool {
-        let (relay, hang_up) = (&self.relay, &Arc::new(Notify::new()));
-        let is_served = self.admission == Admission::Served;
+        let (relay, peer, has_asked) = (&self.relay, &self.peer, &AtomicBool::new(false));
         let service = service_fn(|request| async move {
-            Ok::<_, Infallible>(match is_served {
-                true => with_probes(routes::answer(relay, request, hang_up).await, socket),
-                false => routes::answer_when_full(relay, request, hang_up).await,
-            })
+            has_asked.store(true, Relaxed);
+            let mut reply = routes::answer(relay, request, peer).await;
+            if !peer.place.is_regular() {
+                let close = HeaderValue::from_static("close");
+                reply.headers_mut().insert(CONNECTION, close);
+            }
+            Ok::<_, Infallible>(with_probes(reply, socket))
         });
+        let admission = self.admission;
+        // Hyper's own limit on this cannot be lifted for a caller that finds a place after all.
+        let silence = async {
+            if let Admission::PastLimit { patience } = admission {
+                Box::pin(sleep(patience)).await;
+                if !has_asked.load(Relaxed) {
+                    return;
+                }
+            }
+            pending().await
+        };
         let mut requests = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(self.patience(relay.limits.idle_timeout))
+                .header_read_timeout(relay.limits.idle_timeout)
                 .max_header_size(relay.limits.header_bytes)
                 .max_buf_size(relay.limits.header_bytes.max(MIN_BUFFER_BYTES))
                 .half_close(true)
-                .keep_alive(is_served)
                 .serve_connection(TokioIo::new(socket.clone()), service)
         );
         tokio::select! {
             biased;
             ended = &mut requests => return ended.err().is_none_or(|why| why.is_parse()),
-            () = hang_up.notified() => return false,
+            () = peer.hang_up.notified() => return false,
+            () = silence => return false,
             _ = self.stopping.changed() => {}
         }
         requests.as_mut().graceful_shutdown();

@@ -1,6 +1,7 @@
 //! Listening, and taking as many connections as the limits allow.
 
 mod connection;
+mod peer;
 mod places;
 mod probes;
 mod socket;
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use self::connection::Connection;
+pub(super) use self::peer::Peer;
 use self::places::Places;
 use super::Relay;
 use super::config::Limits;
@@ -29,7 +31,7 @@ pub(super) const LAST_REQUESTS: Duration = Duration::from_secs(3);
 pub(super) struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    places: Places,
+    places: Arc<Places>,
 }
 
 /// The connections that were open when the server stopped listening.
@@ -46,7 +48,7 @@ impl Server {
         Ok(Self {
             address: listener.local_addr().map_err(failure)?,
             listener,
-            places: Places::new(limits.connections, reserved_descriptors).map_err(failure)?,
+            places: Arc::new(Places::new(limits, reserved_descriptors).map_err(failure)?),
         })
     }
 
@@ -61,21 +63,26 @@ impl Server {
     ) -> OpenConnections {
         let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
         loop {
-            let next = async { (self.accept().await, self.places.take().await) };
-            let (socket, (admission, place)) = tokio::select! {
+            let next = async {
+                let accepted = self.accept().await;
+                let may_be_public = relay.directory.load().serves_public();
+                (accepted, self.places.take(may_be_public).await)
+            };
+            let ((socket, address), (admission, place)) = tokio::select! {
                 biased;
                 () = &mut stop => return OpenConnections(stopping),
                 next = next => next,
             };
-            let connection = Connection::new(relay, admission, place, stopping.subscribe());
+            let peer = Peer::new(place, address.ip());
+            let connection = Connection::new(relay, admission, peer, stopping.subscribe());
             tokio::spawn(connection.serve(socket, relay.directory.load().tls.clone()));
         }
     }
 
-    async fn accept(&self) -> TcpStream {
+    async fn accept(&self) -> (TcpStream, SocketAddr) {
         loop {
             match self.listener.accept().await {
-                Ok((socket, _)) => return socket,
+                Ok(accepted) => return accepted,
                 Err(why) => recover_from(why).await,
             }
         }

@@ -1,10 +1,17 @@
 //! How many connections are open at one time, and on what terms.
+//!
+//! Nobody knows whose a connection is before its first request. So in a relay that serves browsers
+//! and phones, each counts as a public one until it shows an SDK key. Once the public places are
+//! taken, newcomers get a spare place, and an SDK key moves them to a regular one.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::relay::config::Limits;
 
 /// How many callers past the limit are heard at one time. Any more wait in the listener's backlog.
 const MAX_SPARE_PLACES: usize = 1024;
@@ -18,7 +25,7 @@ const IN_A_CROWD: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Admission {
     Served,
-    /// There are too many. It gets one answer, if it is never silent for longer than `patience`.
+    /// There are too many. It is heard, if it is never silent for longer than `patience`.
     PastLimit {
         patience: Duration,
     },
@@ -28,18 +35,40 @@ pub(super) struct Places {
     regular: Arc<Semaphore>,
     spare: Arc<Semaphore>,
     spare_count: usize,
+    /// A public connection needs one of these as well as a regular place.
+    public: Arc<Semaphore>,
+    /// Fewer than the public places, so that polls and events still find some.
+    public_streams: Arc<Semaphore>,
+}
+
+/// What one connection holds.
+pub(in crate::relay) struct Place {
+    places: Arc<Places>,
+    held: Mutex<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    regular: Option<OwnedSemaphorePermit>,
+    spare: Option<OwnedSemaphorePermit>,
+    public: Option<OwnedSemaphorePermit>,
+    public_streams: Option<OwnedSemaphorePermit>,
 }
 
 impl Places {
     /// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
-    pub(super) fn new(wanted: usize, reserved: usize) -> io::Result<Self> {
+    pub(super) fn new(limits: &Limits, reserved: usize) -> io::Result<Self> {
+        let wanted = limits.connections;
         let needed = wanted + MAX_SPARE_PLACES + OTHER_DESCRIPTORS + reserved;
         let descriptors = rlimit::increase_nofile_limit(needed as u64)? as usize;
         let (regular, spare) = share_out(descriptors.saturating_sub(reserved), wanted);
         if regular < wanted {
             tracing::info!("the limit on open files leaves room for {regular} connections");
         }
+        let public = public_share(regular, limits.public_connections);
         Ok(Self {
+            public: Arc::new(Semaphore::new(public)),
+            public_streams: Arc::new(Semaphore::new(most_of(public))),
             regular: Arc::new(Semaphore::new(regular)),
             spare: Arc::new(Semaphore::new(spare)),
             spare_count: spare,
@@ -47,13 +76,30 @@ impl Places {
     }
 
     /// Waits for a place. Hanging up for want of one would turn health checks away with the rest.
-    pub(super) async fn take(&self) -> (Admission, OwnedSemaphorePermit) {
-        let (admission, place) = tokio::select! {
-            biased;
-            place = Arc::clone(&self.regular).acquire_owned() => (Admission::Served, place),
-            place = Arc::clone(&self.spare).acquire_owned() => (self.past_limit(), place),
+    pub(super) async fn take(self: &Arc<Self>, may_be_public: bool) -> (Admission, Place) {
+        let wait_for =
+            async |places: &Arc<Semaphore>| Arc::clone(places).acquire_owned().await.ok();
+        let regular = async {
+            let public = match may_be_public {
+                true => wait_for(&self.public).await,
+                false => None,
+            };
+            (public, wait_for(&self.regular).await)
         };
-        (admission, place.expect("nothing closes the semaphores"))
+        let mut held = Held::default();
+        let admission = tokio::select! {
+            biased;
+            both = regular => {
+                (held.public, held.regular) = both;
+                Admission::Served
+            }
+            spare = wait_for(&self.spare) => {
+                held.spare = spare;
+                self.past_limit()
+            }
+        };
+        let (places, held) = (Arc::clone(self), Mutex::new(held));
+        (admission, Place { places, held })
     }
 
     fn past_limit(&self) -> Admission {
@@ -62,6 +108,54 @@ impl Places {
         let patience = if is_crowded { IN_A_CROWD } else { BRIEFLY };
         Admission::PastLimit { patience }
     }
+}
+
+impl Place {
+    pub(in crate::relay) fn is_regular(&self) -> bool {
+        self.held.lock().regular.is_some()
+    }
+
+    /// For a request with an SDK key. Returns whether there is room.
+    pub(in crate::relay) fn take_for_server(&self) -> bool {
+        let mut held = self.held.lock();
+        (held.public, held.public_streams) = (None, None);
+        self.make_regular(&mut held)
+    }
+
+    /// The same for a public request. A load balancer may send both kinds on one connection.
+    pub(in crate::relay) fn take_for_public(&self) -> bool {
+        let mut held = self.held.lock();
+        held.public_streams = None;
+        held.public = (held.public.take()).or_else(|| try_take(&self.places.public, 1));
+        held.public.is_some() && self.make_regular(&mut held)
+    }
+
+    /// For a public stream that counts as `weight` streams, until the connection's next request.
+    pub(in crate::relay) fn take_for_stream(&self, weight: u32) -> bool {
+        let mut held = self.held.lock();
+        held.public_streams = try_take(&self.places.public_streams, weight);
+        held.public_streams.is_some()
+    }
+
+    fn make_regular(&self, held: &mut Held) -> bool {
+        held.regular = (held.regular.take()).or_else(|| try_take(&self.places.regular, 1));
+        held.spare.take_if(|_| held.regular.is_some());
+        held.regular.is_some()
+    }
+}
+
+fn try_take(places: &Arc<Semaphore>, count: u32) -> Option<OwnedSemaphorePermit> {
+    Arc::clone(places).try_acquire_many_owned(count).ok()
+}
+
+/// Some places are always left for server-side SDKs, whatever the limit on open files has done.
+fn public_share(regular: usize, wanted: Option<usize>) -> usize {
+    wanted.unwrap_or(regular / 2).clamp(1, most_of(regular))
+}
+
+/// Nine tenths, and at least one.
+fn most_of(count: usize) -> usize {
+    (count - count.div_ceil(10)).max(1)
 }
 
 /// Returns how many regular places and how many spare ones there are descriptors for.
@@ -83,5 +177,12 @@ mod tests {
         assert_eq!(share_out(1024, 50_000), (560, 80));
         assert_eq!(share_out(1024, 100), (100, 540));
         assert_eq!(share_out(64, 50_000), (28, 4));
+    }
+
+    #[test]
+    fn public_callers_never_get_every_place() {
+        assert_eq!(public_share(50_000, None), 25_000);
+        assert_eq!(public_share(50_000, Some(40_000)), 40_000);
+        assert_eq!(public_share(560, Some(40_000)), 504);
     }
 }

@@ -11,10 +11,11 @@ use subtle::ConstantTimeEq;
 
 use super::route::Access;
 use crate::relay::Relay;
-use crate::relay::directory::{Audience, CallerKey, Credential};
+use crate::relay::directory::{Audience, CallerKey, Credential, Directory, Entry};
 use crate::relay::environment::Environment;
+use crate::relay::routes::access::given_keys;
 use crate::relay::routes::reply::Refusal;
-use crate::relay::routes::{Request, given_keys, not_started, parameter};
+use crate::relay::routes::{Request, parameter};
 
 /// One whose credential and origin are good.
 pub(super) struct Caller {
@@ -28,30 +29,20 @@ pub(super) struct Caller {
 impl Caller {
     pub(super) fn of(relay: &Relay, access: Access, request: &Request) -> Result<Self, Refusal> {
         let directory = relay.directory.load();
-        let find = |given: &[u8]| directory.opened_to_public_by(given);
-        let in_headers = || given_keys(request.headers()).find_map(find);
-        let found = match access {
-            Access::ClientId(id) => find(id.as_bytes()).filter(|it| it.2 == Audience::Browser),
-            Access::MobileKey => in_headers().filter(|it| it.2 == Audience::Phone),
-            Access::Either => {
-                in_headers().or_else(|| find(parameter(request.uri(), "auth")?.as_bytes()))
-            }
-        };
-        let Some((entry, key, audience)) = found else {
+        let Some((entry, key, audience)) = find(&directory, access, request) else {
             relay.traffic.unknown_keys.up();
             return Err(unknown(access));
         };
-        let (doors, is_browser) = (&entry.public, audience == Audience::Browser);
-        let origin = request.headers().get(ORIGIN);
-        if is_browser && origin.is_some_and(|it| !doors.origins.allow(it.as_bytes())) {
+        if is_foreign(entry, audience, request) {
             let why = "the page's origin is not one of the `allowed_origins`";
             return Err(Refusal::new(StatusCode::FORBIDDEN, why));
         }
+        let needs_hash = audience == Audience::Browser && entry.public.is_secure;
         Ok(Self {
-            environment: entry.environment.clone().ok_or_else(not_started)?,
+            environment: entry.environment.clone().ok_or_else(Refusal::not_started)?,
             credential: Credential::new(key),
             audience,
-            signers: (is_browser && doors.is_secure).then(|| entry.keys.clone()),
+            signers: needs_hash.then(|| entry.keys.clone()),
         })
     }
 
@@ -72,6 +63,33 @@ impl Caller {
     }
 }
 
+/// Whether the request's page may read the answer. Any may learn that its credential is unknown.
+pub(super) fn may_read(relay: &Relay, access: Access, request: &Request) -> bool {
+    let directory = relay.directory.load();
+    let found = find(&directory, access, request);
+    !found.is_some_and(|(entry, _, audience)| is_foreign(entry, audience, request))
+}
+
+fn find<'a>(
+    directory: &'a Directory,
+    access: Access,
+    request: &Request,
+) -> Option<(&'a Entry, &'a Arc<CallerKey>, Audience)> {
+    let find = |given: &[u8]| directory.opened_to_public_by(given);
+    let in_headers = || given_keys(request.headers()).find_map(find);
+    let in_query = || find(parameter(request.uri(), "auth")?.as_bytes());
+    match access {
+        Access::ClientId(id) => find(id.as_bytes()).filter(|it| it.2 == Audience::Browser),
+        Access::MobileKey => in_headers().filter(|it| it.2 == Audience::Phone),
+        Access::Either => in_headers().or_else(in_query),
+    }
+}
+
+fn is_foreign(entry: &Entry, audience: Audience, request: &Request) -> bool {
+    let (origin, allowed) = (request.headers().get(ORIGIN), &entry.public.origins);
+    audience == Audience::Browser && origin.is_some_and(|it| !allowed.allow(it.as_bytes()))
+}
+
 fn hash(sdk_key: &str, context: &Context) -> Option<String> {
     let mac = Hmac::<Sha256>::new_from_slice(sdk_key.as_bytes()).ok()?;
     let digest = mac.chain_update(&*context.canonical_key()).finalize();
@@ -85,7 +103,7 @@ fn unknown(access: Access) -> Refusal {
             return Refusal::new(StatusCode::NOT_FOUND, "the relay knows no such client ID");
         }
         Access::MobileKey => "the relay knows no such mobile key",
-        Access::Either => "the relay knows no such client ID or mobile key",
+        Access::Either => "the relay knows no such key or client ID",
     };
     Refusal::new(StatusCode::UNAUTHORIZED, why).with(WWW_AUTHENTICATE, "Bearer")
 }

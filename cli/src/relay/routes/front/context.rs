@@ -9,6 +9,9 @@ use percent_encoding::percent_decode_str;
 use crate::relay::routes::body;
 use crate::relay::routes::reply::Refusal;
 
+/// How much memory a context may take before its stream counts as two.
+const BYTES_OF_A_STREAM: u64 = 16 << 10;
+
 /// The JSON of a context in a path, where it may be padded or not.
 pub(super) fn decode(text: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
     let mut text = Vec::from_iter(percent_decode_str(text));
@@ -20,8 +23,20 @@ pub(super) fn decode(text: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
     }
 }
 
-pub(super) fn parse(json: &[u8]) -> Result<Context, Refusal> {
-    serde_json::from_slice(json).or(Err(bad_context()))
+/// Also returns how many streams one counts as that keeps this context.
+pub(super) fn parse(json: &[u8]) -> Result<(Context, u32), Refusal> {
+    let context = serde_json::from_slice(json).or(Err(bad_context()))?;
+    Ok((context, weight(json)))
+}
+
+/// Goes by about how much memory the JSON takes once it is read, which can be 80 times its size.
+fn weight(json: &[u8]) -> u32 {
+    let memory = json.iter().map(|byte| match byte {
+        b'{' => 640,
+        b'[' | b',' => 64,
+        _ => 1,
+    });
+    u32::try_from(memory.sum::<u64>().div_ceil(BYTES_OF_A_STREAM)).unwrap_or(u32::MAX)
 }
 
 fn bad_context() -> Refusal {

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use flagkeel::Context;
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
-use tokio::sync::Notify;
 use tracing::Instrument;
 
 use self::caller::Caller;
@@ -28,6 +27,7 @@ use crate::relay::Relay;
 use crate::relay::directory::{Audience, Credential};
 use crate::relay::environment::Environment;
 use crate::relay::flags::Protocol;
+use crate::relay::server::Peer;
 
 /// A poll or a stream that has passed every check.
 struct Call {
@@ -43,28 +43,32 @@ pub(super) async fn answer(
     relay: &Relay,
     route: Route<'_>,
     request: Request,
-    hang_up: &Arc<Notify>,
+    peer: &Peer,
 ) -> Reply {
-    let origin = cors::origin_of(request.headers());
+    let may_read = caller::may_read(relay, route.access, &request);
+    let origin = may_read.then(|| cors::origin_of(request.headers()));
     let reply = match *request.method() {
         Method::OPTIONS => Ok(cors::preflight(request.headers(), route.methods())),
-        _ => admit(relay, route, request, hang_up).await,
+        _ => admit(relay, route, request, peer).await,
     };
-    cors::shared(reply.unwrap_or_else(Refusal::into_reply), Some(origin))
+    cors::shared(reply.unwrap_or_else(Refusal::into_reply), origin)
 }
 
 async fn admit(
     relay: &Relay,
     route: Route<'_>,
     request: Request,
-    hang_up: &Arc<Notify>,
+    peer: &Peer,
 ) -> Result<Reply, Refusal> {
     if !route.takes(request.method()) {
         return Err(wrong_method(route.methods()));
     }
+    if !peer.place.take_for_public() {
+        return Err(full(relay));
+    }
     let caller = Caller::of(relay, route.access, &request)?;
     let span = caller.environment.span.clone();
-    let answer = serve(relay, caller, route.purpose, request, hang_up);
+    let answer = serve(relay, caller, route.purpose, request, peer);
     answer.instrument(span).await
 }
 
@@ -73,18 +77,27 @@ async fn serve(
     caller: Caller,
     purpose: Purpose<'_>,
     request: Request,
-    hang_up: &Arc<Notify>,
+    peer: &Peer,
 ) -> Result<Reply, Refusal> {
+    let hang_up = &peer.hang_up;
+    let stream_place = |weight| match peer.place.take_for_stream(weight) {
+        true => Ok(()),
+        false => Err(full(relay)),
+    };
     match purpose {
         Purpose::Poll(protocol, in_path) => {
-            let (call, context) = with_context(relay, caller, protocol, in_path, request).await?;
+            let (call, context, _) =
+                with_context(relay, caller, protocol, in_path, request).await?;
             poll::answer(call, context, hang_up).await
         }
         Purpose::Stream(protocol, in_path) => {
-            let (call, context) = with_context(relay, caller, protocol, in_path, request).await?;
+            let (call, context, weight) =
+                with_context(relay, caller, protocol, in_path, request).await?;
+            stream_place(weight)?;
             stream::open(call, Some(context), hang_up).await
         }
         Purpose::Ping => {
+            stream_place(1)?;
             let call = Call::new(caller, Protocol::Fdv1, request.into_parts().0);
             stream::open(call, None, hang_up).await
         }
@@ -93,15 +106,16 @@ async fn serve(
     }
 }
 
+/// The number is how many streams one with this context counts as.
 async fn with_context(
     relay: &Relay,
     mut caller: Caller,
     protocol: Protocol,
     in_path: Option<&str>,
     request: Request,
-) -> Result<(Call, Context), Refusal> {
+) -> Result<(Call, Context, u32), Refusal> {
     let (head, body) = request.into_parts();
-    let context = match in_path {
+    let (context, weight) = match in_path {
         Some(text) => context::parse(&context::decode(text, relay.limits.public_context_bytes)?)?,
         None => {
             let (environment, content) = (&caller.environment, Content::PublicContext);
@@ -110,7 +124,12 @@ async fn with_context(
         }
     };
     caller.check_hash(&context, &head.uri)?;
-    Ok((Call::new(caller, protocol, head), context))
+    Ok((Call::new(caller, protocol, head), context, weight))
+}
+
+fn full(relay: &Relay) -> Refusal {
+    relay.traffic.refused_public_callers.up();
+    Refusal::try_later("the relay has as many browsers and phones as its limit allows")
 }
 
 impl Call {
