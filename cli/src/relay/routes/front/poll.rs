@@ -1,13 +1,124 @@
-//! Polls of browsers and phones.
+//! Polls of browsers and phones, and the same for a caller with the SDK key.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use flagkeel::Context;
+use foldhash::quality::FixedState;
+use hyper::StatusCode;
+use hyper::header::{CACHE_CONTROL, ETAG, HeaderMap, HeaderValue};
 use tokio::sync::Notify;
+use tokio::task::block_in_place;
 
-use super::Call;
-use crate::relay::routes::reply::{Refusal, Reply};
+use super::{Call, context};
+use crate::relay::Relay;
+use crate::relay::environment::Environment;
+use crate::relay::flags::{Loans, Protocol};
+use crate::relay::front::{Wishes, poll_body, state_in};
+use crate::relay::routes::body::{self, Content};
+use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
+use crate::relay::routes::{Request, lent, parameter};
 
-pub(super) async fn answer(_: Call, _: Context, _hang_up: &Arc<Notify>) -> Result<Reply, Refusal> {
-    Err(Refusal::no_flags())
+pub(super) async fn answer(
+    call: Call,
+    context: Context,
+    hang_up: &Arc<Notify>,
+) -> Result<Reply, Refusal> {
+    let (environment, wishes, basis) = (&call.environment, wishes_of(&call), basis_of(&call));
+    let (threads, loans) = (&environment.public_threads, &environment.public_loans);
+    let latest = environment.front.flags_of(call.audience).clone();
+    let flags = match latest.if_current() {
+        Some(flags) => Some(flags),
+        None => threads.try_run(move || latest.catch_up()).await,
+    };
+    let flags = flags.ok_or_else(Refusal::busy)?;
+    if !flags.is_valid() {
+        return Err(Refusal::no_flags());
+    }
+    let results = flags.for_context_async(&context).await;
+    lent::public_room(environment).await?;
+    let (loans, hang_up, headers) = (Arc::clone(loans), Arc::clone(hang_up), call.head.headers);
+    // Those that waited for their turn with this one may have taken the room.
+    let work = move || {
+        let json = loans
+            .has_room()
+            .then(|| poll_body(&results, wishes, basis))?;
+        Some(tagged(json, &headers, &loans, &hang_up))
+    };
+    let reply = threads.try_run(work).await.ok_or_else(Refusal::busy)?;
+    Ok(reply
+        .ok_or_else(Refusal::busy)?
+        .about(&environment.bulletin.borrow()))
+}
+
+/// For the path of a poll under the SDK key: its context in base64, or `None` if the body has it.
+pub(in crate::relay::routes) fn keyed_context_in(path: &str) -> Option<Option<&str>> {
+    let rest = path.trim_matches('/').strip_prefix("sdk/evalx/")?;
+    match rest.split_once('/') {
+        Some(("contexts" | "users", context)) => Some(Some(context)),
+        None if matches!(rest, "context" | "user") => Some(None),
+        _ => None,
+    }
+}
+
+/// Every flag's result, for a caller with the SDK key.
+pub(in crate::relay::routes) async fn answer_keyed(
+    relay: &Relay,
+    environment: &Environment,
+    request: Request,
+    hang_up: &Arc<Notify>,
+) -> Result<Reply, Refusal> {
+    environment.usage.polls.up();
+    let (head, body) = request.into_parts();
+    let (context, _) = match keyed_context_in(head.uri.path()).flatten() {
+        Some(text) => context::parse(&context::decode(text, relay.limits.context_bytes)?)?,
+        None => {
+            let body = body::receive(relay, environment, &head.headers, body, Content::Context);
+            body.await?.read(|json| context::parse(&json)).await??
+        }
+    };
+    let latest = &environment.front.all_flags;
+    let flags = match latest.if_current() {
+        Some(flags) => flags,
+        None => {
+            let _turn = lent::turn(environment).await?;
+            block_in_place(|| latest.catch_up())
+        }
+    };
+    if !flags.is_valid() {
+        return Err(Refusal::no_flags());
+    }
+    let results = flags.for_context_async(&context).await;
+    let wishes = Wishes {
+        protocol: Protocol::Fdv1,
+        with_reasons: parameter(&head.uri, "withReasons").is_some_and(|it| it == "true"),
+    };
+    let _turn = lent::turn(environment).await?;
+    let json = block_in_place(|| poll_body(&results, wishes, None));
+    let reply = tagged(json, &head.headers, &environment.answer_loans, hang_up);
+    Ok(reply.about(&environment.bulletin.borrow()))
+}
+
+pub(super) fn wishes_of(call: &Call) -> Wishes {
+    Wishes {
+        protocol: call.protocol,
+        with_reasons: call.with_reasons,
+    }
+}
+
+pub(super) fn basis_of(call: &Call) -> Option<u64> {
+    state_in(&parameter(&call.head.uri, "basis")?)
+}
+
+fn tagged(json: Vec<u8>, request: &HeaderMap, loans: &Arc<Loans>, hang_up: &Arc<Notify>) -> Reply {
+    let hash = FixedState::default().hash_one(&json);
+    let etag = HeaderValue::try_from(format!("W/\"{hash:016x}\""));
+    let etag = etag.expect("hexadecimal digits can stand in a header");
+    let reply = match reply::is_held(request, &etag) {
+        true => reply::empty(StatusCode::NOT_MODIFIED),
+        false => lent::json(loans, json.into(), hang_up),
+    };
+    reply
+        .with_value(ETAG, etag)
+        .with(CACHE_CONTROL, "private, no-cache")
 }

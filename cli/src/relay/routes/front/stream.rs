@@ -1,18 +1,89 @@
 //! Streams of browsers and phones.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use flagkeel::Context;
+use futures_util::{StreamExt, stream};
+use http_body_util::{Either, StreamBody};
+use hyper::Response;
+use hyper::body::Frame;
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::Call;
-use crate::relay::routes::reply::{Refusal, Reply};
+use super::poll::{basis_of, wishes_of};
+use crate::relay::directory::Audience;
+use crate::relay::environment::Environment;
+use crate::relay::front::{self, Delivery, HEARTBEAT, PING, Subscriber, Wants};
+use crate::relay::routes::reply::{Refusal, Reply, ReplyExt};
+
+/// How often a stream that waits for its turn shows that it is alive.
+const WHILE_WAITING: Duration = Duration::from_secs(5);
 
 /// With no context, it only pings.
 pub(super) async fn open(
-    _: Call,
-    _: Option<Context>,
-    _hang_up: &Arc<Notify>,
+    call: Call,
+    context: Option<Context>,
+    hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
-    Err(Refusal::no_flags())
+    let wants = context.map_or(Wants::Notice(PING), |it| {
+        Wants::Results(it, wishes_of(&call))
+    });
+    Ok(of(call, wants, hang_up))
+}
+
+pub(super) fn of(call: Call, wants: Wants, hang_up: &Arc<Notify>) -> Reply {
+    let environment = Arc::clone(&call.environment);
+    let reader = Reader {
+        subscriber: Subscriber::new(wants, basis_of(&call), call.credential, hang_up),
+        environment: call.environment,
+        audience: call.audience,
+    };
+    let frames = stream::unfold(reader, async |reader| {
+        let bytes = reader.next().await?;
+        Some((Ok(Frame::data(bytes)), reader))
+    });
+    Response::new(Either::Right(StreamBody::new(frames.boxed())))
+        .with(CONTENT_TYPE, "text/event-stream; charset=utf-8")
+        .with(CACHE_CONTROL, "no-store, no-transform")
+        .with(HeaderName::from_static("x-accel-buffering"), "no")
+        .about(&environment.bulletin.borrow())
+}
+
+struct Reader {
+    environment: Arc<Environment>,
+    audience: Audience,
+    subscriber: Arc<Subscriber>,
+}
+
+impl Reader {
+    async fn next(&self) -> Option<Bytes> {
+        loop {
+            if let Delivery::Frame(frame) = poll_fn(|cx| self.subscriber.poll_next(cx)).await {
+                return Some(frame);
+            }
+            if self.subscriber.credential.is_removed()
+                || self.environment.bulletin.borrow().is_closing
+            {
+                return None;
+            }
+            // Boxed, or its size would count for every stream.
+            match Box::pin(timeout(WHILE_WAITING, self.subscribe())).await {
+                Ok(subscribed) => subscribed?,
+                Err(_) => {
+                    self.subscriber.unsubscribe();
+                    return Some(Bytes::from_static(HEARTBEAT));
+                }
+            }
+        }
+    }
+
+    async fn subscribe(&self) -> Option<()> {
+        self.environment.public_loans.room().await;
+        front::subscribe(&self.environment, self.audience, &self.subscriber).await
+    }
 }

@@ -1,0 +1,285 @@
+//! The task that keeps one audience's streams up to date.
+//!
+//! It evaluates on the public threads, in short turns, and wakes a few streams at a time. So other
+//! callers and other environments go between.
+
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use flagkeel::{FlagChanges, VisibleFlags, VisibleResults};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::sync::{mpsc, watch};
+use tokio::task::yield_now;
+use tokio::time::interval;
+use tracing::Instrument;
+
+use super::mailbox::{Full, Subscriber, Wants};
+use super::record::{Layout, Occasion, Record, Round};
+use super::wire::HEARTBEAT;
+use crate::relay::environment::Environment;
+use crate::relay::flags::{Bulletin, Loans};
+use crate::relay::public::PublicThreads;
+use crate::relay::tally::Count;
+
+/// Each tick sees to the streams whose time has come, so that they do not all wake at once.
+const TICK: Duration = Duration::from_secs(1);
+/// Between a stream's heartbeats, and between lookups of its big segments.
+const HEARTBEAT_TICKS: u64 = 20;
+/// Between the pings for big segments. Each makes a caller poll, most often for nothing.
+const LOOKUP_PING_TICKS: u64 = 15 * HEARTBEAT_TICKS;
+const TURN: Duration = Duration::from_millis(5);
+/// How many streams start, or have their big segments looked up, at once.
+const BATCH: usize = 256;
+/// How many streams are woken before other tasks may run.
+const WAKES: usize = 32;
+
+pub(super) struct Publisher {
+    layout: Layout,
+    /// They have had all that they want.
+    members: Vec<Member>,
+    /// They wait for their first results.
+    newcomers: Vec<Member>,
+    ticks: u64,
+    joined: u64,
+    threads: PublicThreads,
+    loans: Arc<Loans>,
+    evaluations: Arc<Count>,
+}
+
+/// Dropping it unsubscribes the stream.
+struct Member {
+    subscriber: Weak<Subscriber>,
+    record: Record,
+    /// It decides at which ticks the stream is seen to.
+    number: u64,
+}
+
+impl Publisher {
+    pub(super) fn start(
+        environment: &Environment,
+        flags: VisibleFlags,
+    ) -> mpsc::Sender<Arc<Subscriber>> {
+        let (sender, arrivals) = mpsc::channel(BATCH);
+        let publisher = Self {
+            layout: Layout::new(flags),
+            members: Vec::new(),
+            newcomers: Vec::new(),
+            ticks: 0,
+            joined: 0,
+            threads: environment.public_threads.clone(),
+            loans: Arc::clone(&environment.public_loans),
+            evaluations: Arc::clone(&environment.front.stream_evaluations),
+        };
+        let changes = environment.client.flag_changes();
+        let run = publisher.run(arrivals, changes, environment.bulletin.subscribe());
+        tokio::spawn(run.instrument(environment.span.clone()));
+        sender
+    }
+
+    async fn run(
+        mut self,
+        mut arrivals: mpsc::Receiver<Arc<Subscriber>>,
+        mut changes: FlagChanges,
+        mut bulletin: watch::Receiver<Bulletin>,
+    ) {
+        let (mut ticks, mut arrived) = (interval(TICK), Vec::new());
+        while !bulletin.borrow().is_closing {
+            let mut is_tick = false;
+            tokio::select! {
+                Some(_) = changes.changed() => {}
+                // It also tells of a credential that is removed.
+                Ok(()) = bulletin.changed() => self.drop_unwelcome(),
+                _ = ticks.tick() => is_tick = true,
+                count = arrivals.recv_many(&mut arrived, BATCH) => if count == 0 {
+                    break;
+                },
+            }
+            while let Some(Some(_)) = changes.changed().now_or_never() {}
+            arrived.drain(..).for_each(|it| self.admit(&it));
+            if self.catch_up().await.is_none() || (is_tick && self.tick().await.is_none()) {
+                break;
+            }
+        }
+        arrivals.close();
+        while let Some(subscriber) = arrivals.recv().await {
+            self.admit(&subscriber);
+        }
+    }
+
+    fn admit(&mut self, subscriber: &Arc<Subscriber>) {
+        self.joined += 1;
+        self.newcomers.push(Member {
+            subscriber: Arc::downgrade(subscriber),
+            record: Record::default(),
+            number: self.joined,
+        });
+    }
+
+    fn drop_unwelcome(&mut self) {
+        self.members.retain(|it| it.welcome().is_some());
+        self.newcomers.retain(|it| it.welcome().is_some());
+    }
+
+    /// Sends members what has changed, and newcomers everything. `None` if the relay is stopping.
+    async fn catch_up(&mut self) -> Option<()> {
+        if !self.layout.flags.is_current() {
+            let mut layout = self.layout.clone();
+            let round;
+            (round, self.layout) = self
+                .threads
+                .run(move || (layout.catch_up(), layout))
+                .await?;
+            if let Some(round) = round {
+                let members = mem::take(&mut self.members);
+                self.serve(round, members).await?;
+            }
+        }
+        if self.layout.flags.is_valid() && !self.newcomers.is_empty() {
+            let newcomers = mem::take(&mut self.newcomers);
+            self.serve(self.layout.start(), newcomers).await?;
+        }
+        Some(())
+    }
+
+    async fn tick(&mut self) -> Option<()> {
+        self.ticks += 1;
+        let ticks = self.ticks;
+        let is_due = |member: &Member, every| (member.number + ticks).is_multiple_of(every);
+        let mut readers = Vec::new();
+        for members in [&mut self.members, &mut self.newcomers] {
+            members.retain(|member| {
+                let beat = || member.welcome()?.post(HEARTBEAT, &self.loans).ok();
+                !is_due(member, HEARTBEAT_TICKS) || beat().map(|it| readers.extend(it)).is_some()
+            });
+        }
+        wake(readers).await;
+        if let Some(round) = self.layout.lookup() {
+            let due = self.members.extract_if(.., |member| {
+                let has_context = || member.welcome().is_some_and(|it| it.context().is_some());
+                is_due(member, LOOKUP_PING_TICKS)
+                    || (is_due(member, HEARTBEAT_TICKS) && has_context())
+            });
+            let due = due.collect();
+            self.serve(round, due).await?;
+        }
+        Some(())
+    }
+
+    /// Those that are still subscribed afterwards are members.
+    async fn serve(&mut self, round: Round, mut waiting: Vec<Member>) -> Option<()> {
+        let needs_lookups = round.flags.needing_lookups().next().is_some();
+        let mut worker = Worker {
+            round,
+            loans: Arc::clone(&self.loans),
+            evaluations: Arc::clone(&self.evaluations),
+            looked_up: Vec::new(),
+        };
+        while !waiting.is_empty() {
+            if needs_lookups && worker.looked_up.is_empty() {
+                worker
+                    .look_up(&waiting[waiting.len().saturating_sub(BATCH)..])
+                    .await;
+            }
+            let mut served = mem::take(&mut self.members);
+            let turn = move || {
+                (
+                    worker.turn(&mut waiting, &mut served),
+                    worker,
+                    waiting,
+                    served,
+                )
+            };
+            let readers;
+            (readers, worker, waiting, self.members) = self.threads.run(turn).await?;
+            wake(readers).await;
+        }
+        Some(())
+    }
+}
+
+/// One round, as it goes from turn to turn.
+struct Worker {
+    round: Round,
+    loans: Arc<Loans>,
+    evaluations: Arc<Count>,
+    /// For each of the last that wait, if the round needs big segments.
+    looked_up: Vec<Option<VisibleResults>>,
+}
+
+impl Worker {
+    async fn look_up(&mut self, members: &[Member]) {
+        let flags = &self.round.flags;
+        let lookups = members.iter().map(|member| async move {
+            Some(flags.for_context_async(member.welcome()?.context()?).await)
+        });
+        self.looked_up = join_all(lookups).await;
+    }
+
+    /// Serves from the end of `waiting`, and gives the readers to wake.
+    fn turn(&mut self, waiting: &mut Vec<Member>, served: &mut Vec<Member>) -> Vec<Waker> {
+        let (began, mut events, mut readers) = (Instant::now(), Vec::new(), Vec::new());
+        while let Some(mut member) = waiting.pop() {
+            let is_last_looked_up = self.looked_up.len() == 1;
+            let results = self.looked_up.pop().flatten();
+            if let Ok(reader) = self.serve(&mut member, results, &mut events) {
+                readers.extend(reader);
+                served.push(member);
+            }
+            if is_last_looked_up || began.elapsed() >= TURN {
+                break;
+            }
+        }
+        readers
+    }
+
+    fn serve(
+        &self,
+        member: &mut Member,
+        results: Option<VisibleResults>,
+        events: &mut Vec<u8>,
+    ) -> Result<Option<Waker>, Full> {
+        let (round, subscriber) = (&self.round, member.welcome().ok_or(Full)?);
+        let (context, wishes) = match &subscriber.wants {
+            Wants::Notice(event) => return subscriber.post(event, &self.loans),
+            Wants::Results(context, wishes) => (context, *wishes),
+        };
+        let basis = match round.occasion {
+            Occasion::Start if !self.loans.has_room() => return Err(Full),
+            Occasion::Start => subscriber.take_basis(),
+            Occasion::Change | Occasion::Lookup => None,
+        };
+        let results = results.unwrap_or_else(|| round.flags.for_context(context));
+        round.write(events, &results, &mut member.record, wishes, basis);
+        self.evaluations.add(round.flag_count() as u64);
+        match events.is_empty() {
+            true => Ok(None),
+            false => subscriber.post(events, &self.loans),
+        }
+    }
+}
+
+async fn wake(readers: Vec<Waker>) {
+    for some in readers.chunks(WAKES) {
+        some.iter().for_each(Waker::wake_by_ref);
+        yield_now().await;
+    }
+}
+
+impl Member {
+    /// `None` if its connection or its credential has gone.
+    fn welcome(&self) -> Option<Arc<Subscriber>> {
+        let subscriber = self.subscriber.upgrade();
+        subscriber.filter(|it| !it.credential.is_removed())
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        if let Some(reader) = self.subscriber.upgrade().and_then(|it| it.unsubscribe()) {
+            reader.wake();
+        }
+    }
+}
