@@ -13,6 +13,7 @@ use tracing::Span;
 use super::body_budget::BodyBudget;
 use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::front::Front;
 use super::key_order::KeyOrder;
 use super::public::PublicThreads;
 use super::tally::Usage;
@@ -35,6 +36,7 @@ pub(super) struct Environment {
     pub(super) public_threads: PublicThreads,
     /// Those of their answers and streams. Wait for room before making a large one.
     pub(super) public_loans: Arc<Loans>,
+    pub(super) front: Front,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
@@ -62,6 +64,7 @@ impl Environment {
             answer_loans: Arc::new(Loans::of_answers(&span, limits)),
             public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
             public_threads,
+            front: Front::new(&client),
             name,
             span,
             forwarder: client

@@ -10,6 +10,10 @@ impl Count {
         self.0.fetch_add(1, Ordering::Relaxed);
     }
 
+    pub(super) fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Ordering::Relaxed);
+    }
+
     pub(super) fn down(&self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }

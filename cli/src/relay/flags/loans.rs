@@ -111,6 +111,10 @@ impl Loans {
         self.ledger.lock().set_current(format, payload.clone());
     }
 
+    pub(in crate::relay) fn has_room(&self) -> bool {
+        self.ledger.lock().is_within(self.budget)
+    }
+
     /// Waits until another payload may be lent.
     pub(in crate::relay) async fn room(&self) {
         self.wait_until(|ledger| ledger.is_within(self.budget))

@@ -59,6 +59,7 @@ fn record_environment(entry: &Entry) {
         ("accepted_key_requests_total", usage.accepted_key_requests.get(), "Requests with one of the accept_keys."),
         ("polls_total", usage.polls.get(), "Polls."),
         ("ofrep_requests_total", usage.ofrep_requests.get(), "OFREP requests."),
+        ("stream_evaluations_total", environment.front.stream_evaluations.get(), "Flags that were evaluated for the streams of browsers and phones."),
         ("full_transfers_total", usage.full_transfers.get(), "Streams and polls that were sent all the flags."),
         ("dropped_readers_total", environment.dropped_readers(), "Readers that had stalled and were dropped."),
         ("accepted_batches_total", usage.accepted_batches.get(), "Batches of events that were accepted."),

@@ -51,6 +51,7 @@ enum Keyed {
     OneFlag,
     AllFlags,
     Php,
+    Results,
 }
 
 impl Route {
@@ -71,6 +72,7 @@ impl Route {
             "bulk" => Keyed::Events(EventKind::Analytics),
             "diagnostic" => Keyed::Events(EventKind::Diagnostic),
             "ofrep/v1/evaluate/flags" => Keyed::AllFlags,
+            _ if front::keyed_context_in(path).is_some() => Keyed::Results,
             _ if php::has_route(path) => Keyed::Php,
             _ => return None,
         }))
@@ -85,6 +87,8 @@ impl Route {
             Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_) | Keyed::Php) => {
                 (method != Method::GET).then_some("GET")
             }
+            Self::Keyed(Keyed::Results) => (!matches!(method.as_str(), "GET" | "POST" | "REPORT"))
+                .then_some("GET, POST, REPORT"),
             Self::Keyed(Keyed::Events(_) | Keyed::OneFlag | Keyed::AllFlags) => {
                 (method != Method::POST).then_some("POST")
             }
@@ -150,6 +154,7 @@ async fn dispatch(
             Keyed::Poll(protocol) => poll::answer(environment, request, protocol, hang_up).await,
             Keyed::Events(kind) => events::accept(relay, environment, request, kind).await,
             Keyed::Php => php::answer(environment, request, hang_up).await,
+            Keyed::Results => front::answer_keyed(relay, environment, request, hang_up).await,
             Keyed::OneFlag => ofrep::one_flag(relay, environment, request).await,
             Keyed::AllFlags => ofrep::all_flags(relay, environment, request, hang_up).await,
         }

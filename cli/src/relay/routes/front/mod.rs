@@ -18,6 +18,7 @@ use hyper::{Method, StatusCode};
 use tracing::Instrument;
 
 use self::caller::Caller;
+pub(super) use self::poll::{answer_keyed, keyed_context_in};
 pub(super) use self::route::Route;
 use self::route::{EventRoute, Purpose};
 use super::body::{self, Content};
