@@ -63,20 +63,34 @@ impl Publisher {
         flags: VisibleFlags,
     ) -> mpsc::Sender<Arc<Subscriber>> {
         let (sender, arrivals) = mpsc::channel(BATCH);
-        let publisher = Self {
+        let publisher = Self::new(
+            flags,
+            environment.public_threads.clone(),
+            Arc::clone(&environment.public_loans),
+            Arc::clone(&environment.front.stream_evaluations),
+        );
+        let changes = environment.client.flag_changes();
+        let run = publisher.run(arrivals, changes, environment.bulletin.subscribe());
+        tokio::spawn(run.instrument(environment.span.clone()));
+        sender
+    }
+
+    fn new(
+        flags: VisibleFlags,
+        threads: PublicThreads,
+        loans: Arc<Loans>,
+        evaluations: Arc<Count>,
+    ) -> Self {
+        Self {
             layout: Layout::new(flags),
             members: Vec::new(),
             newcomers: Vec::new(),
             ticks: 0,
             joined: 0,
-            threads: environment.public_threads.clone(),
-            loans: Arc::clone(&environment.public_loans),
-            evaluations: Arc::clone(&environment.front.stream_evaluations),
-        };
-        let changes = environment.client.flag_changes();
-        let run = publisher.run(arrivals, changes, environment.bulletin.subscribe());
-        tokio::spawn(run.instrument(environment.span.clone()));
-        sender
+            threads,
+            loans,
+            evaluations,
+        }
     }
 
     async fn run(
@@ -283,3 +297,6 @@ impl Drop for Member {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
