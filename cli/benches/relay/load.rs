@@ -109,15 +109,28 @@ impl Caller {
     }
 
     /// Reads to the end of the chunk that ends an FDv2 transfer.
-    pub(crate) async fn read_transfer(&self, mut keep: impl FnMut(&[u8])) {
+    pub(crate) async fn read_transfer(&self, keep: impl FnMut(&[u8])) {
+        self.read_events(b"payload-transferred", keep).await;
+    }
+
+    /// Reads to the end of a chunk whose last event has `mark` near its end.
+    pub(crate) async fn read_events(&self, mark: &[u8], mut keep: impl FnMut(&[u8])) {
         let mut tail = Vec::new();
         self.read_until(|piece| {
             keep(piece);
             tail.extend(&piece[piece.len().saturating_sub(TAIL)..]);
             tail.drain(..tail.len().saturating_sub(TAIL));
-            tail.ends_with(b"\n\n\r\n") && find(&tail, b"payload-transferred").is_some()
+            tail.ends_with(b"\n\n\r\n") && find(&tail, mark).is_some()
         })
         .await;
+    }
+
+    /// Takes what has arrived, and says whether that was more than heartbeats.
+    pub(crate) fn has_events(&self) -> bool {
+        BUFFER.with_borrow_mut(|buffer| {
+            let size = self.0.try_read(buffer).unwrap_or(0);
+            find(&buffer[..size], b"event").is_some()
+        })
     }
 
     /// Reads an answer that has a length, and checks that it is a success.

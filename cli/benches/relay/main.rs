@@ -5,6 +5,7 @@
 
 mod busy;
 mod floor;
+mod front;
 mod load;
 mod measures;
 mod servers;
@@ -41,6 +42,10 @@ fn main() {
         }
         if is_wanted("all-flags") {
             measures::all_flags().await;
+        }
+        if is_wanted("front") {
+            front::changes().await;
+            front::memory().await;
         }
         if is_wanted("slow-readers") {
             busy::slow_readers().await;

@@ -12,7 +12,7 @@ use crate::load::Caller;
 use crate::servers::{Pair, Server};
 use crate::workload::{RULED_FLAG, evaluations, flags};
 
-const ROUNDS: usize = 7;
+pub(crate) const ROUNDS: usize = 7;
 const CONNECTIONS: usize = 50;
 
 async fn pair_with(flag_count: usize) -> Pair {
@@ -20,7 +20,7 @@ async fn pair_with(flag_count: usize) -> Pair {
 }
 
 /// Seconds on the clock, and seconds of the server's processor time.
-async fn time<T>(server: &Server, work: impl Future<Output = T>) -> ([f64; 2], T) {
+pub(crate) async fn time<T>(server: &Server, work: impl Future<Output = T>) -> ([f64; 2], T) {
     let (used, began) = (server.cpu_time(), Instant::now());
     let result = work.await;
     let times = [began.elapsed(), server.cpu_time().saturating_sub(used)];
@@ -28,7 +28,7 @@ async fn time<T>(server: &Server, work: impl Future<Output = T>) -> ([f64; 2], T
 }
 
 /// The relay's median and the floor's, on the clock and then of processor time.
-async fn take_turns(mut round: impl AsyncFnMut(usize) -> [f64; 2]) -> [[f64; 2]; 2] {
+pub(crate) async fn take_turns(mut round: impl AsyncFnMut(usize) -> [f64; 2]) -> [[f64; 2]; 2] {
     let mut times = [Vec::new(), Vec::new()];
     for side in (0..2 * ROUNDS).map(|turn| turn % 2) {
         times[side].push(round(side).await);
@@ -48,7 +48,7 @@ fn show(measure: &str, unit: &str, [relay, floor]: [f64; 2]) {
     );
 }
 
-fn show_times(measure: &str, [clock, processor]: [[f64; 2]; 2]) {
+pub(crate) fn show_times(measure: &str, [clock, processor]: [[f64; 2]; 2]) {
     show(measure, "ms", clock.map(|seconds| seconds * 1e3));
     show(
         "Processor time for that",
@@ -68,7 +68,7 @@ async fn read_each(streams: Vec<Caller>) -> Vec<Caller> {
 }
 
 /// Streams that connect all at once, and read their first transfer.
-async fn connect(server: &Server, count: usize) -> Vec<Caller> {
+pub(crate) async fn connect(server: &Server, count: usize) -> Vec<Caller> {
     let open = async |address| {
         let stream = Caller::open_stream(address).await;
         stream.read_transfer(|_| ()).await;

@@ -38,7 +38,7 @@ impl Server {
         Self::spawn(relay.arg(file.path()))
     }
 
-    fn floor(folder: &Path) -> Self {
+    pub(crate) fn floor(folder: &Path) -> Self {
         Self::spawn(
             Command::new(env::current_exe().unwrap())
                 .arg("floor")
@@ -156,7 +156,7 @@ impl Pair {
 }
 
 /// Chunks of a stream, without what HTTP has put around them.
-fn events_in(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn events_in(bytes: &[u8]) -> Vec<u8> {
     let text = str::from_utf8(bytes).unwrap();
     let chunks = text.split_once("\r\n\r\n").map_or(text, |(_, body)| body);
     // No event has a carriage return, so sizes and contents take turns.

@@ -7,7 +7,7 @@ use crate::load::request;
 
 const SEGMENTS: usize = 20;
 const USERS: usize = 500;
-const COUNTRIES: [&str; 7] = ["BR", "DE", "GB", "IN", "JP", "NO", "US"];
+pub(crate) const COUNTRIES: [&str; 7] = ["BR", "DE", "GB", "IN", "JP", "NO", "US"];
 /// It has two rules, and then a rollout.
 pub(crate) const RULED_FLAG: &str = "checkout-flag-0007";
 
@@ -25,7 +25,7 @@ pub(crate) fn flags(count: usize) -> Data {
 }
 
 /// Of each ten, three are off, three fixed, and one each has a rollout, rules, targets or a segment.
-fn flag(n: usize) -> Value {
+pub(crate) fn flag(n: usize) -> Value {
     let shares = json!([{"variation": 0, "weight": 30_000}, {"variation": 1, "weight": 70_000}]);
     let rollout = json!({"rollout": {"variations": shares}});
     let rule = |attribute, op, values: Value| {
