@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 use super::background::{Background, Cleanup, StatusLink};
+use super::goals::GoalService;
 use super::key_file::KeyFile;
 use super::overrides_file::OverridesFile;
 use super::{Client, ClientBuilder, Control, Hook, Reader, ReaderParts};
@@ -64,10 +65,15 @@ impl ClientBuilder {
         let mut jitter = self
             .simulated
             .map_or_else(Jitter::random, |it| Jitter::seeded(it.seed));
-        let (roster, events) = self.connect(&key, jitter.fork())?;
+        let (roster, events, parts) = self.connect(&key, jitter.fork())?;
         let supply = self.supply(&roster)?;
         self.check_paths()?;
         let host = Host::on(self.runtime.clone(), self.span.clone())?;
+        let goals = parts.browser_service().map(|(http, base)| GoalService {
+            http,
+            base,
+            runtime: host.handle().clone(),
+        });
 
         let clock = host.clock().dated_from(self.simulated.map(|it| it.epoch));
         let (retire, retired) = mpsc::unbounded_channel();
@@ -121,6 +127,7 @@ impl ClientBuilder {
             _predecessor: predecessor,
             commands,
             delivery,
+            goals,
             privacy,
             shutdown: Latch::default(),
             finished: Latch::default(),
@@ -155,7 +162,7 @@ impl ClientBuilder {
         &self,
         key: &Arc<ArcSwap<SdkKey>>,
         jitter: Jitter,
-    ) -> Result<(Roster, Option<Pipeline>), ConfigError> {
+    ) -> Result<(Roster, Option<Pipeline>, SharedParts), ConfigError> {
         let (endpoints, identity) = (self.endpoints.clone(), self.identity.clone());
         let mut parts = SharedParts::new(endpoints, self.http.clone(), identity, jitter);
         let roster = Roster::new(self.data_system.clone(), &mut parts)?;
@@ -173,7 +180,7 @@ impl ClientBuilder {
             "`sdk_key` is missing, and a source or the events need it; add it, as in \
              sdk_key = { env = \"FLAGS_SDK_KEY\" }",
         )?;
-        Ok((roster, events))
+        Ok((roster, events, parts))
     }
 
     fn supply(&self, roster: &Roster) -> Result<Supply, ConfigError> {
@@ -289,6 +296,7 @@ impl Client {
             _predecessor: None,
             commands: mpsc::unbounded_channel().0,
             delivery: None,
+            goals: None,
             privacy: Privacy::default(),
             shutdown: Latch::default(),
             finished: Latch::default(),

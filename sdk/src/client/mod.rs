@@ -4,6 +4,7 @@ mod assemble;
 mod background;
 mod builder;
 mod client_settings;
+mod goals;
 mod key_file;
 mod overrides_file;
 pub(crate) mod read;
@@ -23,6 +24,7 @@ pub use self::builder::ClientBuilder;
 #[cfg(test)]
 pub(crate) use self::builder::Simulated;
 pub use self::client_settings::Settings;
+use self::goals::GoalService;
 pub use self::read::Explanation;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
@@ -63,6 +65,7 @@ struct Control {
     _predecessor: Option<Frozen>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
+    goals: Option<GoalService>,
     privacy: Privacy,
     shutdown: Latch,
     finished: Latch,

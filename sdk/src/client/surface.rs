@@ -17,7 +17,7 @@ use super::{
 use crate::context::{Context, cut_short};
 use crate::data_system::Command;
 use crate::dataset::{Audience, HistoryEntry, Layer, Updates};
-use crate::error::ConfigError;
+use crate::error::{ConfigError, SourceError};
 use crate::events::{DeliveryHandle, EventForwarder, EventStats, FlushError};
 use crate::model::{ChangeSet, ItemKind};
 use crate::runtime::{block_on, within};
@@ -330,6 +330,19 @@ impl Client {
     pub fn event_forwarder(&self, capacity: usize) -> EventForwarder {
         let delivery = self.control.delivery.as_ref();
         EventForwarder::new(delivery.map(|handle| handle.chute.clone()), capacity)
+    }
+
+    /// Asks the service for the clicks and page views that browsers with this client-side ID report,
+    /// for a gateway that serves them. It is a JSON list, which is empty if there is no service.
+    ///
+    /// # Errors
+    ///
+    /// If the service gives no such list. The request has no SDK key, and is not tried again.
+    pub async fn browser_goals(&self, client_id: &str) -> Result<Vec<u8>, SourceError> {
+        match &self.control.goals {
+            Some(goals) => goals.fetch(client_id).await,
+            None => Ok(b"[]".into()),
+        }
     }
 }
 

@@ -182,6 +182,15 @@ impl Endpoints {
             .or(self.base.as_ref())
     }
 
+    /// Where browsers would poll. It is a default host only if one is in use anyway.
+    pub(crate) fn browser_base(&self) -> Option<Url> {
+        match self.given(Service::Poll) {
+            Some(url) => url.parse_base(Service::Poll.setting()).ok(),
+            None if self.on_default_host.is_empty() => None,
+            None => Url::parse("https://clientsdk.launchdarkly.com").ok(),
+        }
+    }
+
     /// Notes a source whose URLs are wholly its own.
     pub(crate) fn note_own_url(&mut self, url: &Url) {
         self.any_own_url = true;

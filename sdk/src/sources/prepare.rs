@@ -91,6 +91,11 @@ impl SharedParts {
         Ok(self.http.insert(http).clone())
     }
 
+    /// How to reach what the service has for browsers, if a component talks to a service.
+    pub(crate) fn browser_service(self) -> Option<(Http, Url)> {
+        self.http.zip(self.endpoints.browser_base())
+    }
+
     /// The interval for a source that polls a service.
     pub(super) fn poll_interval(&self, wanted: Option<Duration>) -> Duration {
         const DEFAULT: Duration = Duration::from_secs(30);
