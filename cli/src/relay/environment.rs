@@ -13,6 +13,7 @@ use tracing::Span;
 use super::body_budget::BodyBudget;
 use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::goals::Goals;
 use super::key_order::KeyOrder;
 use super::public::PublicThreads;
 use super::tally::Usage;
@@ -35,6 +36,7 @@ pub(super) struct Environment {
     pub(super) public_threads: PublicThreads,
     /// Those of their answers and streams. Wait for room before making a large one.
     pub(super) public_loans: Arc<Loans>,
+    pub(super) goals: Goals,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
@@ -73,6 +75,7 @@ impl Environment {
             bulletin,
             loans,
             answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
+            goals: Goals::default(),
             usage: Usage::default(),
             key_order: KeyOrder::default(),
             handover: Arc::default(),

@@ -10,6 +10,7 @@ mod descriptors;
 mod directory;
 mod environment;
 mod flags;
+mod goals;
 mod key_order;
 mod logging;
 mod public;

@@ -102,7 +102,11 @@ async fn serve(
             stream::open(call, None, hang_up).await
         }
         Purpose::Events(route) => events::accept(relay, caller, request, route).await,
-        Purpose::Goals => Ok(reply::whole(StatusCode::OK, JSON, "[]")),
+        Purpose::Goals => {
+            let (environment, id) = (&caller.environment, caller.credential.text());
+            let json = environment.goals.json(&environment.client, id).await;
+            Ok(reply::whole(StatusCode::OK, JSON, json))
+        }
     }
 }
 
