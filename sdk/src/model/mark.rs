@@ -147,7 +147,11 @@ impl<'a> ItemText<'a> {
 pub(crate) fn stand_in(kind: ItemKind, key: &str, version: u64, cause: &str) -> String {
     let bad_reference = json!({"contextKind": "user", "attribute": "//", "op": "in"});
     let mut item = match kind {
-        ItemKind::Flag => json!({"on": true, "fallthrough": {"variation": 0}}),
+        ItemKind::Flag => json!({
+            "on": true, "fallthrough": {"variation": 0},
+            // The flag that it replaces may have been hidden from browsers and phones.
+            "clientSideAvailability": {},
+        }),
         ItemKind::Segment => json!({"rules": [{"clauses": [bad_reference]}]}),
     };
     (item["key"], item["version"]) = (key.into(), version.into());

@@ -129,12 +129,12 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
             prerequisite["variation"] = i32::MAX.into();
         }
     }
-    for name in ["clientSide", "clientSideAvailability"] {
-        let visibility = original.value(name);
-        if !visibility.is_null() {
-            flag[name] = visibility;
-        }
-    }
+    // It is as visible as the flag beneath it, whatever it says itself, and hidden if there is none.
+    flag["clientSide"] = original.value("clientSide");
+    flag["clientSideAvailability"] = match flags.get(ItemKind::Flag, key) {
+        Some(_) => original.value("clientSideAvailability"),
+        None => json!({}),
+    };
     // Some SDKs store an item without its mark. Another salt still shows that the version is not the
     // service's, but it would move a rollout's contexts.
     if !flag.to_string().contains("rollout") {

@@ -29,6 +29,7 @@ mod shorthands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod staleness;
+mod visibility;
 
 use std::thread;
 use std::time::{Duration, Instant};

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ptr;
 
+use super::Purpose;
 use super::links::ItemLink;
 use crate::model::ItemKind;
 use crate::sources::files::finding::Unplaced;
@@ -13,6 +14,7 @@ pub(super) type ItemId<'a> = (ItemKind, &'a str);
 
 pub(super) struct Inspector<'a> {
     pub(super) files: &'a [FileText<'a>],
+    pub(super) purpose: Purpose,
     pub(super) file: usize,
     pub(super) item: Option<ItemId<'a>>,
     /// The item was written by the service, so it may be newer than this release, and what would
@@ -29,9 +31,10 @@ pub(super) struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    pub(super) fn new(files: &'a [FileText<'a>]) -> Self {
+    pub(super) fn new(files: &'a [FileText<'a>], purpose: Purpose) -> Self {
         Self {
             files,
+            purpose,
             file: 0,
             item: None,
             is_from_service: false,

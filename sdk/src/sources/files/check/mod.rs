@@ -16,6 +16,7 @@ mod segment_checks;
 mod shapes;
 mod spelling;
 mod structure;
+mod visibility;
 
 use std::slice;
 
@@ -45,13 +46,14 @@ pub(super) fn check(
     max_bytes: usize,
 ) -> (ChangeSet, Vec<Finding>) {
     let roots: Vec<_> = files.iter().map(|file| file.parse(max_bytes)).collect();
-    let mut inspector = Inspector::new(files);
+    let mut inspector = Inspector::new(files, purpose);
     let mut all = Gathered {
         outlines: Default::default(),
         changes: ChangeSet::full(),
     };
     for (position, (file, root)) in files.iter().zip(&roots).enumerate() {
         (inspector.file, inspector.item) = (position, None);
+        inspector.is_from_service = false;
         match root {
             Ok(Some(root)) => inspector.root(root, &mut all),
             Ok(None) if purpose == Purpose::Overrides && !file.text.trim().is_empty() => {}
@@ -71,7 +73,7 @@ pub(super) fn check(
 /// Reads a file that may hold any value.
 pub(super) fn check_value(file: &FileText<'_>, max_bytes: usize) -> Result<Value, Vec<Finding>> {
     let (files, root) = (slice::from_ref(file), file.parse(max_bytes));
-    let mut inspector = Inspector::new(files);
+    let mut inspector = Inspector::new(files, Purpose::AllFlags);
     match &root {
         Ok(Some(root)) => inspector.any_value(root, root.source),
         Ok(None) => {}

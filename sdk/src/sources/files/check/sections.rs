@@ -15,7 +15,7 @@ use crate::sources::files::json_file::without_position;
 use crate::sources::files::parse::Format;
 use crate::sources::files::tree::{Element, Field, Parsed, ticked};
 
-const SECTIONS: [&str; 4] = ["flags", "flagValues", "segments", "unchecked"];
+const SECTIONS: [&str; 5] = ["flags", "flagValues", "segments", "unchecked", "visibleTo"];
 
 /// A flag that gives everyone `value`.
 pub(crate) fn constant_flag(value: &Value) -> Value {
@@ -38,6 +38,7 @@ impl<'a> Inspector<'a> {
         }
         self.repeats(root);
         let (unchecked, is_dump) = (self.unchecked(root), is_dump(root));
+        let listed = self.visible_to(root);
         for section in root.fields() {
             (self.item, self.is_from_service) = (None, false);
             let (name, items) = (&*section.name, &section.value);
@@ -62,6 +63,11 @@ impl<'a> Inspector<'a> {
                     "flagValues" => self.plain_value(item),
                     _ => self.definition(kind, item),
                 };
+                let json = json.map(|json| match name {
+                    "flags" => self.with_visibility(item, &listed, json),
+                    "flagValues" => self.plain_with_visibility(item, &listed, json),
+                    _ => json,
+                });
                 self.gather(id, item.source, offer, json, all);
             }
         }
@@ -231,7 +237,7 @@ impl<'a> Inspector<'a> {
 }
 
 /// The service writes both of these in every item, and a person needs neither.
-fn is_from_service(item: &Element<'_>) -> bool {
+pub(super) fn is_from_service(item: &Element<'_>) -> bool {
     item.get("key").is_some() && item.get("version").is_some()
 }
 

@@ -132,6 +132,10 @@ shapes! {
         "contextKind": Text,
         "values": List(&Text),
     }
+    VISIBLE_TO, "`visibleTo`" {
+        "browsers": List(&Text),
+        "phones": List(&Text),
+    }
     UNCHECKED, "`unchecked`" {
         "flags": List(&Text),
         "segments": List(&Text),
