@@ -180,14 +180,12 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// A new flag that does not mention phones is not worth a line about them.
 fn compare_audiences(old: Option<&Definition>, new: &Definition, reasons: &mut Vec<Reason<'_>>) {
-    let for_phones = |flag: &Definition| flag.for_phones.unwrap_or(true);
     let was_for_browsers = old.is_some_and(|it| it.for_browsers);
-    let was_for_phones = old.map_or(new.for_phones.is_none(), for_phones);
+    let was_for_phones = old.is_some_and(|it| it.for_phones);
     for (clients, before, is_visible) in [
         ("browsers", was_for_browsers, new.for_browsers),
-        ("phones", was_for_phones, for_phones(new)),
+        ("phones", was_for_phones, new.for_phones),
     ] {
         if before != is_visible {
             reasons.push(Reason::Visibility {

@@ -34,8 +34,7 @@ pub(super) struct Definition {
     /// Whether its JSON is beyond a `Value`, so that nothing is known of it.
     pub(super) is_unreadable: bool,
     pub(super) for_browsers: bool,
-    /// `None` if the flag does not say, which lets phones see it.
-    pub(super) for_phones: Option<bool>,
+    pub(super) for_phones: bool,
     /// The settings of analytics events, by their paths.
     pub(super) events: BTreeMap<String, String>,
     /// All other members, which may have a say in values.
@@ -137,9 +136,11 @@ impl Definition {
             self.is_faulty = is_stand_in;
         }
         self.for_browsers = take(flag, "clientSide") == true;
+        // Only a service's flag can lack this member, and phones then see it.
+        self.for_phones = true;
         if let Some(availability) = flag.get_mut("clientSideAvailability") {
             self.for_browsers = take(availability, "usingEnvironmentId") == true;
-            self.for_phones = Some(take(availability, "usingMobileKey") == true);
+            self.for_phones = take(availability, "usingMobileKey") == true;
         }
     }
 

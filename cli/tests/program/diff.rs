@@ -270,7 +270,21 @@ fn who_may_see_a_flag_and_its_events_are_changes_of_no_value() {
         &["browsers may now see it"],
     );
     let available = |phones| json!({"clientSideAvailability": {"usingEnvironmentId": true, "usingMobileKey": phones}});
-    assert_same(file(json!({"clientSide": true})), file(available(true)));
+    assert_same(file(json!({"clientSide": true})), file(available(false)));
+    assert_reasons(
+        json!({}),
+        available(true),
+        &["browsers may now see it", "phones may now see it"],
+    );
+    let of_service = json!({"key": "f", "version": 1, "salt": ""});
+    assert_reasons(json!({}), of_service, &["phones may now see it"]);
+    let plain = json!({"flagValues": {"f": 1}});
+    let opened = json!({"flagValues": {"f": 1}, "visibleTo": {"phones": ["f"]}});
+    assert_lines(
+        plain,
+        opened,
+        &[r#"flag "f" changes"#, "  phones may now see it"],
+    );
     assert_reasons(
         available(true),
         available(false),
