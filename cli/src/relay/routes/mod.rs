@@ -1,33 +1,35 @@
 //! Which request gets which answer.
 
+mod access;
 mod basis;
 mod body;
 mod changes;
 mod events;
+mod front;
 mod health;
 mod lent;
 mod metrics;
 mod ofrep;
 mod ofrep_json;
+mod php;
 mod poll;
 mod reply;
 mod stream;
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, AUTHORIZATION, HeaderMap, WWW_AUTHENTICATE};
-use hyper::{Method, StatusCode};
-use tokio::sync::Notify;
+use hyper::header::ALLOW;
+use hyper::{Method, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 use tracing::Instrument;
 
 use self::events::EventKind;
 use self::reply::Refusal;
 pub(super) use self::reply::Reply;
 use super::Relay;
-use super::directory::CallerKey;
-use super::environment::Environment;
 use super::flags::Protocol;
+use super::server::Peer;
 
 type Request = hyper::Request<Incoming>;
 
@@ -48,6 +50,7 @@ enum Keyed {
     Events(EventKind),
     OneFlag,
     AllFlags,
+    Php,
 }
 
 impl Route {
@@ -68,6 +71,7 @@ impl Route {
             "bulk" => Keyed::Events(EventKind::Analytics),
             "diagnostic" => Keyed::Events(EventKind::Diagnostic),
             "ofrep/v1/evaluate/flags" => Keyed::AllFlags,
+            _ if php::has_route(path) => Keyed::Php,
             _ => return None,
         }))
     }
@@ -78,7 +82,7 @@ impl Route {
             Self::Ready | Self::Status | Self::Metrics => {
                 (!matches!(*method, Method::GET | Method::HEAD)).then_some("GET, HEAD")
             }
-            Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_)) => {
+            Self::Keyed(Keyed::Changes | Keyed::Stream(_) | Keyed::Poll(_) | Keyed::Php) => {
                 (method != Method::GET).then_some("GET")
             }
             Self::Keyed(Keyed::Events(_) | Keyed::OneFlag | Keyed::AllFlags) => {
@@ -88,50 +92,55 @@ impl Route {
     }
 }
 
-/// `hang_up` ends the connection that the request came on.
-pub(super) async fn answer(relay: &Relay, request: Request, hang_up: &Arc<Notify>) -> Reply {
-    dispatch(relay, request, hang_up)
-        .await
-        .unwrap_or_else(Refusal::into_reply)
-}
-
-/// For a connection past the limit. Those who watch the relay need it most then.
-pub(super) async fn answer_when_full(
-    relay: &Relay,
-    request: Request,
-    hang_up: &Arc<Notify>,
-) -> Reply {
-    if let Some(Route::Ready | Route::Status | Route::Metrics) = Route::of(request.uri().path()) {
-        return answer(relay, request, hang_up).await;
+pub(super) async fn answer(relay: &Relay, request: Request, peer: &Peer) -> Reply {
+    let route = Route::of(request.uri().path());
+    if may_be_public(relay, route, &request) {
+        let uri = request.uri().clone();
+        if let Some(route) = front::Route::of(uri.path()) {
+            // Boxed, or its size would count for every connection.
+            return Box::pin(front::answer(relay, route, request, peer)).await;
+        }
     }
-    relay.traffic.refused_connections.up();
-    Refusal::try_later("the relay has as many connections as its limit allows").into_reply()
+    let reply = dispatch(relay, route, request, peer).await;
+    reply.unwrap_or_else(Refusal::into_reply)
 }
 
+/// OFREP's routes are the only ones that both kinds of caller share.
+fn may_be_public(relay: &Relay, route: Option<Route>, request: &Request) -> bool {
+    match route {
+        None => relay.directory.load().serves_public(),
+        Some(Route::Keyed(Keyed::OneFlag | Keyed::AllFlags)) => {
+            let directory = relay.directory.load();
+            let has_no_key = || access::opened_by_sdk_key(&directory, request.headers()).is_none();
+            directory.serves_public() && (request.method() == Method::OPTIONS || has_no_key())
+        }
+        Some(_) => false,
+    }
+}
+
+/// The routes of health need no place, since those who watch the relay need it most when it is full.
 async fn dispatch(
     relay: &Relay,
+    route: Option<Route>,
     request: Request,
-    hang_up: &Arc<Notify>,
+    peer: &Peer,
 ) -> Result<Reply, Refusal> {
-    let route = Route::of(request.uri().path());
     let route = route.ok_or(Refusal::new(
         StatusCode::NOT_FOUND,
         "the relay has no such route",
     ))?;
     if let Some(methods) = route.refuses(request.method()) {
-        let refusal = Refusal::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "the route takes another method",
-        );
-        return Err(refusal.with(ALLOW, methods));
+        return Err(wrong_method(methods));
     }
+    let watcher = || access::check_watcher(relay, request.headers(), peer);
     let route = match route {
         Route::Ready => return health::ready(relay, request.uri().path()),
-        Route::Status => return Ok(health::status(relay)),
-        Route::Metrics => return Ok(metrics::scrape(relay)),
+        Route::Status => return watcher().map(|()| health::status(relay)),
+        Route::Metrics => return watcher().map(|()| metrics::scrape(relay)),
         Route::Keyed(route) => route,
     };
-    let (environment, key) = &caller_of(relay, request.headers())?;
+    let (environment, key) = &access::caller_of(relay, request.headers(), peer)?;
+    let hang_up = &peer.hang_up;
     let answer = async {
         match route {
             Keyed::Changes => changes::answer(environment, request.uri()).await,
@@ -140,6 +149,7 @@ async fn dispatch(
             }
             Keyed::Poll(protocol) => poll::answer(environment, request, protocol, hang_up).await,
             Keyed::Events(kind) => events::accept(relay, environment, request, kind).await,
+            Keyed::Php => php::answer(environment, request, hang_up).await,
             Keyed::OneFlag => ofrep::one_flag(relay, environment, request).await,
             Keyed::AllFlags => ofrep::all_flags(relay, environment, request, hang_up).await,
         }
@@ -147,37 +157,13 @@ async fn dispatch(
     answer.instrument(environment.span.clone()).await
 }
 
-/// The only place that answers 401, on which most SDKs stop for good.
-fn caller_of(
-    relay: &Relay,
-    headers: &HeaderMap,
-) -> Result<(Arc<Environment>, Arc<CallerKey>), Refusal> {
-    let authorization = headers
-        .get(AUTHORIZATION)
-        .map_or(&[][..], |it| it.as_bytes());
-    // A gateway in front of the relay may have its own use for `Authorization`.
-    let api_key = || headers.get("x-api-key").map(|it| it.as_bytes());
-    let directory = relay.directory.load();
-    let found = directory.opened_by(without_scheme(authorization));
-    let Some((entry, key)) = found.or_else(|| directory.opened_by(api_key()?)) else {
-        relay.traffic.unknown_keys.up();
-        let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "the relay knows no such SDK key");
-        return Err(refusal.with(WWW_AUTHENTICATE, "Bearer"));
-    };
-    let not_started = || Refusal::try_later("the environment cannot start; see the relay's log");
-    let environment = entry.environment.clone().ok_or_else(not_started)?;
-    if entry.keys.first().is_some_and(|own| !Arc::ptr_eq(own, key)) {
-        environment.usage.accepted_key_requests.up();
-    }
-    Ok((environment, Arc::clone(key)))
+fn wrong_method(methods: &'static str) -> Refusal {
+    let why = "the route takes another method";
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why).with(ALLOW, methods)
 }
 
-fn without_scheme(authorization: &[u8]) -> &[u8] {
-    let after = |scheme: &[u8]| {
-        let (start, key) = authorization.split_at_checked(scheme.len())?;
-        start.eq_ignore_ascii_case(scheme).then(|| key.trim_ascii())
-    };
-    after(b"Bearer ")
-        .or_else(|| after(b"api_key "))
-        .unwrap_or(authorization)
+fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<Cow<'a, str>> {
+    let mut pairs = uri.query()?.split('&');
+    let value = pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+    Some(percent_decode_str(value).decode_utf8_lossy())
 }
