@@ -175,7 +175,7 @@ impl FlagState {
         }
     }
 
-    fn answer(self, entry: &FlagEntry) -> Answer<'_> {
+    pub(super) fn answer(self, entry: &FlagEntry) -> Answer<'_> {
         Answer {
             entry: Some(entry),
             outcome: self.outcome,
@@ -189,7 +189,7 @@ fn address(entry: &FlagEntry) -> usize {
     Arc::as_ptr(entry).addr()
 }
 
-fn value_of<'s>(answer: &Answer<'s>) -> &'s Value {
+pub(super) fn value_of<'s>(answer: &Answer<'s>) -> &'s Value {
     answer.json().unwrap_or(&Value::Null)
 }
 

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::all_flags::FlagState;
+use serde_json::Value;
+
+use super::all_flags::{FlagState, value_of};
 use super::bootstrap::{write, write_value};
-use super::{Reason, ReasonKind, SdkKind, VisibleFlags};
+use super::{Detail, Reason, ReasonKind, SdkKind, VisibleFlags};
 use crate::eval::{BigSegmentsStatus, FlagEntry};
 use crate::model::{CompiledFlag, Key};
 
@@ -26,6 +28,24 @@ impl<'a> FlagResult<'a> {
     /// Returns the flag's version. An override has that of the flag beneath it.
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    /// Returns the value, with how it was reached. The reason hides what
+    /// [`write_json`](Self::write_json) hides.
+    pub fn detail(&self) -> Detail<&'a Value> {
+        let answer = self.state.answer(self.entry);
+        Detail {
+            reason: self.reason(),
+            cause: None,
+            ..answer.detail(value_of(&answer))
+        }
+    }
+
+    /// Like [`ContextView::has_floats`](crate::ContextView::has_floats).
+    pub fn has_floats(&self) -> bool {
+        let original = self.among.snapshot.original_flag(&self.entry.key);
+        let mut flags = self.entry.live().into_iter().chain(original);
+        flags.any(|flag| flag.has_floats)
     }
 
     /// Tells whether an SDK is to send an event for each read of this result.

@@ -47,7 +47,7 @@ pub enum SdkKind {
 pub struct VisibleFlags {
     reader: Reader,
     pub(super) to: SdkKind,
-    snapshot: Arc<Snapshot>,
+    pub(super) snapshot: Arc<Snapshot>,
     /// Sorted by key.
     flags: Arc<[Listed]>,
 }
