@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use flagkeel::Context;
+use flagkeel::{Context, VisibleFlags};
 use foldhash::quality::FixedState;
 use hyper::StatusCode;
 use hyper::header::{CACHE_CONTROL, ETAG, HeaderMap, HeaderValue};
@@ -12,6 +12,7 @@ use tokio::task::block_in_place;
 
 use super::{Call, context};
 use crate::relay::Relay;
+use crate::relay::directory::Audience;
 use crate::relay::environment::Environment;
 use crate::relay::flags::{Loans, Protocol};
 use crate::relay::front::{Wishes, poll_body, state_in};
@@ -26,15 +27,7 @@ pub(super) async fn answer(
 ) -> Result<Reply, Refusal> {
     let (environment, wishes, basis) = (&call.environment, wishes_of(&call), basis_of(&call));
     let (threads, loans) = (&environment.public_threads, &environment.public_loans);
-    let latest = environment.front.flags_of(call.audience).clone();
-    let flags = match latest.if_current() {
-        Some(flags) => Some(flags),
-        None => threads.try_run(move || latest.catch_up()).await,
-    };
-    let flags = flags.ok_or_else(Refusal::busy)?;
-    if !flags.is_valid() {
-        return Err(Refusal::no_flags());
-    }
+    let flags = current_flags(environment, call.audience).await?;
     let results = flags.for_context_async(&context).await;
     lent::public_room(environment).await?;
     let (loans, hang_up, headers) = (Arc::clone(loans), Arc::clone(hang_up), call.head.headers);
@@ -49,6 +42,27 @@ pub(super) async fn answer(
     Ok(reply
         .ok_or_else(Refusal::busy)?
         .about(&environment.bulletin.borrow()))
+}
+
+pub(super) async fn current_flags(
+    environment: &Environment,
+    audience: Audience,
+) -> Result<VisibleFlags, Refusal> {
+    let latest = environment.front.flags_of(audience).clone();
+    let flags = match latest.if_current() {
+        Some(flags) => Some(flags),
+        None => {
+            environment
+                .public_threads
+                .try_run(move || latest.catch_up())
+                .await
+        }
+    };
+    let flags = flags.ok_or_else(Refusal::busy)?;
+    if !flags.is_valid() {
+        return Err(Refusal::no_flags());
+    }
+    Ok(flags)
 }
 
 /// For the path of a poll under the SDK key: its context in base64, or `None` if the body has it.
@@ -110,7 +124,12 @@ pub(super) fn basis_of(call: &Call) -> Option<u64> {
     state_in(&parameter(&call.head.uri, "basis")?)
 }
 
-fn tagged(json: Vec<u8>, request: &HeaderMap, loans: &Arc<Loans>, hang_up: &Arc<Notify>) -> Reply {
+pub(super) fn tagged(
+    json: Vec<u8>,
+    request: &HeaderMap,
+    loans: &Arc<Loans>,
+    hang_up: &Arc<Notify>,
+) -> Reply {
     let hash = FixedState::default().hash_one(&json);
     let etag = HeaderValue::try_from(format!("W/\"{hash:016x}\""));
     let etag = etag.expect("hexadecimal digits can stand in a header");
