@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
 
-use super::ofrep_json::{Failure, read_context, write_result};
+use super::ofrep_json::{Disclosure, Failure, read_context, write_result};
 use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
 use super::{Request, body, lent};
 use crate::relay::Relay;
@@ -60,7 +60,8 @@ pub(super) async fn one_flag(
         Some(_) => StatusCode::BAD_REQUEST,
     };
     let mut json = Vec::with_capacity(RESULT_BYTES);
-    write_result(&mut json, &flags, &key, &detail);
+    let has_floats = || flags.has_floats(&key);
+    write_result(&mut json, &key, &detail, has_floats, Disclosure::Full);
     Ok(reply::whole(status, JSON, json).with_staleness(&environment.bulletin.borrow()))
 }
 
@@ -111,7 +112,8 @@ fn bulk_json(flags: &ContextView, results: &AllFlags, order: &KeyOrder) -> Vec<u
     unsorted.clear();
     let spans = Vec::from_iter(results.details().map(|(key, detail)| {
         let start = unsorted.len();
-        write_result(&mut unsorted, flags, key, &detail);
+        let has_floats = || flags.has_floats(key);
+        write_result(&mut unsorted, key, &detail, has_floats, Disclosure::Full);
         unsorted.push(b',');
         (key, start..unsorted.len())
     }));
@@ -139,7 +141,7 @@ async fn context_of(
         .await
 }
 
-fn bad_request(key: Option<&str>, failure: &Failure) -> Reply {
+pub(super) fn bad_request(key: Option<&str>, failure: &Failure) -> Reply {
     let mut json = Vec::new();
     failure.write(&mut json, key);
     reply::whole(StatusCode::BAD_REQUEST, JSON, json)

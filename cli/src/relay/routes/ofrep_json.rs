@@ -5,7 +5,7 @@
 use std::borrow::Borrow;
 use std::fmt::Display;
 
-use flagkeel::{BigSegmentsStatus, Context, ContextView, Detail, EvalError, ReasonKind};
+use flagkeel::{BigSegmentsStatus, Context, Detail, EvalError, ReasonKind};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -14,13 +14,21 @@ pub(super) struct Failure {
     details: String,
 }
 
+/// How much a result says of how it was reached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Disclosure {
+    Full,
+    /// It names no rule and no other flag.
+    Public,
+}
+
 impl Failure {
-    fn new(code: &'static str, details: impl Display) -> Self {
+    pub(super) fn new(code: &'static str, details: impl Display) -> Self {
         let details = details.to_string();
         Self { code, details }
     }
 
-    fn of(error: EvalError) -> Self {
+    pub(super) fn of(error: EvalError) -> Self {
         match error {
             EvalError::FlagNotFound => Self::new("FLAG_NOT_FOUND", error),
             EvalError::MalformedFlag => Self::new("PARSE_ERROR", error),
@@ -60,12 +68,13 @@ pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
     })
 }
 
-/// `detail` was read from `flags`.
+/// `has_floats` is as [`flagkeel::ContextView::has_floats`] says of the flag.
 pub(super) fn write_result(
     out: &mut Vec<u8>,
-    flags: &ContextView,
     key: &str,
     detail: &Detail<impl Borrow<Value>>,
+    has_floats: impl FnOnce() -> bool,
+    disclosure: Disclosure,
 ) {
     let (reason, own_reason) = match &detail.reason.kind {
         ReasonKind::Error { error, .. } => return Failure::of(*error).write(out, Some(key)),
@@ -85,7 +94,7 @@ pub(super) fn write_result(
         put(out, r#","value":"#, value);
     }
     // Python's provider refuses `1` for a float.
-    if (value.is_i64() || value.is_u64()) && flags.has_floats(key) {
+    if (value.is_i64() || value.is_u64()) && has_floats() {
         out.extend(b".0");
     }
     let mut digits = itoa::Buffer::new();
@@ -107,6 +116,7 @@ pub(super) fn write_result(
         put(out, r#","version":"#, version);
     }
     match &detail.reason.kind {
+        _ if disclosure == Disclosure::Public => {}
         ReasonKind::RuleMatch {
             rule_index,
             rule_id,

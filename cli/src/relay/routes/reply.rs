@@ -82,7 +82,7 @@ pub(super) fn is_held(request: &HeaderMap, etag: &HeaderValue) -> bool {
 /// An answer that says why a request was not served.
 pub(super) struct Refusal {
     status: StatusCode,
-    why: &'static str,
+    pub(super) why: &'static str,
     header: Option<(HeaderName, &'static str)>,
 }
 

@@ -6,6 +6,7 @@ mod caller;
 mod context;
 mod cors;
 mod events;
+mod ofrep;
 mod poll;
 mod route;
 mod stream;
@@ -28,6 +29,7 @@ use crate::relay::Relay;
 use crate::relay::directory::{Audience, Credential};
 use crate::relay::environment::Environment;
 use crate::relay::flags::Protocol;
+use crate::relay::front::Wants;
 use crate::relay::server::Peer;
 
 /// A poll or a stream that has passed every check.
@@ -103,6 +105,12 @@ async fn serve(
             stream::open(call, None, hang_up).await
         }
         Purpose::Events(route) => events::accept(relay, caller, request, route).await,
+        Purpose::Ofrep => ofrep::answer(relay, caller, request, hang_up).await,
+        Purpose::OfrepEvents => {
+            stream_place(1)?;
+            let call = Call::new(caller, Protocol::Fdv1, request.into_parts().0);
+            Ok(stream::of(call, Wants::Notice(ofrep::REFETCH), hang_up))
+        }
         Purpose::Goals => {
             let (environment, id) = (&caller.environment, caller.credential.text());
             let json = environment.goals.json(&environment.client, id).await;

@@ -29,6 +29,9 @@ pub(super) enum Purpose<'a> {
     Ping,
     Events(EventRoute),
     Goals,
+    Ofrep,
+    /// Tells OFREP's providers when to ask again.
+    OfrepEvents,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +47,7 @@ impl<'a> Route<'a> {
         use Access::{ClientId, Either, MobileKey};
         use EventRoute::{Analytics, Diagnostic, Image};
         use Protocol::{Fdv1, Fdv2};
-        use Purpose::{Events, Goals, Ping, Poll, Stream};
+        use Purpose::{Events, Goals, Ofrep, OfrepEvents, Ping, Poll, Stream};
 
         let parts = Vec::from_iter(path.trim_matches('/').splitn(6, '/'));
         let (access, purpose) = match parts[..] {
@@ -69,6 +72,8 @@ impl<'a> Route<'a> {
             ["sdk", "poll", "eval"] => (Either, Poll(Fdv2, None)),
             ["sdk", "stream", "eval", it] => (Either, Stream(Fdv2, Some(it))),
             ["sdk", "stream", "eval"] => (Either, Stream(Fdv2, None)),
+            ["ofrep", "v1", "evaluate", "flags", ..] => (Either, Ofrep),
+            ["ofrep", "v1", "events"] => (Either, OfrepEvents),
             _ => return None,
         };
         Some(Self { access, purpose })
@@ -79,6 +84,7 @@ impl<'a> Route<'a> {
         match self.purpose {
             Purpose::Poll(_, None) | Purpose::Stream(_, None) => "POST, REPORT",
             Purpose::Events(EventRoute::Analytics | EventRoute::Diagnostic) => "POST",
+            Purpose::Ofrep => "POST",
             _ => "GET",
         }
     }
