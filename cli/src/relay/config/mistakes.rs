@@ -21,7 +21,11 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str, left_out: &[&str]) -> Resul
         let (path, cause) = (error.path(), error.inner().message());
         let message = match Vec::from_iter(path)[..] {
             // An environment's settings name their own keys, and leave out their own values.
-            [Segment::Map { key }, _, ..] if key == "environments" => cause.to_owned(),
+            [Segment::Map { key }, _, ..] if key == "environments" => {
+                let names = left_out.iter().map(|name| format!("`{name}`, "));
+                let all = format!("one of `sdk_key`, {}", String::from_iter(names));
+                cause.replace("one of `sdk_key`, ", &all)
+            }
             _ if cause.starts_with("unknown field") => without_value(cause),
             _ => format!("{path}: {}", without_value(cause)),
         };

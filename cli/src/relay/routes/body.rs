@@ -163,9 +163,7 @@ impl Received<'_> {
                 claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
             }
             Content::PublicEvents | Content::PublicContext => {
-                let room = limits.public_held_event_bytes.max(size);
-                let claim = environment.bodies.public.claim(size, room);
-                claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
+                claim_for_public(self.relay, environment, size)
             }
         };
         self.claim = Some(claim?);
@@ -181,6 +179,17 @@ impl Received<'_> {
             Content::PublicContext => limits.public_context_bytes,
         }
     }
+}
+
+/// Large bodies and heavy contexts of public callers share one budget.
+pub(super) fn claim_for_public(
+    relay: &Relay,
+    environment: &Environment,
+    size: usize,
+) -> Result<Claim, Refusal> {
+    let room = relay.limits.public_held_event_bytes.max(size);
+    let claim = environment.bodies.public.claim(size, room);
+    claim.ok_or_else(|| Refusal::try_later("too many large requests are arriving"))
 }
 
 fn is_gzipped(headers: &HeaderMap) -> Result<bool, Refusal> {

@@ -3,14 +3,25 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use flagkeel::Context;
-use hyper::StatusCode;
+use hyper::body::Incoming;
+use hyper::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use crate::relay::routes::body;
+use crate::relay::Relay;
+use crate::relay::body_budget::Claim;
+use crate::relay::environment::Environment;
+use crate::relay::routes::body::{self, Content};
 use crate::relay::routes::reply::Refusal;
 
-/// How much memory a context may take before its stream counts as two.
-const BYTES_OF_A_STREAM: u64 = 16 << 10;
+/// A context that takes no more memory than this counts for nothing beside its connection.
+const LIGHT_BYTES: usize = 16 << 10;
+
+/// What a context costs. It is to be held until the request is answered.
+pub(super) struct Weight {
+    /// How many streams one counts as that keeps the context.
+    pub(super) streams: u32,
+    _claim: Option<Claim>,
+}
 
 /// The JSON of a context in a path, where it may be padded or not.
 pub(super) fn decode(text: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
@@ -23,20 +34,49 @@ pub(super) fn decode(text: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
     }
 }
 
-/// Also returns how many streams one counts as that keeps this context.
-pub(super) fn parse(json: &[u8]) -> Result<(Context, u32), Refusal> {
-    let context = serde_json::from_slice(json).or(Err(bad_context()))?;
-    Ok((context, weight(json)))
+/// The JSON of a context in a body.
+pub(super) async fn receive(
+    relay: &Relay,
+    environment: &Environment,
+    headers: &HeaderMap,
+    body: Incoming,
+) -> Result<Vec<u8>, Refusal> {
+    let body = body::receive(relay, environment, headers, body, Content::PublicContext).await?;
+    body.read(|json| json).await
 }
 
-/// Goes by about how much memory the JSON takes once it is read, which can be 80 times its size.
-fn weight(json: &[u8]) -> u32 {
-    let memory = json.iter().map(|byte| match byte {
+/// Hands the JSON to `parse`. A heavy context needs room first, and a turn on the public threads.
+pub(super) async fn read<T: Send + 'static>(
+    relay: &Relay,
+    environment: &Environment,
+    json: Vec<u8>,
+    parse: fn(&[u8]) -> T,
+) -> Result<(T, Weight), Refusal> {
+    let memory = memory_for(&json);
+    let weight = |_claim| Weight {
+        streams: u32::try_from(memory.div_ceil(LIGHT_BYTES)).unwrap_or(u32::MAX),
+        _claim,
+    };
+    if memory <= LIGHT_BYTES {
+        return Ok((parse(&json), weight(None)));
+    }
+    let claim = body::claim_for_public(relay, environment, memory)?;
+    let parsed = environment.public_threads.try_run(move || parse(&json));
+    Ok((parsed.await.ok_or_else(Refusal::busy)?, weight(Some(claim))))
+}
+
+pub(super) fn parse(json: &[u8]) -> Result<Context, Refusal> {
+    serde_json::from_slice(json).or(Err(bad_context()))
+}
+
+/// About how much the JSON takes once it is read, which can be 80 times its size.
+fn memory_for(json: &[u8]) -> usize {
+    let sizes = json.iter().map(|byte| match byte {
         b'{' => 640,
         b'[' | b',' => 64,
         _ => 1,
     });
-    u32::try_from(memory.sum::<u64>().div_ceil(BYTES_OF_A_STREAM)).unwrap_or(u32::MAX)
+    sizes.fold(0, usize::saturating_add)
 }
 
 fn bad_context() -> Refusal {

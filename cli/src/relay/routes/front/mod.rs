@@ -19,10 +19,10 @@ use hyper::{Method, StatusCode};
 use tracing::Instrument;
 
 use self::caller::Caller;
+use self::context::Weight;
 pub(super) use self::poll::{answer_keyed, keyed_context_in};
 pub(super) use self::route::Route;
 use self::route::{EventRoute, Purpose};
-use super::body::{self, Content};
 use super::reply::{self, JSON, Refusal, Reply};
 use super::{Request, parameter, wrong_method};
 use crate::relay::Relay;
@@ -89,14 +89,14 @@ async fn serve(
     };
     match purpose {
         Purpose::Poll(protocol, in_path) => {
-            let (call, context, _) =
+            let (call, context, _weight) =
                 with_context(relay, caller, protocol, in_path, request).await?;
             poll::answer(call, context, hang_up).await
         }
         Purpose::Stream(protocol, in_path) => {
             let (call, context, weight) =
                 with_context(relay, caller, protocol, in_path, request).await?;
-            stream_place(weight)?;
+            stream_place(weight.streams)?;
             stream::open(call, Some(context), hang_up).await
         }
         Purpose::Ping => {
@@ -119,23 +119,20 @@ async fn serve(
     }
 }
 
-/// The number is how many streams one with this context counts as.
 async fn with_context(
     relay: &Relay,
     mut caller: Caller,
     protocol: Protocol,
     in_path: Option<&str>,
     request: Request,
-) -> Result<(Call, Context, u32), Refusal> {
+) -> Result<(Call, Context, Weight), Refusal> {
     let (head, body) = request.into_parts();
-    let (context, weight) = match in_path {
-        Some(text) => context::parse(&context::decode(text, relay.limits.public_context_bytes)?)?,
-        None => {
-            let (environment, content) = (&caller.environment, Content::PublicContext);
-            let body = body::receive(relay, environment, &head.headers, body, content).await?;
-            body.read(|json| context::parse(&json)).await??
-        }
+    let json = match in_path {
+        Some(text) => context::decode(text, relay.limits.public_context_bytes)?,
+        None => context::receive(relay, &caller.environment, &head.headers, body).await?,
     };
+    let (context, weight) = context::read(relay, &caller.environment, json, context::parse).await?;
+    let context = context?;
     caller.check_hash(&context, &head.uri)?;
     Ok((Call::new(caller, protocol, head), context, weight))
 }

@@ -7,9 +7,8 @@ use hyper::StatusCode;
 use percent_encoding::percent_decode_str;
 use tokio::sync::Notify;
 
-use super::{Caller, poll};
+use super::{Caller, context, poll};
 use crate::relay::Relay;
-use crate::relay::routes::body::{self, Content};
 use crate::relay::routes::ofrep::{bad_request, key_in};
 use crate::relay::routes::ofrep_json::{Disclosure, Failure, read_context, write_result};
 use crate::relay::routes::reply::{Refusal, Reply};
@@ -29,9 +28,8 @@ pub(super) async fn answer(
     let (head, body) = request.into_parts();
     let key = key_in(head.uri.path());
     let key = key.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
-    let content = Content::PublicContext;
-    let body = body::receive(relay, environment, &head.headers, body, content).await?;
-    let context = body.read(|json| read_context(&json)).await?;
+    let json = context::receive(relay, environment, &head.headers, body).await?;
+    let (context, _weight) = context::read(relay, environment, json, read_context).await?;
     let context = context.and_then(|context| match caller.check_hash(&context, &head.uri) {
         Ok(()) => Ok(context),
         Err(refusal) => Err(Failure::new("INVALID_CONTEXT", refusal.why)),

@@ -84,7 +84,7 @@ pub(in crate::relay::routes) async fn answer_keyed(
 ) -> Result<Reply, Refusal> {
     environment.usage.polls.up();
     let (head, body) = request.into_parts();
-    let (context, _) = match keyed_context_in(head.uri.path()).flatten() {
+    let context = match keyed_context_in(head.uri.path()).flatten() {
         Some(text) => context::parse(&context::decode(text, relay.limits.context_bytes)?)?,
         None => {
             let body = body::receive(relay, environment, &head.headers, body, Content::Context);
