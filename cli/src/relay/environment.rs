@@ -16,7 +16,7 @@ use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::front::Front;
 use super::goals::Goals;
 use super::key_order::KeyOrder;
-use super::public::PublicThreads;
+use super::public::{PublicLookups, PublicThreads};
 use super::tally::Usage;
 use crate::output::counted;
 
@@ -35,6 +35,7 @@ pub(super) struct Environment {
     pub(super) answer_turns: Semaphore,
     /// Where all work for browsers and phones is done.
     pub(super) public_threads: PublicThreads,
+    pub(super) public_lookups: PublicLookups,
     /// Those of their answers and streams. Wait for room before making a large one.
     pub(super) public_loans: Arc<Loans>,
     pub(super) goals: Goals,
@@ -66,6 +67,7 @@ impl Environment {
             answer_loans: Arc::new(Loans::of_answers(&span, limits)),
             public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
             public_threads,
+            public_lookups: PublicLookups::new(),
             front: Front::new(&client),
             name,
             span,

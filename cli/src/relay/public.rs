@@ -1,9 +1,10 @@
-//! What browsers and phones may take of the processor. Anyone can call as one of them.
+//! What browsers and phones may take of the processor and of the big segment store.
+//! Anyone can call as one of them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tracing::Span;
@@ -12,6 +13,8 @@ use super::config::Limits;
 
 /// How long a request may wait for its turn.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// How many keys of public callers one environment looks up at a time.
+const LOOKUPS: u32 = 64;
 
 /// Runs public callers' work away from the threads that serve connections, on at most
 /// `public_threads` at once. Clones share those, as all environments do.
@@ -42,6 +45,23 @@ impl PublicThreads {
     }
 }
 
+/// Turns to ask an environment's big segment store. Server-side SDKs read the same store, and one
+/// lookup that times out in a crowd has the relay's client do without it for a while.
+pub(super) struct PublicLookups(Semaphore);
+
+impl PublicLookups {
+    pub(super) fn new() -> Self {
+        Self(Semaphore::new(LOOKUPS as usize))
+    }
+
+    /// For a context with so many keys. `None` if its turn does not come soon.
+    pub(super) async fn turn(&self, keys: usize) -> Option<SemaphorePermit<'_>> {
+        let count = u32::try_from(keys).map_or(LOOKUPS, |keys| keys.min(LOOKUPS));
+        let turn = timeout(LONGEST_WAIT, self.0.acquire_many(count)).await;
+        turn.ok()?.ok()
+    }
+}
+
 async fn run_in<T: Send + 'static>(
     turn: OwnedSemaphorePermit,
     work: impl FnOnce() -> T + Send + 'static,
@@ -53,4 +73,21 @@ async fn run_in<T: Send + 'static>(
         span.in_scope(work)
     };
     spawn_blocking(work).await.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_key_of_a_context_counts_as_a_lookup() {
+        let lookups = PublicLookups::new();
+        let most = lookups.turn(62).await.unwrap();
+        assert!(lookups.turn(2).now_or_never().is_some());
+        assert!(lookups.turn(3).now_or_never().is_none());
+        drop(most);
+        assert!(lookups.turn(500).await.is_some());
+    }
 }

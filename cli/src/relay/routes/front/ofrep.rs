@@ -42,7 +42,7 @@ pub(super) async fn answer(
     if let Some(key) = &key {
         flags = flags.only([key]);
     }
-    let results = flags.for_context_async(&context).await;
+    let results = poll::looked_up(environment, &flags, &context).await?;
     lent::public_room(environment).await?;
     let (loans, hang_up) = (Arc::clone(&environment.public_loans), Arc::clone(hang_up));
     let answer = move || {

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use flagkeel::{Context, VisibleFlags};
+use flagkeel::{Context, VisibleFlags, VisibleResults};
 use foldhash::quality::FixedState;
 use hyper::StatusCode;
 use hyper::header::{CACHE_CONTROL, ETAG, HeaderMap, HeaderValue};
@@ -28,7 +28,7 @@ pub(super) async fn answer(
     let (environment, wishes, basis) = (&call.environment, wishes_of(&call), basis_of(&call));
     let (threads, loans) = (&environment.public_threads, &environment.public_loans);
     let flags = current_flags(environment, call.audience).await?;
-    let results = flags.for_context_async(&context).await;
+    let results = looked_up(environment, &flags, &context).await?;
     lent::public_room(environment).await?;
     let (loans, hang_up, headers) = (Arc::clone(loans), Arc::clone(hang_up), call.head.headers);
     // Those that waited for their turn with this one may have taken the room.
@@ -63,6 +63,19 @@ pub(super) async fn current_flags(
         return Err(Refusal::no_flags());
     }
     Ok(flags)
+}
+
+pub(super) async fn looked_up(
+    environment: &Environment,
+    flags: &VisibleFlags,
+    context: &Context,
+) -> Result<VisibleResults, Refusal> {
+    if flags.needing_lookups().next().is_none() {
+        return Ok(flags.for_context(context));
+    }
+    let turn = environment.public_lookups.turn(context.kinds().count());
+    let _turn = turn.await.ok_or_else(Refusal::busy)?;
+    Ok(flags.for_context_async(context).await)
 }
 
 /// For the path of a poll under the SDK key: its context in base64, or `None` if the body has it.
