@@ -14,8 +14,9 @@ use super::body_budget::BodyBudget;
 use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::front::Front;
+use super::goals::Goals;
 use super::key_order::KeyOrder;
-use super::public::PublicThreads;
+use super::public::{PublicLookups, PublicThreads};
 use super::tally::Usage;
 use crate::output::counted;
 
@@ -34,8 +35,10 @@ pub(super) struct Environment {
     pub(super) answer_turns: Semaphore,
     /// Where all work for browsers and phones is done.
     pub(super) public_threads: PublicThreads,
+    pub(super) public_lookups: PublicLookups,
     /// Those of their answers and streams. Wait for room before making a large one.
     pub(super) public_loans: Arc<Loans>,
+    pub(super) goals: Goals,
     pub(super) front: Front,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
@@ -64,6 +67,7 @@ impl Environment {
             answer_loans: Arc::new(Loans::of_answers(&span, limits)),
             public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
             public_threads,
+            public_lookups: PublicLookups::new(),
             front: Front::new(&client),
             name,
             span,
@@ -76,6 +80,7 @@ impl Environment {
             bulletin,
             loans,
             answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
+            goals: Goals::default(),
             usage: Usage::default(),
             key_order: KeyOrder::default(),
             handover: Arc::default(),

@@ -11,6 +11,7 @@ mod directory;
 mod environment;
 mod flags;
 mod front;
+mod goals;
 mod key_order;
 mod logging;
 mod public;

@@ -25,6 +25,11 @@ mod ofrep;
 mod ofrep_results;
 mod operating;
 mod overrides_downstream;
+mod public_access;
+mod public_caller;
+mod public_limits;
+mod public_secrets;
+mod public_settings;
 pub(crate) mod real_clients;
 mod reloading;
 mod replacing;
@@ -33,6 +38,7 @@ mod shorthands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod staleness;
+mod visibility;
 
 use std::thread;
 use std::time::{Duration, Instant};
