@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use sdk_test_harness::mock::{Data, MockService};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use tokio_rustls::TlsConnector;
 
 use crate::load::{Caller, KEY, request};
@@ -27,15 +27,19 @@ pub(crate) fn environment(name: &str, key: &str, mock: &MockService) -> String {
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
     process: Child,
+    /// A relay follows its file, and would log its loss.
+    config: Option<NamedTempFile>,
 }
 
 impl Server {
     pub(crate) fn relay(config: &str) -> Self {
-        let file = tempfile::NamedTempFile::new().unwrap();
+        let file = NamedTempFile::new().unwrap();
         fs::write(&file, config).unwrap();
         let mut relay = Command::new(env!("CARGO_BIN_EXE_flagkeel"));
         relay.args(["relay", "--listen", "127.0.0.1:0", "--config"]);
-        Self::spawn(relay.arg(file.path()))
+        let mut server = Self::spawn(relay.arg(file.path()));
+        server.config = Some(file);
+        server
     }
 
     pub(crate) fn floor(folder: &Path) -> Self {
@@ -56,7 +60,11 @@ impl Server {
             .next();
         let line = line.unwrap().unwrap();
         let address = line.split_once("://").unwrap().1.parse().unwrap();
-        Self { address, process }
+        Self {
+            address,
+            process,
+            config: None,
+        }
     }
 
     /// Of all its threads, in the kernel too.

@@ -68,25 +68,26 @@ impl<'a> Transfer<'a> {
 
     /// Adds the result, unless it is the one that is `held`.
     pub(super) fn put(&mut self, result: &FlagResult<'_>, held: Digest) -> Digest {
-        let start = self.out.len();
-        result.write_json(self.out, self.wishes.with_reasons);
-        // Each edit raises the flag's version, so that alone is no news, or every edit would go to
-        // everyone. An experiment's events need the true one, though.
-        let version = result.is_tracked().then(|| result.version());
-        let digest = FixedState::default().hash_one((result.key(), &self.out[start..], version));
-        let digest = digest.max(1);
-        if digest == held {
-            self.out.truncate(start);
-            return digest;
-        }
-        self.out.pop();
-        let (end, flag_version) = (self.out.len(), result.version().min(MAX_VERSION));
+        let flag_version = result.version().min(MAX_VERSION);
         let version = match self.form {
             Form::Changes => self.version,
             Form::Poll | Form::Put => ordering_version(flag_version),
         };
+        let (size_before, was_empty) = (self.out.len(), self.is_empty);
         self.before_result(result.key(), version);
-        self.out[start..].rotate_left(end - start);
+        let start = self.out.len();
+        result.write_json(self.out, self.wishes.with_reasons);
+        // Each edit raises the flag's version, so that alone is no news, or every edit would go to
+        // everyone. The events of a tracked result need the true one, though.
+        let tracked_version = result.is_tracked().then_some(flag_version);
+        let members = (result.key(), &self.out[start..], tracked_version);
+        let digest = FixedState::default().hash_one(members).max(1);
+        if digest == held {
+            self.out.truncate(size_before);
+            self.is_empty = was_empty;
+            return digest;
+        }
+        self.out.pop();
         self.text(r#","flagVersion":"#).number(flag_version);
         match (self.wishes.protocol, self.form) {
             (Protocol::Fdv2, _) => self.text("}}").end_event(),

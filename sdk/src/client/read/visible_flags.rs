@@ -123,7 +123,8 @@ impl VisibleFlags {
         flags.map(|it| it.key.as_str())
     }
 
-    /// Selects the flags that have one of these keys, so that no others are evaluated.
+    /// Selects the flags that have one of these keys, so that no others are evaluated. To follow
+    /// changes, catch up with the whole and select again.
     #[must_use]
     pub fn only(&self, keys: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let found = keys.into_iter().filter_map(|key| self.find(key.as_ref()));

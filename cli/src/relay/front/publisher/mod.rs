@@ -31,8 +31,10 @@ const HEARTBEAT_TICKS: u64 = 20;
 /// Between the pings for big segments. Each makes a caller poll, most often for nothing.
 const LOOKUP_PING_TICKS: u64 = 15 * HEARTBEAT_TICKS;
 const TURN: Duration = Duration::from_millis(5);
-/// How many streams start, or have their big segments looked up, at once.
+/// How many streams start at once.
 const BATCH: usize = 256;
+/// About how many keys are looked up in the big segment store at once.
+const LOOKUPS: usize = 256;
 /// How many streams are woken before other tasks may run.
 const WAKES: usize = 32;
 
@@ -193,9 +195,7 @@ impl Publisher {
         };
         while !waiting.is_empty() {
             if needs_lookups && worker.looked_up.is_empty() {
-                worker
-                    .look_up(&waiting[waiting.len().saturating_sub(BATCH)..])
-                    .await;
+                worker.look_up(&waiting).await;
             }
             let mut served = mem::take(&mut self.members);
             let turn = move || {
@@ -224,11 +224,20 @@ struct Worker {
 }
 
 impl Worker {
-    async fn look_up(&mut self, members: &[Member]) {
-        let flags = &self.round.flags;
-        let lookups = members.iter().map(|member| async move {
-            Some(flags.for_context_async(member.welcome()?.context()?).await)
-        });
+    async fn look_up(&mut self, waiting: &[Member]) {
+        let (flags, mut keys) = (&self.round.flags, 0);
+        let has_room = |member: &&Member| {
+            let count = || Some(member.welcome()?.context()?.kinds().count());
+            let before = keys;
+            keys += count().unwrap_or(1);
+            before < LOOKUPS
+        };
+        let count = waiting.iter().rev().take_while(has_room).count();
+        let lookups = waiting[waiting.len() - count..]
+            .iter()
+            .map(|member| async move {
+                Some(flags.for_context_async(member.welcome()?.context()?).await)
+            });
         self.looked_up = join_all(lookups).await;
     }
 

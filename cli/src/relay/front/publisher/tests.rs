@@ -100,7 +100,7 @@ async fn streams_get_heartbeats_and_follow_big_segments() {
         publisher.admit(&subscriber);
         subscriber
     };
-    let all = (0..BATCH + 5).map(results).chain([Wants::Notice(PING)]);
+    let all = (0..LOOKUPS + 5).map(results).chain([Wants::Notice(PING)]);
     let mut streams = Vec::from_iter(all.map(subscribe));
     let pings = streams.pop().unwrap();
     let expect = |text: &str| streams.iter().for_each(|it| assert_eq!(read(it), text));
