@@ -125,6 +125,8 @@ impl MockBuilder {
                 with_total: true,
             },
             key: self.key,
+            client_id: None,
+            mobile_key: None,
             environment_id: HeaderValue::from_static(MockService::ENVIRONMENT_ID),
             gzip: false,
             etags: true,

@@ -92,7 +92,9 @@ fn obey(state: &mut State, method: &Method, resource: &str, body: &[u8]) -> Resu
 
 fn endpoints(name: &str) -> Result<Vec<Endpoint>, value::Error> {
     if name == "every" {
-        return Ok(Endpoint::ROUTES.map(|(_, endpoint)| endpoint).into());
+        let mut every = Vec::from(Endpoint::ROUTES.map(|(_, endpoint)| endpoint));
+        every.dedup();
+        return Ok(every);
     }
     Endpoint::deserialize(StrDeserializer::new(name)).map(|endpoint| vec![endpoint])
 }

@@ -59,7 +59,20 @@ impl MockService {
         state.data_requests.peak = state.data_requests.now();
     }
 
-    /// The analytics events accepted, in order. A payload ID that comes again adds nothing.
+    /// The events that one endpoint has accepted, in order. Those of browsers and phones are only here.
+    pub fn events_at(&self, endpoint: Endpoint) -> Vec<Value> {
+        match endpoint {
+            Endpoint::Events => self.events(),
+            Endpoint::Diagnostic => self.diagnostics(),
+            _ => {
+                let state = self.shared.lock();
+                let taken = state.sink.front_ends.iter().filter(|it| it.0 == endpoint);
+                taken.flat_map(|it| it.1.clone()).collect()
+            }
+        }
+    }
+
+    /// The server-side analytics events accepted, in order. A payload ID that comes again adds nothing.
     pub fn events(&self) -> Vec<Value> {
         self.shared
             .lock()

@@ -28,6 +28,14 @@ pub enum Endpoint {
     Events,
     /// `POST /diagnostic`
     Diagnostic,
+    /// `POST /events/bulk/{id}`
+    BrowserEvents,
+    /// `POST /events/diagnostic/{id}`
+    BrowserDiagnostic,
+    /// `POST /mobile`, `/mobile/events` or `/mobile/events/bulk`
+    MobileEvents,
+    /// `POST /mobile/events/diagnostic`
+    MobileDiagnostic,
     /// `GET /flags?limit=N`, with `cursor=C` or `offset=N` after the first page.
     ///
     /// It answers `{"items": [..], "nextCursor": "..", "totalCount": N}`, in order of key. The
@@ -43,7 +51,14 @@ impl Endpoint {
     /// The streams and polls of both protocols.
     pub const DATA: [Self; 4] = [Self::Stream, Self::Poll, Self::Fdv1Stream, Self::Fdv1Poll];
 
-    pub(crate) const ROUTES: [(&str, Self); 8] = [
+    /// The first that a path ends with decides. `*` stands for its last part.
+    pub(crate) const ROUTES: [(&str, Self); 14] = [
+        ("/events/bulk/*", Self::BrowserEvents),
+        ("/events/diagnostic/*", Self::BrowserDiagnostic),
+        ("/mobile", Self::MobileEvents),
+        ("/mobile/events", Self::MobileEvents),
+        ("/mobile/events/bulk", Self::MobileEvents),
+        ("/mobile/events/diagnostic", Self::MobileDiagnostic),
         ("/sdk/stream", Self::Stream),
         ("/sdk/poll", Self::Poll),
         ("/all", Self::Fdv1Stream),
@@ -55,9 +70,13 @@ impl Endpoint {
     ];
 
     pub(crate) fn of_path(path: &str) -> Self {
+        let (parent, _) = path.rsplit_once('/').unwrap_or_default();
         let route = Self::ROUTES
             .into_iter()
-            .find(|(suffix, _)| path.ends_with(suffix));
+            .find(|(suffix, _)| match suffix.strip_suffix("/*") {
+                Some(suffix) => parent.ends_with(suffix),
+                None => path.ends_with(suffix),
+            });
         route.map_or(Self::Other, |(_, endpoint)| endpoint)
     }
 
@@ -115,6 +134,14 @@ impl Request {
     /// The value of a header, named in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The client-side ID in a browser's path, and otherwise the `Authorization` header.
+    pub fn credential(&self) -> Option<&str> {
+        match self.endpoint {
+            Endpoint::BrowserEvents | Endpoint::BrowserDiagnostic => self.path.rsplit('/').next(),
+            _ => self.header("authorization"),
+        }
     }
 
     /// The `X-LaunchDarkly-Payload-ID` header.

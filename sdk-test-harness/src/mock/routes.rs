@@ -21,8 +21,12 @@ pub(crate) fn answer(state: &mut State, request: &Request) -> Reply {
         Endpoint::Fdv1Poll => poll(state, Format::Fdv1Poll, request),
         Endpoint::FlagPages => page(state, Kind::Flag, request),
         Endpoint::SegmentPages => page(state, Kind::Segment, request),
-        Endpoint::Events => Reply::new(state.sink.take_events(request), ""),
-        Endpoint::Diagnostic => Reply::new(state.sink.take_diagnostic(request), ""),
+        Endpoint::Events | Endpoint::BrowserEvents | Endpoint::MobileEvents => {
+            Reply::new(state.sink.take_events(request), "")
+        }
+        Endpoint::Diagnostic | Endpoint::BrowserDiagnostic | Endpoint::MobileDiagnostic => {
+            Reply::new(state.sink.take_diagnostic(request), "")
+        }
         Endpoint::Other => Reply::error(StatusCode::NOT_FOUND, "no such endpoint"),
     };
     reply
@@ -32,10 +36,20 @@ pub(crate) fn answer(state: &mut State, request: &Request) -> Reply {
 }
 
 fn refusal(state: &State, request: &Request) -> Option<Reply> {
-    let method = match request.endpoint {
+    let unauthorized = |why| (StatusCode::UNAUTHORIZED, why);
+    let no_sdk_key = unauthorized("the Authorization header is not the SDK key");
+    let (method, credential, (status, why)) = match request.endpoint {
         Endpoint::Other => return None,
-        Endpoint::Events | Endpoint::Diagnostic => Method::POST,
-        _ => Method::GET,
+        Endpoint::Events | Endpoint::Diagnostic => (Method::POST, &state.key, no_sdk_key),
+        Endpoint::BrowserEvents | Endpoint::BrowserDiagnostic => {
+            let unknown = (StatusCode::NOT_FOUND, "no such client-side ID");
+            (Method::POST, &state.client_id, unknown)
+        }
+        Endpoint::MobileEvents | Endpoint::MobileDiagnostic => {
+            let unknown = unauthorized("the Authorization header is not the mobile key");
+            (Method::POST, &state.mobile_key, unknown)
+        }
+        _ => (Method::GET, &state.key, no_sdk_key),
     };
     if request.method != method {
         return Some(Reply::error(
@@ -43,13 +57,7 @@ fn refusal(state: &State, request: &Request) -> Option<Reply> {
             &format!("use {method}"),
         ));
     }
-    let key = state.key.as_deref()?;
-    (request.header("authorization") != Some(key)).then(|| {
-        Reply::error(
-            StatusCode::UNAUTHORIZED,
-            "the Authorization header is not the SDK key",
-        )
-    })
+    (request.credential() != Some(credential.as_deref()?)).then(|| Reply::error(status, why))
 }
 
 fn stream(state: &mut State, format: Format, request: &Request) -> Reply {

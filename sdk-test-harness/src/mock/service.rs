@@ -141,6 +141,16 @@ impl MockService {
         self.shared.lock().key = key.map(str::to_owned);
     }
 
+    /// Answers 404 to browsers' events with any other client-side ID; `None` accepts every ID.
+    pub fn set_client_id(&self, id: Option<&str>) {
+        self.shared.lock().client_id = id.map(str::to_owned);
+    }
+
+    /// Answers 401 to phones' events with any other mobile key; `None` accepts every key.
+    pub fn set_mobile_key(&self, key: Option<&str>) {
+        self.shared.lock().mobile_key = key.map(str::to_owned);
+    }
+
     /// Sets the `X-LD-EnvID` of responses.
     ///
     /// # Panics

@@ -6,7 +6,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::MockService;
-use super::record::Request;
+use super::record::{Endpoint, Request};
 
 /// How many payload IDs are remembered. A retry follows its first attempt far sooner.
 const REMEMBERED_IDS: usize = 100_000;
@@ -15,6 +15,8 @@ const REMEMBERED_IDS: usize = 100_000;
 pub(crate) struct Sink {
     pub(crate) batches: VecDeque<Vec<Value>>,
     pub(crate) diagnostics: VecDeque<Value>,
+    /// What browsers and phones have sent, by request.
+    pub(crate) front_ends: VecDeque<(Endpoint, Vec<Value>)>,
     pub(crate) event_count: usize,
     pub(crate) events_per_request: Option<usize>,
     bytes_per_request: Option<(usize, StatusCode)>,
@@ -85,8 +87,12 @@ impl Sink {
         }
         if request.payload_id().is_none_or(|id| self.is_new(id)) {
             events.truncate(self.events_kept_per_request.unwrap_or(usize::MAX));
-            self.event_count += events.len();
-            push_bounded(&mut self.batches, events, self.kept);
+            if request.endpoint == Endpoint::Events {
+                self.event_count += events.len();
+                push_bounded(&mut self.batches, events, self.kept);
+            } else {
+                push_bounded(&mut self.front_ends, (request.endpoint, events), self.kept);
+            }
         }
         StatusCode::ACCEPTED
     }
@@ -96,7 +102,15 @@ impl Sink {
         if !event.is_object() {
             return StatusCode::BAD_REQUEST;
         }
-        push_bounded(&mut self.diagnostics, event, self.kept);
+        if request.endpoint == Endpoint::Diagnostic {
+            push_bounded(&mut self.diagnostics, event, self.kept);
+        } else {
+            push_bounded(
+                &mut self.front_ends,
+                (request.endpoint, vec![event]),
+                self.kept,
+            );
+        }
         StatusCode::ACCEPTED
     }
 

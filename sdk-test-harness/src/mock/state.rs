@@ -21,6 +21,8 @@ pub(crate) struct State {
     pub(crate) sink: Sink,
     pub(crate) paging: Paging,
     pub(crate) key: Option<String>,
+    pub(crate) client_id: Option<String>,
+    pub(crate) mobile_key: Option<String>,
     pub(crate) environment_id: HeaderValue,
     pub(crate) gzip: bool,
     pub(crate) etags: bool,
