@@ -75,8 +75,12 @@ impl Background {
             status,
             ..
         } = self;
-        let (delivery_loop, diagnostics) = events
-            .map(|events| (events.delivery_loop, events.diagnostics))
+        let (delivery, diagnostics) = events
+            .map(|events| {
+                let own = events.delivery_loop.run(shutdown, grace);
+                let front_ends = events.front_end_loops.run(shutdown, grace);
+                (async { tokio::join!(own, front_ends) }, events.diagnostics)
+            })
             .unzip();
         let sources = async {
             match sources {
@@ -98,9 +102,7 @@ impl Background {
         tokio::join!(
             sources,
             OptionFuture::from(cache.map(|cache| cache.run(sources_stopped))),
-            OptionFuture::from(
-                delivery_loop.map(|delivery_loop| delivery_loop.run(shutdown, grace))
-            ),
+            OptionFuture::from(delivery),
             shutdown.unless_released(endless),
         );
     }

@@ -18,7 +18,7 @@ use crate::context::{Context, cut_short};
 use crate::data_system::Command;
 use crate::dataset::{Audience, HistoryEntry, Layer, Updates};
 use crate::error::{ConfigError, SourceError};
-use crate::events::{DeliveryHandle, EventForwarder, EventStats, FlushError};
+use crate::events::{DeliveryHandle, EventForwarder, EventStats, FlushError, Platform};
 use crate::model::{ChangeSet, ItemKind};
 use crate::runtime::{block_on, within};
 use crate::sdk_key::SdkKey;
@@ -328,8 +328,40 @@ impl Client {
     /// # Ok::<(), flagkeel::ForwardError>(())
     /// ```
     pub fn event_forwarder(&self, capacity: usize) -> EventForwarder {
+        EventForwarder::new(self.control.delivery.clone(), capacity)
+    }
+
+    /// The same for browsers' events, which go out under the environment's client-side ID.
+    ///
+    /// Anyone can send such events, so they have a delivery of their own, with its own failures and
+    /// [counts](EventForwarder::stats). [`close`](Self::close) waits for it, and `flush` does not.
+    /// A later call gives the same forwarder, and the events that it holds then go under the new ID.
+    ///
+    /// # Errors
+    ///
+    /// If the ID is empty, or has other characters than `A-Z a-z 0-9 . _ -`.
+    pub fn browser_event_forwarder(
+        &self,
+        client_id: &str,
+        capacity: usize,
+    ) -> Result<EventForwarder, ConfigError> {
         let delivery = self.control.delivery.as_ref();
-        EventForwarder::new(delivery.map(|handle| handle.chute.clone()), capacity)
+        EventForwarder::of_front_end(delivery, Platform::Browser, client_id, capacity)
+    }
+
+    /// Like [`browser_event_forwarder`](Self::browser_event_forwarder), for the events of SDKs that
+    /// use the mobile key.
+    ///
+    /// # Errors
+    ///
+    /// If the key is empty, or has other characters than `A-Z a-z 0-9 . _ -`.
+    pub fn mobile_event_forwarder(
+        &self,
+        mobile_key: &str,
+        capacity: usize,
+    ) -> Result<EventForwarder, ConfigError> {
+        let delivery = self.control.delivery.as_ref();
+        EventForwarder::of_front_end(delivery, Platform::Mobile, mobile_key, capacity)
     }
 
     /// Asks the service for the clicks and page views that browsers with this client-side ID report,
@@ -549,6 +581,7 @@ impl Client {
     /// Like [`close`](Self::close), but the events that wait are handed to the forwarder of the
     /// client that replaces this one, which must be of the same environment. They keep their
     /// payload IDs, so the service counts none twice, and are taken even past its capacity.
+    /// Browsers' and phones' events go to that client's forwarder for them, or are delivered if it has none.
     ///
     /// # Errors
     ///

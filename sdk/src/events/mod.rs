@@ -14,7 +14,7 @@ mod tallies;
 mod tests;
 mod weight;
 
-pub(crate) use delivery::{DeliveryHandle, Diagnostics, Pipeline, Setup};
+pub(crate) use delivery::{DeliveryHandle, Diagnostics, Pipeline, Platform, Setup};
 pub use delivery::{EventForwarder, ForwardError};
 pub use delivery::{EventStats, Events, FlushError};
 pub(crate) use recorded::{Evaluation, is_sampled};

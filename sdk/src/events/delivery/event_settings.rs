@@ -7,8 +7,9 @@ use arc_swap::ArcSwap;
 use uuid::Uuid;
 
 use super::dispatcher::{DispatchRules, Dispatcher, Timing};
+use super::front_ends::{FrontEndLoops, FrontEnds};
 use super::intake::Intake;
-use super::sender::Sender;
+use super::sender::{Address, Credential, Sender};
 use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
 use crate::context::{AttributeRef, Privacy};
 use crate::duration::FOREVER;
@@ -182,14 +183,11 @@ impl Events {
             return Ok(None);
         }
         self.check()?;
-        let mut url = |path| {
-            parts
-                .endpoints
-                .url("events", Service::Events, self.base_url.as_ref(), path)
-        };
+        let url = (parts.endpoints).url("events", Service::Events, self.base_url.as_ref(), "")?;
+        let address = Address::new(&url, "/bulk", "/diagnostic", Credential::SdkKey);
         let sender = Sender {
-            bulk_url: url("/bulk")?,
-            diagnostic_url: url("/diagnostic")?,
+            address: Arc::new(ArcSwap::from_pointee(address)),
+            platform: None,
             http: parts.http()?,
             key: Arc::clone(key),
             first_payload_id: Uuid::new_v4(),
@@ -206,11 +204,13 @@ impl Events {
         };
         let recorder = Arc::new(Recorder::new(self.recorder.clone()));
         let rules = self.rules(parts, timing)?;
-        let (delivery_loop, handle) = DeliveryLoop::new(
+        let (front_ends, front_end_loops) = FrontEnds::new(sender.clone(), url, rules.clone());
+        let (delivery_loop, mut handle) = DeliveryLoop::new(
             Dispatcher::new(rules, SdkKey::clone(&key.load()), parts.jitter.fork()),
             Intake::new(recorder, Arc::clone(key)),
             sender.clone(),
         );
+        handle.front_ends = Some(front_ends);
         let diagnostics = (self.diagnostics && timing.has_timers).then(|| {
             let interval = self.checked_diagnostic_interval();
             let configuration = setup.describe(parts, &self.recorder, timing, interval);
@@ -219,6 +219,7 @@ impl Events {
         Ok(Some(Pipeline {
             handle,
             delivery_loop,
+            front_end_loops,
             diagnostics,
         }))
     }
@@ -284,5 +285,6 @@ impl Events {
 pub(crate) struct Pipeline {
     pub(crate) handle: DeliveryHandle,
     pub(crate) delivery_loop: DeliveryLoop,
+    pub(crate) front_end_loops: FrontEndLoops,
     pub(crate) diagnostics: Option<Diagnostics>,
 }

@@ -12,13 +12,14 @@ use super::dispatcher::MAX_REQUEST_BYTES;
 
 pub(super) const PAYLOAD_ID: &str = "x-launchdarkly-payload-id";
 pub(super) const SCHEMA: &str = "x-launchdarkly-event-schema";
-const SENDER_HEADERS: [&str; 7] = [
+const SENDER_HEADERS: [&str; 8] = [
     PAYLOAD_ID,
     SCHEMA,
     "user-agent",
     "x-launchdarkly-instance-id",
     "x-launchdarkly-tags",
     "x-launchdarkly-unsummarized",
+    "x-launchdarkly-user-agent",
     "x-launchdarkly-wrapper",
 ];
 

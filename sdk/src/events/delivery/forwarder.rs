@@ -11,11 +11,15 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use super::dispatcher::{Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
+use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
 use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
+use super::front_ends::FrontEnds;
 use super::intake::Intake;
+use super::sender::Route;
+use super::{DeliveryHandle, EventStats, Platform};
+use crate::error::ConfigError;
 
 /// An SDK tries a batch again within seconds, and the service knows a copy by its ID too.
 const REMEMBERED_IDS: NonZeroUsize = NonZeroUsize::new(32_768).unwrap();
@@ -23,37 +27,49 @@ const REMEMBERED_IDS: NonZeroUsize = NonZeroUsize::new(32_768).unwrap();
 const BATCH_OVERHEAD: usize = 1024;
 const EVENT_OVERHEAD: usize = 48;
 const MAX_DIAGNOSTIC_BYTES: usize = 64 << 10;
-const MAX_WAITING_DIAGNOSTICS: usize = 1024;
+const MAX_WAITING_SINGLE_TRIES: usize = 1024;
+/// Halved down to single events, one refused batch from anyone could cause a million requests.
+const MAX_PUBLIC_SPLITS: u8 = 4;
+
+/// A request that is not made again if it fails.
+#[derive(Debug)]
+pub(super) struct SingleTry {
+    pub(super) route: Route,
+    pub(super) headers: HeaderMap,
+    pub(super) json: Bytes,
+    pub(super) delivered: oneshot::Sender<()>,
+    _room: Option<Claim>,
+}
 
 /// The way into the delivery loop.
 #[derive(Clone, Debug)]
-pub(crate) struct Chute {
+pub(super) struct Chute {
     intake: Arc<Intake>,
     batches: mpsc::UnboundedSender<Forwarded>,
-    diagnostics: mpsc::Sender<(HeaderMap, Bytes)>,
+    single_tries: mpsc::Sender<SingleTry>,
 }
 
 /// The delivery loop's end of a [`Chute`].
 #[derive(Debug)]
 pub(super) struct Arrivals {
     pub(super) batches: mpsc::UnboundedReceiver<Forwarded>,
-    pub(super) diagnostics: mpsc::Receiver<(HeaderMap, Bytes)>,
+    pub(super) single_tries: mpsc::Receiver<SingleTry>,
 }
 
 impl Chute {
     pub(super) fn new(intake: Arc<Intake>) -> (Self, Arrivals) {
-        let (batches, diagnostics) = (
+        let (batches, single_tries) = (
             mpsc::unbounded_channel(),
-            mpsc::channel(MAX_WAITING_DIAGNOSTICS),
+            mpsc::channel(MAX_WAITING_SINGLE_TRIES),
         );
         let chute = Self {
             intake,
             batches: batches.0,
-            diagnostics: diagnostics.0,
+            single_tries: single_tries.0,
         };
         let arrivals = Arrivals {
             batches: batches.1,
-            diagnostics: diagnostics.1,
+            single_tries: single_tries.1,
         };
         (chute, arrivals)
     }
@@ -65,9 +81,15 @@ impl Chute {
 /// Batches go out with the client's SDK key, through its own delivery: they are retried, parked,
 /// split, flushed and counted as its own events are. If its events are off, they are dropped.
 /// Clones share one capacity.
+///
+/// One for [browsers](crate::Client::browser_event_forwarder) or
+/// [phones](crate::Client::mobile_event_forwarder) uses their credential and routes instead. It splits a
+/// refused batch into at most 16 parts, and its diagnostic events count against its capacity.
 #[derive(Clone)]
 pub struct EventForwarder {
-    chute: Option<Chute>,
+    delivery: Option<DeliveryHandle>,
+    /// Whether anyone may have sent its events.
+    is_public: bool,
     held: HeldBytes,
     capacity: usize,
     max_requests: usize,
@@ -76,14 +98,46 @@ pub struct EventForwarder {
 }
 
 impl EventForwarder {
-    pub(crate) fn new(chute: Option<Chute>, capacity: usize) -> Self {
+    pub(crate) fn new(delivery: Option<DeliveryHandle>, capacity: usize) -> Self {
         Self {
-            chute,
+            delivery,
+            is_public: false,
             held: HeldBytes::default(),
             capacity,
             max_requests: INITIAL_WINDOW,
             recent_ids: Arc::new(Mutex::new(LruCache::sparse(REMEMBERED_IDS))),
         }
+    }
+
+    /// `delivery` is that of the client's own events.
+    pub(crate) fn of_front_end(
+        delivery: Option<&DeliveryHandle>,
+        platform: Platform,
+        credential: &str,
+        capacity: usize,
+    ) -> Result<Self, ConfigError> {
+        platform.check(credential)?;
+        match delivery.and_then(|it| it.front_ends.as_ref()) {
+            Some(front_ends) => front_ends.forwarder(platform, credential, capacity),
+            None => Ok(Self::new(None, capacity)),
+        }
+    }
+
+    pub(super) fn of_public_events(mut self) -> Self {
+        self.is_public = true;
+        self
+    }
+
+    pub(super) fn with_capacity(self, capacity: usize) -> Self {
+        Self { capacity, ..self }
+    }
+
+    pub(super) fn front_ends(&self) -> Option<&FrontEnds> {
+        self.delivery.as_ref()?.front_ends.as_deref()
+    }
+
+    fn chute(&self) -> Option<&Chute> {
+        Some(&self.delivery.as_ref()?.chute)
     }
 
     /// How many batches may be on their way to the service at once. The default is 64, and 0 counts
@@ -100,7 +154,7 @@ impl EventForwarder {
     /// Takes the headers and the uncompressed body of an SDK's `POST /bulk`. It never waits.
     ///
     /// On success the whole batch is held, and no later event pushes it out. Its payload ID, schema,
-    /// tags, user agent, wrapper, instance ID and `X-LaunchDarkly-Unsummarized` go with it, and no
+    /// tags, user agents, wrapper, instance ID and `X-LaunchDarkly-Unsummarized` go with it, and no
     /// other header. A batch whose payload ID was seen lately succeeds, and is not sent again.
     ///
     /// # Errors
@@ -131,14 +185,13 @@ impl EventForwarder {
         capacity: usize,
     ) -> Result<(), ForwardError> {
         let events = count_events(&json)?;
-        let Some(chute) = self.chute.as_ref().filter(|_| events > 0) else {
+        let Some(chute) = self.chute().filter(|_| events > 0) else {
             return Ok(());
         };
         // A box has no spare capacity, which would go uncounted.
         let json = Bytes::from(Box::<[u8]>::from(json));
         let headers = sender_headers(headers);
-        let header_bytes: usize = headers.values().map(|value| value.len()).sum();
-        let size = json.len() + header_bytes + BATCH_OVERHEAD + events * EVENT_OVERHEAD;
+        let size = held_size(&headers, &json) + events * EVENT_OVERHEAD;
         if size > capacity {
             return Err(ForwardError::TooLarge);
         }
@@ -158,6 +211,7 @@ impl EventForwarder {
             json,
             events,
             max_requests: self.max_requests,
+            max_splits: self.is_public.then_some(MAX_PUBLIC_SPLITS),
         };
         chute.batches.send(batch).or(Err(ForwardError::Closed))?;
         if let Some(id) = id {
@@ -180,20 +234,64 @@ impl EventForwarder {
         if !is_json || !json.trim_ascii_start().starts_with(b"{") {
             return Err(ForwardError::Malformed);
         }
-        let Some(chute) = &self.chute else {
-            return Ok(());
+        self.try_once(Route::Diagnostic, headers, json).map(drop)
+    }
+
+    /// Gives a batch one try, as a diagnostic event gets, and says whether that is the end of it: the
+    /// service has taken it, or events are off.
+    ///
+    /// It is for what a gateway reports of itself. The batch is neither held nor counted among
+    /// events, so no `flush` or `close` waits for it or fails because of it.
+    pub async fn send_once(&self, headers: &HeaderMap, json: &[u8]) -> bool {
+        match self.try_once(Route::Bulk, headers, json) {
+            Ok(delivered) => delivered.await.is_ok() || self.delivery.is_none(),
+            Err(_) => false,
+        }
+    }
+
+    fn try_once(
+        &self,
+        route: Route,
+        headers: &HeaderMap,
+        json: &[u8],
+    ) -> Result<oneshot::Receiver<()>, ForwardError> {
+        let (delivered, outcome) = oneshot::channel();
+        let Some(chute) = self.chute() else {
+            return Ok(outcome);
         };
-        let event = (sender_headers(headers), Bytes::copy_from_slice(json));
-        chute.diagnostics.try_send(event).map_err(|why| match why {
+        let headers = sender_headers(headers);
+        let claim = || self.held.claim(held_size(&headers, json), self.capacity);
+        let room = self.is_public.then(|| claim().ok_or(ForwardError::NoRoom));
+        let post = SingleTry {
+            _room: room.transpose()?,
+            route,
+            headers,
+            json: Bytes::copy_from_slice(json),
+            delivered,
+        };
+        chute.single_tries.try_send(post).map_err(|why| match why {
             mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
             mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
-        })
+        })?;
+        Ok(outcome)
+    }
+
+    /// The counts of the delivery that it uses. For server-side events they are the
+    /// [client's own](crate::Client::event_stats).
+    pub fn stats(&self) -> EventStats {
+        let delivery = self.delivery.as_ref();
+        delivery.map(DeliveryHandle::stats).unwrap_or_default()
     }
 
     /// How much of the capacity is taken by batches that have yet to be delivered.
     pub fn held_bytes(&self) -> usize {
         self.held.get()
     }
+}
+
+fn held_size(headers: &HeaderMap, json: &[u8]) -> usize {
+    let header_bytes: usize = headers.values().map(|value| value.len()).sum();
+    json.len() + header_bytes + BATCH_OVERHEAD
 }
 
 impl fmt::Debug for EventForwarder {

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::dispatcher::Progress;
 use super::forwarder::{Chute, EventForwarder};
+use super::front_ends::FrontEnds;
 use super::intake::Intake;
 use crate::error::SourceError;
 use crate::events::Recorder;
@@ -29,7 +30,7 @@ pub(super) struct Asked {
 #[derive(Clone, Debug)]
 pub(crate) struct DeliveryHandle {
     pub(crate) recorder: Arc<Recorder>,
-    pub(crate) chute: Chute,
+    pub(super) chute: Chute,
     intake: Arc<Intake>,
     requests: watch::Sender<Asked>,
     pub(super) progress: watch::Receiver<Progress>,
@@ -37,6 +38,8 @@ pub(crate) struct DeliveryHandle {
     reported_drops: Arc<AtomicU64>,
     /// Who takes the events that are left at the close.
     pub(super) successor: Arc<OnceLock<EventForwarder>>,
+    /// Only the handle of server-side events has this.
+    pub(crate) front_ends: Option<Arc<FrontEnds>>,
 }
 
 impl DeliveryHandle {
@@ -54,6 +57,7 @@ impl DeliveryHandle {
             progress,
             reported_drops: Arc::default(),
             successor: Arc::default(),
+            front_ends: None,
         }
     }
 
@@ -70,6 +74,7 @@ impl DeliveryHandle {
 
     pub(crate) fn retry_now(&self) {
         self.requests.send_modify(|requests| requests.retries += 1);
+        self.front_ends.iter().for_each(|it| it.retry_now());
     }
 
     /// Makes `key` the `current` one. What has been recorded stays with the old key's environment.
@@ -79,6 +84,9 @@ impl DeliveryHandle {
     }
 
     pub(crate) fn set_successor(&self, successor: EventForwarder) {
+        if let Some((ours, theirs)) = self.front_ends.as_ref().zip(successor.front_ends()) {
+            ours.set_successor(theirs);
+        }
         self.successor.get_or_init(|| successor);
     }
 
@@ -101,7 +109,8 @@ impl DeliveryHandle {
 
     /// How things stand once the client has closed.
     pub(crate) fn final_outcome(&self) -> Result<(), FlushError> {
-        self.outcome(u64::MAX, self.reported_drops.load(Ordering::Relaxed))
+        let own = self.outcome(u64::MAX, self.reported_drops.load(Ordering::Relaxed));
+        own.and(self.front_ends.iter().try_for_each(|it| it.final_outcome()))
     }
 
     fn outcome(&self, flush: u64, known_drops: u64) -> Result<(), FlushError> {

@@ -8,18 +8,18 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::DeliveryHandle;
 use super::dispatcher::{DeliveryInput, DeliveryStep, Dispatcher, Notice, Progress};
 use super::forwarder::{Arrivals, Chute, EventForwarder};
 use super::handle::Asked;
 use super::intake::Intake;
 use super::sender::Sender;
+use super::{DeliveryHandle, Platform};
 use crate::duration::{rounded, unix_millis};
 use crate::error::SourceError;
 use crate::logging;
 use crate::runtime::{Latch, compute, until};
 
-const MAX_DIAGNOSTIC_REQUESTS: usize = 16;
+const MAX_SINGLE_TRY_REQUESTS: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct DeliveryLoop {
@@ -61,7 +61,7 @@ impl DeliveryLoop {
     pub(crate) async fn run(mut self, shutdown: &Latch, grace: Duration) {
         let sender = self.sender.clone();
         let mut posts = FuturesUnordered::new();
-        let mut diagnostics = FuturesUnordered::new();
+        let mut single_tries = FuturesUnordered::new();
         self.dispatcher.start(Instant::now());
         loop {
             let mut now = Instant::now();
@@ -72,7 +72,7 @@ impl DeliveryLoop {
                         posts.push(async { (post.number, sender.post_events(post).await) });
                     }
                     DeliveryStep::ForgetContexts => self.intake.recorder.forget_contexts(),
-                    DeliveryStep::Log(notice) => log(&notice),
+                    DeliveryStep::Log(notice) => log(&notice, sender.platform),
                 }
                 now = Instant::now();
             }
@@ -80,7 +80,7 @@ impl DeliveryLoop {
                 return;
             }
             self.publish(now);
-            let has_lane = diagnostics.len() < MAX_DIAGNOSTIC_REQUESTS;
+            let has_lane = single_tries.len() < MAX_SINGLE_TRY_REQUESTS;
             tokio::select! {
                 biased;
                 () = shutdown.released(), if !self.dispatcher.is_closing() => match self.successor.get() {
@@ -89,10 +89,10 @@ impl DeliveryLoop {
                 },
                 Some((number, result)) = posts.next() => self.answered(number, result),
                 Ok(()) = self.requests.changed() => self.asked(),
-                Some(_) = diagnostics.next() => {}
-                Some((headers, json)) = self.arrivals.diagnostics.recv(), if has_lane => {
+                Some(_) = single_tries.next() => {}
+                Some(post) = self.arrivals.single_tries.recv(), if has_lane => {
                     if !self.dispatcher.is_paused(Instant::now()) {
-                        diagnostics.push(sender.forward_diagnostic(headers, json));
+                        single_tries.push(sender.post_once(post));
                     }
                 }
                 Some(batch) = self.arrivals.batches.recv() => {
@@ -140,7 +140,7 @@ impl DeliveryLoop {
     fn close(&mut self, grace: Duration) {
         self.intake.recorder.close();
         self.arrivals.batches.close();
-        self.arrivals.diagnostics.close();
+        self.arrivals.single_tries.close();
         self.take_forwarded();
         self.handle(DeliveryInput::Close(grace));
     }
@@ -178,22 +178,23 @@ impl Drop for DeliveryLoop {
         let now = Instant::now();
         while let Some(step) = self.dispatcher.next_step(now) {
             if let DeliveryStep::Log(notice) = step {
-                log(&notice);
+                log(&notice, self.sender.platform);
             }
         }
         self.publish(now);
     }
 }
 
-fn log(notice: &Notice) {
+fn log(notice: &Notice, platform: Option<Platform>) {
+    let platform = platform.map(Platform::name);
     match notice {
         Notice::Failing(error) => {
-            logging::warn!(%error, "event delivery failed; the events are kept");
+            logging::warn!(platform, %error, "event delivery failed; the events are kept");
         }
         Notice::Parked(error, wait) => {
-            logging::warn!(%error, "event delivery is parked for {}", rounded(*wait));
+            logging::warn!(platform, %error, "event delivery is parked for {}", rounded(*wait));
         }
-        Notice::Recovered => logging::info!("events are being delivered again"),
-        Notice::Lost(why, count) => logging::warn!(count, "events are dropped: {why}"),
+        Notice::Recovered => logging::info!(platform, "events are being delivered again"),
+        Notice::Lost(why, count) => logging::warn!(platform, count, "events are dropped: {why}"),
     }
 }

@@ -13,8 +13,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::{Request, Url};
 use uuid::Uuid;
 
+use super::Platform;
 use super::dispatcher::Post;
 use super::foreign_batch::{PAYLOAD_ID, SCHEMA};
+use super::forwarder::SingleTry;
 use crate::error::SourceError;
 use crate::http::Http;
 use crate::logging;
@@ -24,11 +26,50 @@ use crate::sdk_key::SdkKey;
 /// The slowest upload that is waited for, on top of the response timeout.
 const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
 
+/// Where one kind of SDK's events go.
+#[derive(Debug, PartialEq)]
+pub(super) struct Address {
+    bulk_url: Url,
+    diagnostic_url: Url,
+    credential: Credential,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Credential {
+    /// The one that the events were recorded under.
+    SdkKey,
+    MobileKey(SdkKey),
+    /// The client-side ID.
+    InPath,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Route {
+    Bulk,
+    Diagnostic,
+}
+
+impl Address {
+    pub(super) fn new(base: &Url, bulk: &str, diagnostic: &str, credential: Credential) -> Self {
+        let [bulk_url, diagnostic_url] = [bulk, diagnostic].map(|path| {
+            let mut url = base.clone();
+            url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+            url
+        });
+        Self {
+            bulk_url,
+            diagnostic_url,
+            credential,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Sender {
     pub(super) http: Http,
-    pub(super) bulk_url: Url,
-    pub(super) diagnostic_url: Url,
+    pub(super) address: Arc<ArcSwap<Address>>,
+    /// `None` for server-side events.
+    pub(super) platform: Option<Platform>,
     pub(super) key: Arc<ArcSwap<SdkKey>>,
     /// Random. A batch's payload ID is this, with the batch's number mixed into its last bits.
     pub(super) first_payload_id: Uuid,
@@ -44,7 +85,7 @@ impl Sender {
             None => &self.http,
         };
         let headers = self.batch_headers(post.sender_headers, Some(post.batch));
-        self.post(http, &self.bulk_url, &post.key, headers, post.json)
+        self.post(http, Route::Bulk, &post.key, headers, post.json)
             .await
     }
 
@@ -67,20 +108,19 @@ impl Sender {
         headers
     }
 
-    pub(super) async fn forward_diagnostic(&self, headers: HeaderMap, json: Bytes) {
+    pub(super) async fn post_once(&self, post: SingleTry) {
         let (http, key) = (self.http.without_identity(), self.key.load_full());
-        if let Err(error) = self
-            .post(&http, &self.diagnostic_url, &key, headers, json)
-            .await
-        {
-            logging::debug!(%error, "a forwarded diagnostic event was not delivered");
+        let sent = self.post(&http, post.route, &key, post.headers, post.json);
+        match sent.await {
+            Ok(_) => drop(post.delivered.send(())),
+            Err(error) => logging::debug!(%error, "an event that gets one try was not delivered"),
         }
     }
 
     pub(super) async fn post_diagnostic(&self, json: Vec<u8>) -> Result<(), SourceError> {
         self.post(
             &self.http,
-            &self.diagnostic_url,
+            Route::Diagnostic,
             &self.key.load_full(),
             HeaderMap::new(),
             json.into(),
@@ -92,7 +132,7 @@ impl Sender {
     async fn post(
         &self,
         http: &Http,
-        url: &Url,
+        route: Route,
         key: &SdkKey,
         mut headers: HeaderMap,
         mut body: Bytes,
@@ -107,13 +147,41 @@ impl Sender {
         }
         let patience =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let mut request = Request::new(Method::POST, url.clone());
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(body.into());
-        let reply = http.send(request, key, patience).await?.success().await?;
+        let reply = loop {
+            let address = self.address.load_full();
+            let url = match route {
+                Route::Bulk => &address.bulk_url,
+                Route::Diagnostic => &address.diagnostic_url,
+            };
+            let mut request = Request::new(Method::POST, url.clone());
+            *request.headers_mut() = headers.clone();
+            *request.body_mut() = Some(body.clone().into());
+            let reply = match &address.credential {
+                Credential::SdkKey => http.send(request, key, patience).await?,
+                Credential::MobileKey(own) => http.send(request, own, patience).await?,
+                Credential::InPath => http.send_without_key(request, patience).await?,
+            };
+            // The refusal of a credential that has been replaced meanwhile must not park the new one.
+            if !reply.status().is_client_error() || Arc::ptr_eq(&address, &self.address.load()) {
+                break reply.success().await.map_err(|it| self.explained(it))?;
+            }
+        };
+        // Closing goes by this key, also where another credential is sent in its place.
+        key.set_accepted();
         Ok(reply
             .header("date")
             .and_then(|date| httpdate::parse_http_date(date).ok()))
+    }
+
+    /// Names the credential to check, where that is not the SDK key.
+    fn explained(&self, error: SourceError) -> SourceError {
+        match (self.platform, error.status_code()) {
+            (Some(platform), Some(status @ (401 | 403 | 404))) => {
+                let credential = platform.credential_name();
+                error.saying(format_args!("HTTP {status} (check the {credential})"))
+            }
+            _ => error,
+        }
     }
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Batch {
     envelope: Option<Arc<Envelope>>,
     /// What that SDK sent, while this is all of it and so may go under that SDK's payload ID.
     original: Option<Bytes>,
+    /// How many more times over it may be halved, if there is a limit.
+    splits_left: Option<u8>,
     /// The JSON of each. Forwarded ones are slices of what their SDK sent, so it is held only once.
     events: VecDeque<Bytes>,
     /// With a comma for each.
@@ -70,6 +72,7 @@ impl Batch {
             flights: 0,
             envelope: None,
             original: None,
+            splits_left: None,
             events: VecDeque::new(),
             event_bytes: 0,
             summary: Summary::default(),
@@ -85,6 +88,7 @@ impl Batch {
         batch.events = events.into_iter().map(slice).collect();
         batch.event_bytes = batch.events.iter().map(size).sum();
         (batch.envelope, batch.original) = (Some(from.envelope), Some(from.json));
+        batch.splits_left = from.max_splits;
         batch
     }
 
@@ -170,11 +174,12 @@ impl Batch {
 
     pub(super) fn is_divisible(&self) -> bool {
         let entries = self.events.len() + usize::from(!self.summary.is_empty());
-        entries > 1 || self.summary.is_divisible()
+        self.splits_left != Some(0) && (entries > 1 || self.summary.is_divisible())
     }
 
     /// The same contents in smaller batches: the summary alone, and each half of the events.
     pub(super) fn split(mut self) -> Vec<Self> {
+        self.splits_left = self.splits_left.map(|left| left.saturating_sub(1));
         let [mut summary, mut first, mut second] = [(); 3].map(|()| self.part());
         summary.summary = mem::take(&mut self.summary);
         if self.events.is_empty() {
@@ -229,6 +234,7 @@ impl Batch {
                 ..BatchHistory::default()
             },
             envelope: self.envelope.clone(),
+            splits_left: self.splits_left,
             ..Self::new(self.key.clone(), self.after_flush)
         }
     }

@@ -83,6 +83,8 @@ pub(in crate::events) struct Forwarded {
     pub(in crate::events) events: usize,
     /// How many requests its forwarder allows to be under way.
     pub(in crate::events) max_requests: usize,
+    /// How many times over it may be halved. `None` is down to single events.
+    pub(in crate::events) max_splits: Option<u8>,
 }
 
 #[derive(Debug, Default)]

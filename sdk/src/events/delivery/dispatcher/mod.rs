@@ -26,7 +26,7 @@ use tokio::time::Instant;
 use self::batch::Batch;
 pub(super) use self::batch::MAX_REQUEST_BYTES;
 use self::forwarding::Backlog;
-pub(super) use self::forwarding::{Envelope, Forwarded, HeldBytes};
+pub(super) use self::forwarding::{Claim, Envelope, Forwarded, HeldBytes};
 use self::key_changes::RefusedKey;
 use self::outbox::Outbox;
 use self::pauses::Pauses;
@@ -48,7 +48,7 @@ pub(super) struct Timing {
     pub(super) has_timers: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct DispatchRules {
     pub(super) timing: Timing,
     /// How many events may be kept.

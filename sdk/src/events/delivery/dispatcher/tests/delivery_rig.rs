@@ -125,6 +125,7 @@ impl DeliveryRig {
         let room = super::super::HeldBytes::default().claim(1, 1).unwrap();
         self.recorded += 1;
         self.tell(DeliveryInput::Forwarded(Forwarded {
+            max_splits: None,
             key: SdkKey::clone(&self.key.load()),
             envelope: Envelope::new(HeaderMap::new(), room),
             json: events.to_string().into_bytes().into(),
