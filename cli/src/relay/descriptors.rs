@@ -6,8 +6,13 @@ use std::io;
 const MAX_REQUESTS: usize = 1024;
 /// A request that finds no idle connection opens one, and may then take another that comes free.
 const DESCRIPTORS_PER_REQUEST: usize = 2;
-/// Delivery gets at most one part in this many of the limit. The rest is for callers.
+/// Server-side events get at most one part in this many of the limit.
 const SHARE: usize = 3;
+
+/// How many browsers' events, and phones', may have under way beside so many for server-side ones.
+pub(super) fn public_requests(requests: usize) -> usize {
+    requests.div_ceil(8)
+}
 
 pub(super) struct EventSockets {
     /// How many each environment that starts now may have under way.
@@ -38,6 +43,7 @@ impl EventSockets {
                 "the limit on open files lets each environment deliver {requests} batches at once"
             );
         }
-        (self.requests, self.descriptors) = (requests, requests * per_request);
+        let all = requests + 2 * public_requests(requests);
+        (self.requests, self.descriptors) = (requests, all * per_request);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, thread};
 
-use flagkeel::{Client, EventForwarder, FlushError};
+use flagkeel::{Client, EventForwarder, EventStats, FlushError};
 use futures_util::future::select;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, oneshot, watch};
@@ -16,6 +16,7 @@ use super::flags::{Bulletin, Encoder, Follower, Loans};
 use super::goals::Goals;
 use super::key_order::KeyOrder;
 use super::public::PublicThreads;
+use super::public_events::PublicForwarders;
 use super::tally::Usage;
 use crate::output::counted;
 
@@ -24,6 +25,7 @@ pub(super) struct Environment {
     pub(super) span: Span,
     pub(super) client: Client,
     pub(super) forwarder: EventForwarder,
+    pub(super) public_forwarders: PublicForwarders,
     pub(super) bodies: BodyBudget,
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) encoder: Encoder,
@@ -69,6 +71,7 @@ impl Environment {
             forwarder: client
                 .event_forwarder(limits.held_event_bytes)
                 .max_requests(event_requests),
+            public_forwarders: PublicForwarders::new(limits, event_requests),
             bodies: BodyBudget::new(),
             client,
             encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
@@ -124,7 +127,7 @@ impl Environment {
     /// close timeout. It says what that lost, which leaves out what was dropped earlier.
     pub(super) async fn close(&self, successor: Option<Successor>) -> Option<String> {
         drop(self.handover.lock().await);
-        let dropped_before = self.client.event_stats().dropped;
+        let dropped_before: u64 = self.event_stats().map(|it| it.dropped).sum();
         let closed = match &successor {
             Some(Successor::Environment { forwarder, .. }) => {
                 self.client.close_into(forwarder).await
@@ -135,9 +138,15 @@ impl Environment {
         if let Err(why) = closed {
             tracing::warn!(parent: &self.span, "{why}");
         }
-        let stats = self.client.event_stats();
-        let lost = stats.dropped - dropped_before + stats.awaiting_delivery;
+        let undelivered = self
+            .event_stats()
+            .map(|it| it.dropped + it.awaiting_delivery);
+        let lost = undelivered.sum::<u64>() - dropped_before;
         (lost > 0).then(|| format!("{} of `{}`", counted(lost as usize, "event"), self.name))
+    }
+
+    fn event_stats(&self) -> impl Iterator<Item = EventStats> {
+        (self.public_forwarders.stats()).chain([self.client.event_stats()])
     }
 
     async fn close_under(&self, key: &str) -> Result<(), FlushError> {

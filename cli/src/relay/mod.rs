@@ -14,6 +14,7 @@ mod goals;
 mod key_order;
 mod logging;
 mod public;
+mod public_events;
 mod routes;
 mod server;
 mod signals;

@@ -156,6 +156,9 @@ impl Supervisor {
         {
             tracing::info!("the environment has a new `sdk_key`");
         }
+        if let Some(Running { environment, .. }) = &running {
+            (environment.public_forwarders).follow(&environment.client, &wanted.front);
+        }
         let is_new = |why: &&String| before.is_none_or(|it| it.failure.as_ref() != Some(why));
         if let Some(error) = failure
             .as_ref()

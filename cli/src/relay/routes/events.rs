@@ -50,7 +50,11 @@ async fn forward(
             .forwarder
             .forward_diagnostic(&head.headers, &json),
     });
-    forwarded.await?.map_err(|why| match why {
+    forwarded.await?.map_err(refusal)
+}
+
+pub(super) fn refusal(why: ForwardError) -> Refusal {
+    match why {
         ForwardError::Malformed => Refusal::new(
             StatusCode::BAD_REQUEST,
             "events must be a JSON list, and a diagnostic event a JSON object",
@@ -61,5 +65,5 @@ async fn forward(
         ),
         ForwardError::NoRoom => body::no_room_for_events(),
         ForwardError::Closed => Refusal::stopping(),
-    })
+    }
 }
