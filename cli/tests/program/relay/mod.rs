@@ -11,6 +11,7 @@ mod event_load;
 mod events;
 mod flags;
 mod flags_in_git;
+mod front_events;
 mod full_form;
 mod lifecycle;
 mod limits;
