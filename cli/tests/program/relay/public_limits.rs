@@ -1,5 +1,6 @@
 //! Public callers' own limits, which leave server-side SDKs all that they had.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -82,6 +83,30 @@ fn a_context_that_takes_much_memory_counts_as_several_streams() {
     let relay = limited(&mock, "public_connections = 20");
     let context = json!({"kind": "user", "key": "u", "list": vec![json!({"a": 0}); 120]});
     assert_eq!(all_streams(&relay, &context).len(), 3);
+}
+
+#[test]
+fn heavy_contexts_need_room_that_light_ones_do_not() {
+    let mock = service();
+    let relay = limited(&mock, "public_held_event_bytes = 100_000");
+    let heavy = json!({"kind": "user", "key": "u", "list": vec![json!({"a": 0}); 120]});
+    let statuses = |context: &Value| {
+        let requests = relay.evaluations(ID, context, "").into_iter();
+        BTreeSet::from_iter(requests.map(|(request, _)| head_of(request).status))
+    };
+    assert_eq!(statuses(&heavy), [200].into());
+    let head =
+        "POST /events/bulk/page-id HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 90000";
+    let arriving = relay.raw(&format!("{head}\r\n\r\n"));
+    assert_eq!(status_on(&arriving), 100);
+    assert_eq!(statuses(&heavy), [503].into());
+    assert_eq!(statuses(&user()), [200].into());
+    assert_eq!(
+        relay
+            .post("/bulk", format!("[{}]", " ".repeat(90_000)))
+            .status,
+        202
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::caller::{Answer, Stream};
 use super::public_caller::{BOTH, ID, MOBILE, flag, head_of, in_path, service, user};
 use super::running::environment;
 use super::{Relay, wait_until};
-use crate::support::{Folder, KEY};
+use crate::support::{Folder, KEY, Run};
 
 fn hash_under(key: &str, user: &str) -> String {
     let client = Client::builder(key).offline(true).start().unwrap();
@@ -36,6 +36,7 @@ fn a_mistake_has_the_place_of_its_key_and_shows_no_value() {
     let other = "\n[environments.b]\nsdk_key = 'hush-b'\nbase_url = 'http://127.0.0.1:1'\n";
     #[rustfmt::skip]
     let cases = [
+        ("clientid = 'hush'", "", 4, "clientid: unknown field `clientid`, expected one of `sdk_key`, `client_id`"),
         ("client_id = 7", "", 4, "`client_id`: invalid type: integer, expected text in quotes"),
         ("client_id = { env = 'NOT_SET' }", "", 4, "`client_id`: the variable NOT_SET is not set"),
         ("client_id = ''", "", 4, "`client_id`: expected one or more of"),
@@ -59,8 +60,9 @@ fn a_mistake_has_the_place_of_its_key_and_shows_no_value() {
         run.assert(1, &format!("line {line}, column 1: {message}"));
         assert!(!run.err.contains("hush"), "{run:?}");
     }
-    let mut command = Folder::new().command("relay --url http://127.0.0.1:1 --client-id hush");
-    let run = crate::support::Run::of(command.current_dir(".").env("FLAGKEEL_SDK_KEY", "hush"));
+    let folder = Folder::new();
+    let mut command = folder.command("relay --url http://127.0.0.1:1 --client-id hush");
+    let run = Run::of(command.env("FLAGKEEL_SDK_KEY", "hush"));
     run.assert(2, "--client-id is the SDK key");
 }
 
