@@ -345,7 +345,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// If the ID is empty, or has other characters than `A-Z a-z 0-9 . _ -`.
+    /// If the ID is empty or has other characters than `A-Z a-z 0-9 . _ -`, or the client is closed.
     pub fn browser_event_forwarder(
         &self,
         client_id: &str,
@@ -360,7 +360,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// If the key is empty, or has other characters than `A-Z a-z 0-9 . _ -`.
+    /// If the key is empty or has other characters than `A-Z a-z 0-9 . _ -`, or the client is closed.
     pub fn mobile_event_forwarder(
         &self,
         mobile_key: &str,

@@ -4,7 +4,7 @@
 //! load can hold up another's events.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -33,7 +33,8 @@ pub(crate) enum Platform {
 /// Starts each kind's delivery when it is first asked for.
 #[derive(Debug)]
 pub(crate) struct FrontEnds {
-    sender: Sender,
+    /// Weak, or its connections would stay open after the close.
+    sender: Weak<Sender>,
     base_url: Url,
     rules: DispatchRules,
     starter: mpsc::UnboundedSender<DeliveryLoop>,
@@ -49,7 +50,10 @@ struct Started {
 
 /// The loops that [`FrontEnds`] starts, for the client's background work to run.
 #[derive(Debug)]
-pub(crate) struct FrontEndLoops(mpsc::UnboundedReceiver<DeliveryLoop>);
+pub(crate) struct FrontEndLoops {
+    loops: mpsc::UnboundedReceiver<DeliveryLoop>,
+    _sender: Arc<Sender>,
+}
 
 impl FrontEnds {
     pub(super) fn new(
@@ -60,14 +64,15 @@ impl FrontEnds {
         // The timers are for recorded events, and these loops record none.
         rules.timing.has_timers = false;
         let (starter, loops) = mpsc::unbounded_channel();
+        let _sender = Arc::new(sender);
         let front_ends = Self {
-            sender,
+            sender: Arc::downgrade(&_sender),
             base_url,
             rules,
             starter,
             started: Mutex::default(),
         };
-        (Arc::new(front_ends), FrontEndLoops(loops))
+        (Arc::new(front_ends), FrontEndLoops { loops, _sender })
     }
 
     /// From now on all of the platform's events go under `credential`, those that wait too.
@@ -78,9 +83,11 @@ impl FrontEnds {
         capacity: usize,
     ) -> Result<EventForwarder, ConfigError> {
         let address = Arc::new(platform.address(&self.base_url, credential)?);
+        let sender = self.sender.upgrade();
+        let sender = sender.ok_or_else(|| ConfigError::new("the client is closed"))?;
         let mut started = self.started.lock();
-        let started =
-            (started.entry(platform)).or_insert_with(|| self.start(platform, &address, capacity));
+        let started = (started.entry(platform))
+            .or_insert_with(|| self.start(&sender, platform, &address, capacity));
         if **started.address.load() != *address {
             started.address.store(address);
             started.handle.retry_now();
@@ -88,7 +95,13 @@ impl FrontEnds {
         Ok(started.forwarder.clone().with_capacity(capacity))
     }
 
-    fn start(&self, platform: Platform, address: &Arc<Address>, capacity: usize) -> Started {
+    fn start(
+        &self,
+        own: &Sender,
+        platform: Platform,
+        address: &Arc<Address>,
+        capacity: usize,
+    ) -> Started {
         let (address, no_key) = (Arc::new(ArcSwap::new(Arc::clone(address))), SdkKey::none());
         let key = Arc::new(ArcSwap::from_pointee(no_key.clone()));
         let sender = Sender {
@@ -96,7 +109,7 @@ impl FrontEnds {
             key: Arc::clone(&key),
             first_payload_id: Uuid::new_v4(),
             platform: Some(platform),
-            ..self.sender.clone()
+            ..own.clone()
         };
         let recorder = Arc::new(Recorder::new(RecorderSettings::default()));
         let (delivery_loop, handle) = DeliveryLoop::new(
@@ -138,7 +151,7 @@ impl FrontEnds {
 
 impl FrontEndLoops {
     pub(crate) async fn run(self, shutdown: &Latch, grace: Duration) {
-        let loops = stream::unfold(self.0, |mut loops| async {
+        let loops = stream::unfold(self.loops, |mut loops| async {
             // One that was started just before the close has events to deliver too.
             tokio::select! {
                 biased;
