@@ -71,6 +71,7 @@ fn items(file: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
 fn as_the_service_writes(mut file: Value) -> Value {
     for (key, item) in items(&mut file) {
         (item["key"], item["version"]) = (json!(key), json!(7));
+        item["salt"] = json!("");
     }
     file
 }

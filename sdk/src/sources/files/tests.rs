@@ -52,6 +52,7 @@ const JSON: &str = r#"{
 fn expected() -> BTreeMap<String, Value> {
     let greeting = json!({
         "key": "greeting", "version": 1, "on": true, "variations": ["grüß dich"], "fallthrough": {"variation": 0},
+        "clientSideAvailability": {"usingEnvironmentId": false, "usingMobileKey": false},
     });
     BTreeMap::from([
         (
