@@ -1,5 +1,6 @@
 //! From a client's updates to the bytes that callers are sent.
 
+mod bare_items;
 mod buckets;
 mod catalog;
 mod encoder;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use hyper::header::HeaderValue;
 
+pub(super) use self::bare_items::{BareItems, BareJson, Wanted};
 pub(super) use self::encoder::Encoder;
 pub(super) use self::follower::Follower;
 pub(super) use self::loans::{Lent, Loans, Precedence};

@@ -39,7 +39,7 @@ pub(in crate::relay) struct Revision {
     pub(in crate::relay) etag: HeaderValue,
     selector: Arc<str>,
     digest: u128,
-    catalog: Catalog,
+    pub(super) catalog: Catalog,
     history: History,
     last_changes: LastChanges,
     /// Each item is checked as it arrives, so that no encoding has to parse it again.
