@@ -68,7 +68,8 @@ fn it_drains_after_sigterm_until_the_delay_ends_or_a_second_signal() {
     assert_eq!(stream.transfer(), "xfer-changes +limit");
     assert_eq!(relay.post("/bulk", "[{}]").status, 202);
     relay.terminate();
-    assert_eq!(mock.event_count(), 1);
+    assert_eq!(mock.events_of_kind("relayMetrics").len(), 1);
+    assert_eq!(mock.event_count(), 2);
 
     let mut relay = Relay::configured(&config("50ms")).ready();
     relay.terminate();
