@@ -12,13 +12,14 @@ use tracing::Span;
 
 use super::body_budget::BodyBudget;
 use super::config::Limits;
-use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::flags::{BareItems, Bulletin, Encoder, Follower, Loans};
 use super::front::Front;
 use super::goals::Goals;
 use super::key_order::KeyOrder;
 use super::public::PublicThreads;
 use super::public_events::PublicForwarders;
 use super::tally::Usage;
+use super::usage_report::UsageReport;
 use crate::output::counted;
 
 pub(super) struct Environment {
@@ -30,6 +31,7 @@ pub(super) struct Environment {
     pub(super) bodies: BodyBudget,
     pub(super) bulletin: watch::Sender<Bulletin>,
     pub(super) encoder: Encoder,
+    pub(super) bare_items: Arc<Mutex<BareItems>>,
     pub(super) loans: Arc<Loans>,
     /// Those of OFREP's answers for all flags.
     pub(super) answer_loans: Arc<Loans>,
@@ -42,6 +44,7 @@ pub(super) struct Environment {
     pub(super) goals: Goals,
     pub(super) front: Front,
     pub(super) usage: Usage,
+    pub(super) usage_report: UsageReport,
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
     handover: Arc<Mutex<()>>,
@@ -75,10 +78,12 @@ impl Environment {
                 .event_forwarder(limits.held_event_bytes)
                 .max_requests(event_requests),
             public_forwarders: PublicForwarders::new(limits, event_requests),
+            usage_report: UsageReport::start(client.event_forwarder(0)),
             bodies: BodyBudget::new(),
             client,
             encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
             bulletin,
+            bare_items: Arc::default(),
             loans,
             answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
             goals: Goals::default(),
@@ -110,6 +115,7 @@ impl Environment {
     }
 
     pub(super) fn end_streams(&self) {
+        self.usage_report.note_last_streams();
         self.bulletin.send_modify(|it| it.is_closing = true);
     }
 
@@ -129,6 +135,7 @@ impl Environment {
     /// Delivers the events that are held or hands them over, and writes the cache file, within the
     /// close timeout. It says what that lost, which leaves out what was dropped earlier.
     pub(super) async fn close(&self, successor: Option<Successor>) -> Option<String> {
+        self.usage_report.send_last().await;
         drop(self.handover.lock().await);
         let dropped_before: u64 = self.event_stats().map(|it| it.dropped).sum();
         let closed = match &successor {
@@ -149,7 +156,10 @@ impl Environment {
     }
 
     fn event_stats(&self) -> impl Iterator<Item = EventStats> {
-        (self.public_forwarders.stats()).chain([self.client.event_stats()])
+        let public = self.public_forwarders.all().into_iter();
+        public
+            .map(|it| it.stats())
+            .chain([self.client.event_stats()])
     }
 
     async fn close_under(&self, key: &str) -> Result<(), FlushError> {

@@ -21,6 +21,7 @@ mod server;
 mod signals;
 mod supervisor;
 mod tally;
+mod usage_report;
 
 use std::io::Write;
 use std::net::SocketAddr;

@@ -1,6 +1,6 @@
 //! Where the events of an environment's browsers and phones are held.
 
-use flagkeel::{Client, EventForwarder, EventStats};
+use flagkeel::{Client, EventForwarder};
 use parking_lot::Mutex;
 
 use super::config::{FrontEnds, Limits};
@@ -46,8 +46,8 @@ impl PublicForwarders {
         }
     }
 
-    pub(super) fn stats(&self) -> impl Iterator<Item = EventStats> {
+    pub(super) fn all(&self) -> Vec<EventForwarder> {
         let audiences = [Audience::Browser, Audience::Phone].into_iter();
-        audiences.filter_map(|audience| Some(self.of(audience)?.stats()))
+        audiences.filter_map(|audience| self.of(audience)).collect()
     }
 }

@@ -52,6 +52,7 @@ fn record_environment(entry: &Entry) {
     };
     record_metrics(&environment.client, &[("environment", &entry.name)]);
     let (usage, held_bytes) = (&environment.usage, environment.forwarder.held_bytes() as u64);
+    let public = environment.public_forwarders.all();
     let accepted_key_streams = entry.keys.iter().skip(1).map(|key| key.open_streams.get()).sum();
     record(&labels, [
         ("streams", usage.open_streams.get(), "Streams that are open."),
@@ -65,6 +66,9 @@ fn record_environment(entry: &Entry) {
         ("accepted_batches_total", usage.accepted_batches.get(), "Batches of events that were accepted."),
         ("refused_batches_total", usage.refused_batches.get(), "Batches of events that were refused."),
         ("held_event_bytes", held_bytes, "The size of the events that wait to go upstream."),
+        ("public_held_event_bytes", public.iter().map(|it| it.held_bytes() as u64).sum(), "The same for the events of browsers and phones."),
+        ("public_sent_events_total", public.iter().map(|it| it.stats().sent).sum(), "Events of browsers and phones that upstream has taken."),
+        ("public_dropped_events_total", public.iter().map(|it| it.stats().dropped).sum(), "Events of browsers and phones that were accepted and then lost."),
     ]);
 }
 

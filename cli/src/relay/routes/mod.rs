@@ -145,11 +145,17 @@ async fn dispatch(
     };
     let (environment, key) = &access::caller_of(relay, request.headers(), peer)?;
     let hang_up = &peer.hang_up;
+    let report = &environment.usage_report;
+    if let Keyed::Poll(_) | Keyed::Php | Keyed::Results = route {
+        report.count_poll(None, request.headers());
+    }
     let answer = async {
         match route {
             Keyed::Changes => changes::answer(environment, request.uri()).await,
             Keyed::Stream(protocol) => {
-                Ok(stream::open(environment, key, &request, protocol, hang_up))
+                let open = report.count_stream(None, request.headers());
+                let stream = stream::open(environment, key, &request, protocol, hang_up);
+                Ok(reply::holding(stream, Some(open)))
             }
             Keyed::Poll(protocol) => poll::answer(environment, request, protocol, hang_up).await,
             Keyed::Events(kind) => events::accept(relay, environment, request, kind).await,

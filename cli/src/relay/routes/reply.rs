@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
@@ -34,6 +35,17 @@ pub(super) fn whole(
 ) -> Reply {
     let reply = empty(status).with(CONTENT_TYPE, content_type);
     reply.map(|_| Either::Left(Full::new(body.into())))
+}
+
+/// Keeps `guard` for as long as a stream is being sent.
+pub(super) fn holding(reply: Reply, guard: Option<impl Send + 'static>) -> Reply {
+    reply.map(|body| match (body, guard) {
+        (Either::Right(frames), Some(guard)) => {
+            let frames = frames.inspect(move |_| _ = &guard);
+            Either::Right(StreamBody::new(frames.boxed()))
+        }
+        (body, _) => body,
+    })
 }
 
 pub(super) trait ReplyExt: Sized {

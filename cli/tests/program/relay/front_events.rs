@@ -157,6 +157,13 @@ fn a_refused_client_id_and_a_flood_take_nothing_from_phones_or_servers() {
     mock.set_client_id(None);
     relay.signal("HUP");
     wait_for(&mock, BrowserEvents, 0..held * 100);
+    for (name, value) in [
+        ("held_event_bytes", 0),
+        ("sent_events_total", held * 100 + 100),
+    ] {
+        let line = format!(r#"flagkeel_relay_public_{name}{{environment="default"}} {value}"#);
+        wait_until(&line, || relay.has_metric(&line));
+    }
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod ofrep;
 mod ofrep_results;
 mod operating;
 mod overrides_downstream;
+mod php;
 pub(crate) mod real_clients;
 mod reloading;
 mod replacing;
@@ -30,6 +31,7 @@ mod shorthands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod staleness;
+mod usage_report;
 mod visibility;
 
 use std::thread;

@@ -69,8 +69,14 @@ async fn admit(
     }
     let caller = Caller::of(relay, route.access, &request)?;
     let span = caller.environment.span.clone();
+    let (report, audience) = (&caller.environment.usage_report, Some(caller.audience));
+    if let Purpose::Poll(..) = route.purpose {
+        report.count_poll(audience, request.headers());
+    }
+    let is_stream = matches!(route.purpose, Purpose::Stream(..) | Purpose::Ping);
+    let open = is_stream.then(|| report.count_stream(audience, request.headers()));
     let answer = serve(relay, caller, route.purpose, request, peer);
-    answer.instrument(span).await
+    Ok(reply::holding(answer.instrument(span).await?, open))
 }
 
 async fn serve(
