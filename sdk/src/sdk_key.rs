@@ -5,26 +5,38 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, iter};
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use http::HeaderValue;
 
 use crate::error::{ConfigError, SourceError, ensure};
 
-/// Clones share what the service has said of the key.
+/// Clones share what the service and the application have said of the key.
 #[derive(Clone)]
 pub(crate) struct SdkKey {
     header: HeaderValue,
     known: Arc<Known>,
-    /// Keys that the application says open the same environment, the latest first.
-    siblings: Arc<Vec<HeaderValue>>,
 }
 
 #[derive(Default)]
 struct Known {
     environment_id: ArcSwapOption<String>,
-    /// The environment of the sibling that the key replaces.
-    expected_id: ArcSwapOption<String>,
     was_accepted: AtomicBool,
+    siblings: ArcSwap<Siblings>,
+    /// An accepted key whose environment is known. This key must open the same one.
+    proven: ArcSwapOption<ProvenKey>,
+}
+
+/// Keys that the application says open the same environment.
+#[derive(Default)]
+struct Siblings {
+    accepted: Vec<HeaderValue>,
+    /// Those that this one has replaced, the latest first.
+    replaced: Vec<HeaderValue>,
+}
+
+struct ProvenKey {
+    header: HeaderValue,
+    environment_id: Arc<String>,
 }
 
 /// How many of the keys that a client has had are remembered.
@@ -68,68 +80,110 @@ impl SdkKey {
         Self {
             header,
             known: Arc::default(),
-            siblings: Arc::default(),
         }
     }
 
-    pub(crate) fn with_siblings(self, others: &[Self]) -> Self {
-        let siblings = Arc::new(others.iter().map(Self::header).collect());
-        Self { siblings, ..self }
+    /// Says which other keys of the environment are in use beside this one.
+    pub(crate) fn accept(&self, others: &[Self]) {
+        let others = others.iter().filter(|it| *it != self);
+        let accepted = Vec::from_iter(others.map(Self::header));
+        let proven = self.known.proven.load_full();
+        (self.known.proven).store(proven.filter(|it| accepted.contains(&it.header)));
+        let replaced = self.known.siblings.load().replaced.clone();
+        self.known
+            .siblings
+            .store(Arc::new(Siblings { accepted, replaced }));
     }
 
-    /// This key, as the next of the environment that `old` opens.
-    pub(crate) fn succeeding(self, old: &Self) -> Self {
-        self.expect_environment_of(old);
-        let earlier = old.siblings.iter().take(MAX_FORMER_KEYS);
-        let siblings = Arc::new(iter::once(&old.header).chain(earlier).cloned().collect());
-        Self { siblings, ..self }
+    pub(crate) fn accepted(&self) -> Vec<Self> {
+        let accepted = &self.known.siblings.load().accepted;
+        accepted.iter().cloned().map(Self::new).collect()
     }
 
-    /// This key, as one that may open any environment.
-    pub(crate) fn unrelated(self, _old: &Self) -> Self {
-        self.expect_environment(None);
-        self
+    /// Whether some key is in use beside both, or is one of them. They then open one environment.
+    pub(crate) fn shares_key_with(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| [it.accepted(), vec![it.clone()]].concat());
+        ours.iter().any(|key| theirs.contains(key))
     }
 
-    pub(crate) fn expect_environment_of(&self, old: &Self) {
-        let named = old.environment_id().filter(|_| old != self);
-        self.expect_environment(old.known.expected_id.load_full().or(named));
+    /// Makes this the next key of the environment that `old` opens.
+    pub(crate) fn replace(&self, old: &Self) {
+        let (accepted, earlier) = (
+            self.known.siblings.load().accepted.clone(),
+            old.known.siblings.load(),
+        );
+        let replaced = iter::once(&old.header).chain(&earlier.replaced);
+        let replaced = replaced.take(MAX_FORMER_KEYS).cloned().collect();
+        let own_word = old.known.environment_id.load_full().map(|environment_id| {
+            Arc::new(ProvenKey {
+                header: old.header(),
+                environment_id,
+            })
+        });
+        // The old key may itself be the one that was given by mistake.
+        let mut proven = old.known.proven.load_full().into_iter().chain(own_word);
+        self.known
+            .proven
+            .store(proven.find(|it| accepted.contains(&it.header)));
+        self.known
+            .siblings
+            .store(Arc::new(Siblings { accepted, replaced }));
     }
 
-    pub(crate) fn expect_environment(&self, id: Option<Arc<String>>) {
-        self.known.expected_id.store(id);
+    /// Says that this key must open the environment that one of its accepted keys is known to.
+    pub(crate) fn expect_environment(&self, of: &Self, environment_id: Arc<String>) {
+        let header = of.header();
+        self.known.proven.store(Some(Arc::new(ProvenKey {
+            header,
+            environment_id,
+        })));
     }
 
-    /// Fails once the service has named another environment than the expected one. Such a key was
-    /// given by mistake, and must fetch no flags and carry no events.
+    /// For a service that names no environment, and so can prove nothing.
+    pub(crate) fn expect_nothing(&self) {
+        self.known.proven.store(None);
+    }
+
+    /// The accepted key that stands in for this one, until the service has named the same
+    /// environment for both.
+    pub(crate) fn stand_in(&self) -> Option<Self> {
+        let proven = self.known.proven.load_full()?;
+        let is_same = self.known.environment_id.load().as_ref() == Some(&proven.environment_id);
+        (!is_same).then(|| Self::new(proven.header.clone()))
+    }
+
+    /// Fails once the service has named another environment than an accepted key's.
     pub(crate) fn check_environment(&self) -> Result<(), SourceError> {
-        match (
-            &*self.known.expected_id.load(),
-            &*self.known.environment_id.load(),
-        ) {
-            (Some(expected), Some(named)) if expected != named => Err(SourceError::terminal(
-                "the SDK key opens another environment than the key that it is to replace, and is \
-                 not used",
+        match self.stand_in().is_some() && self.known.environment_id.load().is_some() {
+            true => Err(SourceError::terminal(
+                "the SDK key opens another environment than one of the `accept_keys` does; give \
+                 the right key, or remove that one",
             )),
-            _ => Ok(()),
+            false => Ok(()),
         }
     }
 
-    pub(crate) fn siblings(&self) -> impl Iterator<Item = Self> {
-        self.siblings.iter().cloned().map(Self::new)
+    pub(crate) fn siblings(&self) -> Vec<Self> {
+        let Siblings { accepted, replaced } = &**self.known.siblings.load();
+        accepted
+            .iter()
+            .chain(replaced)
+            .cloned()
+            .map(Self::new)
+            .collect()
     }
 
     /// Whether the application says that both open one environment. The service may say otherwise.
     pub(crate) fn is_sibling_of(&self, other: &Self) -> bool {
-        self == other
-            || self.siblings.contains(&other.header)
-            || other.siblings.contains(&self.header)
+        self == other || self.siblings().contains(other) || other.siblings().contains(self)
     }
 
-    /// The environment that the key is used for, once the service has said which one it opens.
+    /// The environment that the key is used for, once the service has said.
     pub(crate) fn environment_id(&self) -> Option<Arc<String>> {
-        let named = self.known.environment_id.load_full()?;
-        Some(self.known.expected_id.load_full().unwrap_or(named))
+        match &*self.known.proven.load() {
+            Some(proven) => Some(Arc::clone(&proven.environment_id)),
+            None => self.known.environment_id.load_full(),
+        }
     }
 
     pub(crate) fn set_environment_id(&self, id: &str) {

@@ -140,17 +140,20 @@ impl Supervisor {
         let old = before.and_then(|it| Some((&*it.wanted, it.running.as_ref()?)));
         let outcome = match old {
             Some((_, old)) if old.settings.differs_only_in_keys(&wanted) => Ok(old.clone()),
-            _ => {
-                self.start_environment(&wanted, old.map(|(had, it)| (had, &it.environment.client)))
-            }
+            _ => self.start_environment(&wanted, old.map(|(_, it)| &it.environment.client)),
         };
         let (running, failure) = match outcome {
             Ok(running) => (Some(running), None),
             Err(why) => (old.map(|(_, it)| it.clone()), Some(why)),
         };
         if let Some(((had, _), running)) = old.zip(running.as_ref())
-            && let Some(key) = wanted.sdk_key().filter(|key| Some(*key) != had.sdk_key())
-            && running.environment.client.rotate_sdk_key(key).is_ok()
+            && let Some(key) = wanted.sdk_key()
+            && (running
+                .environment
+                .client
+                .set_sdk_keys(key, wanted.accept_keys()))
+            .is_ok()
+            && had.sdk_key() != Some(key)
         {
             tracing::info!("the environment has a new `sdk_key`");
         }
@@ -176,7 +179,7 @@ impl Supervisor {
     fn start_environment(
         &self,
         upstream: &Arc<Upstream>,
-        replaced: Option<(&Upstream, &Client)>,
+        replaced: Option<&Client>,
     ) -> Result<Running, String> {
         // Without its overrides, it would switch back on what someone has switched off.
         upstream.check_overrides()?;

@@ -59,7 +59,8 @@ impl ClientBuilder {
         let close_timeout = positive("close_timeout", self.close_timeout)?;
         let siblings = self.accept_keys.clone();
         let siblings = siblings.map_err(|error| error.within("`accept_keys`"))?;
-        let key = self.key.clone()?.with_siblings(&siblings);
+        let key = self.key.clone()?;
+        key.accept(&siblings);
         let key = Arc::new(ArcSwap::from_pointee(key));
         let mut jitter = self
             .simulated
@@ -118,7 +119,6 @@ impl ClientBuilder {
                 .as_ref()
                 .map(CacheFile::key_changes)
                 .unwrap_or_default(),
-            _predecessor: predecessor,
             commands,
             delivery,
             privacy,
@@ -137,6 +137,7 @@ impl ClientBuilder {
             cache,
             stores,
             overrides,
+            _predecessor: predecessor,
             key_file: self.key_file.and_then(|path| KeyFile::at(&path, &control)),
             dataset,
             retired,
@@ -239,6 +240,9 @@ impl ClientBuilder {
         let paths = self.overrides_files.drain(..).enumerate();
         let overrides: Result<_, _> = paths.map(open).collect();
         let overrides = overrides.map_err(|error| error.within(setting))?;
+        predecessor
+            .iter()
+            .for_each(|it| dataset.continue_history(it));
         Ok(Loaded {
             predecessor,
             cache,
@@ -286,7 +290,6 @@ impl Client {
             key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
             former_keys: Default::default(),
             key_changes: Arc::default(),
-            _predecessor: None,
             commands: mpsc::unbounded_channel().0,
             delivery: None,
             privacy: Privacy::default(),

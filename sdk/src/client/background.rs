@@ -11,7 +11,7 @@ use super::key_file::KeyFile;
 use super::overrides_file::OverridesFile;
 use crate::client::Reader;
 use crate::data_system::{Activity, ActivitySink, Command, Driver, Incident};
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Frozen};
 use crate::error::ConfigError;
 use crate::events::{Diagnostics, Pipeline};
 use crate::logging;
@@ -27,6 +27,7 @@ pub(super) struct Background {
     pub(super) stores: Option<StoreWork>,
     pub(super) overrides: Vec<OverridesFile>,
     pub(super) key_file: Option<KeyFile>,
+    pub(super) _predecessor: Option<Frozen>,
     pub(super) dataset: Arc<Dataset>,
     pub(super) retired: UnboundedReceiver<Contents>,
     pub(super) status: Arc<Publisher>,

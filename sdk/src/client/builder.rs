@@ -102,8 +102,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Names further SDK keys of the same environment, such as the one that is being replaced. They
-    /// are never sent, and a cache file that was written under one of them is accepted.
+    /// Names further SDK keys of the same environment, such as the one that is being replaced. A
+    /// cache file that was written under one of them is accepted. See [`Client::set_sdk_keys`].
     pub fn accept_keys(mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let keys = keys.into_iter().map(|key| SdkKey::parse(key.as_ref()));
         self.accept_keys = keys.collect();
@@ -113,10 +113,10 @@ impl ClientBuilder {
     /// Starts with the flags that `other` has, as if they were in a cache file, and its history. With
     /// [`Client::close_into`], this changes a running client's settings and loses nothing.
     ///
-    /// From the start on, and for as long as the new client lives, `other` takes no more updates. So
+    /// From the start on, and until the new client is closed, `other` takes no more updates. So
     /// no reader goes backward by moving over.
     ///
-    /// It has no effect unless both have one SDK key, or one [accepts](Self::accept_keys) the other's.
+    /// It has no effect unless both have a key in common, be it one that they [accept](Self::accept_keys).
     pub fn starting_from(mut self, other: &Client) -> Self {
         self.predecessor = Some(Arc::clone(other.reader.dataset()));
         self

@@ -45,7 +45,8 @@ impl KeyFile {
                 match look.clone() {
                     Ok(key) => {
                         logging::info!(path = ?self.path, "the file has a new SDK key");
-                        self.control.upgrade()?.change_key(key, SdkKey::unrelated);
+                        let control = self.control.upgrade()?;
+                        control.set_keys(key, &control.key.load().accepted(), true);
                     }
                     Err(error) => logging::warn!(error, "the SDK key stays as it is"),
                 }

@@ -33,7 +33,6 @@ use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
 use crate::context::Privacy;
 use crate::data_system::Command;
-use crate::dataset::Frozen;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
 use crate::sdk_key::{FormerKeys, SdkKey};
@@ -60,7 +59,6 @@ struct Control {
     former_keys: Mutex<FormerKeys>,
     /// Wakes the writer of the cache file.
     key_changes: Arc<Notify>,
-    _predecessor: Option<Frozen>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
     privacy: Privacy,
@@ -78,14 +76,23 @@ impl Control {
         }
     }
 
-    /// `relate` gives the new key what the application has said of it and the old one.
-    fn change_key(&self, key: SdkKey, relate: fn(SdkKey, &SdkKey) -> SdkKey) {
-        // A secret store that is polled hands over the same key again and again.
+    /// With `is_rotation` the key is the same environment's, even if no key stays in use.
+    fn set_keys(&self, key: SdkKey, accepted: &[SdkKey], is_rotation: bool) {
         let old = SdkKey::clone(&self.key.load());
+        // A secret store that is polled hands over the same key again and again.
         if old == key {
+            let was_refused = old.check_environment().is_err();
+            old.accept(accepted);
+            if was_refused && old.check_environment().is_ok() {
+                self.restart(Command::KeyChanged);
+            }
             return;
         }
-        let key = relate(self.former_keys.lock().exchange(old.clone(), key), &old);
+        let key = self.former_keys.lock().exchange(old.clone(), key);
+        key.accept(accepted);
+        if is_rotation || key.shares_key_with(&old) {
+            key.replace(&old);
+        }
         match &self.delivery {
             Some(delivery) => delivery.change_key(&self.key, key),
             None => self.key.store(Arc::new(key)),

@@ -406,24 +406,31 @@ impl Client {
     ///
     /// If the key is empty or cannot be sent in a header. The old one then stays.
     pub fn set_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
-        let key = SdkKey::parse(sdk_key.as_ref())?;
-        self.control.change_key(key, SdkKey::unrelated);
-        Ok(())
+        self.set_sdk_keys(sdk_key, [""; 0])
     }
 
-    /// Like [`set_sdk_key`](Self::set_sdk_key), for a key that opens the same environment.
+    /// Like [`set_sdk_key`](Self::set_sdk_key), and replaces the
+    /// [further keys](crate::ClientBuilder::accept_keys) of the environment too.
     ///
-    /// Events that the service refuses under the old key then go with the new one, and the cache
-    /// file opens under both at once, even if the service is down. If the service names another
-    /// environment for the new key, that key is not used: the flags and events are kept, and the
-    /// status has the error.
+    /// If any key stays in use, as in `set_sdk_keys(new, [old])`, this is a rotation. No event is then
+    /// lost, and the cache file opens under the new key at once, even if the service is down.
+    ///
+    /// While the old key is among the further ones, the new one must open the same environment.
+    /// Events go with the old key until the service has said so. If it names another environment,
+    /// the flags are kept, and the status has the error.
     ///
     /// # Errors
     ///
-    /// If the key is empty or cannot be sent in a header. The old one then stays.
-    pub fn rotate_sdk_key(&self, sdk_key: impl AsRef<str>) -> Result<(), ConfigError> {
-        let key = SdkKey::parse(sdk_key.as_ref())?;
-        self.control.change_key(key, SdkKey::succeeding);
+    /// If a key is empty or cannot be sent in a header. The old ones then stay.
+    pub fn set_sdk_keys(
+        &self,
+        sdk_key: impl AsRef<str>,
+        accept_keys: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), ConfigError> {
+        let accepted = accept_keys.into_iter().map(|it| SdkKey::parse(it.as_ref()));
+        let accepted: Vec<_> = accepted.collect::<Result<_, _>>()?;
+        self.control
+            .set_keys(SdkKey::parse(sdk_key.as_ref())?, &accepted, false);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use super::{Cached, Dataset, Freshness, Rank};
+use super::{Cached, Dataset, Freshness, Rank, Served, Transition};
 use crate::model::ChangeSet;
 
 /// While this lives, the dataset goes on serving the flags that it had.
@@ -14,21 +14,18 @@ impl Dataset {
     /// since whoever moved from it to this one would otherwise go backward.
     pub(crate) fn inherit(&self, other: &Arc<Self>) -> Option<Frozen> {
         let (key, their_key) = (self.key(), other.key());
-        if !key.is_sibling_of(&their_key) {
+        if !key.shares_key_with(&their_key) {
             return None;
         }
-        key.expect_environment_of(&their_key);
-        other.guarded.lock().freezes += 1;
-        let (served, now) = (other.current(), self.clock.moment());
+        key.replace(&their_key);
+        let (served, now) = (other.freeze(), self.clock.moment());
         let theirs = &served.provenance;
         if theirs.rank > Rank::LastResort && theirs.key.is_sibling_of(&their_key) {
-            self.history.inherit(&other.history);
             let mut flags = ChangeSet::full();
             for item in served.contents.texts() {
                 flags.put_text(item.kind, item.key, item.json.into());
             }
             flags.selector = theirs.basis.selector.clone();
-            // The other client's stream vouches for them no longer.
             let dated = |freshness: Freshness| Freshness::dated(freshness.confirmed_at(now), now);
             let about = Cached {
                 family: theirs.family.clone(),
@@ -39,6 +36,38 @@ impl Dataset {
             self.restore(flags, about);
         }
         Some(Frozen(Arc::downgrade(other)))
+    }
+
+    /// Gives the flags that stay. No stream vouches for them any longer.
+    fn freeze(&self) -> Arc<Served> {
+        let mut guarded = self.guarded.lock();
+        guarded.freezes += 1;
+        let mut served = Served::clone(&self.current());
+        if served.provenance.freshness == Freshness::Live {
+            served.provenance.freshness = Freshness::as_of(self.clock.moment());
+        }
+        self.served.store(Arc::new(served));
+        self.current()
+    }
+
+    /// Puts the other's history, and whatever differs in the overrides, in place of the first load.
+    pub(crate) fn continue_history(&self, Frozen(other): &Frozen) {
+        let Some(other) = other.upgrade() else { return };
+        let [before, after] = [&*other, self].map(|it| Arc::clone(&it.current().snapshot));
+        if before.has_data() != after.has_data() {
+            return;
+        }
+        let [old, new] = [&before, &after].map(|it| it.overrides.as_deref().cloned());
+        self.history.inherit(&other.history);
+        self.history.note(Transition {
+            suspects: old
+                .unwrap_or_default()
+                .differences(&new.unwrap_or_default()),
+            before,
+            after,
+            origin: "overrides file".into(),
+            at: self.clock.moment(),
+        });
     }
 }
 

@@ -215,11 +215,14 @@ impl Dataset {
     /// Takes the cache file's flags, unless a source has delivered any.
     pub(crate) fn restore(&self, flags: ChangeSet, about: Cached) {
         let key = self.key();
-        // The file opens under this key, so it says which environment that is.
-        about
+        // The file says which environment its key opens, unless that key has yet to be proven.
+        if let Some(id) = about
             .environment
-            .iter()
-            .for_each(|id| key.set_environment_id(id));
+            .as_ref()
+            .filter(|_| key.stand_in().is_none())
+        {
+            key.set_environment_id(id);
+        }
         let draft = self.compile(&Contents::default(), flags, key);
         let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
         let provenance = Provenance {

@@ -37,6 +37,18 @@ pub(crate) fn differences(old: ItemText<'_>, new: ItemText<'_>) -> Vec<String> {
     }
 }
 
+/// Whether a position names another value than it did, which matters to the flags that need this one.
+pub(crate) fn has_other_variations(old: ItemText<'_>, new: ItemText<'_>) -> bool {
+    let (mut old_spare, mut new_spare) = (String::new(), String::new());
+    let (Some(Decoded::Flag(old)), Some(Decoded::Flag(new))) =
+        (decode(old, &mut old_spare), decode(new, &mut new_spare))
+    else {
+        return false;
+    };
+    let mut both = old.values.iter().zip(&new.values);
+    !both.all(|(old, new)| same_json(old.json(), new.json()))
+}
+
 /// What a flag gives, if that is the same for everyone and may be shown.
 pub(crate) fn constant_value(item: ItemText<'_>) -> Option<String> {
     let mut spare = String::new();
@@ -301,17 +313,28 @@ impl DecodedFlag<'_> {
                 bucketing: None,
             };
         };
-        let shares = all(&rollout.variations).iter().map(|share| {
-            let given = self.given(Some(share.variation.unwrap_or_default()));
+        let (listed, mut left) = (all(&rollout.variations), TOTAL_WEIGHT);
+        let shares = listed.iter().enumerate().map(|(position, share)| {
+            // The last share takes whoever is left, whatever its weight.
+            let weight = match position + 1 == listed.len() {
+                true => left,
+                false => share.weight.unwrap_or_default().0.clamp(0, left),
+            };
+            left -= weight;
             (
-                given,
-                share.weight.unwrap_or_default().0.clamp(0, TOTAL_WEIGHT),
+                self.given(Some(share.variation.unwrap_or_default())),
+                weight,
             )
         });
+        let is_experiment = text(&rollout.kind) == "experiment";
         let salt = rollout.seed.map_or(text(&self.wire.salt), |_| "");
         let by = [
             kind_of(&rollout.context_kind),
-            text(&rollout.bucket_by),
+            if is_experiment {
+                ""
+            } else {
+                text(&rollout.bucket_by)
+            },
             salt,
         ];
         Split {
@@ -369,6 +392,22 @@ fn split_difference(old: &Split<'_>, new: &Split<'_>) -> String {
             (_, words) if old == new => format!("still {words} for everyone"),
             (old, new) if old == new => format!("{new} has another value"),
             (old, new) => format!("{old}, now {new}"),
+        };
+    }
+    let places =
+        |split: &Split<'_>| Vec::from_iter(split.shares.iter().map(|it| (it.0.index, it.1)));
+    let mut edited = old
+        .shares
+        .iter()
+        .zip(&new.shares)
+        .filter(|(old, new)| old != new);
+    if places(old) == places(new)
+        && old.bucketing == new.bucketing
+        && let Some((_, (given, _))) = edited.find(|(_, new)| new.0.shown().is_none())
+    {
+        return match edited.next() {
+            None => format!("{given} has another value"),
+            Some(_) => "several variations have other values".into(),
         };
     }
     if old.shares.len().max(new.shares.len()) > MAX_SHARES {

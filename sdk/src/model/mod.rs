@@ -30,7 +30,7 @@ mod wire;
 pub(crate) use change_set::{Change, Effect, tombstone};
 pub use change_set::{ChangeSet, ItemKind};
 pub(crate) use clause::{Clause, OPERATORS, Operator, Test};
-pub(crate) use difference::{constant_value, differences, references};
+pub(crate) use difference::{constant_value, differences, has_other_variations, references};
 pub(crate) use flag::{CompiledFlag, Prerequisite, Target};
 pub(crate) use item::{Definition, Entry, Item, ItemText};
 pub(crate) use key::Key;

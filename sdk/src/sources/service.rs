@@ -78,8 +78,9 @@ impl DataRoute {
         if !(reply.status() == StatusCode::NOT_MODIFIED && can_be_unchanged) {
             reply = reply.success().await?;
         }
-        if let Some(id) = reply.header("x-ld-envid").filter(|id| !id.is_empty()) {
-            attempt.report(Report::Environment(id.to_owned())).await;
+        match reply.header("x-ld-envid").filter(|id| !id.is_empty()) {
+            Some(id) => attempt.report(Report::Environment(id.to_owned())).await,
+            None => attempt.key.expect_nothing(),
         }
         if let Some(ages) = RelayAges::of(&reply) {
             attempt.report(Report::Heartbeat(Some(ages))).await;

@@ -57,6 +57,14 @@ fn a_flags_change_is_put_in_words_that_quote_nothing() {
     let split = |weights: &[u32]| json!({"fallthrough": rollout(weights)});
     let three = |weights: &[u32]| json!({"variations": [1, 2, 3], "fallthrough": rollout(weights)});
     let salted = |salt| json!({"salt": salt, "fallthrough": rollout(&[50_000, 50_000])});
+    let texts =
+        |last| json!({"variations": ["a", last], "fallthrough": rollout(&[50_000, 50_000])});
+    let by_team = |kind: &str| {
+        let mut flag = split(&[50_000, 50_000]);
+        let rollout = &mut flag["fallthrough"]["rollout"];
+        (rollout["kind"], rollout["bucketBy"]) = (kind.into(), "team".into());
+        flag
+    };
     let rules = |rules: &[&Value]| json!({"rules": rules});
     let values = |values: Value| json!({"variations": values, "offVariation": null});
     let targets = |keys: &[&str]| json!({"targets": [{"variation": 1, "values": keys}]});
@@ -68,6 +76,11 @@ fn a_flags_change_is_put_in_words_that_quote_nothing() {
         (split(&[95_000, 5000]), split(&[50_000, 50_000]), "fallthrough: true for 5%, now 50%"),
         (split(&[99_875, 125]), json!({}), "fallthrough: true for 0.125%, now 0%"),
         (three(&[50_000, 50_000, 0]), three(&[50_000, 20_000, 30_000]), "fallthrough: 3 for 0%, now 30%"),
+        (split(&[50_000, 0]), split(&[100_000, 0]), "fallthrough: true for 50%, now 0%"),
+        (split(&[5000, 45_000]), split(&[5000, 95_000]), "other settings changed"),
+        (texts("b"), texts("c"), "fallthrough: variation 1 has another value"),
+        (by_team("rollout"), by_team("experiment"), "fallthrough: contexts are divided afresh"),
+        (three(&[100_000]), json!({"variations": [1, 3, 2], "fallthrough": rollout(&[100_000])}), "its variations were edited or reordered"),
         (salted("a"), salted("b"), "fallthrough: contexts are divided afresh"),
         (targets(&["u-1", "u-2"]), targets(&["u-2", "u-3", "u-4"]), "targets: 2 added, 1 removed"),
         (json!({}), json!({"prerequisites": [{"key": "gate"}]}), "prerequisites: 1 added"),

@@ -22,7 +22,11 @@ fn a_parked_client_takes_the_new_key_from_its_file_and_no_bad_one() {
     let path = folder.path().join("key");
     fs::write(&path, KEY).unwrap();
     let settings = json!({"sdk_key": {"file": path}, "base_url": mock.url()});
-    let builder = Settings::deserialize(settings).unwrap().into_builder();
+    let cache = folder.path().join("flags.cache");
+    let builder = Settings::deserialize(settings)
+        .unwrap()
+        .into_builder()
+        .cache_file(&cache);
     let span = tracing::error_span!("flags", tenant = "north");
     let client = ready(builder.events(Events::off()).span(span));
 
@@ -47,6 +51,12 @@ fn a_parked_client_takes_the_new_key_from_its_file_and_no_bad_one() {
     wait_until("the new key's flags", || number(&client, "limit") == 3);
     wait_until("the state", || client.status().state() == State::Valid);
     assert!(!log.take().concat().contains("new-key"));
+
+    take_down(&mock);
+    fs::write(&path, "third").unwrap();
+    wait_until("the cache file", || {
+        number(&from_cache_alone("third", &cache), "limit") == 3
+    });
 }
 
 #[test]
@@ -72,8 +82,8 @@ fn a_rotation_in_an_outage_opens_the_cache_file_to_the_new_key_at_once() {
     let client = ready(builder(&mock).cache_file(&path));
     take_down(&mock);
     mock.drop_streams();
-    client.rotate_sdk_key("second").unwrap();
-    client.rotate_sdk_key("third").unwrap();
+    client.set_sdk_keys("second", [KEY]).unwrap();
+    client.set_sdk_keys("third", ["second"]).unwrap();
     let opens = |key| number(&from_cache_alone(key, &path), "limit") == 1;
     wait_until("the new key", || opens("third"));
     client.set_sdk_key("stranger").unwrap();
@@ -120,7 +130,7 @@ fn a_check_finds_the_mistakes_of_a_start_and_does_nothing() {
 }
 
 #[test]
-fn a_client_stands_still_for_as_long_as_its_successor_lives() {
+fn a_client_stands_still_for_as_long_as_its_successor_runs() {
     let mock = service();
     let old = ready(builder(&mock));
     let witness = ready(builder(&mock));
@@ -131,6 +141,7 @@ fn a_client_stands_still_for_as_long_as_its_successor_lives() {
         [&new, &witness].map(|it| number(it, "limit")) == [2; 2]
     });
     assert_eq!(number(&old, "limit"), 1);
-    drop(new);
+    assert!(!old.status().stale_for().is_zero());
+    new.close_blocking().unwrap();
     wait_until("the old client", || number(&old, "limit") == 2);
 }

@@ -125,7 +125,7 @@ impl Upstream {
         self.keys.first().map(String::as_str)
     }
 
-    pub(super) fn accept_keys(&self) -> impl Iterator<Item = &str> {
+    pub(in crate::relay) fn accept_keys(&self) -> impl Iterator<Item = &str> {
         self.declared()
             .into_iter()
             .flat_map(|it| it.settings.accept_keys())
@@ -171,13 +171,11 @@ impl Upstream {
     pub(in crate::relay) fn start(
         &self,
         span: Span,
-        replaces: Option<(&Self, &Client)>,
+        replaces: Option<&Client>,
     ) -> Result<Client, String> {
-        let mut builder = self.builder().span(span);
-        if let Some((old, client)) = replaces {
-            let keys = self.accept_keys().chain(old.sdk_key());
-            builder = builder.accept_keys(keys).starting_from(client);
-        }
+        let builder = replaces
+            .into_iter()
+            .fold(self.builder().span(span), ClientBuilder::starting_from);
         let client = builder.start().map_err(|why| self.place(&why))?;
         if let Supply::FlagFiles { .. } = self.supply {
             pollster::block_on(first_reading(&client))?;

@@ -40,6 +40,7 @@ fn a_rotation_to_another_environments_key_brings_its_callers_none_of_that() {
     let mut relay = Relay::in_folder(&folder, &config("'old'")).ready();
     wait_until("the cache file", || folder.path("c").exists());
     take_down(&mock);
+    relay.track("old", "a");
     relay.reload(&folder, &config("'staging'"));
     mock.set_environment_id("staging");
     mock.set_value("limit", 2);
@@ -52,19 +53,66 @@ fn a_rotation_to_another_environments_key_brings_its_callers_none_of_that() {
     relay.terminate();
     let mut relay = Relay::in_folder(&folder, &config("'staging'"));
     assert_held(&relay);
-    relay.track("old", "a");
-    relay.wait_for_log("event delivery is parked", 1);
-    assert_eq!(mock.request_count(Endpoint::Events), 0);
+    relay.track("old", "b");
+    relay.reload(&folder, &(config("'staging'") + "events.gzip = false"));
+    relay.track("old", "c");
+    assert_arrive(&mock, &["a", "b", "c"]);
+    let requests = mock.requests(Endpoint::Events);
+    assert!(
+        requests
+            .iter()
+            .all(|it| it.header("authorization") != Some("staging"))
+    );
 
     mock.set_environment_id("production");
     relay.reload(&folder, &config("'new'"));
     wait_until("the flags", || relay.limit_for("old") == 2);
     relay.terminate();
-    assert_arrive(&mock, &["a"]);
-    assert_eq!(
-        mock.requests(Endpoint::Events)[0].header("authorization"),
-        Some("new")
-    );
+}
+
+#[test]
+fn a_key_must_fit_an_environment_only_while_a_key_that_was_seen_to_open_it_is_accepted() {
+    let (mock, folder) = (service(), Folder::new());
+    let config = |key, old| {
+        named("default", key, &mock) + &format!("accept_keys = ['{old}']\ncache_file = 'c'")
+    };
+    mock.set_environment_id("staging");
+    let relay = Relay::in_folder(&folder, &config("'s1'", "k1")).ready();
+    let move_to = |environment, limit| {
+        mock.set_environment_id(environment);
+        mock.silence_streams();
+        mock.set_value("limit", limit);
+    };
+    move_to("production", 2);
+    relay.reload(&folder, &config("'k2'", "k1"));
+    wait_until("the mend", || relay.limit_for("k1") == 2);
+
+    move_to("elsewhere", 3);
+    relay.reload(&folder, &config("'e1'", "k2"));
+    relay.wait_for_log("opens another environment", 1);
+    relay.reload(&folder, &config("'e1'", "e1"));
+    wait_until("the move", || relay.limit_for("e1") == 3);
+}
+
+#[test]
+fn an_override_that_ends_with_a_change_of_settings_is_in_the_history() {
+    let (mock, folder) = (service(), Folder::new());
+    folder.save("o.yaml", "flagValues: {limit: 7}");
+    let config = environment(&mock.url()) + "overrides_file = 'o.yaml'\n";
+    let relay = Relay::in_folder(&folder, &config).ready();
+    let changes = || {
+        relay.get("/changes").json()["changes"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    wait_until("the first load", || changes().len() == 2);
+    let before = changes();
+    relay.reload(&folder, &(config + "events.gzip = false"));
+    assert_eq!(changes(), before);
+    relay.reload(&folder, &environment(&mock.url()));
+    assert_eq!(changes().len(), 3);
+    assert_eq!(changes()[2]["summary"], "override ended");
 }
 
 #[test]

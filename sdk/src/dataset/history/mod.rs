@@ -95,6 +95,8 @@ impl History {
     /// Begins with the entries of a client that is being replaced.
     pub(super) fn inherit(&self, other: &Self) {
         let journal = other.state.lock().journal.clone();
+        let latest = journal.last_time().map_or(0, unix_millis);
+        self.last_change.store(latest, Relaxed);
         self.state.lock().journal = journal;
     }
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::journal::MAX_PER_BURST;
 use super::{ChangedItem, HistoryEntry};
 use crate::dataset::item_hash::item_hash;
-use crate::model::{ItemKind, ItemText, Key, Snapshot, constant_value, differences, references};
+use crate::model::{
+    ItemKind, ItemText, Key, Snapshot, constant_value, differences, has_other_variations,
+    references,
+};
 use crate::runtime::Moment;
 
 /// Further phrases of one change are only counted.
@@ -49,9 +52,19 @@ impl Transition {
         // If not all can be described, these are the likeliest to be asked about.
         let overridden = |kind, key: &Key| self.overrides(kind, key) != [None; 2];
         let read = |kind, key: &Key| self.before.contents.is_read(kind, key);
+        let is_crowded = suspects.len() > MAX_PER_BURST;
+        let keeps_values = |kind, key: &Key| {
+            let real = [&self.before, &self.after].map(|it| it.contents.real_item(kind, key));
+            is_crowded && real[0].map(item_hash) == real[1].map(item_hash)
+        };
         suspects.sort_by_cached_key(|(kind, key)| {
             let order = (*kind, Box::<str>::from(key.as_str()));
-            (!overridden(*kind, key), !read(*kind, key), order)
+            (
+                !overridden(*kind, key),
+                keeps_values(*kind, key),
+                !read(*kind, key),
+                order,
+            )
         });
 
         let is_first_load = self.after.has_data() && !self.before.has_data();
@@ -166,8 +179,9 @@ fn item_summary(texts: Pair<'_>) -> String {
         [None, _] => "added".into(),
         [_, None] => "deleted".into(),
         [Some(old), Some(new)] => match differences(old, new) {
-            phrases if phrases.is_empty() => "other settings changed".into(),
-            phrases => joined(phrases),
+            phrases if !phrases.is_empty() => joined(phrases),
+            _ if has_other_variations(old, new) => "its variations were edited or reordered".into(),
+            _ => "other settings changed".into(),
         },
     }
 }

@@ -110,7 +110,17 @@ impl Sender {
         let mut request = Request::new(Method::POST, url.clone());
         *request.headers_mut() = headers;
         *request.body_mut() = Some(body.into());
-        let reply = http.send(request, key, patience).await?.success().await?;
+        let stand_in = key.stand_in();
+        let reply = http.send(request, stand_in.as_ref().unwrap_or(key), patience);
+        let reply = reply.await?.success().await.map_err(|error| {
+            match stand_in.is_some() && error.status_code() == Some(401) {
+                // It parks nothing, since the new key may be proven at any moment.
+                true => SourceError::network(
+                    "the old SDK key is refused, and the new one is not proven",
+                ),
+                false => error,
+            }
+        })?;
         Ok(reply
             .header("date")
             .and_then(|date| httpdate::parse_http_date(date).ok()))

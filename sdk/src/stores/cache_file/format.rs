@@ -99,8 +99,14 @@ impl Keys {
         self.has(&fingerprint(key))
     }
 
-    pub(super) fn opens_under_sibling_of(&self, key: &SdkKey) -> bool {
-        key.siblings().any(|sibling| self.opens_under(&sibling))
+    fn opens_under_sibling_of(&self, key: &SdkKey) -> bool {
+        key.siblings()
+            .iter()
+            .any(|sibling| self.opens_under(sibling))
+    }
+
+    pub(super) fn was_written_under(&self, key: &SdkKey) -> bool {
+        self.key_fingerprint == fingerprint(key)
     }
 
     fn has(&self, fingerprint: &str) -> bool {

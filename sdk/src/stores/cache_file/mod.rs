@@ -172,8 +172,12 @@ impl CacheFile {
         let header = format::split(&file).0.to_vec();
         let key = self.dataset.key();
         let (flags, about) = format::decode(file, Some(&key)).map_err(store_error)?;
-        if about.keys.opens_under_sibling_of(&key) {
-            key.expect_environment(about.keys.environment_id.clone());
+        let writer = key
+            .accepted()
+            .into_iter()
+            .find(|it| about.keys.was_written_under(it));
+        if let Some((writer, id)) = writer.zip(about.keys.environment_id.clone()) {
+            key.expect_environment(&writer, id);
         }
         restore(&self.dataset, flags, about);
         let age = rounded(

@@ -81,7 +81,7 @@ impl Saved {
     }
 
     pub(super) fn may_lack(&self, key: &SdkKey) -> bool {
-        key.siblings().next().is_some() && self.key_checked.as_ref() != Some(key)
+        !key.siblings().is_empty() && self.key_checked.as_ref() != Some(key)
     }
 
     /// Adds `key` to the file's keys, if a sibling of it is among them. It blocks.

@@ -58,8 +58,7 @@ impl Dispatcher {
             let theirs = batch.key.environment_id();
             let mut refusals = self.refused_keys.iter();
             let refusal = refusals.find(|refused| refused.key == batch.key);
-            let never_worked = refusal.is_some() && theirs.is_none() && !batch.key.was_accepted();
-            let was_mistaken = never_worked || batch.key.check_environment().is_err();
+            let was_mistaken = refusal.is_some() && theirs.is_none() && !batch.key.was_accepted();
             let is_same = match (&theirs, &environment) {
                 (Some(theirs), Some(ours)) => theirs == ours,
                 _ => refusal.is_some() && batch.key.is_sibling_of(&self.key),

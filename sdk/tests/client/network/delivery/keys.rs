@@ -134,8 +134,8 @@ fn a_rotation_keeps_the_events_of_a_revoked_key_though_no_environment_is_named()
     client.flush_blocking().unwrap();
     track(&client, 1..3);
     mock.set_key(Some("new-key"));
-    client.rotate_sdk_key("mistyped").unwrap();
-    client.rotate_sdk_key("new-key").unwrap();
+    client.set_sdk_keys("mistyped", [KEY]).unwrap();
+    client.set_sdk_keys("new-key", [KEY]).unwrap();
     client.flush_blocking().unwrap();
     assert_arrived(&mock, 0..3);
 }
