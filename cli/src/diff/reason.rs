@@ -25,13 +25,14 @@ pub(super) enum Reason<'a> {
         dealt_afresh_by: Option<&'static str>,
         moves: Vec<Move<'a>>,
     },
-    /// Contexts that lack the attribute by which a rollout divides.
+    /// Contexts that lack the attribute by which a rollout divides. An outcome is `None` on a side that
+    /// divides them by another.
     Unplaced {
         #[serde(flatten)]
         place: Place<'a>,
         lacking: &'a Attribute,
-        from: Outcome<'a>,
-        to: Outcome<'a>,
+        from: Option<Outcome<'a>>,
+        to: Option<Outcome<'a>>,
     },
     /// An outcome is `None` on the side that does not list the keys.
     Keys {

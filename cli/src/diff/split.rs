@@ -128,13 +128,28 @@ impl<'a> Split<'a> {
         moves
     }
 
-    /// Contexts that lack the attribute are all in bucket 0, and so move as one.
-    pub(super) fn move_of_unplaced(&self, new: &Self) -> Option<(&'a Attribute, [Outcome<'a>; 2])> {
-        let by = &new.bucketing.or(self.bucketing)?.by;
-        let is_shared = self.bucketing.is_none_or(|old| old.by == *by);
-        let is_users_key = by.kind == "user" && by.reference == "key";
-        let (from, to) = (self.spans.first()?.1, new.spans.first()?.1);
-        (is_shared && !is_users_key && from != to).then_some((by, [from, to]))
+    /// Contexts that lack an attribute are all in bucket 0, and so move as one. An outcome is `None`
+    /// on a side that divides them by another attribute.
+    pub(super) fn moves_of_unplaced(
+        &self,
+        new: &Self,
+    ) -> Vec<(&'a Attribute, [Option<Outcome<'a>>; 2])> {
+        let mut attributes =
+            Vec::from_iter([new, self].iter().filter_map(|it| Some(&it.bucketing?.by)));
+        attributes.dedup();
+        let moves = attributes.into_iter().map(|by| {
+            let outcome = |split: &Self| {
+                let is_unplaced = split.bucketing.is_none_or(|it| it.by == *by);
+                Some(split.spans.first()?.1).filter(|_| is_unplaced)
+            };
+            (by, [outcome(self), outcome(new)])
+        });
+        // A segment's rule takes no context that lacks its kind.
+        let is_segment = matches!(self.spans.first(), Some((_, Outcome::Answer("in" | "out"))));
+        let can_lack = |by: &Attribute| by.reference != "key" || (by.kind != "user" && !is_segment);
+        moves
+            .filter(|(by, [from, to])| can_lack(by) && from != to)
+            .collect()
     }
 
     fn sizes(&self) -> BTreeMap<Outcome<'a>, f64> {

@@ -129,7 +129,7 @@ pub(super) fn compare_splits<'a>(
         dealt_afresh_by: old.dealt_afresh_by(new),
         moves: old.moves(new),
     });
-    if let Some((lacking, [from, to])) = old.move_of_unplaced(new) {
+    for (lacking, [from, to]) in old.moves_of_unplaced(new) {
         reasons.push(Reason::Unplaced {
             place: place(),
             lacking,

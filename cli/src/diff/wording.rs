@@ -42,10 +42,12 @@ impl Markup {
                 to,
             } => {
                 let (place, lacking) = (self.place(place), self.attribute(lacking));
-                format!(
-                    "{place}: all who lack {lacking} go {}",
-                    self.passage(*from, *to)
-                )
+                let change = match (*from, *to) {
+                    (Some(from), Some(to)) => format!("go {}", self.passage(from, to)),
+                    (Some(from), _) => format!("no longer all get {}", self.outcome(from)),
+                    (_, to) => format!("now get {}", self.outcome(to.unwrap_or(Outcome::Default))),
+                };
+                format!("{place}: all who lack {lacking} {change}")
             }
             Reason::Keys {
                 context_kind,

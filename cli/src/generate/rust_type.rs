@@ -11,6 +11,7 @@ use super::typed_flag::ValueType;
 
 /// The parser recurses, so a type may not be of any length.
 const MAX_LENGTH: usize = 200;
+const DELIMITERS: [char; 8] = ['<', '>', ',', '(', ')', '[', ']', ';'];
 const PRELUDE: [&str; 4] = ["String", "Vec", "Option", "Box"];
 
 #[derive(Clone)]
@@ -122,11 +123,23 @@ impl PartialEq for RustType {
     }
 }
 
-/// As rustfmt would write it.
+/// As rustfmt would write it, and with the path of each type that is known and needs one.
 impl fmt::Display for RustType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = self.0.to_token_stream().to_string().replace(' ', "");
-        f.write_str(&text.replace(',', ", ").replace(';', "; "))
+        for piece in text.split_inclusive(DELIMITERS) {
+            let path = piece.trim_end_matches(DELIMITERS);
+            f.write_str(match path {
+                "Value" => "flagkeel::serde_json::",
+                "serde_json::Value" => "flagkeel::",
+                "HashMap" | "BTreeMap" | "HashSet" | "BTreeSet" | "VecDeque" => {
+                    "std::collections::"
+                }
+                _ => "",
+            })?;
+            f.write_str(&piece.replace(',', ", ").replace(';', "; "))?;
+        }
+        Ok(())
     }
 }
 

@@ -13,6 +13,7 @@ use flagkeel::{Client, EvalError, Explanation};
 use self::case::Case;
 use self::coverage::Coverage;
 use crate::annotation::annotate;
+use crate::context_needs::Kinds;
 use crate::output::{Failure, Outcome, counted, exit_code, printable, warn};
 use crate::same_json::is_same;
 use crate::source::{FlagSource, items_of};
@@ -39,11 +40,12 @@ impl Test {
     pub(crate) fn run(self, out: &mut dyn Write) -> Outcome {
         let files = self.read(out)?;
         let client = self.source.client(None)?;
-        let mut coverage = Coverage::new(&items_of(&client)?);
+        let items = items_of(&client)?;
+        let (mut coverage, kinds) = (Coverage::new(&items), Kinds::of(&[&items]));
         let (mut total, mut failed) = (0, 0);
         for (file, cases) in &files {
             total += cases.len();
-            failed += self.run_file(file, cases, &client, &mut coverage, out)?;
+            failed += self.run_file(file, cases, &client, &kinds, &mut coverage, out)?;
         }
         let unreached = show_unreached(&coverage, out)?;
         let (total, unreached) = (counted(total, "case"), counted(unreached, "rule"));
@@ -78,6 +80,7 @@ impl Test {
         file: &Document,
         cases: &[Case],
         client: &Client,
+        kinds: &Kinds,
         coverage: &mut Coverage,
         out: &mut dyn Write,
     ) -> io::Result<usize> {
@@ -87,6 +90,7 @@ impl Test {
             coverage.add(&case.flag, &explanation);
             let place = format!("/{position}");
             let mut doubts = mismatch::warnings(&explanation);
+            doubts.extend(kinds.warnings(&case.context));
             if explanation.detail().reason.big_segments_status.is_some() {
                 doubts.insert("a big segment's members cannot be looked up".into());
             }

@@ -37,6 +37,7 @@ pub(super) fn write(
         let why = match evidence {
             _ if used.contains(&flag) => continue,
             Evidence::Part => format!(": {path} may build its key from parts"),
+            Evidence::CamelCase => format!(": {path} has its key in camel case"),
             Evidence::FormerConstant => {
                 format!(
                     ": {path} has {}, which may be its constant",

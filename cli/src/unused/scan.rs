@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::file_kind::FileKind;
-use super::search::Search;
+use super::search::{Named, Search};
 use super::spelling::{Form, spellings};
 use super::text;
 use super::walk::unreadable;
@@ -19,6 +19,7 @@ pub(super) enum Evidence {
     None,
     Prose,
     Part,
+    CamelCase,
     FormerConstant,
     Use,
 }
@@ -48,22 +49,33 @@ pub(super) fn scan<'a>(files: &'a [PathBuf], keys: &[&str]) -> Result<Found<'a>,
         ));
     }
     let mut evidence = vec![(Evidence::None, Path::new("")); keys.len()];
+    let mut searched = Vec::new();
     for (path, kind) in files.iter().zip(&kinds) {
         let is_rust = path.extension().is_some_and(|it| it == "rs");
         let named = match kind {
             FileKind::Skipped => continue,
             FileKind::Generated(module) => search.find(module.other_code.as_bytes(), true),
-            FileKind::Source | FileKind::Prose => text::open(path)
-                .and_then(|text| text.map_or(Ok(Vec::new()), |text| search.find(text, is_rust))),
+            FileKind::Source | FileKind::Prose => text::open(path).and_then(|text| {
+                text.map_or(Ok(Named::default()), |text| search.find(text, is_rust))
+            }),
         };
+        searched.push((path, kind, named.map_err(|error| unreadable(path, error))?));
+    }
+    // An application may wrap React's hook in one file, and read the flags in all the others.
+    let is_react = searched
+        .iter()
+        .any(|(_, kind, it)| it.is_react && !matches!(kind, FileKind::Prose));
+    for (path, kind, named) in searched {
         let mut whole_keys = HashSet::new();
-        for (form, flag) in named.map_err(|error| unreadable(path, error))? {
+        for (form, flag) in named.flags {
             let shown = match (kind, form) {
                 (FileKind::Prose, Form::Key) => Evidence::Prose,
                 (FileKind::Prose, _) => continue,
-                (_, Form::Beginning | Form::Ending) => Evidence::Part,
+                (_, Form::Beginning | Form::Ending | Form::Part) => Evidence::Part,
                 (_, Form::FormerConstant) => Evidence::FormerConstant,
-                (_, Form::Constant | Form::CamelCase) => Evidence::Use,
+                (_, Form::CamelCase) if !is_react => continue,
+                (_, Form::CamelCase) if !named.is_react => Evidence::CamelCase,
+                (_, Form::Constant | Form::CamelCase | Form::CamelCaseMember) => Evidence::Use,
                 (_, Form::Key) => {
                     whole_keys.insert(flag);
                     Evidence::Use

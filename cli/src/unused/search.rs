@@ -17,6 +17,8 @@ const REACT: [&str; 3] = ["useFlags", "withLDConsumer", "LDFlagSet"];
 /// How a placeholder in a string begins and ends, in one language or another.
 const OPENERS: [&[u8]; 5] = [b"{", b"$", b"%", b"#{", br"\("];
 const CLOSERS: [&[u8]; 5] = [b"}", b")", b"%s", b"%d", b"%v"];
+/// How strings are joined, in one language or another.
+const JOINERS: &[u8] = b"+.&|~<>";
 
 pub(super) struct Search {
     automaton: AhoCorasick,
@@ -27,9 +29,15 @@ pub(super) struct Search {
 /// What a text has shown so far. Each is a pattern, and the form in which it stood.
 #[derive(Default)]
 struct Matches {
-    certain: HashSet<(usize, Form)>,
-    in_react: HashSet<(usize, Form)>,
+    found: HashSet<(usize, Form)>,
     is_react: bool,
+}
+
+/// Each flag that a text names, and how.
+#[derive(Default)]
+pub(super) struct Named {
+    pub(super) flags: Vec<(Form, usize)>,
+    pub(super) is_react: bool,
 }
 
 impl Search {
@@ -43,12 +51,8 @@ impl Search {
         })
     }
 
-    /// Each flag that the text names, and how. A text of any size is read a piece at a time.
-    pub(super) fn find(
-        &self,
-        mut text: impl Read,
-        is_rust: bool,
-    ) -> io::Result<Vec<(Form, usize)>> {
+    /// A text of any size is read a piece at a time.
+    pub(super) fn find(&self, mut text: impl Read, is_rust: bool) -> io::Result<Named> {
         let margin = self.automaton.max_pattern_len() + CONTEXT;
         let (mut piece, mut from, mut matches) = (Vec::new(), 0, Matches::default());
         loop {
@@ -62,13 +66,13 @@ impl Search {
             piece.drain(..to - margin);
             from = margin;
         }
-        if matches.is_react {
-            matches.certain.extend(matches.in_react);
-        }
-        let flags = matches.certain.into_iter().flat_map(|(pattern, form)| {
+        let flags = matches.found.into_iter().flat_map(|(pattern, form)| {
             self.meanings[pattern].iter().filter(move |it| it.0 == form)
         });
-        Ok(flags.copied().collect())
+        Ok(Named {
+            flags: flags.copied().collect(),
+            is_react: matches.is_react,
+        })
     }
 
     /// Judges the matches that begin in `starts`. The rest of `text` is their context.
@@ -95,25 +99,16 @@ impl Search {
                     Form::Constant | Form::FormerConstant => {
                         is_word && (is_rust || before.ends_with(b"::"))
                     }
-                    Form::CamelCase => {
-                        if is_word {
-                            matches.in_react.insert((pattern, form));
-                        }
-                        is_word && (before.ends_with(b"flags.") || before.ends_with(b"flags?."))
+                    Form::CamelCase => is_word,
+                    Form::CamelCaseMember => {
+                        is_word && (before.ends_with(b"lags.") || before.ends_with(b"lags?."))
                     }
-                    Form::Beginning => {
-                        is_quote(before.last())
-                            && (is_quote(after.first())
-                                || OPENERS.iter().any(|it| after.starts_with(it)))
-                    }
-                    Form::Ending => {
-                        is_quote(after.first())
-                            && (is_quote(before.last())
-                                || CLOSERS.iter().any(|it| before.ends_with(it)))
-                    }
+                    Form::Beginning => is_quote(before.last()) && is_continued(after),
+                    Form::Ending => is_quote(after.first()) && is_continuation(before),
+                    Form::Part => is_quote(before.last()) && is_quote(after.first()),
                 };
                 if counts {
-                    matches.certain.insert((pattern, form));
+                    matches.found.insert((pattern, form));
                 }
             }
         }
@@ -123,13 +118,34 @@ impl Search {
         let mut reached = 0;
         for key in keys {
             if key.end() > reached && starts.contains(&key.start()) {
-                matches
-                    .certain
-                    .insert((key.pattern().as_usize(), Form::Key));
+                matches.found.insert((key.pattern().as_usize(), Form::Key));
             }
             reached = reached.max(key.end());
         }
     }
+}
+
+/// Whether the rest of a string is put in here, by a placeholder or by joining another to it.
+fn is_continued(after: &[u8]) -> bool {
+    let is_joined = after.split_first().is_some_and(|(quote, rest)| {
+        is_quote(Some(quote))
+            && rest
+                .trim_ascii_start()
+                .first()
+                .is_some_and(|it| JOINERS.contains(it))
+    });
+    is_joined || OPENERS.iter().any(|it| after.starts_with(it))
+}
+
+fn is_continuation(before: &[u8]) -> bool {
+    let is_joined = before.split_last().is_some_and(|(quote, rest)| {
+        is_quote(Some(quote))
+            && rest
+                .trim_ascii_end()
+                .last()
+                .is_some_and(|it| JOINERS.contains(it))
+    });
+    is_joined || CLOSERS.iter().any(|it| before.ends_with(it))
 }
 
 /// Whether a hyphen joins the key to another word. None does in `${CART:-new-cart}` or `flags.limit-1`.

@@ -38,11 +38,18 @@ pub(super) enum Form {
     FormerConstant,
     /// The key in camel case, as LaunchDarkly's React SDK offers it.
     CamelCase,
+    /// The same, as a member of something that is called flags.
+    CamelCaseMember,
     /// The key up to a separator, to which a program may add the rest.
     Beginning,
     /// The key from a separator on.
     Ending,
+    /// A string that is only a beginning or an ending, and is joined to the rest elsewhere.
+    Part,
 }
+
+/// A beginning or an ending that so many keys have is a convention, and says nothing of one key.
+const MANY_KEYS: usize = 10;
 
 /// What each text may stand for: a form, and the position of a flag among the keys.
 pub(super) type Spellings = HashMap<Vec<u8>, Vec<(Form, usize)>>;
@@ -63,6 +70,10 @@ pub(super) fn spellings(keys: &[&str], declared: &[&Constant]) -> Spellings {
         }
     }
     let declared: HashSet<_> = declared.iter().map(|it| &it.name).collect();
+    let mut sharers = HashMap::<_, usize>::new();
+    for (part, _) in keys.iter().flat_map(|key| cuts(key)).flatten() {
+        *sharers.entry(part).or_default() += 1;
+    }
     let names = constant_names(keys.iter().copied());
     for (flag, (key, name)) in keys.iter().zip(names).enumerate() {
         for text in key_spellings(key) {
@@ -78,18 +89,36 @@ pub(super) fn spellings(keys: &[&str], declared: &[&Constant]) -> Spellings {
             }
         }
         add(key.to_lower_camel_case().as_bytes(), Form::CamelCase, flag);
-        for (at, _) in key.match_indices(['-', '_', '.', ':', '/']) {
-            if [&key[..at], &key[at + 1..]]
-                .iter()
-                .all(|it| it.contains(char::is_alphanumeric))
-            {
-                add(&key.as_bytes()[..=at], Form::Beginning, flag);
-                add(&key.as_bytes()[at..], Form::Ending, flag);
+        add(
+            key.to_lower_camel_case().as_bytes(),
+            Form::CamelCaseMember,
+            flag,
+        );
+        for [(beginning, after), (ending, before)] in cuts(key) {
+            add(beginning.as_bytes(), Form::Beginning, flag);
+            add(ending.as_bytes(), Form::Ending, flag);
+            for (part, rest) in [(beginning, after), (ending, before)] {
+                let telling = if sharers[part] < MANY_KEYS {
+                    part
+                } else {
+                    rest
+                };
+                add(telling.as_bytes(), Form::Part, flag);
             }
         }
     }
     all.remove(&[][..]);
     all
+}
+
+/// At each separator: the beginning up to it and the ending from it, each with the rest of the key.
+fn cuts(key: &str) -> impl Iterator<Item = [(&str, &str); 2]> {
+    let separators = key.match_indices(['-', '_', '.', ':', '/']);
+    let cuts = separators.map(|(at, _)| [(&key[..=at], &key[at + 1..]), (&key[at..], &key[..at])]);
+    cuts.filter(|cut| {
+        cut.iter()
+            .all(|(_, rest)| rest.contains(char::is_alphanumeric))
+    })
 }
 
 /// The key as it is, in other encodings, and with the escapes of string literals.

@@ -96,7 +96,16 @@ fn a_new_salt_seed_or_attribute_deals_everyone_afresh() {
         }
         let moves = "9% go from false to true, 9% from true to false";
         let reason = format!("everyone: a new {name} deals everyone afresh, so {moves}");
-        assert_reasons(old.clone(), new, &[&reason]);
+        let lacking = match name {
+            "bucketBy" => Some("everyone: all who lack team now get true"),
+            "contextKind" => Some("everyone: all who lack org key now get true"),
+            _ => None,
+        };
+        assert_reasons(
+            old.clone(),
+            new,
+            &Vec::from_iter([&*reason].into_iter().chain(lacking)),
+        );
     }
 }
 

@@ -193,3 +193,17 @@ fn check_fails_when_an_enum_or_a_chosen_type_cannot_read_its_flag() {
     )
     .assert(1, r#""limit" has changed type, to u16"#);
 }
+
+#[test]
+fn a_known_type_gets_its_path() {
+    let flag =
+        "{on: false, offVariation: 0, variations: [{}], x-rust-type: 'HashMap<String, Value>'}";
+    let folder = Folder::new();
+    let run = folder
+        .save("f.yaml", format!("flags: {{a: {flag}}}"))
+        .run("generate --flags f.yaml");
+    run.assert(
+        0,
+        "Flag<std::collections::HashMap<String, flagkeel::serde_json::Value>>",
+    );
+}

@@ -172,3 +172,9 @@ fn every_file_is_run_and_one_that_is_missing_is_misuse() {
     let run = folder.run("test a.yaml gone.yaml --flags flags.yaml");
     run.assert(2, "gone.yaml");
 }
+
+#[test]
+fn a_kind_in_another_letter_case_is_warned_of() {
+    let run = run("- {flag: cart, context: {kind: User, key: u}, expect: false}");
+    run.assert(0, r#"cases.yaml:1: the context's kind is "User""#);
+}

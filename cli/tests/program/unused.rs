@@ -107,7 +107,9 @@ fn a_key_in_camel_case_counts_where_react_would_offer_it() {
     let folder = with_flags(&["new-cart", "dark-mode", "old-cart"]);
     folder.save("cart.tsx", "const { newCart } = useFlags();");
     folder.save("theme.jsx", "props.flags.darkMode; function oldCart() {}");
-    assert_eq!(unused(&folder), ["old-cart"]);
+    let run = folder.run("unused --flags flags.json .");
+    assert_eq!(listed(&run, "maybe used"), ["old-cart"]);
+    assert!(unused(&folder).is_empty());
 }
 
 #[test]
@@ -232,4 +234,24 @@ one value: flag "i" gives everyone "x"
 Searched 1 source file for 13 flags: 0 unused flags, 0 unused segments
 "#;
     assert_eq!(folder.run("unused --flags flags.yaml .").ok(), expected);
+}
+
+#[test]
+fn camel_case_counts_in_any_file_of_an_application_that_wraps_reacts_hook() {
+    let folder = with_flags(&["enable-mfa", "new-cart", "old-cart"]);
+    folder.put("account.tsx", "if (featureFlags.enableMfa) {}");
+    folder.put("cart.tsx", "const { newCart } = useOurs();");
+    assert_eq!(unused(&folder), ["new-cart", "old-cart"]);
+    folder.put("hook.ts", "export const useOurs = () => useFlags();");
+    assert_eq!(unused(&folder), ["old-cart"]);
+}
+
+#[test]
+fn a_prefix_that_many_keys_have_keeps_only_those_whose_rest_is_named() {
+    let keys = Vec::from_iter((10..22).map(|number| format!("fflag_n{number}")));
+    let folder = with_flags(&Vec::from_iter(keys.iter().map(|it| &**it)));
+    folder.put("base.py", "PREFIX = 'fflag_'\nget(PREFIX + 'n10')");
+    assert_eq!(unused(&folder), keys[1..]);
+    folder.put("regions.py", "get('fflag_' + region)");
+    assert!(unused(&folder).is_empty());
 }

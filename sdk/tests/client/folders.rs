@@ -130,3 +130,43 @@ fn a_flag_that_is_copied_to_another_file_and_then_removed_is_always_served() {
     wait_until("the move", || number(&client, "a") == 2);
     wait_until("recovery", || client.status().state() == State::Valid);
 }
+
+#[test]
+fn a_checkout_is_served_only_once_git_has_let_go_of_its_lock() {
+    let (folder, witness) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let clients =
+        [&folder, &witness].map(|it| {
+            save(it.path(), "flags/a.json", r#""a": 1"#);
+            save(it.path(), "flags/b.json", r#""b": 1"#);
+            crate::support::ready(Client::builder("unused").events(Events::off()).data_system(
+                DataSystem::custom().synchronizer(Files::new(it.path().join("flags"))),
+            ))
+        });
+    save(folder.path(), ".git/index.lock", "");
+    fs::remove_file(folder.path().join("flags/b.json")).unwrap();
+    // By the witness's third change, the other client has had several looks.
+    for value in 2..5 {
+        save(witness.path(), "flags/b.json", &format!(r#""b": {value}"#));
+        wait_until("the witness", || number(&clients[1], "b") == value);
+    }
+    assert_eq!(number(&clients[0], "b"), 1);
+    fs::remove_file(folder.path().join(".git/index.lock")).unwrap();
+    wait_until("the checkout", || number(&clients[0], "b") == -1);
+}
+
+#[test]
+fn a_cache_file_in_the_folder_is_no_flag_file() {
+    let folder = TempDir::new().unwrap();
+    save(folder.path(), "a.json", r#""a": 1"#);
+    let (cache, sources) = (folder.path().join("cache.json"), DataSystem::custom());
+    let builder = Client::builder("unused")
+        .events(Events::off())
+        .cache_file(&cache);
+    let client = builder
+        .data_system(sources.synchronizer(Files::new(folder.path())))
+        .start()
+        .unwrap();
+    wait_until("the cache file", || cache.exists());
+    save(folder.path(), "a.json", r#""a": 2"#);
+    wait_until("the save", || number(&client, "a") == 2);
+}

@@ -147,3 +147,16 @@ fn a_typed_flag_beside_saved_ones_stays_strict() {
         ["mine"]
     );
 }
+
+#[test]
+fn notes_that_only_resemble_flagkeels_own_refuse_nothing() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("flags.yaml");
+    let flag = "key: a, version: 1, on: false, offVariation: 0, variations: [7], salt: s";
+    let notes = "expiry: soon, expired: false, x-default: no";
+    fs::write(&path, format!("flags: {{a: {{{flag}, {notes}}}}}")).unwrap();
+    assert_eq!(
+        crate::support::number(&Client::from_file(path).unwrap(), "a"),
+        7
+    );
+}

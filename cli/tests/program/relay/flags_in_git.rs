@@ -34,6 +34,7 @@ fn run(line: &str, folder: &Folder) -> Run {
 /// Runs the job's steps as GitHub does, but for the one that installs the program.
 fn passes_in_ci(folder: &Folder) -> bool {
     run("git update-ref refs/remotes/origin/main main", folder).ok();
+    run("rm -rf ../old && git worktree prune", folder).ok();
     let job = folder.read("repository/.github/workflows/flags.yaml");
     let steps = job
         .lines()

@@ -15,6 +15,8 @@ use crate::sources::{ChangeSet, SourceError};
 
 /// How many of one reading's warnings are logged.
 const MAX_LOGGED: usize = 10;
+/// A cache file in a folder is no flag file, whatever its name is.
+const CACHE_START: &[u8] = br#"{"format":"flagkeel-cache","#;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileSet {
@@ -75,6 +77,13 @@ impl FileSet {
         Ok(listing)
     }
 
+    /// Git's locks, if a folder is in a checkout.
+    pub(super) fn git_locks(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = self.paths.iter().filter(|path| path.is_dir());
+        let real = folders.flat_map(fs::canonicalize);
+        real.flat_map(|it| Vec::from_iter(it.ancestors().map(|it| it.join(".git/index.lock"))))
+    }
+
     pub(super) fn read(&self, listing: &Listing) -> Result<Vec<FileBytes>, SourceError> {
         self.read_each(listing, self.purpose == Purpose::Overrides)
     }
@@ -102,7 +111,11 @@ impl FileSet {
                 bytes,
             })
         };
-        listing.files.iter().map(|(path, _)| read(path)).collect()
+        let files = listing.files.iter().map(|(path, _)| read(path));
+        let mut files: Vec<_> = files.collect::<Result<_, _>>()?;
+        files
+            .retain(|file| !file.bytes.starts_with(CACHE_START) || self.paths.contains(&file.path));
+        Ok(files)
     }
 
     pub(super) fn check(&self, contents: &[FileBytes]) -> (ChangeSet, Vec<Finding>) {

@@ -23,10 +23,6 @@ impl<'a> Inspector<'a> {
         }
         self.off_variation(key, flag, is_on == Some(false));
         self.variations(flag);
-        // `flagkeel generate` puts this value into a program.
-        if let Some(default) = flag.field("x-default") {
-            self.any_value(&default.value, default.source);
-        }
         if let Some(fallthrough) = flag.get("fallthrough").filter(|choice| choice.is_map())
             && (is_on != Some(false) || fallthrough.fields().iter().any(|f| !f.value.is_null()))
         {

@@ -131,7 +131,9 @@ impl<'a> Inspector<'a> {
         let is_idle = self.is_from_service && field.value.is_null();
         // Beside the field that it resembles, one of the service's is more likely new than wrong.
         let guess = spelling::meant(name, shape.names()).filter(|guess| {
-            !self.is_from_service || guess.is_close || map.field(guess.name).is_none()
+            let is_likely = guess.is_close || map.field(guess.name).is_none();
+            // The service has no such note, so it cannot have misspelt it.
+            !self.is_from_service || (is_likely && guess.name != "expires")
         });
         let advice = match (guess, home_of(name)) {
             (Some(guess), _) if !is_idle => {

@@ -26,6 +26,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 const REST_PER_FILE: Duration = Duration::from_micros(100);
 /// A file changed more recently than this may be in mid-save.
 const SETTLING: Duration = Duration::from_millis(50);
+/// Git may delete files and then wait for the network. An older lock was left by a crash.
+const LONGEST_CHECKOUT: Duration = Duration::from_secs(60);
 /// Some file systems keep times this coarsely, so a second save may leave the stamp as it was.
 const TIME_GRAIN: Duration = Duration::from_secs(2);
 
@@ -68,6 +70,15 @@ impl FileSet {
         }
         if seen.conclusive_stamps.as_ref() == Some(&stamps) {
             return Look::Wait(rest);
+        }
+        let is_held = |lock: PathBuf| {
+            is_within(
+                lock.metadata().and_then(|it| it.modified()).ok(),
+                LONGEST_CHECKOUT,
+            )
+        };
+        if seen.digests.is_some() && self.git_locks().any(is_held) {
+            return Look::Wait(LOOK_EVERY);
         }
         if changed_within(SETTLING) {
             return Look::Wait(SETTLING);
