@@ -3,6 +3,13 @@
 //! A `tracing` subscriber is the application's code. One that panics, as some do once their pipe is
 //! closed, loses the line and stops nothing.
 
+pub(crate) use tracing::{Instrument, Span};
+
+/// The span that this thread is in, for work that moves to another.
+pub(crate) fn current_span() -> Span {
+    crate::contain::call(Span::current).unwrap_or_else(|_| Span::none())
+}
+
 macro_rules! at_level {
     ($level:ident, $($line:tt)+) => {{
         let _ = $crate::contain::call(|| tracing::$level!($($line)+));

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tracing::Span;
 
 use crate::callback::Callback;
 use crate::client::{Client, Hook};
@@ -14,6 +13,7 @@ use crate::dataset::Dataset;
 use crate::error::ConfigError;
 use crate::events::Events;
 use crate::http::{Endpoints, HttpSettings, Identity, Service, UrlSetting};
+use crate::logging::Span;
 use crate::model::ChangeSet;
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;

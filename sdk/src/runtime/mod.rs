@@ -10,7 +10,6 @@ use std::io;
 use std::thread;
 
 use tokio::runtime::{Builder, Handle, Runtime};
-use tracing::{Instrument, Span};
 
 pub(crate) use self::clock::{Clock, Moment};
 pub(crate) use self::latch::Latch;
@@ -21,6 +20,7 @@ pub(crate) use self::wait::{block_on, until, within};
 use crate::contain;
 use crate::duration::FOREVER;
 use crate::error::ConfigError;
+use crate::logging::{Instrument, Span};
 
 /// A place to run one long task.
 #[derive(Debug)]

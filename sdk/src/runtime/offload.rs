@@ -7,9 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
-use tracing::Span;
 
-use crate::contain;
+use crate::{contain, logging};
 
 /// Work on more bytes than this leaves the async threads.
 const HEAVY_BYTES: usize = 128 * 1024;
@@ -33,7 +32,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         return work();
     }
     let (sender, outcome) = oneshot::channel();
-    let span = Span::current();
+    let span = logging::current_span();
     let work = AssertUnwindSafe(move || span.in_scope(work));
     let job = move || drop(sender.send(catch_unwind(work)));
     let job = Arc::new(Mutex::new(Some(job)));
