@@ -71,6 +71,7 @@ fn items(file: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
 fn as_the_service_writes(mut file: Value) -> Value {
     for (key, item) in items(&mut file) {
         (item["key"], item["version"]) = (json!(key), json!(7));
+        item["salt"] = json!("");
     }
     file
 }
@@ -145,5 +146,18 @@ fn a_typed_flag_beside_saved_ones_stays_strict() {
     assert_eq!(
         Vec::from_iter(errors.map(|it| it.item().unwrap().1)),
         ["mine"]
+    );
+}
+
+#[test]
+fn notes_that_only_resemble_flagkeels_own_refuse_nothing() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("flags.yaml");
+    let flag = "key: a, version: 1, on: false, offVariation: 0, variations: [7], salt: s";
+    let notes = "expiry: soon, expired: false, x-default: no";
+    fs::write(&path, format!("flags: {{a: {{{flag}, {notes}}}}}")).unwrap();
+    assert_eq!(
+        crate::support::number(&Client::from_file(path).unwrap(), "a"),
+        7
     );
 }
