@@ -70,10 +70,12 @@ impl ClientBuilder {
         let supply = self.supply(&roster)?;
         self.check_paths()?;
         let host = Host::on(self.runtime.clone(), self.span.clone())?;
-        let goals = parts.browser_service().map(|(http, base)| GoalService {
-            http,
-            base,
-            runtime: host.handle().clone(),
+        let goals = parts.browser_service().map(|(http, base)| {
+            Arc::new(GoalService {
+                http,
+                base,
+                runtime: host.handle().clone(),
+            })
         });
 
         let clock = host.clock().dated_from(self.simulated.map(|it| it.epoch));
@@ -127,7 +129,7 @@ impl ClientBuilder {
                 .unwrap_or_default(),
             commands,
             delivery,
-            goals,
+            goals: goals.as_ref().map(Arc::downgrade).unwrap_or_default(),
             privacy,
             shutdown: Latch::default(),
             finished: Latch::default(),
@@ -147,6 +149,7 @@ impl ClientBuilder {
             _predecessor: predecessor,
             key_file: self.key_file.and_then(|path| KeyFile::at(&path, &control)),
             dataset,
+            _goals: goals,
             retired,
             status,
         };
@@ -299,7 +302,7 @@ impl Client {
             key_changes: Arc::default(),
             commands: mpsc::unbounded_channel().0,
             delivery: None,
-            goals: None,
+            goals: Default::default(),
             privacy: Privacy::default(),
             shutdown: Latch::default(),
             finished: Latch::default(),

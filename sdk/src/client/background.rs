@@ -7,6 +7,7 @@ use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Control;
+use super::goals::GoalService;
 use super::key_file::KeyFile;
 use super::overrides_file::OverridesFile;
 use crate::client::Reader;
@@ -28,6 +29,7 @@ pub(super) struct Background {
     pub(super) overrides: Vec<OverridesFile>,
     pub(super) key_file: Option<KeyFile>,
     pub(super) _predecessor: Option<Frozen>,
+    pub(super) _goals: Option<Arc<GoalService>>,
     pub(super) dataset: Arc<Dataset>,
     pub(super) retired: UnboundedReceiver<Contents>,
     pub(super) status: Arc<Publisher>,

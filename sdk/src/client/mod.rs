@@ -13,7 +13,7 @@ mod ready;
 mod simulation;
 mod surface;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -63,7 +63,8 @@ struct Control {
     key_changes: Arc<Notify>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
-    goals: Option<GoalService>,
+    /// The background work keeps it, so that its connections end with that.
+    goals: Weak<GoalService>,
     privacy: Privacy,
     shutdown: Latch,
     finished: Latch,

@@ -371,13 +371,14 @@ impl Client {
     }
 
     /// Asks the service for the clicks and page views that browsers with this client-side ID report,
-    /// for a gateway that serves them. It is a JSON list, which is empty if there is no service.
+    /// for a gateway that serves them. It is a JSON list, which is empty if there is no service or the
+    /// client is closed.
     ///
     /// # Errors
     ///
     /// If the service gives no such list. The request has no SDK key, and is not tried again.
     pub async fn browser_goals(&self, client_id: &str) -> Result<Vec<u8>, SourceError> {
-        match &self.control.goals {
+        match self.control.goals.upgrade() {
             Some(goals) => goals.fetch(client_id).await,
             None => Ok(b"[]".into()),
         }
