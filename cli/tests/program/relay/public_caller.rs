@@ -39,7 +39,7 @@ pub(super) fn in_path(context: &Value) -> String {
 }
 
 impl Relay {
-    /// `line` is as in `GET /path`. A path with no context and no client ID needs more.
+    /// `line` is as in `GET /path`.
     pub(super) fn by_page(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
         let method = Method::from_bytes(method.as_bytes()).unwrap();

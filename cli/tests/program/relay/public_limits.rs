@@ -166,7 +166,7 @@ fn costly_evaluations_for_the_public_keep_no_server_waiting() {
         }
         is_over.store(true, Relaxed);
     });
-    // On the threads of the servers' requests, each of those would wait for an evaluation or many.
+    // A server that waited its turn among the public would need many evaluations for one round.
     assert!(
         public >= 10 && rounds > public,
         "{rounds} rounds in {public} evaluations"

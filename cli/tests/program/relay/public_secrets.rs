@@ -187,7 +187,7 @@ fn a_marker_in_everything_hidden_is_in_no_public_answer() {
             assert_lacks(text, secret);
         }
     }
-    // The operator's log names flags that are overridden or broken, but holds no part of one.
+    // The operator's log names flags that change or are broken, but holds no value and no rule.
     let log = relay.log();
     for secret in [
         "hush-value",
