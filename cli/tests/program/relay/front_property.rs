@@ -157,6 +157,7 @@ impl World {
 }
 
 fn run(seed: u64) {
+    println!("seed {seed}");
     let mut world = World::start(seed);
     let sdks = (0..8).map(|n| Sdk {
         credential: [CLIENT_ID, MOBILE_KEY][n % 2],

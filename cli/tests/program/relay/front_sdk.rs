@@ -1,12 +1,13 @@
 //! A client-side SDK, as far as keeping results goes.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use flagkeel::reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::Relay;
 use super::caller::{Answer, Stream};
+use super::{PATIENCE, Relay};
 
 pub(super) const CLIENT_ID: &str = "5f8a1c2e9b3d";
 pub(super) const MOBILE_KEY: &str = "mob-7c18e5f2";
@@ -194,8 +195,20 @@ impl Following {
     #[track_caller]
     pub(super) fn until(&mut self, key: &str, value: impl Into<Value>) -> Vec<Value> {
         let (value, mut events) = (value.into(), Vec::new());
+        let began = Instant::now();
         while *self.held.value(key) != value {
-            let event = self.stream.event();
+            // Heartbeats keep a read from timing out.
+            assert!(
+                began.elapsed() < PATIENCE,
+                "gave up waiting for {key} to be {value}"
+            );
+            let block = self.stream.block().unwrap();
+            let Some((name, data)) = block.split_once("\ndata: ") else {
+                assert_eq!(block, ":");
+                continue;
+            };
+            let data = data.parse::<Value>().unwrap();
+            let event = json!({"event": name.strip_prefix("event: "), "data": data});
             self.held.apply(&event);
             events.push(event);
         }
