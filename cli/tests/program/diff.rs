@@ -286,7 +286,7 @@ fn who_may_see_a_flag_and_its_events_are_changes_of_no_value() {
         &["browsers may now see it", "phones may now see it"],
     );
     let of_service = json!({"key": "f", "version": 1, "salt": ""});
-    assert_reasons(json!({}), of_service, &["phones may now see it"]);
+    assert_same(file(json!({})), file(of_service));
     let plain = json!({"flagValues": {"f": 1}});
     let opened = json!({"flagValues": {"f": 1}, "visibleTo": {"phones": ["f"]}});
     assert_lines(

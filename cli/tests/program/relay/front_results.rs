@@ -87,7 +87,10 @@ fn a_result_has_what_sdks_need_and_nothing_hidden() {
 
     BROWSER.stream(&relay).until("passes", 1);
     relay.terminate();
-    assert_eq!(mock.event_count(), 0);
+    assert_eq!(
+        mock.event_count(),
+        mock.events_of_kind("relayMetrics").len()
+    );
 }
 
 #[test]

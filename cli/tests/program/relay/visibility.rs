@@ -1,9 +1,11 @@
 //! What the flags of a file say of browsers and phones, wherever they go.
 
+use flagkeel::reqwest::Method;
 use serde_json::{Value, json};
 
+use super::caller::Answer;
 use super::running::environment;
-use super::{Relay, service};
+use super::{Relay, service, wait_until};
 use crate::support::Folder;
 
 const FILE: &str = "
@@ -23,7 +25,7 @@ visibleTo: {browsers: [plain-web, plain-both, loose-web], phones: [plain-both, r
 ";
 const OPENED: [&str; 2] = [
     "loose-web old-style plain-both plain-web",
-    "of-service own plain-both ruled-app",
+    "own plain-both ruled-app",
 ];
 
 /// The keys that browsers and phones may see, by the protocol's rule.
@@ -70,12 +72,17 @@ fn a_flag_is_hidden_unless_its_file_opens_it_and_stays_so_on_its_way() {
 }
 
 #[test]
-fn a_services_flags_keep_its_rule_in_a_saved_answer() {
+fn a_saved_answer_opens_only_the_flags_that_say_so() {
     let (mock, folder) = (service(), Folder::new());
+    let to_phones = json!({"usingMobileKey": true});
+    mock.upsert_flag(
+        "app",
+        json!({"variations": [1], "offVariation": 0, "clientSideAvailability": to_phones}),
+    );
     let relay = Relay::of(&mock, "");
-    assert_eq!(visible(&relay), ["", "banner limit"]);
+    assert_eq!(visible(&relay), ["", "app banner limit"]);
     folder.save("saved.json", relay.get("/sdk/latest-all").body);
-    assert_eq!(visible(&serving(&folder, "saved.json")), visible(&relay));
+    assert_eq!(visible(&serving(&folder, "saved.json")), ["", "app"]);
 }
 
 #[test]
@@ -110,11 +117,21 @@ fn an_override_is_as_visible_as_the_flag_beneath_it() {
 }
 
 #[test]
-fn check_says_when_a_written_flag_passes_for_a_services() {
-    let folder = Folder::new();
-    let flag = "{key: f, version: 1, on: false, offVariation: null}";
-    folder.save("flags.yaml", format!("flags: {{f: {flag}}}"));
-    folder
-        .run("check flags.yaml")
-        .assert(0, "phones may see it");
+fn a_files_flag_from_an_earlier_relay_is_hidden_from_phones() {
+    let mock = service();
+    let flag = r#"{"flagkeel":"file","key":"of-file","version":1,"on":false,"offVariation":0,"variations":[1]}"#;
+    let relay = Relay::of(&mock, "mobile_key = 'mob-1'");
+    mock.wait_for_streams(1);
+    mock.push_event(
+        "put-object",
+        format!(r#"{{"kind":"flag","key":"of-file","version":1,"object":{flag}}}"#),
+    );
+    mock.push_event("payload-transferred", r#"{"state":"next","version":9}"#);
+    wait_until("the flag", || relay.status("flagCount") == 3);
+    let poll = relay.with_key("mob-1", Method::POST, "/msdk/evalx/context");
+    let results = Answer::to(poll.body(r#"{"key": "u"}"#)).json();
+    assert_eq!(
+        Vec::from_iter(results.as_object().unwrap().keys()),
+        ["banner", "limit"]
+    );
 }

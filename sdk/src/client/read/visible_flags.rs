@@ -9,7 +9,7 @@ use super::all_flags::FlagState;
 use super::{FlagResult, Reader};
 use crate::context::Context;
 use crate::eval::SharedResults;
-use crate::model::{ItemKind, Key, Snapshot};
+use crate::model::{ItemKind, ItemText, Key, Mark, Snapshot};
 use crate::stores::Prefetched;
 
 /// A kind of SDK, which decides the flags that it may see.
@@ -158,10 +158,16 @@ impl VisibleFlags {
     pub(super) fn shows(&self, key: &Key) -> bool {
         let flag = || self.snapshot.original_flag(key);
         // A relay's override over nothing is among the service's flags too.
-        let is_real = || self.real_version(key).is_some();
+        let real = || self.snapshot.contents.real_item(ItemKind::Flag, key);
+        // A relay of an earlier release does not say that a file's flags are hidden.
+        let is_unsaid = |it: ItemText<'_>| {
+            Mark::of(it.json) == Some(Mark::File) && !it.json.contains("clientSideAvailability")
+        };
         match self.to {
-            SdkKind::Browser => flag().is_some_and(|it| it.client_side) && is_real(),
-            SdkKind::Mobile => flag().is_some_and(|it| it.mobile) && is_real(),
+            SdkKind::Browser => flag().is_some_and(|it| it.client_side) && real().is_some(),
+            SdkKind::Mobile => {
+                flag().is_some_and(|it| it.mobile) && real().is_some_and(|it| !is_unsaid(it))
+            }
             SdkKind::Server => true,
         }
     }

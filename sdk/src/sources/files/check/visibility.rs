@@ -1,7 +1,7 @@
 //! Which of a file's flags browsers and phones may see.
 //!
-//! The protocol lets phones see a flag that has no `clientSideAvailability`. So a flag that a person
-//! wrote gains one as it is read, and is then hidden wherever its text goes.
+//! The protocol lets phones see a flag that has no `clientSideAvailability`. So a file's flag
+//! gains one as it is read, and is then hidden wherever its text goes.
 
 use std::collections::BTreeMap;
 
@@ -95,15 +95,6 @@ impl<'a> Inspector<'a> {
             return json;
         }
         if !flag.is_map() || flag.is_true("deleted") || flag.get(AVAILABILITY).is_some() {
-            return json;
-        }
-        if listed.is_none() && is_from_service(flag) {
-            // LaunchDarkly writes a salt in every flag.
-            if flag.field("salt").is_none() {
-                let text = "with a `key` and a `version` it counts as a service's flag, so phones \
-                            may see it; remove its `key`, or add `clientSideAvailability`";
-                self.warn_once_in_file(item.source, text.into());
-            }
             return json;
         }
         let own = Visibility {
