@@ -1,14 +1,12 @@
-// A Node client of the relay, which answers a line of JSON to each command.
-//
-// A command is a name, a space and an argument in JSON. The first is `connect`.
+// A Node client of the relay. Its first command is `connect`.
 
-import { createInterface } from "node:readline";
 import { basicLogger, init } from "@launchdarkly/node-server-sdk";
 import { OFREPProvider } from "@openfeature/ofrep-provider";
 import { OpenFeature } from "@openfeature/server-sdk";
+import { obey } from "./commands.mjs";
 
 /** @import { LDContext, LDOptions } from "@launchdarkly/node-server-sdk" */
-/** @typedef {Record<string, (argument: never) => unknown>} Commands */
+/** @import { Commands } from "./commands.mjs" */
 /** @typedef {{ mode: string, url: string, events: boolean }} Connection */
 
 const START_SECONDS = 60;
@@ -51,6 +49,8 @@ async function sdk({ mode, url, events }) {
         ),
       ),
     changes: () => changed,
+    /** @param {string} key */
+    hash: (key) => client.secureModeHash({ kind: "user", key }),
     /** @param {string} name */
     track: (name) => {
       client.track(name, user);
@@ -81,13 +81,4 @@ const commands = {
     return subject.initialised();
   },
 };
-for await (const line of createInterface({ input: process.stdin })) {
-  const [name = ""] = line.split(" ", 1);
-  const command = commands[name];
-  if (command === undefined) {
-    throw new Error(`unknown command: ${line}`);
-  }
-  const argument = /** @type {never} */ (JSON.parse(line.slice(name.length)));
-  console.log(JSON.stringify((await command(argument)) ?? null));
-}
-process.exit();
+await obey(commands);

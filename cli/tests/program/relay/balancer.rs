@@ -20,6 +20,8 @@ struct Shared {
     sockets: Vec<TcpStream>,
     /// All that the relays have sent.
     answers: Vec<u8>,
+    /// All that the callers have sent.
+    requests: Vec<u8>,
     is_dropped: bool,
 }
 
@@ -65,6 +67,11 @@ impl Balancer {
             .matches(text)
             .count()
     }
+
+    /// Whether a caller has sent this text.
+    pub(super) fn was_asked(&self, text: &str) -> bool {
+        String::from_utf8_lossy(&self.shared.lock().requests).contains(text)
+    }
 }
 
 impl Drop for Balancer {
@@ -89,6 +96,8 @@ fn join(caller: TcpStream, shared: &Arc<Mutex<Shared>>) {
             while let Ok(size @ 1..) = from.read(&mut piece) {
                 if is_answer {
                     shared.lock().answers.extend(&piece[..size]);
+                } else {
+                    shared.lock().requests.extend(&piece[..size]);
                 }
                 if to.write_all(&piece[..size]).is_err() {
                     break;

@@ -1,10 +1,12 @@
-//! LaunchDarkly's SDKs for Python, Node and Rust, and OpenFeature's OFREP providers.
+//! LaunchDarkly's SDKs for Python, Node, Rust, browsers and React Native, and OpenFeature's OFREP providers.
 //!
 //! `.ci/real-clients` installs them and runs these tests.
 
 mod differential;
 mod draft;
+mod front_ends;
 pub(crate) mod generator;
+mod host;
 mod overrides;
 mod process;
 mod rig;

@@ -18,6 +18,8 @@ pub(super) enum Language {
     Python,
     Node,
     Rust,
+    /// Node, as the host of pages and phones.
+    FrontEnds,
 }
 
 pub(super) struct RealClient {
@@ -41,6 +43,7 @@ impl RealClient {
         let (program, script) = match language {
             Language::Python => (installed("venv/bin/python"), Some("client.py")),
             Language::Node => ("node".into(), Some("client.mjs")),
+            Language::FrontEnds => ("node".into(), Some("front-ends.mjs")),
             Language::Rust => (installed("target/debug/rust-client"), None),
         };
         let log = NamedTempFile::new().unwrap();
