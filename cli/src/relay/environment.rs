@@ -13,6 +13,7 @@ use tracing::Span;
 use super::body_budget::BodyBudget;
 use super::config::Limits;
 use super::flags::{Bulletin, Encoder, Follower, Loans};
+use super::front::Front;
 use super::goals::Goals;
 use super::key_order::KeyOrder;
 use super::public::PublicThreads;
@@ -37,6 +38,7 @@ pub(super) struct Environment {
     /// Those of their answers and streams. Wait for room before making a large one.
     pub(super) public_loans: Arc<Loans>,
     pub(super) goals: Goals,
+    pub(super) front: Front,
     pub(super) usage: Usage,
     pub(super) key_order: KeyOrder,
     /// Locked while the environment that this one replaces has events to hand over.
@@ -64,6 +66,7 @@ impl Environment {
             answer_loans: Arc::new(Loans::of_answers(&span, limits)),
             public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
             public_threads,
+            front: Front::new(&client),
             name,
             span,
             forwarder: client
