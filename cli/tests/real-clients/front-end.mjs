@@ -20,10 +20,9 @@ export const contextOf = ({ key }) => ({ kind: "user", key });
  * Each of LaunchDarkly's SDKs takes these.
  * @param {Connection} connection
  */
-export function common({ name, report }) {
-  /** @param {unknown[]} words */
-  const log = (...words) => console.error(`${name}:`, ...words);
-  return { useReport: report, logger: { debug() {}, info() {}, warn: log, error: log } };
+export function common({ report }) {
+  const logger = { debug() {}, info() {}, warn: console.warn, error: console.error };
+  return { useReport: report, logger };
 }
 
 /**

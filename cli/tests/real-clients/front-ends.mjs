@@ -46,12 +46,18 @@ const browser = await chromium.launch({
  */
 async function page({ name, origin }) {
   const page = await browser.newPage();
-  page.on("console", (message) => console.error(`${name}: ${message.text()}`));
-  page.on("pageerror", (error) => console.error(`${name}: ${error}`));
+  page.on("console", (message) => console.error(name, message.text()));
+  page.on("pageerror", (error) => console.error(name, error));
+  /** The URLs whose answers Chromium kept from the page. @type {string[]} */
+  const failed = [];
+  page.on("requestfailed", (request) => failed.push(request.url()));
   await page.goto(origin);
-  return (command, argument) =>
-    page.evaluate(`import("/page.mjs").then(({ commands }) =>
-      commands[${JSON.stringify(command)}](${JSON.stringify(argument)}))`);
+  return (command, argument) => {
+    const call = `it.commands.${command}(${JSON.stringify(argument)})`;
+    return command === "failed"
+      ? failed
+      : page.evaluate(`import("/page.mjs").then((it) => ${call})`);
+  };
 }
 
 /**

@@ -28,12 +28,11 @@ function version3(connection) {
     streamUrl: url,
     eventsUrl: url,
     hash: user.hash,
-    sendEventsOnlyForVariation: true,
   });
   client.on("change", (changes) => changed.push(...Object.keys(changes)));
   return {
     ...reads(client),
-    started: () => succeeds(client.waitForInitialization(5 * 60)),
+    started: () => succeeds(client.waitForInitialization(60)),
     /** @param {User} user */
     identify: (user) => succeeds(client.identify(contextOf(user), user.hash)),
   };
@@ -58,12 +57,24 @@ function version4(connection) {
 
 /** @param {Connection} connection */
 function ofrep({ url, credential, user }) {
-  const provider = new OFREPWebProvider({ baseUrl: url, headers: [["X-API-Key", credential]] });
+  const query = new URLSearchParams();
+  /** @param {User} user */
+  const targeting = ({ key, hash }) => {
+    if (hash !== undefined) {
+      query.set("h", hash);
+    }
+    return { targetingKey: key };
+  };
+  const provider = new OFREPWebProvider({
+    baseUrl: url,
+    headers: [["X-API-Key", credential]],
+    query,
+  });
   const client = OpenFeature.getClient();
   client.addHandler(ProviderEvents.ConfigurationChanged, (details) => {
     changed.push(.../** @type {string[]} */ (details?.flagsChanged ?? []));
   });
-  const start = succeeds(OpenFeature.setProviderAndWait(provider, { targetingKey: user.key }));
+  const start = succeeds(OpenFeature.setProviderAndWait(provider, targeting(user)));
   return {
     started: () => start,
     /** @param {string} flag */
@@ -71,7 +82,7 @@ function ofrep({ url, credential, user }) {
     keys: () => Object.keys(provider.flagCache).sort(),
     /** @param {User} user */
     identify: async (user) => {
-      await OpenFeature.setContext({ targetingKey: user.key });
+      await OpenFeature.setContext(targeting(user));
       return client.providerStatus === "READY";
     },
   };

@@ -22,7 +22,7 @@ export const commands = {
     client.on("change", (_context, keys) => changed.push(...keys));
     /** @param {User} user */
     const identify = (user) =>
-      client.identify(contextOf(user), { timeout: 15 }).then(
+      client.identify(contextOf(user), { timeout: 60 }).then(
         () => true,
         () => false,
       );

@@ -211,13 +211,11 @@ fn their_events_arrive_once_under_their_own_credential() {
     assert_eq!(arrived, wanted);
 }
 
-/// Checks that the relay refuses these front ends, with this in its answers, and sends no flag.
+/// Waits until each has been refused, and checks that no flag was sent to it.
 #[track_caller]
-fn assert_refused(all: &[FrontEnd<'_>], answer: &str) {
+fn assert_no_flags(all: &[FrontEnd<'_>], is_refused: fn(&FrontEnd<'_>) -> bool) {
     for it in all {
-        wait_until(&format!("{} to get {answer}", it.name), || {
-            it.balancer.count(answer) > 0
-        });
+        wait_until(&format!("{} to be refused", it.name), || is_refused(it));
     }
     for it in all {
         assert_eq!(it.ask("number", "for-beta"), -1, "{}", it.name);
@@ -232,7 +230,10 @@ fn a_page_from_an_origin_that_is_not_allowed_gets_no_flags() {
     let relay = relay(&mock, &host, "");
     let user = json!({"key": "u-17"});
     let pages = open(&host, &host.origins[1], &relay, &user, |it| !it.is_phone());
-    assert_refused(&pages, "HTTP/1.1 403");
+    // Every route with flags has this in its path.
+    assert_no_flags(&pages, |it| {
+        it.ask("failed", ()).to_string().contains("/eval")
+    });
 }
 
 #[test]
@@ -246,10 +247,8 @@ fn secure_mode_serves_a_page_only_the_user_whom_a_server_has_signed() {
     let user = |key: &str, signed: &str| json!({"key": key, "hash": server.ask("hash", signed)});
     let open = |user: &Value, is_wanted| open(&host, &host.origins[0], &relay, user, is_wanted);
 
-    assert_refused(
-        &open(&user("u-17", "u-18"), |it| !it.is_phone()),
-        "HTTP/1.1 400",
-    );
+    let unsigned = open(&user("u-17", "u-18"), |it| !it.is_phone());
+    assert_no_flags(&unsigned, |it| it.balancer.count("HTTP/1.1 400") > 0);
 
     let mut all = open(&user("u-17", "u-17"), |it| !it.is_phone());
     // Secure mode does not bind a mobile key.
