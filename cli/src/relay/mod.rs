@@ -15,6 +15,7 @@ mod goals;
 mod key_order;
 mod logging;
 mod public;
+mod public_events;
 mod routes;
 mod server;
 mod signals;

@@ -11,6 +11,7 @@ mod event_load;
 mod events;
 mod flags;
 mod flags_in_git;
+mod front_events;
 mod front_property;
 mod front_results;
 mod front_sdk;
