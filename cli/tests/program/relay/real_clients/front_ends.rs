@@ -183,7 +183,9 @@ fn their_events_arrive_once_under_their_own_credential() {
         }
         copies
     };
-    let is_diagnostic = |event: &Value| event["kind"] == "diagnostic-init";
+    // Each SDK sends one of these when it starts.
+    let kinds = ["diagnostic-init", "diagnostic-combined"];
+    let is_diagnostic = |event: &Value| kinds.iter().any(|kind| event["kind"] == *kind);
     wait_until("every event", || {
         copies(&|event| event["kind"] == "custom").len() >= all.len()
             && copies(&is_diagnostic).len() >= all.len()
