@@ -26,6 +26,7 @@ mod ofrep;
 mod ofrep_results;
 mod operating;
 mod overrides_downstream;
+mod php;
 mod public_access;
 mod public_caller;
 mod public_limits;
@@ -39,6 +40,7 @@ mod shorthands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod staleness;
+mod usage_report;
 mod visibility;
 
 use std::thread;

@@ -147,6 +147,8 @@ impl Sender {
         }
         let patience =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        let stand_in = key.stand_in();
+        let sdk_key = stand_in.as_ref().unwrap_or(key);
         let reply = loop {
             let address = self.address.load_full();
             let url = match route {
@@ -157,17 +159,28 @@ impl Sender {
             *request.headers_mut() = headers.clone();
             *request.body_mut() = Some(body.clone().into());
             let reply = match &address.credential {
-                Credential::SdkKey => http.send(request, key, patience).await?,
+                Credential::SdkKey => http.send(request, sdk_key, patience).await?,
                 Credential::MobileKey(own) => http.send(request, own, patience).await?,
                 Credential::InPath => http.send_without_key(request, patience).await?,
             };
             // The refusal of a credential that has been replaced meanwhile must not park the new one.
             if !reply.status().is_client_error() || Arc::ptr_eq(&address, &self.address.load()) {
-                break reply.success().await.map_err(|it| self.explained(it))?;
+                break reply;
             }
         };
-        // Closing goes by this key, also where another credential is sent in its place.
-        key.set_accepted();
+        let reply = reply.success().await.map_err(|error| {
+            match stand_in.is_some() && error.status_code() == Some(401) {
+                // It parks nothing, since the new key may be proven at any moment.
+                true => SourceError::network(
+                    "the old SDK key is refused, and the new one is not proven",
+                ),
+                false => self.explained(error),
+            }
+        })?;
+        // Closing asks a batch's key whether the service has ever taken one.
+        if self.platform.is_some() {
+            key.set_accepted();
+        }
         Ok(reply
             .header("date")
             .and_then(|date| httpdate::parse_http_date(date).ok()))
