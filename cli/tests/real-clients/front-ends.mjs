@@ -1,8 +1,9 @@
 // Runs front ends: pages in one headless Chromium, and React Native's SDK in this process.
 
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { obey } from "./commands.mjs";
 
@@ -27,8 +28,9 @@ async function serve() {
 /** @type {Ask[]} */
 const opened = [];
 const origins = [await serve(), await serve()];
+const paths = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
 const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? "chromium",
+  executablePath: process.env.CHROMIUM ?? paths.find(existsSync),
   args: [
     "--disable-background-networking",
     "--disable-component-update",
