@@ -30,6 +30,10 @@ impl Date {
             .filter(|seconds| *seconds < END_SECONDS)
             .and_then(|seconds| UNIX_EPOCH.checked_add(Duration::new(seconds, nanos)));
         match time {
+            // PHP's SDK reads no time that has more than three decimals.
+            Some(time) if nanos != 0 && self.0 % NANOS_PER_MILLI == 0 => {
+                humantime::format_rfc3339_millis(time).to_string().into()
+            }
             Some(time) => humantime::format_rfc3339(time).to_string().into(),
             None => plain_number((self.0 / NANOS_PER_MILLI) as f64).into(),
         }

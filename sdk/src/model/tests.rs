@@ -80,6 +80,21 @@ fn an_item_lists_what_it_refers_to() {
 }
 
 #[test]
+fn whole_milliseconds_are_written_with_three_decimals() {
+    for (read, written) in [
+        ("2026-01-01T00:00:00.0Z", "2026-01-01T00:00:00Z"),
+        ("2026-01-01T00:00:00.5-08:00", "2026-01-01T08:00:00.500Z"),
+        ("2026-01-01T00:00:00.001Z", "2026-01-01T00:00:00.001Z"),
+        (
+            "2026-01-01T00:00:00.0015Z",
+            "2026-01-01T00:00:00.001500000Z",
+        ),
+    ] {
+        assert_eq!(Date::parse(read).unwrap().to_json(), written);
+    }
+}
+
+#[test]
 fn dates_follow_rfc_3339() {
     let millis = |ms: f64| Some(Date::from_millis(ms));
     assert_eq!(Date::parse("1970-01-01t01:00:00.25+01:00"), millis(250.9));
