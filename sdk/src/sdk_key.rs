@@ -149,7 +149,16 @@ impl SdkKey {
     pub(crate) fn stand_in(&self) -> Option<Self> {
         let proven = self.known.proven.load_full()?;
         let is_same = self.known.environment_id.load().as_ref() == Some(&proven.environment_id);
-        (!is_same).then(|| Self::new(proven.header.clone()))
+        (!is_same).then(|| {
+            let key = Self::new(proven.header.clone());
+            key.set_environment_id(&proven.environment_id);
+            key
+        })
+    }
+
+    /// The key that events of this moment belong to. They keep it even if it is removed later.
+    pub(crate) fn for_events(&self) -> Self {
+        self.stand_in().unwrap_or_else(|| self.clone())
     }
 
     /// Fails once the service has named another environment than an accepted key's.

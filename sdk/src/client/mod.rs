@@ -86,6 +86,10 @@ impl Control {
         // A secret store that is polled hands over the same key again and again.
         if old == key {
             let was_refused = old.check_environment().is_err();
+            let loses_stand_in = old.stand_in().is_some_and(|it| !accepted.contains(&it));
+            if let Some(delivery) = self.delivery.as_ref().filter(|_| loses_stand_in) {
+                delivery.change_key(&self.key, old.clone());
+            }
             old.accept(accepted);
             if was_refused && old.check_environment().is_ok() {
                 self.restart(Command::KeyChanged);

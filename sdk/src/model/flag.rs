@@ -8,7 +8,7 @@ use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
 use super::wire::{Int, WireChoice, WireFlag, WirePrerequisite, WireRule, WireTarget, list, text};
-use super::{Choice, Clause, Key, KeyList, Variation, read_item};
+use super::{Choice, Clause, Key, KeyList, Variation, Visibility, read_item};
 use crate::context::Kind;
 use crate::model::ItemKind;
 
@@ -24,8 +24,7 @@ pub(crate) struct CompiledFlag {
     pub(crate) targets: Box<[Target]>,
     pub(crate) rules: Box<[Rule]>,
     pub(crate) fallthrough: Choice,
-    pub(crate) client_side: bool,
-    pub(crate) mobile: bool,
+    pub(crate) visibility: Visibility,
     pub(crate) analytics: Analytics,
 }
 
@@ -100,10 +99,7 @@ impl CompiledFlag {
             key: flag.key.as_deref().unwrap_or(key),
             salt: text(&flag.salt),
         };
-        let (client_side, mobile) = match &flag.client_side_availability {
-            Some(given) => (given.using_environment_id, given.using_mobile_key),
-            None => (flag.client_side, Some(true)),
-        };
+        let visibility = Visibility::new(flag.client_side_availability.as_ref(), flag.client_side);
         Ok(Self {
             analytics: Analytics::compile(&flag),
             on: flag.on.unwrap_or_default(),
@@ -125,8 +121,7 @@ impl CompiledFlag {
                 .map(|rule| Rule::compile(rule, salt, &mut patterns))
                 .collect::<Result<_, _>>()?,
             fallthrough: Choice::compile(flag.fallthrough.unwrap_or_default(), salt),
-            client_side: client_side.unwrap_or_default(),
-            mobile: mobile.unwrap_or_default(),
+            visibility,
         })
     }
 }

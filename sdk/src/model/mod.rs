@@ -25,6 +25,7 @@ mod syntax;
 mod tests;
 mod variation;
 mod version;
+mod visibility;
 mod wire;
 
 pub(crate) use change_set::{Change, Effect, tombstone};
@@ -42,3 +43,4 @@ pub(crate) use scanner::{ItemJson, Scanner};
 pub(crate) use segment::{ExternalList, KeyList, Segment, SegmentMembers, SegmentRule};
 pub(crate) use snapshot::{Contents, Retire, Snapshot};
 pub(crate) use variation::Variation;
+pub(crate) use visibility::Visibility;

@@ -22,7 +22,7 @@ mod store_report;
 mod worker;
 mod write_order;
 
-pub(crate) use self::big_segments::{BigSegmentReader, Prefetched};
+pub(crate) use self::big_segments::{Asker, BigSegmentReader, Prefetched};
 pub use self::big_segments::{BigSegmentStore, BigSegmentStoreStatus, BigSegments, Membership};
 pub(crate) use self::cache_file::CacheFile;
 pub use self::cache_file::read_cache_file;

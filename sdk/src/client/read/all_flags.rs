@@ -93,10 +93,7 @@ impl AllFlags {
     ) -> Self {
         // An override is as visible to browsers as the flag it stands in for.
         let wanted = |entry: &FlagEntry| {
-            !options.client_side_only
-                || snapshot
-                    .original_flag(&entry.key)
-                    .is_some_and(|flag| flag.client_side)
+            !options.client_side_only || snapshot.visibility(&entry.key).browsers
         };
         let states = snapshot.has_data().then(|| {
             let mut shared = SharedResults::default();

@@ -10,7 +10,7 @@ use super::convert::to_json;
 use super::{AllFlags, AllFlagsOptions, CustomEvent, Detail, Flag, Reader, Request};
 use crate::context::Context;
 use crate::model::Snapshot;
-use crate::stores::Prefetched;
+use crate::stores::{Asker, Prefetched};
 
 /// The flags of one moment, for one context.
 ///
@@ -49,7 +49,8 @@ impl ContextView {
     /// Does every lookup in a store now, so that no read of the view blocks.
     pub(crate) async fn looked_up(reader: &Reader, context: &Context) -> Self {
         let big_segments = reader.lookups().big_segments.as_ref();
-        let memberships = OptionFuture::from(big_segments.map(|store| store.memberships(context)));
+        let memberships = big_segments.map(|store| store.memberships(Asker::Server, context));
+        let memberships = OptionFuture::from(memberships);
         let (served, memberships) = join(reader.snapshot_async(), memberships).await;
         Self {
             reader: reader.clone(),

@@ -10,7 +10,7 @@ use super::{FlagResult, Reader};
 use crate::context::Context;
 use crate::eval::SharedResults;
 use crate::model::{ItemKind, ItemText, Key, Mark, Snapshot};
-use crate::stores::Prefetched;
+use crate::stores::{Asker, Prefetched};
 
 /// A kind of SDK, which decides the flags that it may see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -145,18 +145,22 @@ impl VisibleFlags {
     }
 
     /// Like [`Client::for_context_async`](crate::Client::for_context_async). It asks the store only
-    /// if one of these flags needs that.
+    /// if one of these flags needs that. Lookups for browsers and phones have a cache of their own.
     pub async fn for_context_async(&self, context: &Context) -> VisibleResults {
         let store = self.reader.lookups().big_segments.as_ref();
         let store = store.filter(|_| self.needing_lookups().next().is_some());
+        let asker = match self.to {
+            SdkKind::Browser | SdkKind::Mobile => Asker::FrontEnd,
+            SdkKind::Server => Asker::Server,
+        };
         VisibleResults {
-            memberships: OptionFuture::from(store.map(|it| it.memberships(context))).await,
+            memberships: OptionFuture::from(store.map(|it| it.memberships(asker, context))).await,
             ..self.for_context(context)
         }
     }
 
     pub(super) fn shows(&self, key: &Key) -> bool {
-        let flag = || self.snapshot.original_flag(key);
+        let visibility = || self.snapshot.visibility(key);
         // A relay's override over nothing is among the service's flags too.
         let real = || self.snapshot.contents.real_item(ItemKind::Flag, key);
         // A relay of an earlier release does not say that a file's flags are hidden.
@@ -164,10 +168,8 @@ impl VisibleFlags {
             Mark::of(it.json) == Some(Mark::File) && !it.json.contains("clientSideAvailability")
         };
         match self.to {
-            SdkKind::Browser => flag().is_some_and(|it| it.client_side) && real().is_some(),
-            SdkKind::Mobile => {
-                flag().is_some_and(|it| it.mobile) && real().is_some_and(|it| !is_unsaid(it))
-            }
+            SdkKind::Browser => visibility().browsers && real().is_some(),
+            SdkKind::Mobile => visibility().phones && real().is_some_and(|it| !is_unsaid(it)),
             SdkKind::Server => true,
         }
     }

@@ -206,7 +206,7 @@ impl EventForwarder {
         let room = self.held.claim(size, capacity);
         let envelope = Envelope::new(headers, room.ok_or(ForwardError::NoRoom)?);
         let batch = Forwarded {
-            key: chute.intake.key(),
+            key: chute.intake.key().for_events(),
             envelope,
             json,
             events,

@@ -38,7 +38,7 @@ impl Intake {
         let recording = self.recorder.take();
         let old_key = current.swap(Arc::new(key));
         if !recording.is_empty() {
-            set_aside.push((SdkKey::clone(&old_key), recording));
+            set_aside.push((old_key.for_events(), recording));
         }
         // Another environment has not been told of any.
         self.recorder.forget_contexts();

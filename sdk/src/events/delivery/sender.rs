@@ -109,7 +109,7 @@ impl Sender {
     }
 
     pub(super) async fn post_once(&self, post: SingleTry) {
-        let (http, key) = (self.http.without_identity(), self.key.load_full());
+        let (http, key) = (self.http.without_identity(), self.key.load().for_events());
         let sent = self.post(&http, post.route, &key, post.headers, post.json);
         match sent.await {
             Ok(_) => drop(post.delivered.send(())),
@@ -118,10 +118,11 @@ impl Sender {
     }
 
     pub(super) async fn post_diagnostic(&self, json: Vec<u8>) -> Result<(), SourceError> {
+        let key = self.key.load().for_events();
         self.post(
             &self.http,
             Route::Diagnostic,
-            &self.key.load_full(),
+            &key,
             HeaderMap::new(),
             json.into(),
         )
@@ -147,8 +148,6 @@ impl Sender {
         }
         let patience =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let stand_in = key.stand_in();
-        let sdk_key = stand_in.as_ref().unwrap_or(key);
         let reply = loop {
             let address = self.address.load_full();
             let url = match route {
@@ -159,7 +158,7 @@ impl Sender {
             *request.headers_mut() = headers.clone();
             *request.body_mut() = Some(body.clone().into());
             let reply = match &address.credential {
-                Credential::SdkKey => http.send(request, sdk_key, patience).await?,
+                Credential::SdkKey => http.send(request, key, patience).await?,
                 Credential::MobileKey(own) => http.send(request, own, patience).await?,
                 Credential::InPath => http.send_without_key(request, patience).await?,
             };
@@ -169,7 +168,8 @@ impl Sender {
             }
         };
         let reply = reply.success().await.map_err(|error| {
-            match stand_in.is_some() && error.status_code() == Some(401) {
+            let is_stand_in = self.key.load().stand_in().as_ref() == Some(key);
+            match is_stand_in && error.status_code() == Some(401) {
                 // It parks nothing, since the new key may be proven at any moment.
                 true => SourceError::network(
                     "the old SDK key is refused, and the new one is not proven",

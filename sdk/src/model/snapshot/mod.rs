@@ -18,7 +18,7 @@ use hashbrown::HashSet;
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
 use self::dependents::{Dependency, Dependents, dependencies};
-use super::{CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers};
+use super::{CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility};
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
 /// elsewhere. It must not block.
@@ -82,6 +82,17 @@ impl Snapshot {
     /// since that keeps the positions of its variations and its visibility.
     pub(crate) fn original_flag(&self, key: &Key) -> Option<&CompiledFlag> {
         self.contents.flags.entries.get(key)?.live()
+    }
+
+    /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
+    pub(crate) fn visibility(&self, key: &Key) -> Visibility {
+        let said = |entry: &Arc<Entry<CompiledFlag>>| match entry.live() {
+            Some(flag) => Some(flag.visibility),
+            None if entry.is_deleted() || self.overriding(key).is_none() => None,
+            None => Visibility::said_in(entry.text().json),
+        };
+        let entry = self.contents.flags.entries.get(key);
+        entry.and_then(said).unwrap_or_default()
     }
 
     #[inline]

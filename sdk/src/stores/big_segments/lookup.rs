@@ -27,14 +27,32 @@ use crate::stores::worker::Worker;
 /// hangs does not hold up every request.
 const REST_AFTER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// How many keys of one context are looked up at a time.
+const KEYS_AT_ONCE: usize = 64;
+
 type InclusionBySegment = Arc<HashMap<String, bool>>;
+
+/// Whose lookup it is. Anyone can call as a browser or a phone, so theirs are remembered apart, where
+/// they cannot push out the answers that a server's reads need in an outage.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Asker {
+    Server,
+    FrontEnd,
+}
+
+/// What one kind of asker has had from the store.
+#[derive(Debug)]
+struct Answers {
+    cache: Option<Mutex<LruCache<String, (InclusionBySegment, Instant)>>>,
+    timed_out_at: Mutex<Option<Instant>>,
+}
 
 #[derive(Debug)]
 pub(crate) struct BigSegmentReader {
     settings: BigSegments,
     worker: Worker,
-    cache: Option<Mutex<LruCache<String, (InclusionBySegment, Instant)>>>,
-    timed_out_at: Mutex<Option<Instant>>,
+    of_servers: Answers,
+    of_front_ends: Answers,
     /// Whether a poll has ever found a synchronization time.
     was_synchronized: AtomicBool,
     /// `None` until the first poll has ended.
@@ -52,15 +70,18 @@ impl BigSegmentReader {
             |setting, value| positive(setting, value).map_err(|error| error.within("big segments"));
         settings.poll_interval = checked("poll_interval", settings.poll_interval)?;
         settings.lookup_timeout = checked("lookup_timeout", settings.lookup_timeout)?;
-        let cache =
-            NonZeroUsize::new(settings.cache_size).map(|size| Mutex::new(LruCache::sparse(size)));
+        let cache_size = NonZeroUsize::new(settings.cache_size);
+        let answers = || Answers {
+            cache: cache_size.map(|size| Mutex::new(LruCache::sparse(size))),
+            timed_out_at: Mutex::default(),
+        };
         let (publisher, status) = watch::channel(None);
         let publisher = Mutex::new(Some(publisher));
         Ok(Arc::new(Self {
             settings,
             worker,
-            cache,
-            timed_out_at: Mutex::default(),
+            of_servers: answers(),
+            of_front_ends: answers(),
             was_synchronized: AtomicBool::new(false),
             status,
             publisher,
@@ -116,35 +137,51 @@ impl BigSegmentReader {
     }
 
     /// Looks up every key of `context`, without blocking.
-    pub(crate) async fn memberships(self: &Arc<Self>, context: &Context) -> Prefetched {
-        let lookups = context.members().iter().map(|member| async {
-            let key = member.key();
-            let segments = match self.cached(key) {
-                Some(segments) => Some(segments),
-                None => self.look_up(key).await,
-            };
-            (key.to_owned(), self.membership_of(key, segments))
-        });
-        Prefetched(join_all(lookups).await.into())
+    pub(crate) async fn memberships(
+        self: &Arc<Self>,
+        asker: Asker,
+        context: &Context,
+    ) -> Prefetched {
+        let mut found = Vec::new();
+        for members in context.members().chunks(KEYS_AT_ONCE) {
+            let lookups = members.iter().map(|member| async {
+                let key = member.key();
+                let segments = match self.cached(asker, key) {
+                    Some(segments) => Some(segments),
+                    None => self.look_up(asker, key).await,
+                };
+                (key.to_owned(), self.membership_of(asker, key, segments))
+            });
+            found.extend(join_all(lookups).await);
+        }
+        Prefetched(found.into())
+    }
+
+    fn answers(&self, asker: Asker) -> &Answers {
+        match asker {
+            Asker::Server => &self.of_servers,
+            Asker::FrontEnd => &self.of_front_ends,
+        }
     }
 
     async fn first_poll(&self) {
         let _ = self.status.clone().wait_for(Option::is_some).await;
     }
 
-    fn cached(&self, key: &str) -> Option<InclusionBySegment> {
-        let mut cache = self.cache.as_ref()?.lock();
+    fn cached(&self, asker: Asker, key: &str) -> Option<InclusionBySegment> {
+        let mut cache = self.answers(asker).cache.as_ref()?.lock();
         let (segments, asked_at) = cache.get(key)?;
         (asked_at.elapsed() < self.settings.cache_time).then(|| Arc::clone(segments))
     }
 
-    fn last_answer(&self, key: &str) -> Option<InclusionBySegment> {
-        Some(Arc::clone(&self.cache.as_ref()?.lock().get(key)?.0))
+    fn last_answer(&self, asker: Asker, key: &str) -> Option<InclusionBySegment> {
+        let mut cache = self.answers(asker).cache.as_ref()?.lock();
+        Some(Arc::clone(&cache.get(key)?.0))
     }
 
-    async fn look_up(self: &Arc<Self>, key: &str) -> Option<InclusionBySegment> {
-        if self
-            .timed_out_at
+    async fn look_up(self: &Arc<Self>, asker: Asker, key: &str) -> Option<InclusionBySegment> {
+        let timed_out_at = &self.answers(asker).timed_out_at;
+        if timed_out_at
             .lock()
             .is_some_and(|time| time.elapsed() < REST_AFTER_TIMEOUT)
         {
@@ -154,16 +191,16 @@ impl BigSegmentReader {
         let answer = self
             .worker
             .ask(self.settings.lookup_timeout, async move {
-                this.fetch(key).await
+                this.fetch(asker, key).await
             })
             .await;
         if answer.is_none() {
-            *self.timed_out_at.lock() = Some(Instant::now());
+            *timed_out_at.lock() = Some(Instant::now());
         }
         answer?
     }
 
-    async fn fetch(&self, key: String) -> Option<InclusionBySegment> {
+    async fn fetch(&self, asker: Asker, key: String) -> Option<InclusionBySegment> {
         let (asked_at, hash) = (Instant::now(), BASE64_STANDARD.encode(Sha256::digest(&key)));
         let (found, ()) = tokio::join!(self.settings.store.membership(&hash), self.first_poll());
         // This can happen on every request, so it is no warning. The reason tells the caller.
@@ -175,7 +212,7 @@ impl BigSegmentReader {
         let mut segments = HashMap::from_iter(excluded.chain(included));
         // A store that has lost its synchronization time has lost its members too. The last poll may
         // have been before that, so the store is asked now.
-        if let Some(last) = self.last_answer(&key)
+        if let Some(last) = self.last_answer(asker, &key)
             && last.keys().any(|segment| !segments.contains_key(segment))
             && self.was_synchronized.load(Ordering::Relaxed)
             && self
@@ -189,14 +226,19 @@ impl BigSegmentReader {
             segments = HashMap::clone(&last).into_iter().chain(segments).collect();
         }
         let segments = Arc::new(segments);
-        if let Some(cache) = &self.cache {
+        if let Some(cache) = &self.answers(asker).cache {
             cache.lock().put(key, (Arc::clone(&segments), asked_at));
         }
         Some(segments)
     }
 
     /// With no `segments`, the store's last answer stands, or an outage would let a blocked user in.
-    fn membership_of(&self, key: &str, segments: Option<InclusionBySegment>) -> LookupResult {
+    fn membership_of(
+        &self,
+        asker: Asker,
+        key: &str,
+        segments: Option<InclusionBySegment>,
+    ) -> LookupResult {
         let status = match segments {
             None => BigSegmentsStatus::StoreError,
             Some(_) if self.status.borrow().is_some_and(|status| status.is_stale) => {
@@ -204,17 +246,16 @@ impl BigSegmentReader {
             }
             Some(_) => BigSegmentsStatus::Healthy,
         };
-        let segments = segments.or_else(|| self.last_answer(key));
+        let segments = segments.or_else(|| self.last_answer(asker, key));
         LookupResult { status, segments }
     }
 }
 
 impl BigSegmentLookup for Arc<BigSegmentReader> {
     fn membership(&self, key: &str) -> LookupResult {
-        self.membership_of(
-            key,
-            self.cached(key).or_else(|| block_on(self.look_up(key))),
-        )
+        let look_up = || block_on(self.look_up(Asker::Server, key));
+        let segments = self.cached(Asker::Server, key).or_else(look_up);
+        self.membership_of(Asker::Server, key, segments)
     }
 }
 

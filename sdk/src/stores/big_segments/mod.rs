@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-pub(crate) use self::lookup::{BigSegmentReader, Prefetched};
+pub(crate) use self::lookup::{Asker, BigSegmentReader, Prefetched};
 use super::StoreError;
 use super::worker::{DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
 use crate::callback::Callback;

@@ -9,7 +9,9 @@ use flagkeel::sources::{Files, ItemKind, Streaming};
 use flagkeel::stores::{
     BigSegmentStore, BigSegments, FlagStore, Membership, PersistentStore, StoreError, StoredItem,
 };
-use flagkeel::{BigSegmentsStatus, Client, Context, DataSystem, EvalError, Origin, State, Timers};
+use flagkeel::{
+    BigSegmentsStatus, Client, Context, DataSystem, EvalError, Origin, SdkKind, State, Timers,
+};
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use sdk_test_harness::mock::{Data, Endpoint, MockService};
@@ -543,4 +545,23 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
             assert_eq!((detail.value, status), expected);
         }
     }
+}
+
+#[tokio::test]
+async fn lookups_for_front_ends_push_out_none_of_a_servers_last_answers() {
+    let data = Data::new().flag("blocked", for_segment("big"));
+    let mock = MockService::with_data(data.segment("big", big_segment()));
+    let shelf = Shelf::default();
+    let settings = BigSegments::new(shelf.clone()).cache_time(Duration::ZERO);
+    let client = ready(builder(&mock).big_segments(settings.lookup_timeout(PATIENCE)));
+    assert_eq!(number(&client, "blocked"), 1);
+    let mut flags = client.visible_flags(SdkKind::Mobile);
+    flags.catch_up();
+    assert_eq!(Vec::from_iter(flags.needing_lookups()), ["blocked"]);
+    for number in 0..1100 {
+        let stranger = Context::user(format!("stranger-{number}")).unwrap();
+        flags.for_context_async(&stranger).await;
+    }
+    shelf.set_mood(Mood::Fails);
+    assert_eq!(number(&client, "blocked"), 1);
 }

@@ -87,7 +87,7 @@ impl Dispatcher {
 
     fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
         let (status, follows_success) = (error.status_code(), self.rota.failed());
-        let is_key_old = flight.key != self.key;
+        let is_key_old = flight.key != self.key.for_events();
         // That says nothing of the key in force, and so does not park delivery.
         if is_key_old && status == Some(401) {
             self.old_key_refused(now, &flight.key);

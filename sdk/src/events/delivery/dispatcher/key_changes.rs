@@ -49,10 +49,11 @@ impl Dispatcher {
 
     /// Moves the batches of old keys that may move, and drops those that can go nowhere.
     pub(super) fn settle_old_keys(&mut self, now: Instant) {
-        let environment = self.key.environment_id();
+        let in_force = self.key.for_events();
+        let environment = in_force.environment_id();
         let mut lost = 0;
         self.outbox.batches.retain_mut(|batch| {
-            if batch.key == self.key {
+            if batch.key == in_force {
                 return true;
             }
             let theirs = batch.key.environment_id();
@@ -64,7 +65,7 @@ impl Dispatcher {
                 _ => refusal.is_some() && batch.key.is_sibling_of(&self.key),
             };
             if was_mistaken || is_same {
-                batch.key = self.key.clone();
+                batch.key = in_force.clone();
                 return true;
             }
             let may_prove_the_same = theirs.is_some() && environment.is_none();
@@ -75,8 +76,9 @@ impl Dispatcher {
             stays
         });
         self.logbook.lost(now, Loss::OtherEnvironment, lost);
-        self.refused_keys
-            .retain(|refused| self.outbox.iter().any(|batch| batch.key == refused.key));
+        self.refused_keys.retain(|refused| {
+            refused.key != in_force && self.outbox.iter().any(|batch| batch.key == refused.key)
+        });
     }
 
     pub(super) fn next_key_check(&self, now: Instant) -> Option<Instant> {

@@ -280,9 +280,10 @@ impl Dispatcher {
         }
     }
 
-    fn collected(&mut self, now: Instant, parcels: Vec<Parcel>) {
-        if let Some(latest) = parcels.last() {
+    fn collected(&mut self, now: Instant, mut parcels: Vec<Parcel>) {
+        if let Some(latest) = parcels.last_mut() {
             self.use_key(&latest.key);
+            latest.key = latest.key.for_events();
         }
         let dropped = self.outbox.add(parcels, self.flush);
         self.logbook.lost(now, Loss::UnknownKeys, dropped);
