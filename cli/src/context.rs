@@ -9,6 +9,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use crate::lone_surrogates;
 use crate::output::Failure;
 
 const ADVICE: &str =
@@ -33,7 +34,8 @@ pub(crate) fn read(argument: &str) -> Result<Context, Failure> {
 
 /// `advice` follows the message for text that is no JSON object.
 pub(crate) fn parse(bytes: &[u8], advice: &str) -> Result<Context, String> {
-    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
+    let bytes = lone_surrogates::replaced(bytes);
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
     if is_garbled || text.contains('\0') {
         return Err("it is not UTF-8 text; save it as UTF-8".into());
     }

@@ -11,6 +11,7 @@ mod diff;
 mod eval;
 mod eval_contexts;
 mod generate;
+mod lone_surrogates;
 mod mismatch;
 mod output;
 mod pull;

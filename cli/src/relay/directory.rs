@@ -141,6 +141,10 @@ impl Credential {
         self.signer = Some(signer);
     }
 
+    pub(super) fn signer(&self) -> Option<&CallerKey> {
+        self.signer.as_deref()
+    }
+
     /// The client ID or the mobile key.
     pub(super) fn text(&self) -> &str {
         self.key.text.as_deref().unwrap_or_default()

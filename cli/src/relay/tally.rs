@@ -37,7 +37,9 @@ pub(super) struct Traffic {
 #[derive(Debug, Default)]
 pub(super) struct Usage {
     pub(super) open_streams: Count,
-    /// Requests with a key other than the `sdk_key`.
+    /// Those among them that are browsers' and phones'.
+    pub(super) public_streams: Count,
+    /// Requests with a key other than the `sdk_key`, or with a hash under one.
     pub(super) accepted_key_requests: Count,
     pub(super) polls: Count,
     pub(super) full_transfers: Count,

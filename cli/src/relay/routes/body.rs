@@ -20,6 +20,8 @@ use crate::relay::environment::Environment;
 
 /// A body up to this size is always taken, and is read without a change of thread.
 const SMALL: usize = 32 << 10;
+/// Public events are read so only if that costs about as much as their request does.
+const SMALL_PUBLIC_EVENTS: usize = 2 << 10;
 /// How many contexts of the largest size may be arriving for one environment.
 const ARRIVING_CONTEXTS: usize = 256;
 
@@ -29,6 +31,12 @@ pub(super) enum Content {
     Context,
     PublicEvents,
     PublicContext,
+}
+
+impl Content {
+    fn is_public(self) -> bool {
+        matches!(self, Self::PublicEvents | Self::PublicContext)
+    }
 }
 
 /// A request's body, which may be compressed still.
@@ -49,32 +57,49 @@ pub(super) async fn receive<'a>(
     content: Content,
 ) -> Result<Received<'a>, Refusal> {
     let mut received = Received {
-        relay,
-        environment,
-        content,
-        bytes: Vec::new(),
         is_gzipped: is_gzipped(headers)?,
-        claim: None,
+        ..Received::whole(relay, environment, Vec::new(), content)
     };
     received.fill(body, relay.limits.request_timeout).await?;
     Ok(received)
 }
 
-impl Received<'_> {
+impl<'a> Received<'a> {
+    /// For what came in the request's head.
+    pub(super) fn whole(
+        relay: &'a Relay,
+        environment: &'a Environment,
+        bytes: Vec<u8>,
+        content: Content,
+    ) -> Self {
+        Self {
+            relay,
+            environment,
+            content,
+            bytes,
+            is_gzipped: false,
+            claim: None,
+        }
+    }
+
     /// Hands the uncompressed body to `read`, on another thread if that could take long.
     pub(super) async fn read<T: Send + 'static>(
         mut self,
         read: impl FnOnce(Vec<u8>) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        if !self.is_gzipped && self.bytes.len() <= SMALL {
+        let small = match self.content {
+            Content::PublicEvents => SMALL_PUBLIC_EVENTS,
+            _ => SMALL,
+        };
+        if !self.is_gzipped && self.bytes.len() <= small {
             return Ok(read(self.bytes));
         }
         let environment = self.environment;
-        let thread = match self.content {
-            Content::Events | Content::Context => Some(environment.bodies.thread().await),
-            Content::PublicEvents | Content::PublicContext => None,
+        let is_public = self.content.is_public();
+        let thread = match is_public {
+            true => None,
+            false => Some(environment.bodies.thread().await),
         };
-        let is_public = thread.is_none();
         let (is_gzipped, limit) = (self.is_gzipped, self.limit());
         let mut plain_size = 0;
         if is_gzipped {
@@ -106,14 +131,21 @@ impl Received<'_> {
     }
 
     async fn fill(&mut self, mut body: Incoming, patience: Duration) -> Result<(), Refusal> {
+        let declared = body.size_hint().exact();
+        let largest = declared.map_or(Ok(self.limit()), usize::try_from);
+        let largest = largest.ok().filter(|it| *it <= self.limit());
+        let largest = largest.ok_or_else(too_large)?;
+        // A public caller gets room only for what it has sent, or mere headers could take it all.
+        if declared.is_some() && !self.content.is_public() {
+            self.make_room(largest, largest)?;
+        }
         let mut read = pin!(async {
-            self.make_room(usize::try_from(body.size_hint().lower()).or(Err(too_large()))?)?;
             while !body.is_end_stream()
                 && let Some(frame) = body.frame().await
             {
                 let frame = frame.or(Err(bad_request("the body was cut short")))?;
                 let piece = frame.into_data().unwrap_or_default();
-                self.make_room(self.bytes.len() + piece.len())?;
+                self.make_room(self.bytes.len() + piece.len(), largest)?;
                 self.bytes.extend_from_slice(&piece);
             }
             Ok(())
@@ -125,13 +157,13 @@ impl Received<'_> {
         }
     }
 
-    /// A body that declares its length gets exactly that, so its buffer can be kept as it is.
-    fn make_room(&mut self, size: usize) -> Result<(), Refusal> {
-        if size > self.limit() {
+    /// A body that declares its length ends with exactly that, so its buffer can be kept as it is.
+    fn make_room(&mut self, size: usize, largest: usize) -> Result<(), Refusal> {
+        if size > largest {
             return Err(too_large());
         }
         if size > self.bytes.capacity() {
-            let capacity = (2 * self.bytes.capacity()).clamp(size, self.limit());
+            let capacity = (2 * self.bytes.capacity()).clamp(size, largest);
             self.claim(capacity)?;
             self.bytes.reserve_exact(capacity - self.bytes.len());
         }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::reply::{self, JSON, Refusal, Reply, TEXT};
 use crate::relay::Relay;
-use crate::relay::directory::Entry;
+use crate::relay::directory::{Audience, Entry};
 use crate::relay::environment::Environment;
 
 fn is_ready(relay: &Relay) -> bool {
@@ -76,6 +76,12 @@ fn status_of(environment: &Environment) -> Value {
     events["acceptedBatches"] = usage.accepted_batches.get().into();
     events["refusedBatches"] = usage.refused_batches.get().into();
     events["heldBytes"] = environment.forwarder.held_bytes().into();
+    let public_events = |audience| {
+        let forwarder = environment.public_forwarders.of(audience)?;
+        let mut events = json!(forwarder.stats());
+        events["heldBytes"] = forwarder.held_bytes().into();
+        Some(events)
+    };
     json!({
         "state": status.state(),
         "hasData": environment.has_flags(),
@@ -89,10 +95,13 @@ fn status_of(environment: &Environment) -> Value {
         "lastChangeAgoMs": status.last_change().map(|it| it.elapsed().unwrap_or_default().as_millis()),
         "lastError": last_error,
         "streams": usage.open_streams.get(),
+        "publicStreams": usage.public_streams.get(),
         "polls": usage.polls.get(),
         "fullTransfers": usage.full_transfers.get(),
         "droppedReaders": environment.dropped_readers(),
         "ofrepRequests": usage.ofrep_requests.get(),
         "events": events,
+        "browserEvents": public_events(Audience::Browser),
+        "mobileEvents": public_events(Audience::Phone),
     })
 }

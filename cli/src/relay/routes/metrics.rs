@@ -56,8 +56,9 @@ fn record_environment(entry: &Entry) {
     let accepted_key_streams = entry.keys.iter().skip(1).map(|key| key.open_streams.get()).sum();
     record(&labels, [
         ("streams", usage.open_streams.get(), "Streams that are open."),
-        ("accepted_key_streams", accepted_key_streams, "Open streams that have one of the accept_keys."),
-        ("accepted_key_requests_total", usage.accepted_key_requests.get(), "Requests with one of the accept_keys."),
+        ("public_streams", usage.public_streams.get(), "Those of them that are browsers' and phones'."),
+        ("accepted_key_streams", accepted_key_streams, "Open streams that have one of the accept_keys, or a hash under one."),
+        ("accepted_key_requests_total", usage.accepted_key_requests.get(), "Requests with one of the accept_keys, or a hash under one."),
         ("polls_total", usage.polls.get(), "Polls."),
         ("ofrep_requests_total", usage.ofrep_requests.get(), "OFREP requests."),
         ("stream_evaluations_total", environment.front.stream_evaluations.get(), "Flags that were evaluated for the streams of browsers and phones."),
@@ -67,6 +68,7 @@ fn record_environment(entry: &Entry) {
         ("refused_batches_total", usage.refused_batches.get(), "Batches of events that were refused."),
         ("held_event_bytes", held_bytes, "The size of the events that wait to go upstream."),
         ("public_held_event_bytes", public.iter().map(|it| it.held_bytes() as u64).sum(), "The same for the events of browsers and phones."),
+        ("public_events_parked", public.iter().any(|it| it.stats().is_parked).into(), "1 while upstream refuses the client ID's or the mobile key's events."),
         ("public_sent_events_total", public.iter().map(|it| it.stats().sent).sum(), "Events of browsers and phones that upstream has taken."),
         ("public_dropped_events_total", public.iter().map(|it| it.stats().dropped).sum(), "Events of browsers and phones that were accepted and then lost."),
     ]);

@@ -116,7 +116,12 @@ fn may_be_public(relay: &Relay, route: Option<Route>, request: &Request) -> bool
         Some(Route::Keyed(Keyed::OneFlag | Keyed::AllFlags)) => {
             let directory = relay.directory.load();
             let has_no_key = || access::opened_by_sdk_key(&directory, request.headers()).is_none();
-            directory.serves_public() && (request.method() == Method::OPTIONS || has_no_key())
+            let is_public =
+                |given: Cow<str>| directory.opened_to_public_by(given.as_bytes()).is_some();
+            directory.serves_public()
+                && (request.method() == Method::OPTIONS
+                    || has_no_key()
+                    || parameter(request.uri(), "auth").is_some_and(is_public))
         }
         Some(_) => false,
     }

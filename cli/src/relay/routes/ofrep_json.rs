@@ -9,6 +9,8 @@ use flagkeel::{BigSegmentsStatus, Context, Detail, EvalError, ReasonKind};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::lone_surrogates;
+
 pub(super) struct Failure {
     code: &'static str,
     details: String,
@@ -45,8 +47,9 @@ impl Failure {
 }
 
 pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
+    let body = lone_surrogates::replaced(body);
     // Serde would also fill a struct from a list.
-    let mut request: Map<String, Value> = serde_json::from_slice(body).map_err(|why| {
+    let mut request: Map<String, Value> = serde_json::from_slice(&body).map_err(|why| {
         Failure::new(
             "PARSE_ERROR",
             format_args!("the body cannot be read: {why}"),

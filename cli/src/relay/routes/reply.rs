@@ -7,7 +7,9 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
-use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH, RETRY_AFTER};
+use hyper::header::{
+    CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH, RETRY_AFTER,
+};
 use hyper::{Response, StatusCode};
 
 use crate::relay::flags::Bulletin;
@@ -35,6 +37,13 @@ pub(super) fn whole(
 ) -> Reply {
     let reply = empty(status).with(CONTENT_TYPE, content_type);
     reply.map(|_| Either::Left(Full::new(body.into())))
+}
+
+pub(super) fn event_stream(frames: Frames) -> Reply {
+    Response::new(Either::Right(StreamBody::new(frames)))
+        .with(CONTENT_TYPE, "text/event-stream; charset=utf-8")
+        .with(CACHE_CONTROL, "no-store, no-transform")
+        .with(HeaderName::from_static("x-accel-buffering"), "no")
 }
 
 /// Keeps `guard` for as long as a stream is being sent.

@@ -8,16 +8,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http_body_util::{Either, StreamBody};
-use hyper::Response;
 use hyper::body::Frame;
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::Request;
 use super::basis::Basis;
-use super::reply::{Reply, ReplyExt};
+use super::reply::{self, Reply, ReplyExt};
 use crate::relay::directory::CallerKey;
 use crate::relay::environment::Environment;
 use crate::relay::flags::{
@@ -52,11 +49,7 @@ pub(super) fn open(
         let bytes = reader.next().await?;
         Some((Ok(Frame::data(bytes)), reader))
     });
-    Response::new(Either::Right(StreamBody::new(frames.boxed())))
-        .with(CONTENT_TYPE, "text/event-stream; charset=utf-8")
-        .with(CACHE_CONTROL, "no-store, no-transform")
-        .with(HeaderName::from_static("x-accel-buffering"), "no")
-        .about(&bulletin)
+    reply::event_stream(frames.boxed()).about(&bulletin)
 }
 
 struct Reader {

@@ -153,6 +153,12 @@ fn a_refused_client_id_and_a_flood_take_nothing_from_phones_or_servers() {
     wait_for(&mock, Events, 0..100);
     wait_for(&mock, MobileEvents, 0..100);
     assert_eq!(mock.request_count(BrowserEvents), 1);
+    let is_parked = |kind| relay.status(&format!("{kind}/isParked"));
+    assert_eq!(
+        ["browserEvents", "mobileEvents", "events"].map(is_parked),
+        [true, false, false]
+    );
+    assert!(relay.has_metric(r#"flagkeel_relay_public_events_parked{environment="default"} 1"#));
 
     mock.set_client_id(None);
     relay.signal("HUP");

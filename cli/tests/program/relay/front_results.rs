@@ -187,3 +187,39 @@ fn an_override_is_as_visible_as_the_flag_beneath_it_in_a_chain_too() {
         phone.poll(&second).value("tracked").is_object()
     });
 }
+
+#[test]
+fn an_override_stays_visible_over_a_flag_that_cannot_be_decoded() {
+    let (mock, folder) = (service(), Folder::new());
+    folder.save(
+        "overrides.yaml",
+        "flagValues: {tracked: 8, secret-a: 9, secret-b: 9}",
+    );
+    let availability = |is_open| json!({"usingEnvironmentId": is_open, "usingMobileKey": is_open});
+    mock.upsert_flag(
+        "tracked",
+        json!({"rules": 7, "clientSideAvailability": availability(true)}),
+    );
+    mock.upsert_flag(
+        "secret-a",
+        json!({"rules": 7, "clientSideAvailability": availability(false)}),
+    );
+    mock.upsert_flag("secret-b", json!({"clientSideAvailability": 7}));
+    let config = environment(&mock.url()) + CREDENTIALS + "overrides_file = 'overrides.yaml'";
+    let first = Relay::in_folder(&folder, &config).ready();
+    let second = Relay::configured(&(environment(&first.url) + CREDENTIALS)).ready();
+    for relay in [&first, &second] {
+        for credential in [BROWSER.credential, MOBILE_KEY] {
+            let results = json!(
+                Sdk {
+                    credential,
+                    ..BROWSER
+                }
+                .poll(relay)
+                .results
+            );
+            assert_eq!(results["tracked"]["value"], 8);
+            assert!(!results.to_string().contains("secret"), "{results}");
+        }
+    }
+}

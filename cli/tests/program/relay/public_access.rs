@@ -56,6 +56,7 @@ fn a_public_credential_opens_no_server_side_route_even_where_any_key_does() {
         }
     }
     assert_eq!(keys_in(&open.ofrep_as(ID, "")), json!(["web"]));
+    assert_eq!(keys_in(&open.ofrep_as("", "?auth=page-id")), json!(["web"]));
     for (request, _) in keyed.evaluations(KEY, &user(), "") {
         let (client, request) = request.build_split();
         let request = request.unwrap();
@@ -207,6 +208,24 @@ fn a_context_in_a_path_may_be_padded_or_in_the_old_form() {
         let answer =
             Answer::to(relay.by_page(&format!("GET /sdk/evalx/{ID}/users/{context}{padding}")));
         assert_eq!(answer.json()["web"]["value"], 1);
+    }
+}
+
+#[test]
+fn a_context_may_have_half_an_emoji() {
+    let mock = service();
+    let relay = Relay::of(&mock, BOTH);
+    let context = r#"{"kind": "user", "key": "u", "targetingKey": "u", "name": "Zoe \ud83d"}"#;
+    let poll = Answer::to(
+        relay
+            .by_page("REPORT /sdk/evalx/page-id/context")
+            .body(context),
+    );
+    assert_eq!(poll.json()["web"]["value"], 1);
+    for key in [ID, KEY] {
+        let request = relay.with_key(key, Method::POST, &format!("{OFREP}/web"));
+        let answer = Answer::to(request.body(format!(r#"{{"context": {context}}}"#)));
+        assert_eq!(answer.json()["value"], 1);
     }
 }
 

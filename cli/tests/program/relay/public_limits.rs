@@ -83,6 +83,10 @@ fn a_context_that_takes_much_memory_counts_as_several_streams() {
     let relay = limited(&mock, "public_connections = 20");
     let context = json!({"kind": "user", "key": "u", "list": vec![json!({"a": 0}); 120]});
     assert_eq!(all_streams(&relay, &context).len(), 3);
+    let relay = limited(&mock, "public_connections = 20");
+    let meta = json!({"privateAttributes": ["/a".repeat(1800)]});
+    let context = json!({"kind": "user", "key": "u", "_meta": meta});
+    assert_eq!(all_streams(&relay, &context).len(), 3);
 }
 
 #[test]
@@ -97,9 +101,11 @@ fn heavy_contexts_need_room_that_light_ones_do_not() {
     assert_eq!(statuses(&heavy), [200].into());
     let head =
         "POST /events/bulk/page-id HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 90000";
-    let arriving = relay.raw(&format!("{head}\r\n\r\n"));
+    let mut arriving = relay.raw(&format!("{head}\r\n\r\n"));
     assert_eq!(status_on(&arriving), 100);
-    assert_eq!(statuses(&heavy), [503].into());
+    assert_eq!(statuses(&heavy), [200].into());
+    arriving.write_all(&vec![b' '; 89_999]).unwrap();
+    wait_until("the body", || statuses(&heavy) == [503].into());
     assert_eq!(statuses(&user()), [200].into());
     assert_eq!(
         relay

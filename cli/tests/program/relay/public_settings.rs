@@ -154,6 +154,18 @@ fn secure_mode_binds_every_route_with_a_context_to_a_hash_under_a_live_key() {
     assert!(!refusal.text().contains(&current));
 
     let [mut kept, ended] = [&current, &old].map(|hash| browser_stream(&relay, ID, hash));
+    let has = |name: &str, value: usize| {
+        relay.has_metric(&format!(
+            r#"flagkeel_relay_{name}{{environment="default"}} {value}"#
+        ))
+    };
+    assert!(has(
+        "accepted_key_requests_total",
+        relay.evaluations(ID, &user(), "").len() + 2
+    ));
+    wait_until("the streams' counts", || {
+        has("streams", 2) && has("public_streams", 2) && has("accepted_key_streams", 1)
+    });
     relay.reload(&folder, &secure);
     assert_ends(ended);
     check(ID, &format!("h={old}"), 400);

@@ -77,7 +77,7 @@ fn a_saved_answer_opens_only_the_flags_that_say_so() {
     let to_phones = json!({"usingMobileKey": true});
     mock.upsert_flag(
         "app",
-        json!({"variations": [1], "offVariation": 0, "clientSideAvailability": to_phones}),
+        json!({"on": false, "variations": [1], "offVariation": 0, "clientSideAvailability": to_phones}),
     );
     let relay = Relay::of(&mock, "");
     assert_eq!(visible(&relay), ["", "app banner limit"]);

@@ -52,12 +52,15 @@ impl Caller {
             return Ok(());
         };
         let given = parameter(uri, "h").unwrap_or_default();
-        let signer = signers.into_iter().find(|key| {
+        let signer = signers.into_iter().enumerate().find(|(_, key)| {
             let expected = key.text.as_deref().and_then(|key| hash(key, context));
             expected.is_some_and(|it| it.as_bytes().ct_eq(given.as_bytes()).into())
         });
         let why = "the environment is in secure mode, and `h` is not the context's hash";
-        let signer = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
+        let (place, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
+        if place > 0 {
+            self.environment.usage.accepted_key_requests.up();
+        }
         self.credential.depend_on(signer);
         Ok(())
     }

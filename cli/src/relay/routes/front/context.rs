@@ -7,6 +7,7 @@ use hyper::body::Incoming;
 use hyper::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 
+use crate::lone_surrogates;
 use crate::relay::Relay;
 use crate::relay::body_budget::Claim;
 use crate::relay::environment::Environment;
@@ -66,7 +67,7 @@ pub(super) async fn read<T: Send + 'static>(
 }
 
 pub(super) fn parse(json: &[u8]) -> Result<Context, Refusal> {
-    serde_json::from_slice(json).or(Err(bad_context()))
+    serde_json::from_slice(&lone_surrogates::replaced(json)).or(Err(bad_context()))
 }
 
 /// About how much the JSON takes once it is read, which can be 80 times its size.
@@ -74,6 +75,8 @@ fn memory_for(json: &[u8]) -> usize {
     let sizes = json.iter().map(|byte| match byte {
         b'{' => 640,
         b'[' | b',' => 64,
+        // Each part of a private attribute's path is kept apart, and an escape can spell a slash.
+        b'/' | b'\\' => 48,
         _ => 1,
     });
     sizes.fold(0, usize::saturating_add)

@@ -7,7 +7,7 @@ use hyper::{StatusCode, Uri};
 
 use super::{Caller, EventRoute};
 use crate::relay::Relay;
-use crate::relay::routes::body::{self, Content};
+use crate::relay::routes::body::{self, Content, Received};
 use crate::relay::routes::events::refusal;
 use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
 use crate::relay::routes::{Request, parameter};
@@ -28,26 +28,26 @@ pub(super) async fn accept(
     let forwarder = environment.public_forwarders.of(caller.audience);
     let forwarder = forwarder.ok_or_else(Refusal::stopping)?;
     let (mut head, body) = request.into_parts();
-    if route == EventRoute::Image {
-        let json = events_in_query(&head.uri, relay.limits.public_body_bytes)?;
-        (head.headers).insert("x-launchdarkly-event-schema", IMAGE_SCHEMA);
-        (forwarder.forward_owned(&head.headers, json)).map_err(refusal)?;
-        return Ok(reply::whole(StatusCode::OK, "image/gif", GIF).with(CACHE_CONTROL, "no-store"));
-    }
-    let body = body::receive(
-        relay,
-        environment,
-        &head.headers,
-        body,
-        Content::PublicEvents,
-    )
-    .await?;
+    let content = Content::PublicEvents;
+    let (body, reply) = match route {
+        EventRoute::Image => {
+            let json = events_in_query(&head.uri, relay.limits.public_body_bytes)?;
+            (head.headers).insert("x-launchdarkly-event-schema", IMAGE_SCHEMA);
+            let image = reply::whole(StatusCode::OK, "image/gif", GIF);
+            let body = Received::whole(relay, environment, json, content);
+            (body, image.with(CACHE_CONTROL, "no-store"))
+        }
+        _ => (
+            body::receive(relay, environment, &head.headers, body, content).await?,
+            reply::empty(StatusCode::ACCEPTED),
+        ),
+    };
     let forwarded = body.read(move |json| match route {
         EventRoute::Diagnostic => forwarder.forward_diagnostic(&head.headers, &json),
         _ => forwarder.forward_owned(&head.headers, json),
     });
     forwarded.await?.map_err(refusal)?;
-    Ok(reply::empty(StatusCode::ACCEPTED))
+    Ok(reply)
 }
 
 /// SDKs have written `d` in both alphabets of base64, padded or not.

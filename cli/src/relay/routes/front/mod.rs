@@ -73,6 +73,7 @@ async fn admit(
     let span = caller.environment.span.clone();
     let (report, audience) = (&caller.environment.usage_report, Some(caller.audience));
     if let Purpose::Poll(..) = route.purpose {
+        caller.environment.usage.polls.up();
         report.count_poll(audience, request.headers());
     }
     let is_stream = matches!(route.purpose, Purpose::Stream(..) | Purpose::Ping);

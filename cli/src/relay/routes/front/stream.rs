@@ -7,10 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use flagkeel::Context;
 use futures_util::{StreamExt, stream};
-use http_body_util::{Either, StreamBody};
-use hyper::Response;
 use hyper::body::Frame;
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -19,7 +16,8 @@ use super::poll::{basis_of, wishes_of};
 use crate::relay::directory::Audience;
 use crate::relay::environment::Environment;
 use crate::relay::front::{self, Delivery, HEARTBEAT, PING, Subscriber, Wants};
-use crate::relay::routes::reply::{Refusal, Reply, ReplyExt};
+use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
+use crate::relay::tally::Count;
 
 /// How often a stream that waits for its turn shows that it is alive.
 const WHILE_WAITING: Duration = Duration::from_secs(5);
@@ -43,15 +41,12 @@ pub(super) fn of(call: Call, wants: Wants, hang_up: &Arc<Notify>) -> Reply {
         environment: call.environment,
         audience: call.audience,
     };
+    reader.counts().for_each(Count::up);
     let frames = stream::unfold(reader, async |reader| {
         let bytes = reader.next().await?;
         Some((Ok(Frame::data(bytes)), reader))
     });
-    Response::new(Either::Right(StreamBody::new(frames.boxed())))
-        .with(CONTENT_TYPE, "text/event-stream; charset=utf-8")
-        .with(CACHE_CONTROL, "no-store, no-transform")
-        .with(HeaderName::from_static("x-accel-buffering"), "no")
-        .about(&environment.bulletin.borrow())
+    reply::event_stream(frames.boxed()).about(&environment.bulletin.borrow())
 }
 
 struct Reader {
@@ -61,6 +56,13 @@ struct Reader {
 }
 
 impl Reader {
+    /// Each count of open streams that it is part of.
+    fn counts(&self) -> impl Iterator<Item = &Count> {
+        let (usage, signer) = (&self.environment.usage, self.subscriber.credential.signer());
+        let own = [&usage.open_streams, &usage.public_streams].into_iter();
+        own.chain(signer.map(|key| &key.open_streams))
+    }
+
     async fn next(&self) -> Option<Bytes> {
         loop {
             if let Delivery::Frame(frame) = poll_fn(|cx| self.subscriber.poll_next(cx)).await {
@@ -85,5 +87,11 @@ impl Reader {
     async fn subscribe(&self) -> Option<()> {
         self.environment.public_loans.room().await;
         front::subscribe(&self.environment, self.audience, &self.subscriber).await
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.counts().for_each(Count::down);
     }
 }
