@@ -341,7 +341,8 @@ impl Client {
     ///
     /// Anyone can send such events, so they have a delivery of their own, with its own failures and
     /// [counts](EventForwarder::stats). [`close`](Self::close) waits for it, and `flush` does not.
-    /// A later call gives the same forwarder, and the events that it holds then go under the new ID.
+    /// A later call gives the same forwarder. The events that it holds keep their ID, and go under the
+    /// new one only if the service refuses theirs.
     ///
     /// # Errors
     ///
@@ -594,7 +595,7 @@ impl Client {
 
     /// Like [`close`](Self::close), but the events that wait are handed to the forwarder of the
     /// client that replaces this one, which must be of the same environment. They keep their
-    /// payload IDs, so the service counts none twice, and are taken even past its capacity.
+    /// key and their payload IDs, so the service counts none twice, and are taken past its capacity.
     /// Browsers' and phones' events go to that client's forwarder for them, or are delivered if it has none.
     ///
     /// # Errors

@@ -33,7 +33,11 @@ impl Dataset {
                 freshness: dated(theirs.freshness),
                 heard: theirs.heard().and_then(dated),
             };
-            self.restore(flags, about);
+            match their_key.stand_in() {
+                // The flags are the stand-in's, and say nothing of another key.
+                Some(_) => self.take_cached(flags, about),
+                None => self.restore(flags, about),
+            }
         }
         Some(Frozen(Arc::downgrade(other)))
     }

@@ -223,7 +223,11 @@ impl Dataset {
         {
             key.set_environment_id(id);
         }
-        let draft = self.compile(&Contents::default(), flags, key);
+        self.take_cached(flags, about);
+    }
+
+    pub(super) fn take_cached(&self, flags: ChangeSet, about: Cached) {
+        let draft = self.compile(&Contents::default(), flags, self.key());
         let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
         let provenance = Provenance {
             rank: Rank::Cache,

@@ -204,7 +204,7 @@ fn a_batch_of_refused_events_causes_few_requests() {
 }
 
 #[test]
-fn held_events_go_with_a_new_credential_and_to_a_new_client() {
+fn held_events_of_a_refused_credential_go_with_a_new_one_and_to_a_new_client() {
     for other_change in ["", "events.gzip = true\n"] {
         let (mock, folder) = (service(), Folder::new());
         mock.set_client_id(Some("web-2"));
@@ -220,7 +220,7 @@ fn held_events_go_with_a_new_credential_and_to_a_new_client() {
         wait_for(&mock, MobileEvents, 3..6);
         relay.terminate();
         for (endpoint, new) in [(BrowserEvents, "web-2"), (MobileEvents, "mob-2")] {
-            let [refused, taken] = &mock.requests(endpoint)[..] else {
+            let [refused, _refused_again, taken] = &mock.requests(endpoint)[..] else {
                 panic!("{:?}", mock.requests(endpoint));
             };
             assert_eq!(taken.credential(), Some(new));
@@ -228,6 +228,29 @@ fn held_events_go_with_a_new_credential_and_to_a_new_client() {
             assert_ne!(taken.header("authorization"), Some(KEY));
         }
         assert!(arrived(&mock, Events).is_empty());
+    }
+}
+
+#[test]
+fn held_events_keep_a_credential_that_upstream_still_takes() {
+    for other_change in ["", "events.gzip = true\n"] {
+        let (mock, folder) = (service(), Folder::new());
+        let relay = slow_to_retry(&mock, &folder, BOTH);
+        for endpoint in [BrowserEvents, MobileEvents] {
+            mock.fault(endpoint, Fault::status(503));
+        }
+        assert_eq!(status(&relay, BROWSER, batch(0..3)), 202);
+        assert_eq!(status(&relay, "/mobile", batch(3..6)), 202);
+        relay.wait_for_log("event delivery failed", 2);
+        mock.heal_all();
+        let changed = BOTH.replace("-1", "-2") + other_change;
+        relay.reload(&folder, &slow_config(&mock, &changed));
+        wait_for(&mock, BrowserEvents, 0..3);
+        wait_for(&mock, MobileEvents, 3..6);
+        for (endpoint, old) in [(BrowserEvents, "web-1"), (MobileEvents, "mob-1")] {
+            let requests = mock.requests(endpoint);
+            assert!(requests.iter().all(|it| it.credential() == Some(old)));
+        }
     }
 }
 

@@ -72,21 +72,23 @@ fn a_rotation_to_another_environments_key_brings_its_callers_none_of_that() {
 
 #[test]
 fn held_events_keep_their_key_when_it_is_removed_from_beside_another_environments() {
-    let (mock, folder) = (service(), Folder::new());
-    let config = |key, accepted| named("default", key, &mock) + accepted;
-    mock.set_environment_id("production");
-    let mut relay = Relay::in_folder(&folder, &config("'old'", "")).ready();
-    take_down(&mock);
-    relay.track("old", "a");
-    relay.reload(&folder, &config("'staging'", "accept_keys = ['old']"));
-    relay.track("old", "b");
-    relay.reload(&folder, &config("'staging'", ""));
-    mock.set_environment_id("staging");
-    mock.heal_all();
-    assert_arrive(&mock, &["a", "b"]);
-    let requests = mock.requests(Endpoint::Events);
-    assert!(requests.iter().all(|it| it.credential() == Some("old")));
-    relay.terminate();
+    for other_change in ["", "events.gzip = false"] {
+        let (mock, folder) = (service(), Folder::new());
+        let config = |key, accepted| named("default", key, &mock) + accepted;
+        mock.set_environment_id("production");
+        let mut relay = Relay::in_folder(&folder, &config("'old'", "")).ready();
+        take_down(&mock);
+        relay.track("old", "a");
+        relay.reload(&folder, &config("'staging'", "accept_keys = ['old']"));
+        relay.track("old", "b");
+        relay.reload(&folder, &config("'staging'", other_change));
+        mock.set_environment_id("staging");
+        mock.heal_all();
+        assert_arrive(&mock, &["a", "b"]);
+        let requests = mock.requests(Endpoint::Events);
+        assert!(requests.iter().all(|it| it.credential() == Some("old")));
+        relay.terminate();
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::dispatcher::{DispatchRules, Dispatcher, Timing};
 use super::front_ends::{FrontEndLoops, FrontEnds};
 use super::intake::Intake;
-use super::sender::{Address, Credential, Sender};
+use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
 use crate::context::{AttributeRef, Privacy};
 use crate::duration::FOREVER;
@@ -184,9 +184,8 @@ impl Events {
         }
         self.check()?;
         let url = (parts.endpoints).url("events", Service::Events, self.base_url.as_ref(), "")?;
-        let address = Address::new(&url, "/bulk", "/diagnostic", Credential::SdkKey);
         let sender = Sender {
-            address: Arc::new(ArcSwap::from_pointee(address)),
+            base_url: url,
             platform: None,
             http: parts.http()?,
             key: Arc::clone(key),
@@ -204,7 +203,7 @@ impl Events {
         };
         let recorder = Arc::new(Recorder::new(self.recorder.clone()));
         let rules = self.rules(parts, timing)?;
-        let (front_ends, front_end_loops) = FrontEnds::new(sender.clone(), url, rules.clone());
+        let (front_ends, front_end_loops) = FrontEnds::new(sender.clone(), rules.clone());
         let (delivery_loop, mut handle) = DeliveryLoop::new(
             Dispatcher::new(rules, SdkKey::clone(&key.load()), parts.jitter.fork()),
             Intake::new(recorder, Arc::clone(key)),
@@ -252,6 +251,7 @@ impl Events {
         let retry = Doubling::new(retry, timers.max_retry_delay);
         let too_large = Filter::new(Action::ReducePageSize).status([413]);
         Ok(DispatchRules {
+            key_refusals: &[401],
             timing,
             capacity: self.recorder.capacity,
             retrier: Retrier::new(

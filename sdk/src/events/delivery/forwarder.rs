@@ -20,6 +20,7 @@ use super::intake::Intake;
 use super::sender::Route;
 use super::{DeliveryHandle, EventStats, Platform};
 use crate::error::ConfigError;
+use crate::sdk_key::SdkKey;
 
 /// An SDK tries a batch again within seconds, and the service knows a copy by its ID too.
 const REMEMBERED_IDS: NonZeroUsize = NonZeroUsize::new(32_768).unwrap();
@@ -161,7 +162,7 @@ impl EventForwarder {
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
-        self.hold(headers, json.into(), self.capacity)
+        self.hold(None, headers, json.into(), self.capacity)
     }
 
     /// Like [`forward`](Self::forward), but it holds this buffer and makes no copy.
@@ -170,16 +171,23 @@ impl EventForwarder {
     ///
     /// If the batch cannot be held whole. None of it is then kept.
     pub fn forward_owned(&self, headers: &HeaderMap, json: Vec<u8>) -> Result<(), ForwardError> {
-        self.hold(headers, json.into(), self.capacity)
+        self.hold(None, headers, json.into(), self.capacity)
     }
 
     /// Takes a batch that another client has accepted, and that so must not be refused for room.
-    pub(super) fn take_over(&self, headers: &HeaderMap, json: &[u8]) -> Result<(), ForwardError> {
-        self.hold(headers, json.into(), usize::MAX)
+    /// It keeps its `key`, as it would at a change of this client's.
+    pub(super) fn take_over(
+        &self,
+        key: &SdkKey,
+        headers: &HeaderMap,
+        json: &[u8],
+    ) -> Result<(), ForwardError> {
+        self.hold(Some(key), headers, json.into(), usize::MAX)
     }
 
     fn hold(
         &self,
+        key: Option<&SdkKey>,
         headers: &HeaderMap,
         json: Cow<'_, [u8]>,
         capacity: usize,
@@ -205,8 +213,9 @@ impl EventForwarder {
         }
         let room = self.held.claim(size, capacity);
         let envelope = Envelope::new(headers, room.ok_or(ForwardError::NoRoom)?);
+        let own_key = chute.intake.key().for_events();
         let batch = Forwarded {
-            key: chute.intake.key().for_events(),
+            key: key.filter(|it| **it != own_key).cloned().unwrap_or(own_key),
             envelope,
             json,
             events,

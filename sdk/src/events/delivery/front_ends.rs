@@ -10,13 +10,12 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use reqwest::Url;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::dispatcher::{DispatchRules, Dispatcher};
 use super::intake::Intake;
-use super::sender::{Address, Credential, Sender};
+use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, EventForwarder, FlushError};
 use crate::error::{ConfigError, ensure};
 use crate::events::{Recorder, RecorderSettings};
@@ -35,7 +34,6 @@ pub(crate) enum Platform {
 pub(crate) struct FrontEnds {
     /// Weak, or its connections would stay open after the close.
     sender: Weak<Sender>,
-    base_url: Url,
     rules: DispatchRules,
     starter: mpsc::UnboundedSender<DeliveryLoop>,
     started: Mutex<BTreeMap<Platform, Started>>,
@@ -43,7 +41,7 @@ pub(crate) struct FrontEnds {
 
 #[derive(Debug)]
 struct Started {
-    address: Arc<ArcSwap<Address>>,
+    credential: Arc<ArcSwap<SdkKey>>,
     handle: DeliveryHandle,
     forwarder: EventForwarder,
 }
@@ -56,18 +54,14 @@ pub(crate) struct FrontEndLoops {
 }
 
 impl FrontEnds {
-    pub(super) fn new(
-        sender: Sender,
-        base_url: Url,
-        mut rules: DispatchRules,
-    ) -> (Arc<Self>, FrontEndLoops) {
+    pub(super) fn new(sender: Sender, mut rules: DispatchRules) -> (Arc<Self>, FrontEndLoops) {
         // The timers are for recorded events, and these loops record none.
         rules.timing.has_timers = false;
+        rules.key_refusals = Platform::REFUSALS;
         let (starter, loops) = mpsc::unbounded_channel();
         let _sender = Arc::new(sender);
         let front_ends = Self {
             sender: Arc::downgrade(&_sender),
-            base_url,
             rules,
             starter,
             started: Mutex::default(),
@@ -75,22 +69,23 @@ impl FrontEnds {
         (Arc::new(front_ends), FrontEndLoops { loops, _sender })
     }
 
-    /// From now on all of the platform's events go under `credential`, those that wait too.
+    /// New events go under `credential`. Those that wait keep theirs until the service refuses it.
     pub(super) fn forwarder(
         &self,
         platform: Platform,
         credential: &str,
         capacity: usize,
     ) -> Result<EventForwarder, ConfigError> {
-        let address = Arc::new(platform.address(&self.base_url, credential)?);
+        let credential = SdkKey::parse(credential)?;
         let sender = self.sender.upgrade();
         let sender = sender.ok_or_else(|| ConfigError::new("the client is closed"))?;
         let mut started = self.started.lock();
         let started = (started.entry(platform))
-            .or_insert_with(|| self.start(&sender, platform, &address, capacity));
-        if **started.address.load() != *address {
-            started.address.store(address);
-            started.handle.retry_now();
+            .or_insert_with(|| self.start(&sender, platform, &credential, capacity));
+        let old = started.credential.load_full();
+        if *old != credential {
+            credential.replace(&old);
+            started.handle.change_key(&started.credential, credential);
         }
         Ok(started.forwarder.clone().with_capacity(capacity))
     }
@@ -99,13 +94,11 @@ impl FrontEnds {
         &self,
         own: &Sender,
         platform: Platform,
-        address: &Arc<Address>,
+        credential: &SdkKey,
         capacity: usize,
     ) -> Started {
-        let (address, no_key) = (Arc::new(ArcSwap::new(Arc::clone(address))), SdkKey::none());
-        let key = Arc::new(ArcSwap::from_pointee(no_key.clone()));
+        let key = Arc::new(ArcSwap::from_pointee(credential.clone()));
         let sender = Sender {
-            address: Arc::clone(&address),
             key: Arc::clone(&key),
             first_payload_id: Uuid::new_v4(),
             platform: Some(platform),
@@ -113,14 +106,14 @@ impl FrontEnds {
         };
         let recorder = Arc::new(Recorder::new(RecorderSettings::default()));
         let (delivery_loop, handle) = DeliveryLoop::new(
-            Dispatcher::new(self.rules.clone(), no_key, Jitter::random()),
-            Intake::new(recorder, key),
+            Dispatcher::new(self.rules.clone(), credential.clone(), Jitter::random()),
+            Intake::new(recorder, Arc::clone(&key)),
             sender,
         );
         // It fails only if the client is closed, which the forwarder then says.
         drop(self.starter.send(delivery_loop));
         Started {
-            address,
+            credential: key,
             forwarder: EventForwarder::new(Some(handle.clone()), capacity).of_public_events(),
             handle,
         }
@@ -133,10 +126,13 @@ impl FrontEnds {
 
     /// A platform that `next` does not forward for has its events delivered, as at any close.
     pub(super) fn set_successor(&self, next: &Self) {
-        let forwarder = |(platform, it): (&Platform, &Started)| (*platform, it.forwarder.clone());
-        let successors = Vec::from_iter(next.started.lock().iter().map(forwarder));
-        for (platform, successor) in successors {
+        let parts = |(platform, it): (&Platform, &Started)| {
+            (*platform, it.credential.load_full(), it.forwarder.clone())
+        };
+        let successors = Vec::from_iter(next.started.lock().iter().map(parts));
+        for (platform, credential, successor) in successors {
             if let Some(started) = self.started.lock().get(&platform) {
+                credential.replace(&started.credential.load());
                 started.handle.set_successor(successor);
             }
         }
@@ -165,6 +161,9 @@ impl FrontEndLoops {
 }
 
 impl Platform {
+    /// The statuses by which the service refuses a client-side ID or a mobile key.
+    pub(super) const REFUSALS: &[u16] = &[401, 403, 404];
+
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Browser => "browser",
@@ -189,22 +188,5 @@ impl Platform {
                 self.credential_name()
             ),
         )
-    }
-
-    fn address(self, base: &Url, credential: &str) -> Result<Address, ConfigError> {
-        Ok(match self {
-            Self::Browser => Address::new(
-                base,
-                &format!("/events/bulk/{credential}"),
-                &format!("/events/diagnostic/{credential}"),
-                Credential::InPath,
-            ),
-            Self::Mobile => Address::new(
-                base,
-                "/mobile",
-                "/mobile/events/diagnostic",
-                Credential::MobileKey(SdkKey::parse(credential)?),
-            ),
-        })
     }
 }

@@ -169,9 +169,9 @@ impl Drop for DeliveryLoop {
         self.close(Duration::ZERO);
         self.handle(DeliveryInput::Collected(self.intake.collect()));
         if let Some(successor) = self.successor.get() {
-            self.dispatcher.hand_over(|senders, id, json| {
+            self.dispatcher.hand_over(|key, senders, id, json| {
                 let headers = self.sender.batch_headers(senders, id);
-                successor.take_over(&headers, json).is_ok()
+                successor.take_over(key, &headers, json).is_ok()
             });
         }
         self.handle(DeliveryInput::Stopped);

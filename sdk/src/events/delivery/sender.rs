@@ -26,50 +26,19 @@ use crate::sdk_key::SdkKey;
 /// The slowest upload that is waited for, on top of the response timeout.
 const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
 
-/// Where one kind of SDK's events go.
-#[derive(Debug, PartialEq)]
-pub(super) struct Address {
-    bulk_url: Url,
-    diagnostic_url: Url,
-    credential: Credential,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Credential {
-    /// The one that the events were recorded under.
-    SdkKey,
-    MobileKey(SdkKey),
-    /// The client-side ID.
-    InPath,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Route {
     Bulk,
     Diagnostic,
 }
 
-impl Address {
-    pub(super) fn new(base: &Url, bulk: &str, diagnostic: &str, credential: Credential) -> Self {
-        let [bulk_url, diagnostic_url] = [bulk, diagnostic].map(|path| {
-            let mut url = base.clone();
-            url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
-            url
-        });
-        Self {
-            bulk_url,
-            diagnostic_url,
-            credential,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Sender {
     pub(super) http: Http,
-    pub(super) address: Arc<ArcSwap<Address>>,
+    pub(super) base_url: Url,
     /// `None` for server-side events.
     pub(super) platform: Option<Platform>,
+    /// With a platform, it is the client-side ID or the mobile key.
     pub(super) key: Arc<ArcSwap<SdkKey>>,
     /// Random. A batch's payload ID is this, with the batch's number mixed into its last bits.
     pub(super) first_payload_id: Uuid,
@@ -148,24 +117,12 @@ impl Sender {
         }
         let patience =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let reply = loop {
-            let address = self.address.load_full();
-            let url = match route {
-                Route::Bulk => &address.bulk_url,
-                Route::Diagnostic => &address.diagnostic_url,
-            };
-            let mut request = Request::new(Method::POST, url.clone());
-            *request.headers_mut() = headers.clone();
-            *request.body_mut() = Some(body.clone().into());
-            let reply = match &address.credential {
-                Credential::SdkKey => http.send(request, key, patience).await?,
-                Credential::MobileKey(own) => http.send(request, own, patience).await?,
-                Credential::InPath => http.send_without_key(request, patience).await?,
-            };
-            // The refusal of a credential that has been replaced meanwhile must not park the new one.
-            if !reply.status().is_client_error() || Arc::ptr_eq(&address, &self.address.load()) {
-                break reply;
-            }
+        let mut request = Request::new(Method::POST, self.url(route, key));
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(body.into());
+        let reply = match self.platform {
+            Some(Platform::Browser) => http.send_without_key(request, patience).await?,
+            _ => http.send(request, key, patience).await?,
         };
         let reply = reply.success().await.map_err(|error| {
             let is_stand_in = self.key.load().stand_in().as_ref() == Some(key);
@@ -177,19 +134,31 @@ impl Sender {
                 false => self.explained(error),
             }
         })?;
-        // Closing asks a batch's key whether the service has ever taken one.
-        if self.platform.is_some() {
-            key.set_accepted();
-        }
+        // A client-side ID is in the path, where `http` does not see it.
+        key.set_accepted();
         Ok(reply
             .header("date")
             .and_then(|date| httpdate::parse_http_date(date).ok()))
     }
 
+    fn url(&self, route: Route, key: &SdkKey) -> Url {
+        let (path, id) = match (self.platform, route) {
+            (None, Route::Bulk) => ("/bulk", ""),
+            (None, Route::Diagnostic) => ("/diagnostic", ""),
+            (Some(Platform::Browser), Route::Bulk) => ("/events/bulk/", key.expose()),
+            (Some(Platform::Browser), Route::Diagnostic) => ("/events/diagnostic/", key.expose()),
+            (Some(Platform::Mobile), Route::Bulk) => ("/mobile", ""),
+            (Some(Platform::Mobile), Route::Diagnostic) => ("/mobile/events/diagnostic", ""),
+        };
+        let (mut url, base) = (self.base_url.clone(), self.base_url.path());
+        url.set_path(&format!("{}{path}{id}", base.trim_end_matches('/')));
+        url
+    }
+
     /// Names the credential to check, where that is not the SDK key.
     fn explained(&self, error: SourceError) -> SourceError {
         match (self.platform, error.status_code()) {
-            (Some(platform), Some(status @ (401 | 403 | 404))) => {
+            (Some(platform), Some(status)) if Platform::REFUSALS.contains(&status) => {
                 let credential = platform.credential_name();
                 error.saying(format_args!("HTTP {status} (check the {credential})"))
             }

@@ -89,7 +89,7 @@ impl Dispatcher {
         let (status, follows_success) = (error.status_code(), self.rota.failed());
         let is_key_old = flight.key != self.key.for_events();
         // That says nothing of the key in force, and so does not park delivery.
-        if is_key_old && status == Some(401) {
+        if is_key_old && status.is_some_and(|it| self.rules.key_refusals.contains(&it)) {
             self.old_key_refused(now, &flight.key);
             self.last_error = Some(error.clone());
             self.note_server_wait(now, error);

@@ -162,18 +162,24 @@ impl Dispatcher {
         }
     }
 
-    /// Offers each batch of the environment to `take`, with its sender's headers, its ID and its
-    /// JSON. Those that are not taken stay.
+    /// Offers each batch of the environment to `take`, with its key, its sender's headers, its ID
+    /// and its JSON. Those that are not taken stay.
     pub(in crate::events) fn hand_over(
         &mut self,
-        mut take: impl FnMut(Option<HeaderMap>, Option<u64>, &[u8]) -> bool,
+        mut take: impl FnMut(&SdkKey, Option<HeaderMap>, Option<u64>, &[u8]) -> bool,
     ) {
         let is_ours = |key: &SdkKey| match key.environment_id().zip(self.key.environment_id()) {
             Some((theirs, ours)) => theirs == ours,
             None => key.is_sibling_of(&self.key),
         };
         let mut stays = |batch: &Batch| {
-            !(is_ours(&batch.key) && take(batch.sender_headers(), batch.id, &batch.to_json()))
+            !(is_ours(&batch.key)
+                && take(
+                    &batch.key,
+                    batch.sender_headers(),
+                    batch.id,
+                    &batch.to_json(),
+                ))
         };
         self.outbox.batches.retain(&mut stays);
         while let Some(batch) = self.backlog.pop() {

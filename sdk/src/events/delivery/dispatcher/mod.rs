@@ -53,6 +53,8 @@ pub(super) struct DispatchRules {
     pub(super) timing: Timing,
     /// How many events may be kept.
     pub(super) capacity: usize,
+    /// The statuses by which the service says that it does not take a key.
+    pub(super) key_refusals: &'static [u16],
     pub(super) retrier: Retrier,
     /// The waits between splits that bring no success.
     pub(super) split_waits: Doubling,

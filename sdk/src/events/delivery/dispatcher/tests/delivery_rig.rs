@@ -59,6 +59,7 @@ impl DeliveryRig {
         let retry = Doubling::new(secs(1), secs(30));
         let policy = RetryPolicy::new().filter(Filter::new(Action::ReducePageSize).status([413]));
         let rules = DispatchRules {
+            key_refusals: &[401],
             timing: Timing {
                 flush: secs(5),
                 forget_contexts: secs(300),
