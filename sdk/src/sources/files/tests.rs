@@ -50,14 +50,15 @@ const JSON: &str = r#"{
 }"#;
 
 fn expected() -> BTreeMap<String, Value> {
+    let hidden = json!({"usingEnvironmentId": false, "usingMobileKey": false});
     let greeting = json!({
         "key": "greeting", "version": 1, "on": true, "variations": ["grüß dich"], "fallthrough": {"variation": 0},
-        "clientSideAvailability": {"usingEnvironmentId": false, "usingMobileKey": false},
+        "clientSideAvailability": hidden,
     });
     BTreeMap::from([
         (
             "flag cart".into(),
-            json!({"key": "cart", "version": 3, "on": false}),
+            json!({"key": "cart", "version": 3, "on": false, "clientSideAvailability": hidden}),
         ),
         ("flag greeting".into(), greeting),
         (
