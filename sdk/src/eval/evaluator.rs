@@ -141,13 +141,12 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         });
         if is_overridden {
             // The index is one of the service's flag, so only the values can be compared.
-            let Some(original) = self.snapshot.original_flag(key) else {
+            let Some(needed) = self.snapshot.original_variation(key, *variation as usize) else {
                 // With no such flag, it can only be one of the override's own.
                 return Ok(outcome.variation == Some(*variation));
             };
-            let needed = original.variations.get(*variation as usize);
             let pair = needed.zip(outcome.value(flag.live()));
-            return Ok(pair.is_some_and(|(needed, given)| same_json(needed.json(), given.json())));
+            return Ok(pair.is_some_and(|(needed, given)| same_json(&needed, given.json())));
         }
         Ok(outcome.cause != Cause::Off && outcome.variation == Some(*variation))
     }

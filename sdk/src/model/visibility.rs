@@ -28,7 +28,9 @@ impl Visibility {
     /// For a flag that cannot be decoded as a whole. `None` if this much cannot be either.
     pub(super) fn said_in(json: &str) -> Option<Self> {
         let flag = read_roughly(json).ok().filter(Value::is_object)?;
-        let given = Option::<Availability>::deserialize(&flag["clientSideAvailability"]).ok()?;
+        // Serde would also fill a struct from a list.
+        let given = Some(&flag["clientSideAvailability"]).filter(|it| !it.is_array())?;
+        let given = Option::<Availability>::deserialize(given).ok()?;
         Some(Self::new(given.as_ref(), flag["clientSide"].as_bool()))
     }
 }

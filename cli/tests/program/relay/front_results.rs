@@ -223,3 +223,27 @@ fn an_override_stays_visible_over_a_flag_that_cannot_be_decoded() {
         }
     }
 }
+
+#[test]
+fn an_override_of_an_undecodable_prerequisite_counts_by_its_value_in_a_chain_too() {
+    let (mock, folder) = (service(), Folder::new());
+    mock.upsert_flag("gate", json!({"rules": 7, "variations": [false, true]}));
+    for (key, position) in [("if-closed", 0), ("if-open", 1)] {
+        let needs = json!([{"key": "gate", "variation": position}]);
+        mock.upsert_flag(
+            key,
+            json!({
+                "on": true, "prerequisites": needs, "variations": [false, true],
+                "offVariation": 0, "fallthrough": {"variation": 1},
+            }),
+        );
+    }
+    folder.save("overrides.yaml", "flagValues: {gate: true}");
+    let config = environment(&mock.url()) + "overrides_file = 'overrides.yaml'";
+    let first = Relay::in_folder(&folder, &config).ready();
+    let second = Relay::configured(&environment(&first.url)).ready();
+    for relay in [&first, &second] {
+        let value = |key| relay.evaluate(key, json!({"targetingKey": "u"})).json()["value"].take();
+        assert_eq!(["if-closed", "if-open"].map(value), [false, true]);
+    }
+}

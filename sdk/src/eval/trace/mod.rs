@@ -149,12 +149,12 @@ impl Tracer<'_> {
     fn describe(&self, question: Question<'_>) -> StepKind {
         match question {
             Question::Prerequisite(needed) => {
-                let flag = self.snapshot.original_flag(&needed.key);
-                let value = flag.and_then(|flag| flag.variations.get(needed.variation as usize));
+                let position = needed.variation as usize;
+                let value = self.snapshot.original_variation(&needed.key, position);
                 StepKind::Prerequisite {
                     key: needed.key.as_str().into(),
                     variation: needed.variation,
-                    value: value.map(|value| value.json().clone()),
+                    value: value.flatten().map(|value| value.into_owned()),
                 }
             }
             Question::Target(target) => StepKind::Target {

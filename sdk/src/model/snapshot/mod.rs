@@ -10,15 +10,19 @@ mod dependents;
 mod tests;
 mod trie;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
 use hashbrown::HashSet;
+use serde_json::Value;
 
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
 use self::dependents::{Dependency, Dependents, dependencies};
-use super::{CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility};
+use super::{
+    CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility, read_roughly,
+};
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
 /// elsewhere. It must not block.
@@ -82,6 +86,26 @@ impl Snapshot {
     /// since that keeps the positions of its variations and its visibility.
     pub(crate) fn original_flag(&self, key: &Key) -> Option<&CompiledFlag> {
         self.contents.flags.entries.get(key)?.live()
+    }
+
+    /// The value at a position of the service's flag, even if that cannot be decoded as a whole.
+    /// The outer `None` is for a flag that is missing or has no list of values to read.
+    pub(crate) fn original_variation(
+        &self,
+        key: &Key,
+        position: usize,
+    ) -> Option<Option<Cow<'_, Value>>> {
+        let entry = self.contents.flags.entries.get(key)?;
+        if let Some(flag) = entry.live() {
+            return Some(
+                flag.variations
+                    .get(position)
+                    .map(|it| Cow::Borrowed(it.json())),
+            );
+        }
+        let flag = read_roughly(entry.text().json).ok()?;
+        let values = flag["variations"].as_array().filter(|it| !it.is_empty())?;
+        Some(values.get(position).cloned().map(Cow::Owned))
     }
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
