@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use std::{io, thread};
 
-use flagkeel::{Client, EventForwarder, EventStats, FlushError};
+use flagkeel::{Client, EventForwarder, EventStats, FlushError, State};
+use futures_util::StreamExt;
 use futures_util::future::select;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, oneshot, watch};
+use tokio::time::timeout;
 use tracing::Span;
 
 use super::body_budget::BodyBudget;
@@ -21,6 +24,9 @@ use super::public_events::PublicForwarders;
 use super::tally::Usage;
 use super::usage_report::UsageReport;
 use crate::output::counted;
+
+/// How long a stop in the middle of a rotation waits for upstream.
+const LAST_PROOF: Duration = Duration::from_secs(1);
 
 pub(super) struct Environment {
     pub(super) name: String,
@@ -124,6 +130,17 @@ impl Environment {
     /// Has each stream look again, such as at whether its key still holds.
     pub(super) fn wake_streams(&self) {
         self.bulletin.send_modify(|_| {});
+    }
+
+    /// Gives upstream a last chance to name the key's environment. Until it has, held events can
+    /// only go with the old key, which may be revoked. The sources stop at the close.
+    pub(super) async fn prove_key(&self) {
+        if self.client.event_stats().awaiting_delivery > 0 {
+            let statuses = self.client.status_changes();
+            self.client.retry_now();
+            let is_valid = statuses.any(async |it| it.state() == State::Valid);
+            let _ = timeout(LAST_PROOF, is_valid).await;
+        }
     }
 
     /// This environment as the one that takes another's events. It does not close before it has them.

@@ -262,7 +262,7 @@ impl Slot {
             ));
         }
         tracing::info!(parent: &environment.span, "the environment is removed, with all its keys");
-        let same_service = next.filter(|it| it.wanted.differs_only_in_keys(&settings));
+        let same_service = next.filter(|it| it.wanted.has_same_service(&settings));
         let key = same_service.and_then(|it| it.wanted.sdk_key());
         Some((environment, key.map(|key| Successor::Key(key.to_owned()))))
     }
@@ -279,7 +279,11 @@ impl Supervision {
         let directory = self.relay.directory.load_full();
         let environments = || directory.entries.iter().flat_map(|it| &it.environment);
         environments().for_each(|it| it.end_streams());
-        last_requests.await;
+        let rotating = directory.entries.iter().filter(|it| it.keys.len() > 1);
+        let proofs = rotating
+            .flat_map(|it| &it.environment)
+            .map(|it| it.prove_key());
+        tokio::join!(last_requests, join_all(proofs));
         let closing = join_all(environments().map(|it| it.close(None)));
         let (closed, retired) = tokio::join!(closing, retiring.join_all());
         closed.into_iter().chain(retired).flatten().collect()

@@ -16,6 +16,16 @@ use crate::check::merged;
 use crate::relay::RelayOptions;
 use crate::source::{KEY_VARIABLE, sdk_key};
 
+/// The settings that say where requests go.
+const SERVICE_SETTINGS: [&str; 6] = [
+    "base_url",
+    "stream_url",
+    "poll_url",
+    "events_url",
+    "data_system",
+    "http",
+];
+
 pub(in crate::relay) struct Upstream {
     pub(in crate::relay) name: String,
     /// What callers may give. The first is the relay's own key for upstream.
@@ -162,6 +172,20 @@ impl Upstream {
     pub(in crate::relay) fn differs_only_in_keys(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|it| Some(&it.declared()?.definition));
         self.name == other.name && ours == theirs
+    }
+
+    /// Whether a client of one may be given the other's key, since it calls the same URLs.
+    pub(in crate::relay) fn has_same_service(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| {
+            let (table, secrets) = &it.declared()?.definition;
+            let events = table.get("events").and_then(|it| it.get("base_url"));
+            Some((
+                SERVICE_SETTINGS.map(|name| table.get(name)),
+                events,
+                secrets,
+            ))
+        });
+        ours == theirs
     }
 
     /// None may be an SDK key of `all` the environments, or a credential of an `earlier` one.

@@ -138,15 +138,35 @@ fn an_override_that_ends_with_a_change_of_settings_is_in_the_history() {
 
 #[test]
 fn a_key_with_none_in_common_gets_no_old_flags_but_saves_its_environments_events() {
+    for other_change in ["", "events.gzip = false"] {
+        let (mock, folder) = (service(), Folder::new());
+        mock.set_environment_id("production");
+        let relay = Relay::in_folder(&folder, &named("default", "'old'", &mock)).ready();
+        take_down(&mock);
+        relay.track("old", "a");
+        relay.reload(&folder, &(named("default", "'new'", &mock) + other_change));
+        assert_eq!(["old", "new"].map(|key| relay.limit_for(key)), [401, 503]);
+        mock.set_key(Some("new"));
+        mock.heal_all();
+        assert_arrive(&mock, &["a"]);
+    }
+}
+
+#[test]
+fn a_stop_in_the_middle_of_a_rotation_loses_no_event_of_a_revoked_key() {
     let (mock, folder) = (service(), Folder::new());
     mock.set_environment_id("production");
-    let relay = Relay::in_folder(&folder, &named("default", "'old'", &mock)).ready();
+    let mut relay = Relay::in_folder(&folder, &named("default", "'old'", &mock)).ready();
     take_down(&mock);
+    relay.reload(
+        &folder,
+        &(named("default", "'new'", &mock) + "accept_keys = ['old']"),
+    );
     relay.track("old", "a");
-    relay.reload(&folder, &named("default", "'new'", &mock));
-    assert_eq!(["old", "new"].map(|key| relay.limit_for(key)), [401, 503]);
+    relay.wait_for_log("event delivery failed", 1);
     mock.set_key(Some("new"));
     mock.heal_all();
+    relay.terminate();
     assert_arrive(&mock, &["a"]);
 }
 
