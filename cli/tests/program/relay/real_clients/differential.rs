@@ -143,7 +143,9 @@ fn manual() -> (Vec<String>, Vec<Value>) {
         let rests = manual.split(start).skip(1);
         rests.map(move |rest: &str| rest.split_once(end).unwrap())
     };
-    let shown = between("```yaml\n", "```").filter(|it| !it.0.starts_with("# broken.yaml"));
+    let others = ["# broken.yaml", "# cases.yaml", "# .github/"];
+    let is_flag_file = |text: &str| !others.iter().any(|it| text.starts_with(it));
+    let shown = between("```yaml\n", "```").filter(|it| is_flag_file(it.0));
     let written = between("echo '", "'").filter(|it| it.1.starts_with(" > overrides."));
     let contexts = between("--context '", "'").map(|(text, _)| {
         let mut context: Value = text.parse().unwrap();
