@@ -4,7 +4,7 @@
 //! and some look for users' keys only where the service puts them.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -211,10 +211,21 @@ fn complete_flag(flag: &mut Value) {
         move_targets(flag);
         fill(flag, Object(FLAG));
     }
+    drop_unreached_targets(flag);
     drop_empty_first_shares(&mut flag["fallthrough"]);
     list_mut(&mut flag["rules"])
         .iter_mut()
         .for_each(drop_empty_first_shares);
+}
+
+/// An entry of `contextTargets` stands for the first target with its variation. Rust's SDK tries all.
+fn drop_unreached_targets(flag: &mut Value) {
+    if !list(&flag["contextTargets"]).is_empty()
+        && let Value::Array(targets) = &mut flag["targets"]
+    {
+        let mut seen = BTreeSet::new();
+        targets.retain(|it| seen.insert(it["variation"].as_i64()));
+    }
 }
 
 /// Python gives the first share to a context that lacks the rollout's kind, even at a weight of 0.

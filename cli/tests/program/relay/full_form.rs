@@ -320,3 +320,15 @@ fn what_rusts_sdk_cannot_decode_is_put_in_its_range() {
         json!([u32::MAX, 0, "flagkeel-nobody"])
     );
 }
+
+#[test]
+fn a_target_that_no_entry_stands_for_is_left_out() {
+    let folder = Folder::new();
+    let target = |key| json!({"values": [key], "variation": 0});
+    let odd = json!({"targets": [target("a"), target("b")], "contextTargets": [{"variation": 0}]});
+    let file = json!({"unchecked": {"flags": ["odd"]}, "flags": {"odd": odd}});
+    folder.save("flags.json", file.to_string());
+    let relay = Relay::spawn(&mut folder.command("relay --flags flags.json"));
+    let targets = &served(&relay)["flags"]["odd"]["targets"];
+    assert_eq!(*targets, json!([target("a")]));
+}
