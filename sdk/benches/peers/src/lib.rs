@@ -2,6 +2,7 @@
 //! method and the figures.
 
 pub mod measure;
+pub mod replay;
 pub mod sdk;
 pub mod timing;
 pub mod workload;

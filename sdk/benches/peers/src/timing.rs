@@ -10,7 +10,7 @@ use cpu_time::ThreadTime;
 /// Odd, so that the median is one of the rounds.
 pub const ROUNDS: usize = 11;
 /// Long enough for the clock's cost and a cold cache not to show.
-pub const SAMPLE_TIME: Duration = Duration::from_millis(60);
+pub const SAMPLE_TIME: Duration = Duration::from_millis(30);
 
 /// Does a batch of operations, and says how many.
 pub type Batch<'a> = &'a mut dyn FnMut() -> usize;

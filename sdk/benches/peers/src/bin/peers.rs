@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     }
     println!();
     for (name, figure) in &figures {
-        println!("{name:<26}{figure:8.2}");
+        println!("{name:<28}{figure:8.2}");
     }
     if options.json {
         println!("{}", Value::from_iter(figures));

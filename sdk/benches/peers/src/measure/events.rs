@@ -16,11 +16,20 @@ use crate::workload::{Label, Profile, Read};
 /// Far more than either SDK remembers.
 const NEW_KEYS: usize = 100_000;
 const READS_PER_REQUEST: usize = 10;
+/// The peer's time for a request swings with its event thread, so it is taken on several workloads.
+const SEEDS: u64 = 5;
 
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let reads = bench.workload.reads(Label::is_scalar)?;
+    let mut speedups = vec![requests(bench)?];
+    for seed in 1..SEEDS {
+        let other = bench.generate(bench.choice.flags, bench.choice.seed.wrapping_add(seed))?;
+        speedups.extend(other.as_ref().map(requests).transpose()?);
+    }
+    speedups.sort_by(f64::total_cmp);
     Ok(vec![
-        ("request_speedup", requests(bench)?),
+        ("least_request_speedup", speedups[0]),
+        ("most_request_speedup", speedups[speedups.len() - 1]),
         ("read_events_speedup", counted_reads(bench, &reads)?),
         ("two_thread_scaling", two_threads(bench)?),
     ])
@@ -99,7 +108,7 @@ fn on_threads(cores: &[CoreId], batch: impl Fn() -> usize + Sync) -> (f64, usize
         core_affinity::set_for_current(core);
         barrier.wait();
         let (start, mut count) = (Instant::now(), 0);
-        while start.elapsed() < 2 * SAMPLE_TIME {
+        while start.elapsed() < 4 * SAMPLE_TIME {
             count += batch();
         }
         (start, Instant::now(), count)

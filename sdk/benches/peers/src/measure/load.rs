@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use cpu_time::ProcessTime;
 use flagkeel::{Client, DataSystem, Events};
 use sdk_test_harness::mock::{Data, MockService};
@@ -14,6 +14,7 @@ use tokio::runtime::Builder;
 use tokio::time::timeout;
 
 use super::{Bench, Figures, print_ratio, print_speedup, print_time};
+use crate::replay::Replay;
 use crate::sdk::{Analytics, Feed, Ours, PATIENCE, Peer, SDK_KEY, Sdk};
 use crate::timing::{Rounds, nanos, once};
 use crate::workload::{Label, Read};
@@ -24,33 +25,36 @@ const QUIET: Duration = Duration::from_millis(50);
 
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let mut figures = Figures::new();
-    let (speedup, others) = until_read(bench)?;
-    figures.extend([("load_speedup", speedup), ("other_loads_ratio", others)]);
+    let names = ["load_speedup", "fdv2_load_speedup", "other_loads_ratio"];
+    figures.extend(names.into_iter().zip(until_read(bench)?));
     figures.push(("load_cpu_ratio", cpu_until_idle(bench)?));
     figures.push(("first_read_ratio", first_reads(bench)?));
     let mock = bench.mock();
     let [tick] = Rounds::repeat(|| Ok([longest_tick(&mock)?]))?.medians();
     print_time("the longest 1 ms sleep on a shared runtime", tick);
     if let Some(large) = bench.large()? {
-        let (speedup, others) = until_read(&large)?;
-        figures.extend([
-            ("large_load_speedup", speedup),
-            ("large_other_loads_ratio", others),
-        ]);
+        let names = [
+            "large_load_speedup",
+            "large_fdv2_load_speedup",
+            "large_other_loads_ratio",
+        ];
+        figures.extend(names.into_iter().zip(until_read(&large)?));
     }
     Ok(figures)
 }
 
-/// Returns the speedup of an FDv1 stream, and how much longer our slowest other way takes.
-fn until_read(bench: &Bench) -> Result<(f64, f64)> {
+/// Returns the speedups of an FDv1 and an FDv2 stream, and how much longer than the first our
+/// slowest other way takes.
+fn until_read(bench: &Bench) -> Result<[f64; 3]> {
     let (mock, reads) = (bench.mock(), bench.workload.service_reads()?);
     let folder = tempfile::tempdir()?;
     let cache = folder.path().join("flags.cache");
     drop(Ours::connect_with_cache(&mock.url(), &cache)?);
     let (our_contexts, their_contexts) =
         (bench.workload.contexts_as()?, bench.workload.contexts_as()?);
-    let ours = |feed| load::<Ours>(&mock, feed, &reads, &our_contexts);
-    let peer = |feed| load::<Peer>(&mock, feed, &reads, &their_contexts);
+    let service = Replay::of(mock)?;
+    let ours = |feed| load::<Ours>(&service, feed, &reads, &our_contexts);
+    let peer = |feed| load::<Peer>(&service, feed, &reads, &their_contexts);
     let rounds = Rounds::repeat(|| {
         Ok([
             ours(Feed::Fdv1Stream)?,
@@ -59,11 +63,15 @@ fn until_read(bench: &Bench) -> Result<(f64, f64)> {
             ours(Feed::Fdv2Poll)?,
             from_cache(&cache, &reads, &our_contexts)?,
             peer(Feed::Fdv1Stream)?,
+            peer(Feed::Fdv2Stream)?,
             peer(Feed::Fdv1Poll)?,
+            peer(Feed::Fdv2Poll)?,
         ])
     })?;
     let speedup = print_speedup("an FDv1 stream, and 100 flags read", rounds.pair(0, 5));
-    print_speedup("an FDv1 poll, and the same", rounds.pair(2, 6));
+    let fdv2_speedup = print_speedup("an FDv2 stream, and the same", rounds.pair(1, 6));
+    print_speedup("an FDv1 poll, and the same", rounds.pair(2, 7));
+    print_speedup("an FDv2 poll, and the same", rounds.pair(3, 8));
     let others = [
         "an FDv2 stream",
         "an FDv1 poll",
@@ -73,22 +81,21 @@ fn until_read(bench: &Bench) -> Result<(f64, f64)> {
     let ratios = (1..)
         .zip(others)
         .map(|(at, what)| print_ratio(what, "our FDv1 stream", rounds.pair(at, 0)));
-    Ok((speedup, ratios.fold(0.0, f64::max)))
+    Ok([speedup, fdv2_speedup, ratios.fold(0.0, f64::max)])
 }
 
 /// The time runs from when the service gets the request. Before it, both SDKs start threads and
 /// read the system's root certificates, which has nothing to do with the flags.
 fn load<S: Sdk>(
-    mock: &MockService,
+    service: &Replay,
     feed: Feed,
     reads: &[Read<'_>],
     contexts: &[S::Context],
 ) -> Result<f64> {
-    mock.clear_requests();
-    let sdk = S::connect(&mock.url(), feed, Analytics::Off)?;
+    let sdk = S::connect(&service.url, feed, Analytics::Off)?;
     sdk.read_all(reads, contexts);
     let done = Instant::now();
-    let requested = mock.all_requests().first().context("no request")?.time;
+    let requested = service.first_request()?;
     drop(sdk);
     await_idle();
     Ok(nanos(done - requested))

@@ -81,11 +81,13 @@ impl<'a> Heap<'a> {
         }
         cargo
             .args(["run", "--quiet", "--offline", "--bin", "heap"])
+            .arg("--ignore-rust-version")
             .args((!cfg!(debug_assertions)).then_some("--release"))
             .args(["--manifest-path", manifest, "--target-dir"])
             .arg(target)
             .args(["--", "--url", &self.mock.url()])
-            .args(["--flags", &self.bench.choice.flags.to_string()]);
+            .args(["--flags", &self.bench.choice.flags.to_string()])
+            .args(["--seed", &self.bench.choice.seed.to_string()]);
         if let Some(folder) = &self.bench.choice.workload {
             cargo.arg("--workload").arg(folder);
         }

@@ -3,6 +3,7 @@
 mod agreement;
 mod cache;
 mod events;
+mod interfaces;
 mod load;
 mod memory;
 mod reads;
@@ -29,6 +30,7 @@ pub enum Group {
     Updates,
     Cache,
     Unleash,
+    Interfaces,
 }
 
 pub struct Bench {
@@ -63,14 +65,21 @@ impl Bench {
             Group::Updates => updates::measure(self),
             Group::Cache => cache::measure(self),
             Group::Unleash => unleash::measure(self),
+            Group::Interfaces => interfaces::measure(self),
         }
     }
 
     /// The same with ten times the flags, if the workload is a generated one.
     fn large(&self) -> Result<Option<Self>> {
+        self.generate(self.choice.flags * 10, self.choice.seed)
+    }
+
+    /// Another generated workload, if this is one.
+    fn generate(&self, flags: u32, seed: u64) -> Result<Option<Self>> {
         let choice = Choice {
             workload: None,
-            flags: self.choice.flags * 10,
+            flags,
+            seed,
         };
         let is_generated = self.choice.workload.is_none();
         is_generated.then(|| Self::open(choice)).transpose()

@@ -2,16 +2,18 @@
 //!
 //! It is only an evaluator, so it counts nothing here and neither do we.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use anyhow::{Result, ensure};
+use flagkeel::Flag;
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, from_value, json};
 use unleash_yggdrasil::{Context, EngineState, UpdateMessage};
 
 use super::{Bench, Figures, print_ratio};
 use crate::sdk::{Analytics, Feed, Ours, Sdk};
-use crate::timing::compare;
+use crate::timing::Rounds;
 use crate::workload::{Profile, Read};
 
 const COUNTRIES: [&str; 3] = ["DE", "GB", "NL"];
@@ -29,12 +31,21 @@ pub(super) fn measure(bench: &Bench) -> Result<Figures> {
     let our_contexts = Vec::from_iter(profiles.iter().map(|it| Ours::context(&it.key, it)));
     let their_contexts = Vec::from_iter(profiles.iter().map(their_context));
     let mut figures = Figures::new();
-    for (shape, name) in [
-        (Shape::Off, "off_over_unleash"),
-        (Shape::InRule, "rule_over_unleash"),
-        (Shape::Rollout, "rollout_over_unleash"),
+    let keys = || bench.workload.flags.keys();
+    let flags = keys().map(|key| (key.as_str(), Flag::new(key.clone().leak(), || false)));
+    let flags = BTreeMap::from_iter(flags);
+    let typed_reads = Vec::from_iter(reads.iter().map(|it| (&flags[it.key], it.context)));
+    for (shape, names) in [
+        (Shape::Off, ["off_over_unleash", "typed_off_over_unleash"]),
+        (
+            Shape::InRule,
+            ["rule_over_unleash", "typed_rule_over_unleash"],
+        ),
+        (
+            Shape::Rollout,
+            ["rollout_over_unleash", "typed_rollout_over_unleash"],
+        ),
     ] {
-        let keys = || bench.workload.flags.keys();
         let data = keys().fold(Data::new(), |data, key| data.flag(key, our_flag(shape)));
         let mock = MockService::with_data(data);
         let ours = Ours::connect(&mock.url(), Feed::Fdv2Stream, Analytics::Off)?;
@@ -56,15 +67,22 @@ pub(super) fn measure(bench: &Bench) -> Result<Figures> {
         };
         ensure!(agree, "the answers differ for the shape {shape:?}");
 
-        let times = compare([&mut || read_all(&reads, our), &mut || {
-            read_all(&reads, their)
-        }]);
-        figures.push((name, print_ratio(&format!("{shape:?}"), "Unleash", times)));
+        let views = Vec::from_iter(our_contexts.iter().map(|it| ours.0.for_context(it)));
+        let typed = |&(flag, context): &(&Flag<bool>, usize)| views[context].get(flag);
+        let rounds = Rounds::of([
+            &mut || read_all(&reads, our),
+            &mut || read_all(&typed_reads, typed),
+            &mut || read_all(&reads, their),
+        ]);
+        for (at, way) in ["by its key", "as a Flag, on a view"].iter().enumerate() {
+            let what = format!("{shape:?}, {way}");
+            figures.push((names[at], print_ratio(&what, "Unleash", rounds.pair(at, 2))));
+        }
     }
     Ok(figures)
 }
 
-fn read_all(reads: &[Read<'_>], is_on: impl Fn(&Read<'_>) -> bool) -> usize {
+fn read_all<R>(reads: &[R], is_on: impl Fn(&R) -> bool) -> usize {
     reads.iter().for_each(|read| _ = black_box(is_on(read)));
     reads.len()
 }

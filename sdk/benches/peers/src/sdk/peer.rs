@@ -1,10 +1,11 @@
 //! LaunchDarkly's Rust SDK.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use launchdarkly_sdk_transport::HyperTransport;
 use launchdarkly_server_sdk::{
-    Client, ConfigBuilder, Context, ContextBuilder, EventProcessorBuilder, FlagDetail,
-    FlagDetailConfig, NullEventProcessorBuilder, PollingDataSourceBuilder, ServiceEndpointsBuilder,
+    Client, ConfigBuilder, Context, ContextBuilder, DataSystemBuilder, EventProcessorBuilder,
+    FDv2PollingBuilder, FDv2StreamingBuilder, FlagDetail, FlagDetailConfig,
+    NullEventProcessorBuilder, PollingDataSourceBuilder, ServiceEndpointsBuilder,
     StreamingDataSourceBuilder,
 };
 use serde_json::Value;
@@ -38,7 +39,14 @@ impl Sdk for Peer {
             Feed::Fdv1Poll => {
                 config.data_source(&PollingDataSourceBuilder::<HyperTransport>::new())
             }
-            Feed::Fdv2Stream | Feed::Fdv2Poll => bail!("the peer speaks only FDv1"),
+            Feed::Fdv2Stream => config.data_system(
+                DataSystemBuilder::custom()
+                    .synchronizer(FDv2StreamingBuilder::<HyperTransport>::new()),
+            ),
+            Feed::Fdv2Poll => config.data_system(
+                DataSystemBuilder::custom()
+                    .synchronizer(FDv2PollingBuilder::<HyperTransport>::new()),
+            ),
         };
         let mut events = EventProcessorBuilder::<HyperTransport>::new();
         let config = match analytics {

@@ -32,8 +32,8 @@ const MAX_TARGET_KEYS: usize = 1000;
 const MAX_SEGMENT_KEYS: usize = 10_000;
 const MAX_PREREQUISITE_DEPTH: usize = 4;
 
-pub(super) fn generate(flag_count: usize) -> Workload {
-    let mut dice = Dice::new(1);
+pub(super) fn generate(flag_count: usize, seed: u64) -> Workload {
+    let mut dice = Dice::new(seed);
     let population = Population::new(&mut dice, CONTEXTS);
     let classes = dice.apportion(&CLASSES, flag_count);
     let mut generator = Generator {

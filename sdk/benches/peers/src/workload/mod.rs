@@ -31,6 +31,9 @@ pub struct Choice {
     /// How many flags to generate
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(200..))]
     pub flags: u32,
+    /// Which workload of that size to generate
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
 }
 
 pub struct Workload {
@@ -78,7 +81,7 @@ pub struct Profile {
 impl Workload {
     pub fn open(choice: &Choice) -> Result<Self> {
         let Some(folder) = &choice.workload else {
-            return Ok(generator::generate(choice.flags as usize));
+            return Ok(generator::generate(choice.flags as usize, choice.seed));
         };
         let workload = Self {
             data: read(&folder.join("flags.json"))?,
