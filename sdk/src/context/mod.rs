@@ -1,6 +1,6 @@
 //! Contexts: who or what a flag is evaluated for.
 
-mod context_builder;
+mod builder;
 mod hash;
 mod member;
 mod name_tags;
@@ -22,7 +22,7 @@ use std::{fmt, mem};
 
 use serde_json::Value;
 
-pub use context_builder::ContextBuilder;
+pub use builder::ContextBuilder;
 pub(crate) use hash::{hash_salted, hash_text};
 pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, nests_within, shallow_json};

@@ -74,7 +74,7 @@ pub(crate) fn same_for_everyone(snapshot: &Snapshot, entry: &FlagEntry) -> Optio
     if snapshot.is_overridden(&entry.key) {
         return None;
     }
-    let flag = entry.glance();
+    let flag = entry.fast_path();
     Some(Outcome {
         variation: Some(flag.settled?.into()),
         cause: if flag.is_on {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::glance::Glance;
+use super::fast_path::FastPath;
 use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
@@ -71,8 +71,8 @@ impl Definition for CompiledFlag {
         Self::compile(key, read_item(json, &mut String::new())?, patterns)
     }
 
-    fn glance(&self) -> Glance {
-        Glance::of(self)
+    fn fast_path(&self) -> FastPath {
+        FastPath::of(self)
     }
 
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock};
 
-use super::glance::Glance;
+use super::fast_path::FastPath;
 use super::mark::cause_of_stand_in;
 use super::pattern::PatternCompiler;
 use super::shared_text::SharedText;
@@ -25,8 +25,8 @@ pub(crate) trait Definition: Sized {
 
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
-    fn glance(&self) -> Glance {
-        Glance::default()
+    fn fast_path(&self) -> FastPath {
+        FastPath::default()
     }
 
     /// The flags and segments that evaluating this one may look up, with repeats.
@@ -52,7 +52,7 @@ pub(crate) struct Entry<T> {
 }
 
 /// There is no definition for a tombstone, or an item that cannot be decoded.
-type Compiled<T> = (Option<Arc<T>>, Glance);
+type Compiled<T> = (Option<Arc<T>>, FastPath);
 
 /// What is kept of a check of an item.
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl<T: Definition> Entry<T> {
     }
 
     #[inline]
-    pub(crate) fn glance(&self) -> Glance {
+    pub(crate) fn fast_path(&self) -> FastPath {
         self.compiled().1
     }
 
@@ -163,8 +163,8 @@ impl<T: Definition> Entry<T> {
     /// Threads that get here together each do the work, so that none waits for another.
     fn compile_with(&self, patterns: PatternCompiler) -> &Compiled<T> {
         let definition = self.decode(patterns).map(Arc::new);
-        let glance = definition.as_deref().map(T::glance).unwrap_or_default();
-        self.compiled.get_or_init(|| (definition, glance))
+        let fast_path = definition.as_deref().map(T::fast_path).unwrap_or_default();
+        self.compiled.get_or_init(|| (definition, fast_path))
     }
 
     fn diagnosis(&self) -> Option<&Diagnosis> {

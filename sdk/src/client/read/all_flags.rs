@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use serde_json::Value;
 
 use super::Detail;
-use super::verdict::Answer;
+use super::answer::Answer;
 use crate::duration::unix_millis;
 use crate::eval::{self, FlagEntry, Outcome, Scope, SharedResults};
 use crate::model::Snapshot;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::verdict::{Answer, shortened};
+use super::answer::{Answer, shortened};
 use super::{Detail, Reader, ReasonKind};
 use crate::context::{Context, Privacy};
 use crate::eval::{self, TraceStep};

@@ -9,8 +9,8 @@ use arc_swap::{ArcSwapOption, Guard};
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use super::answer::Answer;
 use super::guarded_hook::{GuardedHook, HookStage};
-use super::verdict::Answer;
 use super::{CustomEvent, Detail, Request};
 use crate::context::Context;
 

@@ -1,6 +1,7 @@
 //! Reading flags, and telling the SDK what the application did.
 
 mod all_flags;
+mod answer;
 mod bootstrap;
 mod convert;
 mod defaults;
@@ -21,7 +22,6 @@ mod track;
 mod tracker;
 mod typed_flag;
 mod typed_reads;
-mod verdict;
 mod view;
 mod visible_flags;
 mod watch;

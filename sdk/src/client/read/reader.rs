@@ -7,10 +7,10 @@ use arc_swap::Guard;
 use serde_json::Value;
 
 use super::Hook;
+use super::answer::{Answer, shortened};
 use super::convert::Misfit;
 use super::defaults::Defaults;
 use super::hooks::HookChain;
-use super::verdict::{Answer, shortened};
 use crate::context::{Context, Privacy};
 use crate::dataset::{Dataset, Served};
 use crate::eval::{

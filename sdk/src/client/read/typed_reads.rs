@@ -5,9 +5,9 @@ use std::convert::identity;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::answer::Answer;
 use super::convert::{Misfit, from_json, to_json};
 use super::reader::{Reader, Request};
-use super::verdict::Answer;
 use crate::model::Snapshot;
 
 impl Reader {

@@ -9,7 +9,7 @@ use super::{Choice, CompiledFlag, Entry, Variation};
 static TRUE_FALSE: [Value; 2] = [Value::Bool(true), Value::Bool(false)];
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Glance {
+pub(crate) struct FastPath {
     /// The variation that everyone gets, if the flag is off or has only a fixed fallthrough.
     pub(crate) settled: Option<u8>,
     pub(crate) is_on: bool,
@@ -18,7 +18,7 @@ pub(crate) struct Glance {
     has_unreadable: bool,
 }
 
-impl Glance {
+impl FastPath {
     pub(super) fn of(flag: &CompiledFlag) -> Self {
         let has_no_steps =
             flag.prerequisites.is_empty() && flag.targets.is_empty() && flag.rules.is_empty();
@@ -51,12 +51,12 @@ impl Entry<CompiledFlag> {
     #[inline]
     pub(crate) fn is_unreadable(&self, variation: Option<u32>) -> bool {
         let value = || self.live()?.variations.get(variation? as usize);
-        self.glance().has_unreadable && value().is_some_and(Variation::is_unreadable)
+        self.fast_path().has_unreadable && value().is_some_and(Variation::is_unreadable)
     }
 
     #[inline]
     pub(crate) fn value(&self, variation: u32) -> Option<&Value> {
-        match self.glance().is_true_false {
+        match self.fast_path().is_true_false {
             true => TRUE_FALSE.get(variation as usize),
             false => self
                 .live()?
