@@ -80,7 +80,7 @@ pub use client::{
 };
 pub use client::{Client, ClientBuilder, Explanation, NotReady};
 pub use client::{FlagResult, SdkKind, VisibleFlags, VisibleResults};
-pub use context::{AttributeRef, Context, ContextBuilder, ContextError};
+pub use context::{AttributeRef, Context, ContextBuilder, ContextError, OpenFeatureContext};
 pub use data_system::{DataSystem, SourceState};
 pub use dataset::{
     ChangedItem, FlagSet, HistoryEntry, Origin, RawItem, Undecodable, Update, Updates,

@@ -1,12 +1,14 @@
 //! The SDK key, in a form that cannot be printed by accident.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, iter};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use hmac::{Hmac, KeyInit};
 use http::HeaderValue;
+use sha2::Sha256;
 
 use crate::error::{ConfigError, SourceError, ensure};
 
@@ -24,6 +26,7 @@ struct Known {
     siblings: ArcSwap<Siblings>,
     /// An accepted key whose environment is known. This key must open the same one.
     proven: ArcSwapOption<ProvenKey>,
+    hmac: OnceLock<Hmac<Sha256>>,
 }
 
 /// Keys that the application says open the same environment.
@@ -212,6 +215,12 @@ impl SdkKey {
 
     pub(crate) fn header(&self) -> HeaderValue {
         self.header.clone()
+    }
+
+    /// An HMAC that has taken in the key, which is half the work of signing a short text.
+    pub(crate) fn hmac(&self) -> Hmac<Sha256> {
+        let new = || Hmac::new_from_slice(self.header.as_bytes()).expect("any length will do");
+        self.known.hmac.get_or_init(new).clone()
     }
 
     pub(crate) fn expose(&self) -> &str {

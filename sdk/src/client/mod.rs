@@ -132,4 +132,10 @@ impl Client {
     pub(crate) fn reader(&self) -> &Reader {
         &self.reader
     }
+
+    /// The state alone, which costs less than a whole status.
+    #[cfg(feature = "open-feature")]
+    pub(crate) fn state(&self) -> crate::status::State {
+        self.control.status.state()
+    }
 }

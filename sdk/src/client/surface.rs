@@ -435,7 +435,7 @@ impl Client {
 
     /// The hash that lets a browser SDK in secure mode evaluate flags for `context`.
     pub fn secure_mode_hash(&self, context: &Context) -> String {
-        secure_mode_hash(self.control.key.load().expose(), context)
+        secure_mode_hash(&self.control.key.load(), context)
     }
 
     /// Ends every park and retry wait, of sources and of event delivery, and goes back to the

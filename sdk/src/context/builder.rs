@@ -1,16 +1,14 @@
 //! Building a context of one kind.
 
-use std::mem;
-
+use compact_str::CompactString;
 use serde_json::Value;
 
+use super::fields::{USUAL_FIELDS, sort_by_name};
 use super::name_tags::NameTags;
 use super::{
-    AttributeRef, Context, ContextError, Kind, Member, Problem, hash_salted, hash_text, if_shallow,
+    AttributeRef, Context, ContextError, Kind, Member, Problem, StoredValue, hash_salted,
+    hash_text, if_shallow,
 };
-
-/// Room for a typical context's attributes, so that their list is allocated once.
-const USUAL_ATTRIBUTES: usize = 8;
 
 /// Builds a [`Context`] of one kind. [`build`](Self::build) reports the first mistake.
 ///
@@ -70,7 +68,7 @@ impl ContextBuilder {
     /// The names `kind`, `key`, `name` and `anonymous` set those, and need a value of their type.
     #[inline]
     pub fn set(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
-        if let Err(mistake) = self.try_set(name.as_ref(), value.into()) {
+        if let Err(mistake) = self.try_set(name.as_ref().into(), value.into().into()) {
             self.mistake.get_or_insert(mistake);
         }
         self
@@ -107,29 +105,39 @@ impl ContextBuilder {
         self.into_member().map(Context::single)
     }
 
-    pub(super) fn try_set(&mut self, name: &str, value: Value) -> Result<(), ContextError> {
-        let value = if_shallow(value).ok_or_else(|| Problem::TooDeep(name.to_owned()))?;
+    #[inline(always)]
+    pub(super) fn try_set(
+        &mut self,
+        name: CompactString,
+        value: StoredValue,
+    ) -> Result<(), ContextError> {
+        use StoredValue::{Json, Text};
+        let value = match value {
+            Json(json) => Json(if_shallow(json).ok_or_else(|| Problem::TooDeep(name.to_string()))?),
+            text => text,
+        };
         let member = &mut self.member;
-        match (name, value) {
-            ("kind", Value::String(kind)) => member.kind = Kind::new(&kind),
-            ("key", Value::String(key)) => member.key = key.into(),
-            ("anonymous", Value::Bool(anonymous)) => member.anonymous = anonymous,
-            ("kind" | "key", _) => return Err(ContextError::wrong_type(name, "a string")),
-            ("anonymous", _) => return Err(ContextError::wrong_type(name, "true or false")),
-            ("name", value) if !value.is_string() && !value.is_null() => {
-                return Err(ContextError::wrong_type(name, "a string"));
+        match (name.as_str(), value) {
+            ("kind", Text(kind)) => member.kind = Kind::new(&kind),
+            ("key", Text(key)) => member.key = key,
+            ("anonymous", Json(Value::Bool(anonymous))) => member.anonymous = anonymous,
+            ("kind" | "key", _) => return Err(ContextError::wrong_type(&name, "a string")),
+            ("anonymous", _) => return Err(ContextError::wrong_type(&name, "true or false")),
+            ("name", Json(json)) if !json.is_null() => {
+                return Err(ContextError::wrong_type(&name, "a string"));
             }
-            ("" | "_meta", _) => return Err(Problem::ReservedName(name.to_owned()).into()),
+            ("" | "_meta", _) => return Err(Problem::ReservedName(name.into()).into()),
             (_, value) => {
                 if member.attributes.is_empty() {
-                    member.attributes.reserve(USUAL_ATTRIBUTES);
+                    member.attributes = Vec::with_capacity(USUAL_FIELDS);
                 }
-                member.attributes.push((name.into(), value));
+                member.attributes.push((name, value));
             }
         }
         Ok(())
     }
 
+    #[inline]
     pub(super) fn into_member(self) -> Result<Member, ContextError> {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
@@ -146,15 +154,7 @@ impl ContextBuilder {
     pub(super) fn into_unchecked_member(self) -> Member {
         let mut member = self.member;
         let attributes = &mut member.attributes;
-        // Lengths first, since that settles most comparisons. Stable, so the last value set wins.
-        attributes.sort_by(|(a, _), (b, _)| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
-        attributes.dedup_by(|later, kept| {
-            let same = later.0 == kept.0;
-            if same {
-                mem::swap(later, kept);
-            }
-            same
-        });
+        sort_by_name(attributes);
         attributes.retain(|(_, value)| !value.is_null());
         member.name_tags = NameTags::of(attributes.iter().map(|(name, _)| name.as_str()));
         member.private.sort_unstable();

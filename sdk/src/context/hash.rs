@@ -9,15 +9,53 @@ use foldhash::quality::FoldHasher;
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
 
 /// Hashes text. The result holds for the life of the process, and differs in the next.
-#[inline]
+#[inline(always)]
 pub(crate) fn hash_text(text: &str) -> u64 {
     hash_salted(text, 0)
 }
 
 /// Hashes text in a way that is unrelated for each `salt`.
-#[inline]
+#[inline(always)]
 pub(crate) fn hash_salted(text: &str, salt: u64) -> u64 {
-    let mut hasher = FoldHasher::with_seed(SEED ^ salt, SharedSeed::global_random());
-    hasher.write(text.as_bytes());
+    let bytes = text.as_bytes();
+    // Texts of two lengths can have the same words.
+    let seed = (SEED ^ salt).rotate_right(bytes.len() as u32);
+    let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
+    match covering_words(bytes) {
+        Some([a, b, c, d]) => {
+            hasher.write_u128(u128::from(a) << 64 | u128::from(b));
+            hasher.write_u128(u128::from(c) << 64 | u128::from(d));
+        }
+        None => hasher.write(bytes),
+    }
     hasher.finish()
+}
+
+/// Four words that together hold every byte of a text of 8 to 32 bytes. Most keys have such a
+/// length, and the hasher's own branch at 16 bytes would often be mispredicted.
+#[inline(always)]
+fn covering_words(bytes: &[u8]) -> Option<[u64; 4]> {
+    let last = bytes.len().checked_sub(8).filter(|last| *last <= 24)?;
+    let word = |at: usize| Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
+    let (second, third) = (last.min(8), last.min(16));
+    Some([word(0)?, word(second)?, word(third)?, word(last)?])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn the_length_and_every_byte_count() {
+        let mut hashes = HashSet::new();
+        for length in 0..40 {
+            let text = "a".repeat(length);
+            let edited = (0..length).map(|at| format!("{}b{}", &text[..at], &text[at + 1..]));
+            for text in edited.chain([text.clone()]) {
+                assert!(hashes.insert(hash_text(&text)), "{text}");
+            }
+        }
+    }
 }

@@ -1,12 +1,13 @@
 //! One kind's part of a context, and how rules look into it.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use compact_str::CompactString;
 use serde_json::Value;
 
 use super::name_tags::NameTags;
-use super::{AttributeRef, same_json};
+use super::{AttributeRef, AttributeValue, StoredValue};
 
 /// A context kind. Nearly every comparison is of `user` with itself, which needs no text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,13 +52,15 @@ pub(crate) struct Member {
     pub(crate) key_hash: u64,
     pub(super) name_tags: NameTags,
     /// The name and the custom attributes, in a fixed order, with no null and no name twice.
-    pub(crate) attributes: Vec<(CompactString, Value)>,
+    pub(crate) attributes: Vec<(CompactString, StoredValue)>,
     pub(super) key: CompactString,
     /// A hash of the kind and the key.
     pub(crate) identity: u64,
     pub(crate) anonymous: bool,
     /// Sorted.
     pub(crate) private: Vec<AttributeRef>,
+    /// Each attribute that is text, as JSON, once the application has asked for one.
+    pub(super) texts_as_json: OnceLock<Box<[Value]>>,
 }
 
 impl Member {
@@ -66,13 +69,22 @@ impl Member {
         &self.key
     }
 
-    #[inline]
-    pub(super) fn attribute(&self, name: &str) -> Option<&Value> {
-        let candidates = self
-            .attributes
-            .get(self.name_tags.first_candidate(name)..)?;
-        let (_, value) = candidates.iter().find(|(held, _)| held == name)?;
-        Some(value)
+    #[inline(always)]
+    fn find(&self, name: &str) -> Option<(usize, &StoredValue)> {
+        let first = self.name_tags.first_candidate(name);
+        let mut candidates = (first..).zip(self.attributes.get(first..)?);
+        let (position, (_, value)) = candidates.find(|(_, (held, _))| held == name)?;
+        Some((position, value))
+    }
+
+    pub(super) fn attribute_json(&self, name: &str) -> Option<&Value> {
+        let text_as_json = |(_, value): &(_, StoredValue)| match value {
+            StoredValue::Text(text) => text.as_str().into(),
+            StoredValue::Json(_) => Value::Null,
+        };
+        let all = || self.attributes.iter().map(text_as_json).collect();
+        let (position, value) = self.find(name)?;
+        (value.as_json()).or_else(|| self.texts_as_json.get_or_init(all).get(position))
     }
 
     /// Returns `None` if the attribute is absent or null.
@@ -82,26 +94,25 @@ impl Member {
             Attribute::Key => Some(AttributeValue::Text(&self.key)),
             Attribute::Kind => Some(AttributeValue::Text(self.kind.as_str())),
             Attribute::Anonymous => Some(AttributeValue::Bool(self.anonymous)),
-            Attribute::Custom { name, inside } => {
-                let outer = self.attribute(name)?;
-                let value = inside
-                    .iter()
-                    .try_fold(outer, |at, step| at.get(step.as_str()))?;
-                (!value.is_null()).then(|| value.into())
-            }
+            Attribute::Custom { name, inside } => match self.find(name)?.1 {
+                StoredValue::Text(text) => inside.is_empty().then_some(AttributeValue::Text(text)),
+                StoredValue::Json(outer) => {
+                    let value =
+                        (inside.iter()).try_fold(outer, |at, step| at.get(step.as_str()))?;
+                    (!value.is_null()).then(|| value.into())
+                }
+            },
         }
     }
 }
 
 impl PartialEq for Member {
     fn eq(&self, other: &Self) -> bool {
-        let mut pairs = self.attributes.iter().zip(&other.attributes);
         self.kind == other.kind
             && self.key == other.key
             && self.anonymous == other.anonymous
             && self.private == other.private
-            && self.attributes.len() == other.attributes.len()
-            && pairs.all(|(a, b)| a.0 == b.0 && same_json(&a.1, &b.1))
+            && self.attributes == other.attributes
     }
 }
 
@@ -143,29 +154,5 @@ impl Attribute {
                 inside: inside.into(),
             },
         })
-    }
-}
-
-/// An attribute's value, as operators see it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum AttributeValue<'a> {
-    Text(&'a str),
-    Number(f64),
-    Bool(bool),
-    List(&'a [Value]),
-    /// An object or a null, which satisfies no operator.
-    Opaque,
-}
-
-impl<'a> From<&'a Value> for AttributeValue<'a> {
-    #[inline]
-    fn from(value: &'a Value) -> Self {
-        match value {
-            Value::String(text) => Self::Text(text),
-            Value::Number(number) => number.as_f64().map_or(Self::Opaque, Self::Number),
-            Value::Bool(value) => Self::Bool(*value),
-            Value::Array(list) => Self::List(list),
-            Value::Object(_) | Value::Null => Self::Opaque,
-        }
     }
 }

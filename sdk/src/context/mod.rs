@@ -1,6 +1,7 @@
 //! Contexts: who or what a flag is evaluated for.
 
 mod builder;
+mod fields;
 mod hash;
 mod member;
 mod name_tags;
@@ -15,6 +16,7 @@ mod serde_form;
 #[cfg(test)]
 mod tests;
 mod to_builder;
+mod value;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -23,15 +25,21 @@ use std::{fmt, mem};
 use serde_json::Value;
 
 pub use builder::ContextBuilder;
+pub(crate) use fields::{Field, Fields};
 pub(crate) use hash::{hash_salted, hash_text};
-pub(crate) use member::{Attribute, AttributeValue, Kind, Member};
+pub(crate) use member::{Attribute, Kind, Member};
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, nests_within, shallow_json};
 pub(crate) use number::{number_from_member, plain_number};
+pub use open_feature_form::OpenFeatureContext;
 pub(crate) use privacy::Privacy;
 pub use problem::ContextError;
 use problem::Problem;
 pub use reference::AttributeRef;
 pub(crate) use serde_form::same_json;
+pub(crate) use value::{AttributeValue, StoredValue};
+
+/// Room for one kind and its key in a canonical key.
+const USUAL_PART_BYTES: usize = 48;
 
 /// Who or what a flag is evaluated for: a user, an organization, a device, or several at once.
 ///
@@ -99,7 +107,7 @@ impl Context {
 
     /// Returns the name or a custom attribute of the part of this context that has `kind`.
     pub fn attribute(&self, kind: &str, name: &str) -> Option<&Value> {
-        self.member(&Kind::new(kind))?.attribute(name)
+        self.member(&Kind::new(kind))?.attribute_json(name)
     }
 
     /// Returns one string that identifies the whole context: a lone user's key, or else
@@ -108,11 +116,14 @@ impl Context {
         match self.members() {
             [user] if user.kind == Kind::User => Cow::Borrowed(user.key()),
             members => {
-                let parts = members.iter().map(|member| {
-                    let key = member.key().replace('%', "%25").replace(':', "%3A");
-                    format!("{}:{key}", member.kind.as_str())
-                });
-                Cow::Owned(parts.collect::<Vec<_>>().join(":"))
+                let mut text = String::with_capacity(members.len() * USUAL_PART_BYTES);
+                for member in members {
+                    text.extend([member.kind.as_str(), ":"]);
+                    push_escaped(&mut text, member.key());
+                    text.push(':');
+                }
+                text.pop();
+                Cow::Owned(text)
             }
         }
     }
@@ -144,6 +155,13 @@ impl Context {
         Ok(Self {
             members: members.into(),
         })
+    }
+}
+
+fn push_escaped(text: &mut String, key: &str) {
+    match memchr::memchr2(b'%', b':', key.as_bytes()) {
+        None => text.push_str(key),
+        Some(_) => text.push_str(&key.replace('%', "%25").replace(':', "%3A")),
     }
 }
 

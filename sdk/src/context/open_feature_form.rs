@@ -1,9 +1,12 @@
 //! OpenFeature's JSON form of a context.
 
+use std::fmt;
+
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::private_lists::{REFERENCES, readings, take_entries};
-use super::{Context, ContextBuilder, ContextError, Member, Problem};
+use super::{Context, ContextBuilder, ContextError, Field, Fields, Member, Problem};
 
 /// Each member gets a copy of a multi-context's own list, so a small input could fill the memory.
 pub(super) const MAX_COPIED_REFERENCES: usize = 10_000;
@@ -30,25 +33,58 @@ impl Context {
     /// If a context has [no key](ContextError::is_missing_key), or a field cannot be what it names.
     /// Also if the `privateAttributes` beside `multi`, counted once for each member, come to more
     /// than 10,000 names or 1 MiB.
-    pub fn from_open_feature(mut fields: Map<String, Value>) -> Result<Self, ContextError> {
-        match fields.remove("kind") {
-            None => read_member("user", fields, Vec::new()).map(Self::single),
-            Some(Value::String(kind)) if kind == "multi" => {
+    pub fn from_open_feature(fields: Map<String, Value>) -> Result<Self, ContextError> {
+        Self::from_open_feature_fields(Fields::from_iter(fields))
+    }
+
+    pub(crate) fn from_open_feature_fields(mut fields: Fields) -> Result<Self, ContextError> {
+        let kind = fields.remove("kind");
+        match kind.as_ref().map_or(Some("user"), Field::as_text) {
+            Some("multi") => {
                 let private_to_all = take_entries(&mut fields);
-                let member_count = fields.values().filter(|field| field.is_object()).count();
-                check_copies(&private_to_all, member_count)?;
                 // An application's global context may have put plain fields beside the members.
-                let members = fields.into_iter().filter_map(|(kind, field)| match field {
-                    Value::Object(fields) => {
-                        Some(read_member(&kind, fields, private_to_all.clone()))
-                    }
-                    _ => None,
-                });
+                let members = fields.into_iter();
+                let members = members.filter_map(|(kind, it)| Some((kind, it.into_object().ok()?)));
+                let members = Vec::from_iter(members);
+                check_copies(&private_to_all, members.len())?;
+                let members = (members.into_iter())
+                    .map(|(kind, fields)| read_member(&kind, fields, private_to_all.clone()));
                 Self::from_members(members.collect::<Result<_, _>>()?)
             }
-            Some(Value::String(kind)) => read_member(&kind, fields, Vec::new()).map(Self::single),
-            Some(_) => Err(ContextError::wrong_type("kind", "a string")),
+            Some(kind) => read_member(kind, fields, Vec::new()).map(Self::single),
+            None => Err(ContextError::wrong_type("kind", "a string")),
         }
+    }
+}
+
+/// An OpenFeature evaluation context as it was sent, for a server that reads OFREP requests. It is
+/// the fast way to [`Context::from_open_feature`].
+///
+/// Any JSON deserializes to it, so a bad request can be told from a bad context. A null has no fields.
+///
+/// ```
+/// use flagkeel::{Context, OpenFeatureContext, serde_json};
+///
+/// let sent: OpenFeatureContext = serde_json::from_str(r#"{"targetingKey": "u-17"}"#)?;
+/// assert_eq!(Context::try_from(sent)?, Context::user("u-17")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct OpenFeatureContext(Option<Field>);
+
+impl TryFrom<OpenFeatureContext> for Context {
+    type Error = ContextError;
+
+    fn try_from(OpenFeatureContext(sent): OpenFeatureContext) -> Result<Self, ContextError> {
+        let fields = sent.map(Field::into_object).transpose();
+        Self::from_open_feature_fields(fields.map_err(|_| Problem::NoObject)?.unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for OpenFeatureContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenFeatureContext").finish_non_exhaustive()
     }
 }
 
@@ -62,7 +98,7 @@ fn check_copies(references: &[Value], copies: usize) -> Result<(), Problem> {
 
 fn read_member(
     kind: &str,
-    mut fields: Map<String, Value>,
+    mut fields: Fields,
     mut private: Vec<Value>,
 ) -> Result<Member, ContextError> {
     if kind.is_empty() {
@@ -77,16 +113,16 @@ fn read_member(
         builder
             .member
             .private
-            .extend(readings(entry, |name| fields.contains_key(name)));
+            .extend(readings(entry, |name| fields.contains(name)));
     }
-    for (name, value) in fields {
+    for (name, field) in fields {
         match name.as_str() {
-            "targetingKey" if !value.is_null() => key = Some(value),
-            "key" => key = key.or(Some(value)),
+            "targetingKey" if !field.is_null() => key = Some(field),
+            "key" => key = key.or(Some(field)),
             "kind" | "" => {}
-            name => builder.try_set(name, value)?,
+            _ => builder.try_set(name, field.into_stored())?,
         }
     }
-    builder.try_set("key", key.ok_or(Problem::NoKey)?)?;
+    builder.try_set("key".into(), key.ok_or(Problem::NoKey)?.into_stored())?;
     builder.into_member()
 }

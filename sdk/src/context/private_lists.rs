@@ -1,31 +1,31 @@
 //! The lists of private attributes in a context's JSON. Each form has its own spelling, but passing
 //! over another would send what is meant to be private, so every spelling counts in every form.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::AttributeRef;
+use super::{AttributeRef, Field, Fields};
 
 pub(super) const REFERENCES: &str = "privateAttributes";
 pub(super) const NAMES: &str = "privateAttributeNames";
 
 /// Removes `_meta` and the lists beside it. Returns all their entries, with each name as a reference.
-pub(super) fn take_entries(fields: &mut Map<String, Value>) -> Vec<Value> {
-    let mut meta = fields.remove("_meta").unwrap_or_default();
-    let mut entries = Vec::new();
-    for object in [Some(fields), meta.as_object_mut()].into_iter().flatten() {
-        entries.extend(as_list(object.remove(REFERENCES)));
-        entries.extend(
-            as_list(object.remove(NAMES))
-                .into_iter()
-                .map(|name| match name {
-                    Value::String(name) => AttributeRef::literal(&name).as_str().into(),
-                    other => other,
-                }),
-        );
+pub(super) fn take_entries(fields: &mut Fields) -> Vec<Value> {
+    let mut entries = take_lists(fields);
+    match fields.remove("_meta").map(Field::into_object) {
+        Some(Ok(mut meta)) => entries.extend(take_lists(&mut meta)),
+        Some(Err(other)) => entries.extend(as_list(Some(other))),
+        None => {}
     }
-    if !meta.is_object() {
-        entries.extend(as_list(Some(meta)));
-    }
+    entries
+}
+
+fn take_lists(fields: &mut Fields) -> Vec<Value> {
+    let as_reference = |name| match name {
+        Value::String(name) => AttributeRef::literal(&name).as_str().into(),
+        other => other,
+    };
+    let mut entries = as_list(fields.remove(REFERENCES));
+    entries.extend(as_list(fields.remove(NAMES)).into_iter().map(as_reference));
     entries
 }
 
@@ -56,8 +56,8 @@ pub(super) fn readings(entry: &str, has: impl Fn(&str) -> bool) -> Vec<Attribute
     others
 }
 
-fn as_list(entries: Option<Value>) -> Vec<Value> {
-    match entries {
+fn as_list(entries: Option<Field>) -> Vec<Value> {
+    match entries.map(Field::into_json) {
         None | Some(Value::Null) => Vec::new(),
         Some(Value::Array(entries)) => entries,
         Some(entry) => vec![entry],

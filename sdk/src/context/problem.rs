@@ -12,6 +12,7 @@ pub struct ContextError(Box<Problem>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Problem {
+    NoObject,
     NoKey,
     BadKind(String),
     NoMembers,
@@ -44,6 +45,7 @@ impl From<Problem> for ContextError {
 impl fmt::Display for ContextError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
+            Problem::NoObject => f.write_str("a context must be an object"),
             Problem::NoKey => f.write_str("a context needs a key that is not empty"),
             Problem::BadKind(kind) => write!(
                 f,

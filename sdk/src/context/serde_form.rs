@@ -3,13 +3,14 @@
 use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::number::same_number;
 use super::private_lists::{NAMES, REFERENCES, readings, take_entries};
-use super::{AttributeRef, Context, ContextBuilder, ContextError, Member, Problem};
-
-type Object = Map<String, Value>;
+use super::{
+    AttributeRef, Context, ContextBuilder, ContextError, Field, Fields, Member, Problem,
+    StoredValue,
+};
 
 /// The attributes that the older user form has at its top level.
 const LEGACY_STRINGS: [&str; 7] = [
@@ -83,114 +84,115 @@ fn write_member<M: SerializeMap>(member: &Member, map: &mut M) -> Result<(), M::
 
 impl<'de> Deserialize<'de> for Context {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        read_context(Object::deserialize(deserializer)?).map_err(D::Error::custom)
+        read_context(Fields::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }
 
-fn read_context(mut object: Object) -> Result<Context, ContextError> {
-    match object.remove("kind") {
-        None => read_legacy_user(object).map(Context::single),
-        Some(Value::String(kind)) if kind == "multi" => {
-            let members = object.into_iter().map(|(kind, member)| match member {
-                Value::Object(member) => read_member(&kind, member),
-                _ => Err(ContextError::wrong_type(&kind, "an object")),
-            });
+fn read_context(mut fields: Fields) -> Result<Context, ContextError> {
+    let Some(kind) = fields.remove("kind") else {
+        return read_legacy_user(fields).map(Context::single);
+    };
+    match kind.as_text() {
+        Some("multi") => {
+            let members = fields
+                .into_iter()
+                .map(|(kind, member)| match member.into_object() {
+                    Ok(member) => read_member(&kind, member),
+                    Err(_) => Err(ContextError::wrong_type(&kind, "an object")),
+                });
             Context::from_members(members.collect::<Result<_, _>>()?)
         }
-        Some(Value::String(kind)) => read_member(&kind, object).map(Context::single),
-        Some(_) => Err(ContextError::wrong_type("kind", "a string")),
+        Some(kind) => read_member(kind, fields).map(Context::single),
+        None => Err(ContextError::wrong_type("kind", "a string")),
     }
 }
 
-fn read_member(kind: &str, mut object: Object) -> Result<Member, ContextError> {
+fn read_member(kind: &str, mut fields: Fields) -> Result<Member, ContextError> {
     if kind.is_empty() {
         return Err(Problem::BadKind(String::new()).into());
     }
     let mut builder = ContextBuilder::new("").kind(kind);
     // This list is the one that is written, so it is read exactly.
-    let mut meta = take_object(&mut object, "_meta")?;
-    let own = strings(&meta, REFERENCES)?
-        .into_iter()
-        .map(AttributeRef::new);
-    builder.member.private = own.collect();
+    let mut meta = take_object(&mut fields, "_meta")?;
+    let own = strings(&meta, REFERENCES)?.into_iter();
+    builder.member.private = own.map(AttributeRef::new).collect();
     meta.remove(REFERENCES);
-    let entries = [take_entries(&mut meta), take_entries(&mut object)].concat();
-    (builder.member.private).extend(references(&entries, &[&object]));
-    for (name, value) in object {
+    let mut entries = take_entries(&mut meta);
+    entries.append(&mut take_entries(&mut fields));
+    (builder.member.private).extend(references(&entries, &[&fields]));
+    for (name, field) in fields {
         // A member's kind is the name it is filed under, and no rule can refer to an empty name.
         if name != "kind" && !name.is_empty() {
-            builder.try_set(&name, value)?;
+            builder.try_set(name, field.into_stored())?;
         }
     }
     builder.into_member()
 }
 
-fn read_legacy_user(mut object: Object) -> Result<Member, ContextError> {
+fn read_legacy_user(mut fields: Fields) -> Result<Member, ContextError> {
     let mut builder = ContextBuilder::new("");
-    builder.try_set("key", object.remove("key").ok_or(Problem::NoKey)?)?;
-    if let Some(anonymous) = take(&mut object, "anonymous") {
-        builder.try_set("anonymous", anonymous)?;
+    let mut set = |name: &str, field: Field| builder.try_set(name.into(), field.into_stored());
+    set("key", fields.remove("key").ok_or(Problem::NoKey)?)?;
+    if let Some(anonymous) = fields.take("anonymous") {
+        set("anonymous", anonymous)?;
     }
-    strings(&object, NAMES)?;
-    let mut custom = take_object(&mut object, "custom")?;
-    let entries = [take_entries(&mut custom), take_entries(&mut object)].concat();
-    builder.member.private = references(&entries, &[&custom, &object]);
-    if (builder.member.private.iter()).any(|it| it.path() == ["custom"]) {
-        builder.member.private.extend(all_names(&custom));
+    strings(&fields, NAMES)?;
+    let mut custom = take_object(&mut fields, "custom")?;
+    let entries = [take_entries(&mut custom), take_entries(&mut fields)].concat();
+    let mut private = references(&entries, &[&custom, &fields]);
+    if private.iter().any(|it| it.path() == ["custom"]) {
+        private.extend(all_names(&custom));
     }
-    for (name, value) in custom {
+    for (name, field) in custom {
         if !NOT_CUSTOM.contains(&name.as_str()) {
-            builder.try_set(&name, value)?;
+            set(&name, field)?;
         }
     }
     for name in LEGACY_STRINGS {
-        if let Some(text) = take_string(&mut object, name)? {
-            builder.try_set(name, text)?;
+        if let Some(text) = take_string(&mut fields, name)? {
+            set(name, text)?;
         }
     }
-    take_string(&mut object, "secondary")?;
+    take_string(&mut fields, "secondary")?;
+    builder.member.private = private;
     // This form alone allows an empty key.
     Ok(builder.into_unchecked_member())
 }
 
 /// A list that is not the form's own cannot make a context invalid. An entry that is no text may
 /// mean any of the attributes in `objects`.
-fn references(entries: &[Value], objects: &[&Object]) -> Vec<AttributeRef> {
-    let has = |name: &str| objects.iter().any(|object| object.contains_key(name));
+fn references(entries: &[Value], objects: &[&Fields]) -> Vec<AttributeRef> {
+    let has = |name: &str| objects.iter().any(|object| object.contains(name));
     match Option::<Vec<_>>::from_iter(entries.iter().map(Value::as_str)) {
         Some(texts) => texts.iter().flat_map(|text| readings(text, has)).collect(),
         None => objects.iter().copied().flat_map(all_names).collect(),
     }
 }
 
-fn all_names(object: &Object) -> impl Iterator<Item = AttributeRef> {
-    object.keys().map(|name| AttributeRef::literal(name))
+fn all_names(fields: &Fields) -> impl Iterator<Item = AttributeRef> {
+    fields.names().map(AttributeRef::literal)
 }
 
-fn take(object: &mut Object, name: &str) -> Option<Value> {
-    object.remove(name).filter(|value| !value.is_null())
-}
-
-fn take_string(object: &mut Object, name: &str) -> Result<Option<Value>, ContextError> {
-    match take(object, name) {
-        Some(value) if !value.is_string() => Err(ContextError::wrong_type(name, "a string")),
+fn take_string(fields: &mut Fields, name: &str) -> Result<Option<Field>, ContextError> {
+    match fields.take(name) {
+        Some(field) if field.as_text().is_none() => Err(ContextError::wrong_type(name, "a string")),
         text => Ok(text),
     }
 }
 
-fn take_object(object: &mut Object, name: &str) -> Result<Object, ContextError> {
-    match take(object, name) {
-        None => Ok(Object::new()),
-        Some(Value::Object(inner)) => Ok(inner),
-        Some(_) => Err(ContextError::wrong_type(name, "an object")),
-    }
+fn take_object(fields: &mut Fields, name: &str) -> Result<Fields, ContextError> {
+    let object = fields.take(name).map(Field::into_object).transpose();
+    let object = object.map_err(|_| ContextError::wrong_type(name, "an object"))?;
+    Ok(object.unwrap_or_default())
 }
 
-fn strings<'a>(object: &'a Object, name: &str) -> Result<Vec<&'a str>, ContextError> {
-    let Some(list) = object.get(name).filter(|list| !list.is_null()) else {
-        return Ok(Vec::new());
+fn strings<'a>(fields: &'a Fields, name: &str) -> Result<Vec<&'a str>, ContextError> {
+    let strings = match fields.get(name) {
+        None => Some(Vec::new()),
+        Some(Field::Value(StoredValue::Json(Value::Array(list)))) => {
+            list.iter().map(Value::as_str).collect()
+        }
+        Some(_) => None,
     };
-    list.as_array()
-        .and_then(|list| list.iter().map(Value::as_str).collect())
-        .ok_or_else(|| ContextError::wrong_type(name, "a list of strings"))
+    strings.ok_or_else(|| ContextError::wrong_type(name, "a list of strings"))
 }

@@ -21,6 +21,7 @@ impl Context {
         let mut builder = Self::builder("").kind(kind);
         if let Some(member) = self.member(&Kind::new(kind)) {
             builder.member.clone_from(member);
+            builder.member.texts_as_json.take();
         }
         builder
     }

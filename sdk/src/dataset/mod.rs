@@ -7,11 +7,9 @@
 mod auditing;
 mod candidates;
 mod feed;
-mod fingerprint;
 mod freshness;
 mod history;
 mod inheriting;
-mod item_hash;
 mod listeners;
 mod offers;
 pub(crate) mod order;
@@ -36,12 +34,10 @@ use self::candidates::Candidates;
 pub(crate) use self::feed::Audience;
 use self::feed::Feed;
 pub use self::feed::Updates;
-pub(crate) use self::fingerprint::{Fingerprints, overrides_fingerprint};
 pub(crate) use self::freshness::Freshness;
 pub use self::history::{ChangedItem, HistoryEntry};
 use self::history::{History, Transition};
 pub(crate) use self::inheriting::Frozen;
-pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
 pub(crate) use self::offers::{Cached, Receipt};
@@ -63,7 +59,6 @@ pub(crate) struct Dataset {
     guarded: Mutex<Guarded>,
     listeners: Listeners,
     history: History,
-    pub(crate) fingerprints: Arc<Fingerprints>,
     audit_wanted: Notify,
     retire: Retire,
     key: Arc<ArcSwap<SdkKey>>,
@@ -120,7 +115,6 @@ impl Dataset {
             }),
             listeners: Listeners::default(),
             history: History::default(),
-            fingerprints: Arc::default(),
             audit_wanted: Notify::new(),
             retire,
             key,

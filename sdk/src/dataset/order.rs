@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::time::Duration;
 
 use super::Rank;
-use super::item_hash::item_hash;
+use crate::model::item_hash;
 use crate::model::{Contents, ItemText};
 
 /// Orders two texts of one item, by what is beneath any overrides. `None` if their versions say

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::item_hash::{hashed_full_form, item_hash};
 use super::{Family, Origin, Rank, Served};
 use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
+use crate::model::{hashed_full_form, item_hash};
 
 /// The items that a delta names, each with the version of its deletion if it has been removed.
 pub(super) type Touched = BTreeMap<(ItemKind, String), u64>;

@@ -69,7 +69,7 @@ pub(crate) fn evaluate_sharing<'a>(
 
 /// Most flags are off or give one variation to all, and need no walk. An override takes the walk,
 /// which marks its outcome.
-#[inline]
+#[inline(always)]
 pub(crate) fn same_for_everyone(snapshot: &Snapshot, entry: &FlagEntry) -> Option<Outcome> {
     if snapshot.is_overridden(&entry.key) {
         return None;

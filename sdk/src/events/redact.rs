@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::context::{AttributeRef, Context, Member};
+use crate::context::{AttributeRef, Context, Member, StoredValue};
 
 /// What a kind of event does with the anonymous members of its context.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ struct RedactedMember<'a> {
     #[serde(skip_serializing_if = "Not::not")]
     anonymous: bool,
     #[serde(flatten)]
-    attributes: BTreeMap<&'a str, Cow<'a, Value>>,
+    attributes: BTreeMap<&'a str, Cow<'a, StoredValue>>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<Meta>,
 }
@@ -158,8 +158,9 @@ fn about<'a>(
 }
 
 /// Removes what the reference names from inside its attribute.
-fn remove_inside(attribute: &mut Value, reference: &AttributeRef) -> Option<Value> {
-    let [_, steps @ .., last] = reference.path() else {
+fn remove_inside(attribute: &mut StoredValue, reference: &AttributeRef) -> Option<Value> {
+    let (StoredValue::Json(attribute), [_, steps @ .., last]) = (attribute, reference.path())
+    else {
         return None;
     };
     let parent = steps

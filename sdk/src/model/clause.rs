@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use compact_str::CompactString;
+use smallvec::SmallVec;
 
 use super::Key;
 use super::date::Date;
@@ -11,6 +12,9 @@ use super::pattern::{Pattern, PatternCompiler};
 use super::version::Version;
 use super::wire::{Operand, WireClause, list, text};
 use crate::context::{Attribute, AttributeRef, AttributeValue, Kind};
+
+/// Most rules have one clause, which then lies in the rule itself.
+pub(crate) type Clauses = SmallVec<[Clause; 1]>;
 
 #[derive(Debug)]
 pub(crate) struct Clause {
@@ -37,10 +41,12 @@ impl Clause {
     pub(super) fn compile_all(
         clauses: Option<Vec<WireClause<'_>>>,
         patterns: &mut PatternCompiler,
-    ) -> Result<Box<[Self]>, &'static str> {
-        list(clauses)
-            .map(|clause| Self::compile(&clause, patterns))
-            .collect()
+    ) -> Result<Clauses, &'static str> {
+        let mut compiled = Clauses::with_capacity(clauses.as_ref().map_or(0, Vec::len));
+        for clause in list(clauses) {
+            compiled.push(Self::compile(&clause, patterns)?);
+        }
+        Ok(compiled)
     }
 
     fn compile(
@@ -211,6 +217,8 @@ impl Operator {
     #[inline]
     pub(crate) fn accepts(&self, value: AttributeValue<'_>) -> bool {
         match value {
+            // The commonest test is made without a call.
+            AttributeValue::Text(text) if let Self::InTexts(set) = self => set.contains_text(text),
             AttributeValue::List(list) => list.iter().any(|item| self.accepts_one(item.into())),
             value => self.accepts_one(value),
         }

@@ -14,12 +14,15 @@ pub(crate) struct FastPath {
     pub(crate) settled: Option<u8>,
     pub(crate) is_on: bool,
     pub(crate) tracks_fallthrough: bool,
+    /// Whether the flag asks no more of analytics than a count in the summary.
+    pub(crate) is_only_counted: bool,
     is_true_false: bool,
     has_unreadable: bool,
 }
 
 impl FastPath {
     pub(super) fn of(flag: &CompiledFlag) -> Self {
+        let analytics = &flag.analytics;
         let has_no_steps =
             flag.prerequisites.is_empty() && flag.targets.is_empty() && flag.rules.is_empty();
         let variation = match flag.fallthrough {
@@ -34,7 +37,9 @@ impl FastPath {
         Self {
             settled: existing.and_then(|index| u8::try_from(index).ok()),
             is_on: flag.on,
-            tracks_fallthrough: flag.analytics.track_fallthrough,
+            tracks_fallthrough: analytics.track_fallthrough,
+            is_only_counted: !(analytics.track_events || analytics.exclude_from_summaries)
+                && analytics.debug_until == 0,
             has_unreadable: flag.variations.iter().any(Variation::is_unreadable),
             is_true_false: matches!(
                 *flag.variations,
@@ -48,13 +53,13 @@ impl FastPath {
 }
 
 impl Entry<CompiledFlag> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_unreadable(&self, variation: Option<u32>) -> bool {
         let value = || self.live()?.variations.get(variation? as usize);
         self.fast_path().has_unreadable && value().is_some_and(Variation::is_unreadable)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, variation: u32) -> Option<&Value> {
         match self.fast_path().is_true_false {
             true => TRUE_FALSE.get(variation as usize),

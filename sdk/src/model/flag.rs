@@ -8,7 +8,7 @@ use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
 use super::wire::{Int, WireChoice, WireFlag, WirePrerequisite, WireRule, WireTarget, list, text};
-use super::{Choice, Clause, Key, KeyList, Variation, Visibility, read_item};
+use super::{Choice, Clause, Clauses, Key, KeyList, Variation, Visibility, read_item};
 use crate::context::Kind;
 use crate::model::ItemKind;
 
@@ -24,7 +24,7 @@ pub(crate) struct CompiledFlag {
     pub(crate) targets: Box<[Target]>,
     pub(crate) rules: Box<[Rule]>,
     pub(crate) fallthrough: Choice,
-    pub(crate) visibility: Visibility,
+    visibility: Visibility,
     pub(crate) analytics: Analytics,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Target {
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub(crate) id: Option<Arc<str>>,
-    pub(crate) clauses: Box<[Clause]>,
+    pub(crate) clauses: Clauses,
     pub(crate) choice: Choice,
     pub(crate) track_events: bool,
 }
@@ -73,6 +73,10 @@ impl Definition for CompiledFlag {
 
     fn fast_path(&self) -> FastPath {
         FastPath::of(self)
+    }
+
+    fn visibility(&self) -> Visibility {
+        self.visibility
     }
 
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)> {

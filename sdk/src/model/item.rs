@@ -8,7 +8,7 @@ use super::fast_path::FastPath;
 use super::mark::cause_of_stand_in;
 use super::pattern::PatternCompiler;
 use super::shared_text::SharedText;
-use super::{CompiledFlag, ItemJson, ItemKind, Key, Scanner, Segment};
+use super::{CompiledFlag, ItemJson, ItemKind, Key, Scanner, Segment, Visibility, item_hash};
 use crate::logging;
 
 /// A decoding error can quote a value of any length.
@@ -29,6 +29,10 @@ pub(crate) trait Definition: Sized {
         FastPath::default()
     }
 
+    fn visibility(&self) -> Visibility {
+        Visibility::default()
+    }
+
     /// The flags and segments that evaluating this one may look up, with repeats.
     fn references(&self) -> impl Iterator<Item = (ItemKind, &Key)>;
 }
@@ -45,9 +49,9 @@ pub(crate) struct Entry<T> {
     pub(crate) version: u64,
     /// As received, for the cache file, a store and the feed of updates.
     pub(crate) json: SharedText,
-    /// `None` inside for an item that is sound and refers to nothing, as most do.
-    diagnosis: OnceLock<Option<Arc<Diagnosis>>>,
-    /// Its part of the fingerprint, or 0 until that is asked for.
+    /// There is no diagnosis for an item that is sound and refers to nothing, as most do.
+    checked: OnceLock<(Option<Arc<Diagnosis>>, Visibility)>,
+    /// Its [`item_hash`], or 0 until that is asked for.
     hash: AtomicU64,
 }
 
@@ -69,7 +73,7 @@ impl<T: Definition> Entry<T> {
             is_deleted: json.is_deleted,
             json: json.text,
             compiled: OnceLock::new(),
-            diagnosis: OnceLock::new(),
+            checked: OnceLock::new(),
             hash: AtomicU64::new(0),
         }
     }
@@ -94,7 +98,7 @@ impl<T: Definition> Entry<T> {
         self.compiled().0.as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fast_path(&self) -> FastPath {
         self.compiled().1
     }
@@ -141,15 +145,15 @@ impl<T: Definition> Entry<T> {
         }
     }
 
-    /// What `work_out` gave when this was first called. A tombstone has 0.
-    pub(super) fn hash(&self, work_out: fn(ItemText<'_>) -> u64) -> u64 {
+    /// Its [`item_hash`], which is worked out once. A tombstone has 0.
+    pub(super) fn hash(&self) -> u64 {
         if !self.is_deleted && self.hash.load(Relaxed) == 0 {
-            self.hash.store(work_out(self.text()), Relaxed);
+            self.hash.store(item_hash(self.text()), Relaxed);
         }
         self.hash.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn compiled(&self) -> &Compiled<T> {
         self.compiled.get().unwrap_or_else(|| self.compile_now())
     }
@@ -167,14 +171,23 @@ impl<T: Definition> Entry<T> {
         self.compiled.get_or_init(|| (definition, fast_path))
     }
 
-    fn diagnosis(&self) -> Option<&Diagnosis> {
-        if self.diagnosis.get().is_none() {
-            self.decode(PatternCompiler::checking());
-        }
-        self.diagnosis.get()?.as_deref()
+    /// Nobody sees a tombstone, or an item that cannot be decoded. Asking keeps nothing compiled.
+    pub(super) fn visibility(&self) -> Visibility {
+        self.checked().map(|(_, it)| *it).unwrap_or_default()
     }
 
-    /// Notes the diagnosis too.
+    fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.checked()?.0.as_deref()
+    }
+
+    fn checked(&self) -> Option<&(Option<Arc<Diagnosis>>, Visibility)> {
+        if self.checked.get().is_none() {
+            self.decode(PatternCompiler::checking());
+        }
+        self.checked.get()
+    }
+
+    /// Notes the result of the check too.
     fn decode(&self, patterns: PatternCompiler) -> Option<T> {
         let decoded = (!self.is_deleted).then(|| {
             // Serde would also take a list for a struct.
@@ -186,9 +199,10 @@ impl<T: Definition> Entry<T> {
             }
             T::decode(self.key.as_str(), &self.json, patterns)
         });
-        if self.diagnosis.get().is_none() {
+        if self.checked.get().is_none() {
             let diagnosis = decoded.as_ref().and_then(Diagnosis::of).map(Arc::new);
-            self.diagnosis.get_or_init(|| diagnosis);
+            let visibility = decoded.iter().flatten().map(T::visibility).next();
+            (self.checked).get_or_init(|| (diagnosis, visibility.unwrap_or_default()));
         }
         decoded?.ok()
     }
@@ -211,7 +225,7 @@ impl<T> Entry<T> {
             key: self.key.clone(),
             json: self.json.clone().into_own(),
             compiled: self.compiled.clone(),
-            diagnosis: self.diagnosis.clone(),
+            checked: self.checked.clone(),
             hash: self.hash.load(Relaxed).into(),
             ..*self
         }
@@ -318,6 +332,13 @@ impl Item {
         match self {
             Self::Flag(flag) => flag.text(),
             Self::Segment(segment) => segment.text(),
+        }
+    }
+
+    pub(super) fn hash(&self) -> u64 {
+        match self {
+            Self::Flag(flag) => flag.hash(),
+            Self::Segment(segment) => segment.hash(),
         }
     }
 

@@ -1,5 +1,8 @@
 //! How a rule picks its variation: outright, or by the context's bucket.
 
+use smallvec::SmallVec;
+
+use super::Sha1Prefix;
 use super::clause::attribute_of;
 use super::wire::{Int, WireChoice, WireRollout, list, text};
 use crate::context::{Attribute, Kind};
@@ -26,12 +29,13 @@ pub(crate) enum Choice {
 #[derive(Debug)]
 pub(crate) struct Rollout {
     pub(crate) bucketing: Bucketing,
-    pub(crate) shares: Box<[Share]>,
+    pub(crate) shares: SmallVec<[Share; 2]>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Share {
-    /// The share takes the buckets below this that no earlier one took.
+    /// The share takes the buckets below this that no earlier one took. It never falls from one
+    /// share to the next, even after a negative weight.
     pub(crate) below: f32,
     pub(crate) variation: u32,
     pub(crate) in_experiment: bool,
@@ -42,7 +46,7 @@ pub(crate) struct Share {
 pub(crate) struct Bucketing {
     pub(crate) kind: Kind,
     pub(crate) attribute: Attribute,
-    pub(crate) prefix: Box<str>,
+    pub(crate) prefix: Sha1Prefix,
 }
 
 impl Choice {
@@ -70,9 +74,10 @@ impl Rollout {
         };
         let bucketing =
             Bucketing::compile(text(&rollout.context_kind), bucket_by, rollout.seed, salt)?;
-        let mut below = 0.0;
+        let (mut sum, mut below) = (0.0, 0.0);
         let shares = list(rollout.variations).map(|share| {
-            below += fraction(share.weight.unwrap_or_default());
+            sum += fraction(share.weight.unwrap_or_default());
+            below = f32::max(below, sum);
             Share {
                 below,
                 variation: share.variation.unwrap_or_default().index(),
@@ -103,7 +108,7 @@ impl Bucketing {
         Some(Self {
             kind: Kind::new(kind),
             attribute,
-            prefix: prefix.into(),
+            prefix: Sha1Prefix::new(&prefix),
         })
     }
 }

@@ -5,7 +5,7 @@ use super::key_set::KeySet;
 use super::pattern::PatternCompiler;
 use super::rollout::{Salt, fraction};
 use super::wire::{Int, WireSegment, WireSegmentRule, WireTarget, list, text};
-use super::{Bucketing, Clause, Key, read_item};
+use super::{Bucketing, Clause, Clauses, Key, read_item};
 use crate::context::{Context, Kind};
 use crate::model::ItemKind;
 
@@ -41,7 +41,7 @@ pub(crate) struct KeyList {
 
 #[derive(Debug)]
 pub(crate) struct SegmentRule {
-    pub(crate) clauses: Box<[Clause]>,
+    pub(crate) clauses: Clauses,
     pub(crate) weight: Option<Weight>,
 }
 

@@ -78,7 +78,8 @@ impl Provider {
         let detail = view.variation_detail(key, None::<T>);
         let (reason, flag_metadata) = (reason(&detail)?, self.flag_metadata(&detail));
         let has_variation = detail.variation_index.is_some();
-        let variant = detail.service_index().map(|index| index.to_string());
+        let variant = detail.service_index();
+        let variant = variant.map(|index| itoa::Buffer::new().format(index).to_owned());
         match detail.value {
             Some(value) => Ok(ResolutionDetails {
                 value: convert(value),
@@ -118,7 +119,7 @@ impl Provider {
             }
             _ => {}
         }
-        if self.client.status().state() != State::Valid {
+        if self.client.state() != State::Valid {
             metadata.add_value("stale", true);
         }
         metadata

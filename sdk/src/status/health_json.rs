@@ -37,7 +37,7 @@ impl Serialize for Status {
             "sinceMs": unix_millis(self.since()),
             "hasData": self.has_data(),
             "origin": self.origin(),
-            "fingerprint": self.fingerprint(),
+            "fingerprint": self.fingerprint_if_known(),
             "flagCount": self.flag_count(),
             "overrides": self.overrides(),
             "segmentOverrides": self.segment_overrides(),

@@ -24,9 +24,7 @@ pub(crate) use self::news::{News, Supply};
 pub(crate) use self::publisher::Publisher;
 pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};
-use crate::dataset::{
-    Dataset, Fingerprints, Freshness, Origin, Undecodable, overrides_fingerprint,
-};
+use crate::dataset::{Dataset, Freshness, Origin, Undecodable};
 use crate::error::SourceError;
 use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
@@ -41,7 +39,6 @@ pub struct Status {
     flags: Arc<Snapshot>,
     heard: Option<Freshness>,
     last_change: Option<SystemTime>,
-    fingerprints: Arc<Fingerprints>,
 }
 
 impl Status {
@@ -53,7 +50,6 @@ impl Status {
             flags: Arc::clone(&served.snapshot),
             heard: served.provenance.heard(),
             last_change: dataset.last_change(),
-            fingerprints: Arc::clone(&dataset.fingerprints),
         }
     }
 
@@ -81,12 +77,17 @@ impl Status {
     /// Sixteen hexadecimal digits that are equal in all processes that hold the same flags and
     /// segments, by whatever route they came. [Overrides](Self::overrides) do not count.
     ///
-    /// The first call reads through all the flags, and a later one only those that have changed.
-    ///
-    /// It is `None` while there are no flags.
+    /// It is `None` while there are no flags. For a first set of over 128 KiB, it is worked out in
+    /// the background. A call in those first moments helps with that work, whereas the JSON and the
+    /// metrics never wait, and leave the fingerprint out until it is known.
     pub fn fingerprint(&self) -> Option<String> {
-        let sum = self.fingerprints.of(&self.flags)?;
-        Some(format!("{sum:016x}"))
+        let flags = &self.flags.contents;
+        flags.has_data.then(|| hex(flags.fingerprint()))
+    }
+
+    pub(crate) fn fingerprint_if_known(&self) -> Option<String> {
+        let is_known = self.flags.contents.is_audited();
+        is_known.then(|| self.fingerprint())?
     }
 
     /// The same for what the overrides say, or `None` if there are none. Processes that agree in both
@@ -95,7 +96,7 @@ impl Status {
     /// A relay rewrites its overrides for other SDKs, so its clients agree with each other in this,
     /// and not with the relay.
     pub fn overrides_fingerprint(&self) -> Option<String> {
-        overrides_fingerprint(&self.flags).map(|sum| format!("{sum:016x}"))
+        Some(hex(self.flags.overrides.as_ref()?.sum_of_hashes()))
     }
 
     /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.
@@ -197,6 +198,10 @@ impl Status {
             park_count: plan.park_count,
         }
     }
+}
+
+fn hex(fingerprint: u64) -> String {
+    format!("{fingerprint:016x}")
 }
 
 /// One line, such as `interrupted, stale for 42s; last error: streaming: HTTP 503 ...`.

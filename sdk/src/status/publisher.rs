@@ -52,6 +52,14 @@ impl Publisher {
         Status::new(facts, now, &self.dataset)
     }
 
+    #[cfg(feature = "open-feature")]
+    pub(crate) fn state(&self) -> State {
+        match self.is_inherited() {
+            true => State::Off,
+            false => self.facts.load().state,
+        }
+    }
+
     /// Whether this is a copy that `fork` has made. It has none of the client's threads, and any
     /// lock that one of them held stays held.
     pub(crate) fn is_inherited(&self) -> bool {

@@ -107,7 +107,7 @@ impl Figures<'_> {
         self.level("flagkeel_has_data", &[], status.has_data());
         // A label would start a new series at each change, and a float holds no more digits.
         let leading = |digits: String| u64::from_str_radix(digits.get(..12)?, 16).ok();
-        let fingerprint = status.fingerprint().and_then(leading).unwrap_or(0);
+        let fingerprint = status.fingerprint_if_known().and_then(leading).unwrap_or(0);
         self.level("flagkeel_fingerprint", &[], fingerprint as f64);
         for (name, count) in [
             ("flagkeel_flags", status.flag_count()),

@@ -11,7 +11,7 @@ use super::Detail;
 use super::answer::Answer;
 use crate::duration::unix_millis;
 use crate::eval::{self, FlagEntry, Outcome, Scope, SharedResults};
-use crate::model::Snapshot;
+use crate::model::{FlagList, Snapshot};
 
 /// What [`Client::all_flags`](crate::Client::all_flags) includes. By default: every flag, and only the reasons that
 /// experiments need.
@@ -65,10 +65,9 @@ impl AllFlagsOptions {
 /// ```
 #[derive(Clone)]
 pub struct AllFlags {
-    snapshot: Arc<Snapshot>,
-    /// One for each flag of the snapshot, in its order, or `None` for a flag that is left out. So no
-    /// key or value is copied. `None` if the client was not ready.
-    states: Option<Vec<Option<FlagState>>>,
+    flags: FlagList,
+    /// One for each of the flags, in their order, so that no key or value is copied.
+    states: Vec<FlagState>,
     /// The same by the address of the flag's entry, once one has been looked up.
     by_address: OnceLock<HashMap<usize, FlagState>>,
     pub(super) options: AllFlagsOptions,
@@ -91,17 +90,13 @@ impl AllFlags {
         scope: Scope<'_>,
         options: AllFlagsOptions,
     ) -> Self {
-        // An override is as visible to browsers as the flag it stands in for.
-        let wanted = |entry: &FlagEntry| {
-            !options.client_side_only || snapshot.visibility(&entry.key).browsers
-        };
-        let states = snapshot.has_data().then(|| {
-            let mut shared = SharedResults::default();
-            let state = |entry| wanted(entry).then(|| FlagState::of(scope, entry, &mut shared));
-            scope.snapshot.flags().map(state).collect()
-        });
+        let flags = FlagList::new(snapshot, options.client_side_only);
+        let (mut states, mut shared) = (Vec::new(), SharedResults::default());
+        if flags.snapshot.has_data() {
+            (flags.iter()).for_each(|entry| states.push(FlagState::of(scope, entry, &mut shared)));
+        }
         Self {
-            snapshot,
+            flags,
             states,
             by_address: OnceLock::new(),
             options,
@@ -111,12 +106,12 @@ impl AllFlags {
 
     /// Returns false if the client was offline or had no flags yet. There are then no values.
     pub fn is_valid(&self) -> bool {
-        self.states.is_some()
+        self.flags.snapshot.has_data()
     }
 
     /// Returns one flag's value, with how it was reached.
     pub fn get(&self, key: &str) -> Option<Detail<&Value>> {
-        let entry = self.snapshot.find_flag(key)?;
+        let entry = self.flags.snapshot.find_flag(key)?;
         let answer = self.state(entry)?.answer(entry);
         Some(answer.detail(value_of(&answer)))
     }
@@ -136,7 +131,7 @@ impl AllFlags {
     }
 
     pub(super) fn flag_count(&self) -> usize {
-        self.states.as_ref().map_or(0, Vec::len)
+        self.states.len()
     }
 
     fn state(&self, entry: &FlagEntry) -> Option<FlagState> {
@@ -150,8 +145,7 @@ impl AllFlags {
     }
 
     pub(super) fn states(&self) -> impl Iterator<Item = (&FlagEntry, FlagState)> {
-        let pairs = self.snapshot.flags().zip(self.states.iter().flatten());
-        pairs.filter_map(|(entry, state)| Some((entry, (*state)?)))
+        self.flags.iter().zip(self.states.iter().copied())
     }
 }
 

@@ -10,7 +10,7 @@ use super::convert::to_json;
 use super::{AllFlags, AllFlagsOptions, CustomEvent, Detail, Flag, Reader, Request};
 use crate::context::Context;
 use crate::model::Snapshot;
-use crate::stores::{Asker, Prefetched};
+use crate::stores::{Asker, Lookups, Prefetched};
 
 /// The flags of one moment, for one context.
 ///
@@ -48,6 +48,18 @@ impl ContextView {
 
     /// Does every lookup in a store now, so that no read of the view blocks.
     pub(crate) async fn looked_up(reader: &Reader, context: &Context) -> Self {
+        let Lookups {
+            flags,
+            big_segments,
+        } = reader.lookups();
+        if flags.is_none() && big_segments.is_none() {
+            return Self::new(reader, context);
+        }
+        // Boxed, so that the future stays small for a client with no store.
+        Box::pin(Self::from_stores(reader, context)).await
+    }
+
+    async fn from_stores(reader: &Reader, context: &Context) -> Self {
         let big_segments = reader.lookups().big_segments.as_ref();
         let memberships = big_segments.map(|store| store.memberships(Asker::Server, context));
         let memberships = OptionFuture::from(memberships);

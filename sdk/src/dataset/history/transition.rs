@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::journal::MAX_PER_BURST;
 use super::{ChangedItem, HistoryEntry};
-use crate::dataset::item_hash::item_hash;
+use crate::model::item_hash;
 use crate::model::{
     ItemKind, ItemText, Key, Snapshot, constant_value, differences, has_other_variations,
     references,

@@ -115,7 +115,7 @@ fn reaching_a_prerequisite_twice_is_no_cycle() {
 #[test]
 fn buckets_are_those_of_other_sdks() {
     assert_eq!(
-        bucket::hash("checkout.s4lt.", "alice").to_bits(),
+        bucket::hash(&crate::model::Sha1Prefix::new("checkout.s4lt."), "alice").to_bits(),
         0x3ea0_86a2
     );
     let pick = |mut settings: Value, who: Value| {

@@ -103,7 +103,7 @@ impl<'a> Observer<'a> for Tracer<'a> {
                         .context
                         .read(&rollout.bucketing.kind, &rollout.bucketing.attribute),
                     bucket: Some(bucket.unwrap_or(0.0)),
-                    from: earlier.iter().map(|share| share.below).fold(0.0, f32::max),
+                    from: earlier.last().map_or(0.0, |share| share.below),
                     to: rest.first().map_or(0.0, |share| share.below),
                     variation: rest.first().map(|share| share.variation),
                 }

@@ -55,16 +55,17 @@ fn slips(a: &str, b: &str) -> Option<usize> {
 fn paths_in(context: Redacting<'_>, member: &Member) -> Vec<Vec<CompactString>> {
     let attributes = member.attributes.iter();
     let mut pending: Vec<_> = attributes
-        .map(|(name, value)| (vec![name.clone()], value))
+        .map(|(name, value)| (vec![name.clone()], value.as_json()))
         .collect();
     let mut paths = vec![vec!["key".into()]];
     while let Some((path, value)) = pending.pop() {
-        if let Value::Object(object) = value
+        if let Some(Value::Object(object)) = value
             && !context.privacy.hides(member, &path)
         {
             let inside = object.iter().filter(|(_, value)| !value.is_null());
-            pending
-                .extend(inside.map(|(name, value)| ([&path[..], &[name.into()]].concat(), value)));
+            pending.extend(
+                inside.map(|(name, value)| ([&path[..], &[name.into()]].concat(), Some(value))),
+            );
         }
         paths.push(path);
     }

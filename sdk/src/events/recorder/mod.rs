@@ -22,6 +22,7 @@ use super::seen::Seen;
 use super::tallies::{CountingRoom, ThreadTally};
 use super::{Evaluation, Summary, weight};
 use crate::context::{AttributeRef, Context};
+use crate::eval::FlagEntry;
 use crate::logging;
 
 /// About how much text a small event, or a flag in a summary, makes.
@@ -138,9 +139,12 @@ impl Recorder {
         let Some(call) = self.call(evaluation.context) else {
             return;
         };
-        let flag = evaluation
-            .flag
-            .and_then(|entry| Some((entry, entry.live()?)));
+        // Most reads need nothing of the compiled flag, which is far away in memory.
+        let needs_flag = |entry: &&FlagEntry| {
+            evaluation.outcome.tracks_reason || !entry.fast_path().is_only_counted
+        };
+        let entry = evaluation.flag.filter(needs_flag);
+        let flag = entry.and_then(|entry| Some((entry, entry.live()?)));
         if !flag.is_some_and(|(_, flag)| flag.analytics.exclude_from_summaries) {
             call.count(evaluation);
         }

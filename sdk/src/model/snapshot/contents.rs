@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use super::audit::Audit;
 use super::trie::Trie;
 use crate::context::hash_text;
-use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Mark, Segment};
+use crate::model::{
+    CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Mark, Segment, item_hash,
+};
 
 #[derive(Clone, Default)]
 pub(crate) struct Contents {
@@ -91,10 +93,36 @@ impl Contents {
         }
     }
 
-    /// The [hash](Entry::hash) of every entry, in no set order.
-    pub(crate) fn hashes(&self, hash: fn(ItemText<'_>) -> u64) -> impl Iterator<Item = u64> {
-        let flags = self.flags.entries.iter().map(move |it| it.hash(hash));
-        flags.chain(self.segments.entries.iter().map(move |it| it.hash(hash)))
+    /// A short name for the [real items](Self::real_item), which is the same in every process that
+    /// holds them. It reads through all items unless they are audited.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.relay_overrides()
+            .fold(self.sum_of_hashes(), |sum, item| {
+                let real = item.text().original().filter(|real| !real.is_deleted);
+                sum.wrapping_sub(item.hash())
+                    .wrapping_add(real.map_or(0, item_hash))
+            })
+    }
+
+    /// The sum of the [hash](Entry::hash) of every entry.
+    pub(crate) fn sum_of_hashes(&self) -> u64 {
+        if let Some(audit) = self.audit.get() {
+            return (audit.flags.sum_of_hashes).wrapping_add(audit.segments.sum_of_hashes);
+        }
+        let flags = self.flags.entries.iter().map(|it| it.hash());
+        let segments = self.segments.entries.iter().map(|it| it.hash());
+        flags.chain(segments).fold(0, u64::wrapping_add)
+    }
+
+    /// The flags that browsers may see. It looks at all flags unless they are audited.
+    pub(super) fn flags_for_browsers(&self) -> Trie<Entry<CompiledFlag>> {
+        if let Some(audit) = self.audit.get() {
+            return audit.flags.for_browsers.clone();
+        }
+        let mut found = Trie::Empty;
+        let visible = (self.flags.entries.iter()).filter(|it| it.visibility().browsers);
+        visible.for_each(|entry| drop(found.insert(Arc::clone(entry))));
+        found
     }
 
     /// The items that a read has reached.
@@ -168,6 +196,8 @@ pub(crate) struct Table<T> {
     pub(super) entries: Trie<Entry<T>>,
     /// Those of the entries that are marked as a relay's overrides.
     relay_overrides: Trie<Entry<T>>,
+    /// How many of the entries are not tombstones.
+    live: usize,
     pub(super) sizes: TextSizes,
 }
 
@@ -188,10 +218,9 @@ impl<T: Definition> Table<T> {
     }
 
     fn count(&self) -> usize {
-        let held = self.entries.iter().filter(|it| !it.is_deleted()).count();
         let overrides = self.relay_overrides.iter().map(|it| it.text().original());
         let over_nothing = overrides.filter(|real| real.is_none_or(|it| it.is_deleted));
-        held - over_nothing.count()
+        self.live - over_nothing.count()
     }
 
     fn texts_read(&self) -> impl Iterator<Item = ItemText<'_>> {
@@ -201,6 +230,7 @@ impl<T: Definition> Table<T> {
 
     /// Returns the entry that was replaced.
     pub(crate) fn insert(&mut self, entry: Arc<Entry<T>>) -> Option<Arc<Entry<T>>> {
+        self.live += usize::from(!entry.is_deleted());
         self.sizes.all += entry.json.len();
         if let Some(bytes) = entry.json.transfer_bytes() {
             self.sizes.shared += entry.json.len();
@@ -224,6 +254,7 @@ impl<T: Definition> Table<T> {
 
     fn discount(&mut self, entry: &Entry<T>) {
         self.relay_overrides.remove(&entry.key);
+        self.live -= usize::from(!entry.is_deleted());
         self.sizes.all -= entry.json.len();
         if entry.json.transfer_bytes().is_some() {
             self.sizes.shared -= entry.json.len();
@@ -249,7 +280,7 @@ impl<T> Clone for Table<T> {
         Self {
             entries: self.entries.clone(),
             relay_overrides: self.relay_overrides.clone(),
-            sizes: self.sizes,
+            ..*self
         }
     }
 }
@@ -259,6 +290,7 @@ impl<T> Default for Table<T> {
         Self {
             entries: Trie::Empty,
             relay_overrides: Trie::Empty,
+            live: 0,
             sizes: TextSizes::default(),
         }
     }

@@ -6,6 +6,7 @@ mod apply;
 mod audit;
 mod contents;
 mod dependents;
+mod flag_list;
 #[cfg(test)]
 mod tests;
 mod trie;
@@ -20,6 +21,7 @@ use serde_json::Value;
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
 use self::dependents::{Dependency, Dependents, dependencies};
+pub(crate) use self::flag_list::FlagList;
 use super::{
     CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility, read_roughly,
 };
@@ -77,7 +79,7 @@ impl Snapshot {
             .filter(|entry| !entry.is_deleted())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_overridden(&self, key: &Key) -> bool {
         self.overriding(key).is_some()
     }
@@ -110,16 +112,15 @@ impl Snapshot {
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
     pub(crate) fn visibility(&self, key: &Key) -> Visibility {
-        let said = |entry: &Arc<Entry<CompiledFlag>>| match entry.live() {
-            Some(flag) => Some(flag.visibility),
-            None if entry.is_deleted() || self.overriding(key).is_none() => None,
-            None => Visibility::said_in(entry.text().json),
+        let said = |entry: &Arc<Entry<CompiledFlag>>| match entry.failure() {
+            Some(_) if self.is_overridden(key) => Visibility::said_in(entry.text().json),
+            _ => Some(entry.visibility()),
         };
         let entry = self.contents.flags.entries.get(key);
         entry.and_then(said).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn overriding(&self, key: &Key) -> Option<&Arc<Entry<CompiledFlag>>> {
         self.overrides.as_ref()?.flags.entries.get(key)
     }
@@ -195,23 +196,6 @@ impl Snapshot {
     /// The service's segment or its deletion, whether or not it is overridden.
     pub(crate) fn original_segment(&self, key: &Key) -> Option<&Arc<Entry<Segment>>> {
         self.contents.segments.entries.get(key)
-    }
-
-    /// Every flag that is not deleted, in no set order.
-    pub(crate) fn flags(&self) -> impl Iterator<Item = &Arc<Entry<CompiledFlag>>> {
-        let originals = self
-            .contents
-            .flags
-            .entries
-            .iter()
-            .filter(|entry| !self.is_overridden(&entry.key));
-        let overriding = self
-            .overrides
-            .iter()
-            .flat_map(|overrides| overrides.flags.entries.iter());
-        originals
-            .chain(overriding)
-            .filter(|entry| !entry.is_deleted())
     }
 }
 

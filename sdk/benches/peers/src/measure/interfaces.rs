@@ -12,9 +12,10 @@ use flagkeel::open_feature::Provider;
 use flagkeel::telemetry::{TracingHook, record_metrics};
 use flagkeel::tower::FlagsLayer;
 use flagkeel::{AllFlagsOptions, Client, Context, CustomEvent, SdkKind};
+use futures_util::FutureExt;
 use open_feature::EvaluationContext;
 use open_feature::provider::FeatureProvider;
-use pollster::block_on;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 use tower::{Layer, Service, service_fn};
 
@@ -107,7 +108,7 @@ impl<'a> Calls<'a> {
             })
         };
         let contexts = Vec::from_iter(self.profiles.iter().map(convert));
-        let read = |n| block_on(provider.resolve_bool_value(self.key(n), nth(&contexts, n)));
+        let read = |n| at_once(provider.resolve_bool_value(self.key(n), nth(&contexts, n)));
         ensure!(read(0).is_ok(), "the provider gives no value");
         self.time("a read through OpenFeature, 5 attributes", read)
     }
@@ -118,6 +119,11 @@ impl<'a> Calls<'a> {
         let parse = |text: &str| serde_json::from_str::<Context>(text).expect("it is a context");
         let figure = self.time("a context from JSON, 6 attributes", |n| {
             parse(nth::<String>(&texts, n))
+        })?;
+        let mixed = Vec::from_iter(self.bench.workload.contexts.iter().map(Value::to_string));
+        self.time("the same, the workload's contexts", |n| parse(nth::<String>(&mixed, n)))?;
+        self.time("serde_json's time to skip the first", |n| {
+            serde_json::from_str::<IgnoredAny>(nth::<String>(&texts, n))
         })?;
         for count in [100, 10_000] {
             let attribute = |n| (format!("attribute-{n}"), json!(format!("value-{n}")));
@@ -164,7 +170,7 @@ impl<'a> Calls<'a> {
         })?;
         self.time("for_context", |n| client.for_context(self.context(n)))?;
         self.time("for_context_async", |n| {
-            block_on(client.for_context_async(self.context(n)))
+            at_once(client.for_context_async(self.context(n)))
         })?;
         let any = self.bench.workload.reads(Label::is_scalar)?;
         self.time("explain, any flag", |n| {
@@ -173,7 +179,7 @@ impl<'a> Calls<'a> {
         let layer = FlagsLayer::new(client.clone(), |_| Context::user("u-17"));
         let mut service = layer.layer(service_fn(|_| ready(Ok::<_, Infallible>(()))));
         self.time("a request through the tower layer", |_| {
-            block_on(service.call(http::Request::new(())))
+            at_once(service.call(http::Request::new(())))
         })?;
 
         let builder = Ours::builder(&self.ours.mock.url(), Feed::Fdv2Stream, Analytics::Off);
@@ -266,6 +272,11 @@ fn status(bench: &Bench) -> Result<f64> {
     print_time("the slowest status as JSON after a start", slowest);
     print_time("from ready until it has the fingerprint", until_fingerprint);
     Ok(slowest / 1e6)
+}
+
+/// None of these futures waits, and an executor would add its own time.
+fn at_once<T>(future: impl Future<Output = T>) -> T {
+    future.now_or_never().expect("it is ready at once")
 }
 
 fn nth<T>(inputs: &[T], n: usize) -> &T {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::dataset::order::Versions;
-use crate::dataset::{Freshness, Provenance, Update, hashed_full_form};
+use crate::dataset::{Freshness, Provenance, Update};
+use crate::model::hashed_full_form;
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;

@@ -11,10 +11,10 @@ use std::borrow::Cow;
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
+use super::{ItemKind, ItemText};
 use crate::context::AttributeRef;
-use crate::model::{ItemKind, ItemText};
 
-pub(super) fn item_hash(item: ItemText<'_>) -> u64 {
+pub(crate) fn item_hash(item: ItemText<'_>) -> u64 {
     // Each relay numbers its own items, so their versions must not count.
     if let Some(hash) = item.hash_in_file() {
         return hash;
