@@ -1,13 +1,10 @@
 //! Building a context of one kind.
 
-use compact_str::CompactString;
 use serde_json::Value;
 
-use super::fields::{USUAL_FIELDS, sort_by_name};
-use super::name_tags::NameTags;
 use super::{
-    AttributeRef, Context, ContextError, Kind, Member, Problem, StoredValue, hash_salted,
-    hash_text, if_shallow,
+    AttributeRef, Context, ContextError, Fields, Kind, MAX_NESTING, Member, Problem, StoredValue,
+    cut_short, hash_salted, hash_text, nests_within,
 };
 
 /// Builds a [`Context`] of one kind. [`build`](Self::build) reports the first mistake.
@@ -29,20 +26,27 @@ use super::{
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ContextBuilder {
-    pub(super) member: Member,
+    /// Boxed, since each call moves the builder.
+    pub(super) member: Box<Member>,
     mistake: Option<ContextError>,
 }
 
 impl ContextBuilder {
     #[inline]
     pub(super) fn new(key: &str) -> Self {
-        let member = Member {
-            key: key.into(),
-            ..Member::default()
-        };
+        let mut member = Box::<Member>::default();
+        member.key = key.into();
         Self {
             member,
             mistake: None,
+        }
+    }
+
+    /// For a kind that was read from JSON, where it may not be empty.
+    pub(super) fn of_kind(kind: &str) -> Result<Self, ContextError> {
+        match kind {
+            "" => Err(Problem::BadKind(String::new()).into()),
+            kind => Ok(Self::new("").kind(kind)),
         }
     }
 
@@ -68,7 +72,19 @@ impl ContextBuilder {
     /// The names `kind`, `key`, `name` and `anonymous` set those, and need a value of their type.
     #[inline]
     pub fn set(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
-        if let Err(mistake) = self.try_set(name.as_ref().into(), value.into().into()) {
+        let name = name.as_ref();
+        // No call sees the `String` that a `&str` becomes, so the compiler can leave it out.
+        let json = match is_reserved(name) {
+            true => value.into(),
+            false => match value.into() {
+                Value::String(text) => {
+                    self.member.attributes.push_text(name, &text);
+                    return self;
+                }
+                json => json,
+            },
+        };
+        if let Err(mistake) = self.try_set(name, json) {
             self.mistake.get_or_insert(mistake);
         }
         self
@@ -99,67 +115,91 @@ impl ContextBuilder {
     /// # Errors
     ///
     /// If the key is empty, the kind or a private reference is invalid, an attribute is named
-    /// `_meta` or nothing or is nested more than 127 levels deep, or a built-in attribute was given
-    /// a value of the wrong type.
+    /// `_meta` or nothing or is nested more than 127 levels deep, a built-in attribute was given
+    /// a value of the wrong type, or the names and texts come to more than 4 GiB.
     pub fn build(self) -> Result<Context, ContextError> {
         self.into_member().map(Context::single)
     }
 
-    #[inline(always)]
-    pub(super) fn try_set(
-        &mut self,
-        name: CompactString,
-        value: StoredValue,
-    ) -> Result<(), ContextError> {
-        use StoredValue::{Json, Text};
-        let value = match value {
-            Json(json) => Json(if_shallow(json).ok_or_else(|| Problem::TooDeep(name.to_string()))?),
-            text => text,
-        };
-        let member = &mut self.member;
-        match (name.as_str(), value) {
-            ("kind", Text(kind)) => member.kind = Kind::new(&kind),
-            ("key", Text(key)) => member.key = key,
-            ("anonymous", Json(Value::Bool(anonymous))) => member.anonymous = anonymous,
-            ("kind" | "key", _) => return Err(ContextError::wrong_type(&name, "a string")),
-            ("anonymous", _) => return Err(ContextError::wrong_type(&name, "true or false")),
-            ("name", Json(json)) if !json.is_null() => {
-                return Err(ContextError::wrong_type(&name, "a string"));
-            }
-            ("" | "_meta", _) => return Err(Problem::ReservedName(name.into()).into()),
-            (_, value) => {
-                if member.attributes.is_empty() {
-                    member.attributes = Vec::with_capacity(USUAL_FIELDS);
-                }
-                member.attributes.push((name, value));
-            }
+    pub(super) fn try_set(&mut self, name: &str, json: Value) -> Result<(), ContextError> {
+        let json = cut_short(json);
+        if self.accept(name, (&json).into())? {
+            self.member.attributes.push_json(name, json);
         }
         Ok(())
     }
 
+    /// Sets all fields that are `wanted`, in place of the attributes so far.
     #[inline]
-    pub(super) fn into_member(self) -> Result<Member, ContextError> {
-        if let Some(mistake) = self.mistake {
-            return Err(mistake);
-        }
-        if self.member.key.is_empty() {
-            return Err(Problem::NoKey.into());
-        }
-        if !self.member.kind.is_valid() {
-            return Err(Problem::BadKind(self.member.kind.as_str().to_owned()).into());
-        }
-        Ok(self.into_unchecked_member())
+    pub(super) fn try_set_all(
+        &mut self,
+        fields: Fields,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<(), ContextError> {
+        let (mut attributes, mut mistake) = (fields.into_attributes(), None);
+        attributes.retain(|name, value| {
+            let accepted = wanted(name).then(|| self.accept(name, value));
+            accepted.is_some_and(|it| it.map_err(|why| mistake.get_or_insert(why)) == Ok(true))
+        });
+        self.member.attributes = attributes;
+        mistake.map_or(Ok(()), Err)
     }
 
-    pub(super) fn into_unchecked_member(self) -> Member {
-        let mut member = self.member;
-        let attributes = &mut member.attributes;
-        sort_by_name(attributes);
-        attributes.retain(|(_, value)| !value.is_null());
-        member.name_tags = NameTags::of(attributes.iter().map(|(name, _)| name.as_str()));
+    /// Takes the value if the name is a built-in one's. Returns true if it is an attribute's.
+    #[inline(always)]
+    pub(super) fn accept(
+        &mut self,
+        name: &str,
+        value: StoredValue<'_>,
+    ) -> Result<bool, ContextError> {
+        use StoredValue::{Json, Text};
+        let member = &mut self.member;
+        match (name, value) {
+            (_, Json(json)) if !nests_within(json, MAX_NESTING) => {
+                return Err(Problem::TooDeep(name.to_owned()).into());
+            }
+            ("name", Json(json)) if !json.is_null() => {
+                return Err(ContextError::wrong_type(name, "a string"));
+            }
+            _ if !is_reserved(name) => return Ok(true),
+            ("kind", Text(kind)) => member.kind = Kind::new(kind),
+            ("key", Text(key)) => member.key = key.into(),
+            ("anonymous", Json(Value::Bool(anonymous))) => member.anonymous = *anonymous,
+            ("kind" | "key", _) => return Err(ContextError::wrong_type(name, "a string")),
+            ("anonymous", _) => return Err(ContextError::wrong_type(name, "true or false")),
+            _ => return Err(Problem::ReservedName(name.to_owned()).into()),
+        }
+        Ok(false)
+    }
+
+    pub(super) fn into_member(self) -> Result<Box<Member>, ContextError> {
+        if self.mistake.is_none() && self.member.key.is_empty() {
+            return Err(Problem::NoKey.into());
+        }
+        self.into_member_with_any_key()
+    }
+
+    pub(super) fn into_member_with_any_key(self) -> Result<Box<Member>, ContextError> {
+        let mut member = self.mistake.map_or(Ok(self.member), Err)?;
+        if !member.kind.is_valid() {
+            return Err(Problem::BadKind(member.kind.as_str().to_owned()).into());
+        }
+        if member.attributes.is_too_large() {
+            return Err(Problem::TooLarge.into());
+        }
+        member.attributes.sort();
+        if member.attributes.others.contains(&Value::Null) {
+            member.attributes.retain(|_, value| !value.is_null());
+            member.attributes.sort();
+        }
         member.private.sort_unstable();
         member.key_hash = hash_text(&member.key);
         member.identity = hash_salted(member.kind.as_str(), member.key_hash);
-        member
+        Ok(member)
     }
+}
+
+#[inline(always)]
+fn is_reserved(name: &str) -> bool {
+    matches!(name, "kind" | "key" | "anonymous" | "_meta" | "")
 }

@@ -1,230 +1,256 @@
-//! A JSON object on its way into a context. Unlike a `Value`, it allocates nothing for short names
-//! and texts.
+//! A JSON object on its way into a context. It is read straight into the form that the context keeps.
 
-use std::cmp::Ordering;
-use std::{fmt, mem, vec};
+use std::fmt;
 
-use compact_str::CompactString;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{StoredValue, number_from_member};
+use super::{Attributes, StoredValue, cut_short, number_from_member};
 
-/// Room for a typical context's fields, so that their list is allocated once.
-pub(super) const USUAL_FIELDS: usize = 8;
-
-/// In the order of [`sort_by_name`].
 #[derive(Default)]
-pub(crate) struct Fields(Vec<(CompactString, Field)>);
-
-/// Any JSON value.
-pub(crate) enum Field {
-    Value(StoredValue),
-    /// It may turn out to be a member of a multi-context, and not an attribute.
-    Object(Fields),
+pub(crate) struct Fields {
+    pub(crate) values: Attributes,
+    /// An object in the outermost one may be a member of a multi-context, so it is kept as fields too,
+    /// by its position among the values that are not text. An empty object holds that place.
+    objects: Vec<(usize, Fields)>,
 }
 
 impl Fields {
+    /// `fill` adds them in any order.
+    pub(crate) fn new<E>(fill: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Self, E> {
+        let mut fields = Self::default();
+        fill(&mut fields)?;
+        fields.values.sort();
+        Ok(fields)
+    }
+
+    /// A value that is nested too deeply is cut short, to be refused if it becomes an attribute.
+    pub(super) fn from_map(map: Map<String, Value>, is_outermost: bool) -> Self {
+        let mut fields = Self::default();
+        for (name, json) in map {
+            match json {
+                Value::Object(map) if is_outermost => {
+                    fields.push_object(&name, Self::from_map(map, false));
+                }
+                json => fields.values.push_json(&name, cut_short(json)),
+            }
+        }
+        fields.values.sort();
+        fields
+    }
+
+    pub(crate) fn push_object(&mut self, name: &str, object: Self) {
+        self.values.push_name(name);
+        self.set_last_object(object);
+    }
+
+    fn set_last_object(&mut self, object: Self) {
+        self.objects.push((self.values.others.len(), object));
+        self.values.set_last_json(Map::new().into());
+    }
+
+    #[inline]
     pub(super) fn contains(&self, name: &str) -> bool {
-        self.position(name).is_some()
+        self.values.position(name).is_some()
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(name, _)| name.as_str())
+        self.values.iter().map(|(name, _)| name)
     }
 
-    pub(super) fn remove(&mut self, name: &str) -> Option<Field> {
-        Some(self.0.remove(self.position(name)?).1)
-    }
-
-    /// Like [`remove`](Self::remove), where a null counts as missing.
-    pub(super) fn take(&mut self, name: &str) -> Option<Field> {
-        self.remove(name).filter(|field| !field.is_null())
-    }
-
-    /// A null counts as missing.
-    pub(super) fn get(&self, name: &str) -> Option<&Field> {
-        Some(&self.0[self.position(name)?].1).filter(|field| !field.is_null())
+    /// A null counts as missing. Of an object, only its type shows.
+    #[inline]
+    pub(super) fn get(&self, name: &str) -> Option<StoredValue<'_>> {
+        self.values.get(name).filter(|value| !value.is_null())
     }
 
     #[inline]
-    fn position(&self, name: &str) -> Option<usize> {
-        let found = self.0.binary_search_by(|(held, _)| by_name(held, name));
-        found.ok()
-    }
-}
-
-impl Field {
-    pub(super) fn is_null(&self) -> bool {
-        matches!(self, Self::Value(value) if value.is_null())
+    pub(super) fn remove(&mut self, name: &str) -> Option<Value> {
+        let object = self.remove_object(name)?;
+        Some(object.map_or_else(|other| other, Self::into_json))
     }
 
-    pub(super) fn as_text(&self) -> Option<&str> {
-        match self {
-            Self::Value(StoredValue::Text(text)) => Some(text),
-            _ => None,
-        }
+    /// The error is a value that is not an object.
+    #[inline]
+    pub(super) fn remove_object(&mut self, name: &str) -> Option<Result<Self, Value>> {
+        let position = self.values.position(name)?;
+        let object = self.take_object(position);
+        self.values.remove(position);
+        Some(object)
     }
 
-    /// Gives the field back if it is not an object.
-    pub(super) fn into_object(self) -> Result<Fields, Self> {
-        match self {
-            Self::Object(fields) => Ok(fields),
-            Self::Value(StoredValue::Json(Value::Object(object))) => Ok(Fields::from_iter(object)),
-            other => Err(other),
+    /// Takes out the value at a position among the [names](Self::names), and leaves the name.
+    pub(super) fn take_object(&mut self, position: usize) -> Result<Self, Value> {
+        let other = self.values.other_at(position);
+        let found = (self.objects).binary_search_by_key(&other, |(other, _)| Some(*other));
+        match (found, self.values.take(position)) {
+            (Ok(found), _) => Ok(std::mem::take(&mut self.objects[found].1)),
+            (_, Value::Object(map)) => Ok(Self::from_map(map, false)),
+            (_, other) => Err(other),
         }
     }
 
     #[inline]
-    pub(super) fn into_stored(self) -> StoredValue {
-        match self {
-            Self::Value(value) => value,
-            object => StoredValue::Json(object.into_json()),
+    pub(super) fn into_attributes(mut self) -> Attributes {
+        for (other, object) in self.objects {
+            if let Some(place) = self.values.others.get_mut(other) {
+                *place = object.into_json();
+            }
         }
+        self.values
     }
 
-    pub(super) fn into_json(self) -> Value {
-        match self {
-            Self::Value(StoredValue::Text(text)) => text.into_string().into(),
-            Self::Value(StoredValue::Json(json)) => json,
-            Self::Object(fields) => (fields.into_iter())
-                .map(|(name, field)| (name, field.into_json()))
-                .collect(),
-        }
+    fn into_json(self) -> Value {
+        let mut values = self.into_attributes();
+        let names = Vec::from_iter(values.iter().map(|(name, _)| name.to_owned()));
+        let members = names.into_iter().enumerate();
+        Value::from_iter(members.map(|(position, name)| (name, values.take(position))))
     }
-}
 
-impl From<Value> for Field {
-    #[inline]
-    fn from(json: Value) -> Self {
-        Self::Value(json.into())
+    fn read<'de, A: MapAccess<'de>>(mut object: A, is_outermost: bool) -> Result<Self, A::Error> {
+        Self::new(|fields| {
+            while object.next_key_seed(NextName(fields))?.is_some() {
+                object.next_value_seed(NextValue(fields, is_outermost))?;
+            }
+            Ok(())
+        })
     }
-}
 
-impl From<&str> for Field {
-    #[inline]
-    fn from(text: &str) -> Self {
-        Self::Value(StoredValue::Text(text.into()))
+    /// The number that this stands for, with `serde_json`'s feature `arbitrary_precision`.
+    fn as_number(&self) -> Option<Value> {
+        let (name, value) = self.values.iter().next()?;
+        number_from_member(name, value.as_text()?).map(Value::Number)
     }
-}
 
-impl<N: Into<CompactString>, F: Into<Field>> FromIterator<(N, F)> for Fields {
-    fn from_iter<I: IntoIterator<Item = (N, F)>>(fields: I) -> Self {
-        let mut list = Vec::with_capacity(USUAL_FIELDS);
-        list.extend((fields.into_iter()).map(|(name, field)| (name.into(), field.into())));
-        sort_by_name(&mut list);
-        Self(list)
+    /// Reads any JSON value. `None` if it is not an object, and a null has no fields.
+    pub(super) fn from_any<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Self>, D::Error> {
+        let mut holder = Self::new(|holder| {
+            holder.values.push_name("");
+            json.deserialize_any(NextValue(holder, true))
+        })?;
+        Ok(match holder.take_object(0) {
+            Err(Value::Null) => Some(Self::default()),
+            other => other.ok(),
+        })
     }
-}
-
-impl IntoIterator for Fields {
-    type Item = (CompactString, Field);
-    type IntoIter = vec::IntoIter<Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
-    }
-}
-
-/// Puts a list in a fixed order. Of a name that is repeated, the last value stays.
-pub(super) fn sort_by_name<T>(list: &mut Vec<(CompactString, T)>) {
-    list.sort_by(|(a, _), (b, _)| by_name(a, b));
-    list.dedup_by(|later, kept| {
-        let is_same = later.0 == kept.0;
-        if is_same {
-            mem::swap(later, kept);
-        }
-        is_same
-    });
-}
-
-/// Lengths come first, since they settle most comparisons.
-#[inline]
-fn by_name(a: &CompactString, b: &str) -> Ordering {
-    a.len().cmp(&b.len()).then_with(|| a.as_str().cmp(b))
 }
 
 impl<'de> Deserialize<'de> for Fields {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(FieldsVisitor)
+        deserializer.deserialize_map(Outermost)
     }
 }
 
-struct FieldsVisitor;
+struct Outermost;
 
-impl<'de> Visitor<'de> for FieldsVisitor {
+impl<'de> Visitor<'de> for Outermost {
     type Value = Fields;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Fields, A::Error> {
-        let mut list = Vec::with_capacity(USUAL_FIELDS);
-        while let Some(entry) = object.next_entry()? {
-            list.push(entry);
-        }
-        sort_by_name(&mut list);
-        Ok(Fields(list))
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Fields, A::Error> {
+        Fields::read(object, true)
     }
 }
 
-impl<'de> Deserialize<'de> for Field {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(FieldVisitor)
+struct NextName<'a>(&'a mut Fields);
+
+impl<'de> DeserializeSeed<'de> for NextName<'_> {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_str(self)
     }
 }
 
-struct FieldVisitor;
+impl Visitor<'_> for NextName<'_> {
+    type Value = ();
 
-macro_rules! visit_as_json {
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    #[inline]
+    fn visit_str<E>(self, name: &str) -> Result<(), E> {
+        self.0.values.push_name(name);
+        Ok(())
+    }
+}
+
+/// The value for the last name, and whether an object is kept as fields.
+struct NextValue<'a>(&'a mut Fields, bool);
+
+impl NextValue<'_> {
+    fn set_json<'de, D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        Value::deserialize(json).map(|json| self.0.values.set_last_json(json))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for NextValue<'_> {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
     ($($method:ident($scalar:ty))*) => {$(
-        fn $method<E: de::Error>(self, scalar: $scalar) -> Result<Field, E> {
-            Value::deserialize(scalar.into_deserializer()).map(Field::from)
+        fn $method<E: de::Error>(self, scalar: $scalar) -> Result<(), E> {
+            self.set_json(scalar.into_deserializer())
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for FieldVisitor {
-    type Value = Field;
+impl<'de> Visitor<'de> for NextValue<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    visit_as_json! {
-        visit_bool(bool) visit_i64(i64) visit_i128(i128) visit_u64(u64) visit_u128(u128) visit_f64(f64)
+    visit_scalars! {
+        visit_bool(bool) visit_f64(f64)
+        visit_i64(i64) visit_i128(i128) visit_u64(u64) visit_u128(u128)
     }
 
     #[inline]
-    fn visit_str<E>(self, text: &str) -> Result<Field, E> {
-        Ok(text.into())
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        self.0.values.set_last_text(text);
+        Ok(())
     }
 
-    fn visit_unit<E>(self) -> Result<Field, E> {
-        Ok(Value::Null.into())
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        self.set_json(().into_deserializer())
     }
 
-    fn visit_none<E>(self) -> Result<Field, E> {
-        Ok(Value::Null.into())
+    fn visit_none<E: de::Error>(self) -> Result<(), E> {
+        self.visit_unit()
     }
 
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Field, D::Error> {
-        Field::deserialize(deserializer)
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        self.deserialize(deserializer)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Field, A::Error> {
-        Value::deserialize(SeqAccessDeserializer::new(list)).map(Field::from)
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<(), A::Error> {
+        self.set_json(SeqAccessDeserializer::new(list))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Field, A::Error> {
-        let fields = FieldsVisitor.visit_map(object)?;
-        let number = match &fields.0[..] {
-            [(name, only)] => (only.as_text()).and_then(|text| number_from_member(name, text)),
-            _ => None,
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<(), A::Error> {
+        let Self(fields, true) = self else {
+            return self.set_json(MapAccessDeserializer::new(object));
         };
-        Ok(number.map_or(Field::Object(fields), |number| Value::Number(number).into()))
+        let object = Fields::read(object, false)?;
+        match object.as_number() {
+            Some(number) => fields.values.set_last_json(number),
+            None => fields.set_last_object(object),
+        }
+        Ok(())
     }
 }

@@ -6,8 +6,7 @@ use std::sync::OnceLock;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::name_tags::NameTags;
-use super::{AttributeRef, AttributeValue, StoredValue};
+use super::{AttributeRef, AttributeValue, Attributes, StoredValue};
 
 /// A context kind. Nearly every comparison is of `user` with itself, which needs no text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,13 +49,12 @@ pub(crate) struct Member {
     pub(crate) kind: Kind,
     /// `hash_text` of the key.
     pub(crate) key_hash: u64,
-    pub(super) name_tags: NameTags,
-    /// The name and the custom attributes, in a fixed order, with no null and no name twice.
-    pub(crate) attributes: Vec<(CompactString, StoredValue)>,
     pub(super) key: CompactString,
     /// A hash of the kind and the key.
     pub(crate) identity: u64,
     pub(crate) anonymous: bool,
+    /// The name and the custom attributes, sorted, with no null.
+    pub(crate) attributes: Attributes,
     /// Sorted.
     pub(crate) private: Vec<AttributeRef>,
     /// Each attribute that is text, as JSON, once the application has asked for one.
@@ -69,22 +67,15 @@ impl Member {
         &self.key
     }
 
-    #[inline(always)]
-    fn find(&self, name: &str) -> Option<(usize, &StoredValue)> {
-        let first = self.name_tags.first_candidate(name);
-        let mut candidates = (first..).zip(self.attributes.get(first..)?);
-        let (position, (_, value)) = candidates.find(|(_, (held, _))| held == name)?;
-        Some((position, value))
-    }
-
     pub(super) fn attribute_json(&self, name: &str) -> Option<&Value> {
-        let text_as_json = |(_, value): &(_, StoredValue)| match value {
-            StoredValue::Text(text) => text.as_str().into(),
-            StoredValue::Json(_) => Value::Null,
-        };
-        let all = || self.attributes.iter().map(text_as_json).collect();
-        let (position, value) = self.find(name)?;
-        (value.as_json()).or_else(|| self.texts_as_json.get_or_init(all).get(position))
+        let texts = self
+            .attributes
+            .iter()
+            .map(|(_, value)| value.as_text().into());
+        self.attributes.get(name)?.as_json().or_else(|| {
+            let texts = self.texts_as_json.get_or_init(|| texts.collect());
+            texts.get(self.attributes.position(name)?)
+        })
     }
 
     /// Returns `None` if the attribute is absent or null.
@@ -94,7 +85,7 @@ impl Member {
             Attribute::Key => Some(AttributeValue::Text(&self.key)),
             Attribute::Kind => Some(AttributeValue::Text(self.kind.as_str())),
             Attribute::Anonymous => Some(AttributeValue::Bool(self.anonymous)),
-            Attribute::Custom { name, inside } => match self.find(name)?.1 {
+            Attribute::Custom { name, inside } => match self.attributes.get(name)? {
                 StoredValue::Text(text) => inside.is_empty().then_some(AttributeValue::Text(text)),
                 StoredValue::Json(outer) => {
                     let value =
@@ -112,7 +103,7 @@ impl PartialEq for Member {
             && self.key == other.key
             && self.anonymous == other.anonymous
             && self.private == other.private
-            && self.attributes == other.attributes
+            && self.attributes.iter().eq(other.attributes.iter())
     }
 }
 

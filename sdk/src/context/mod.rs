@@ -1,5 +1,6 @@
 //! Contexts: who or what a flag is evaluated for.
 
+mod attributes;
 mod builder;
 mod fields;
 mod hash;
@@ -24,8 +25,9 @@ use std::{fmt, mem};
 
 use serde_json::Value;
 
+pub(crate) use attributes::Attributes;
 pub use builder::ContextBuilder;
-pub(crate) use fields::{Field, Fields};
+pub(crate) use fields::Fields;
 pub(crate) use hash::{hash_salted, hash_text};
 pub(crate) use member::{Attribute, Kind, Member};
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, nests_within, shallow_json};
@@ -138,9 +140,13 @@ impl Context {
         self.members.iter().find(|member| member.kind == *kind)
     }
 
-    fn single(member: Member) -> Self {
+    #[expect(
+        clippy::boxed_local,
+        reason = "a member is large, and is moved only here"
+    )]
+    fn single(member: Box<Member>) -> Self {
         Self {
-            members: Arc::new([member]),
+            members: Arc::new([*member]),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Finding an attribute by its name without comparing that with each of the others.
 
-/// How many attributes have a tag. Any more are searched one by one.
+/// How many attributes have a tag. Any more are found by binary search.
 const TAGGED: usize = 16;
 const LOW_BITS: u128 = u128::from_le_bytes([0x01; TAGGED]);
 const HIGH_BITS: u128 = u128::from_le_bytes([0x80; TAGGED]);
@@ -11,7 +11,7 @@ const HIGH_BITS: u128 = u128::from_le_bytes([0x80; TAGGED]);
 pub(super) struct NameTags([u8; TAGGED]);
 
 impl NameTags {
-    pub(super) fn of<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+    pub(super) fn of<'a>(names: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut tags = [0; TAGGED];
         for (slot, name) in tags.iter_mut().zip(names) {
             *slot = tag(name);
@@ -21,7 +21,7 @@ impl NameTags {
 
     /// No attribute before this position has the name.
     #[inline]
-    pub(super) fn first_candidate(self, name: &str) -> usize {
+    pub(super) fn first_candidate(self, name: &[u8]) -> usize {
         let differences = u128::from_le_bytes(self.0) ^ (LOW_BITS * u128::from(tag(name)));
         let zero_bytes = differences.wrapping_sub(LOW_BITS) & !differences & HIGH_BITS;
         zero_bytes.trailing_zeros() as usize / 8
@@ -29,8 +29,7 @@ impl NameTags {
 }
 
 #[inline]
-fn tag(name: &str) -> u8 {
-    let bytes = name.as_bytes();
+fn tag(bytes: &[u8]) -> u8 {
     let [first, last] = [bytes.first(), bytes.last()].map(|byte| byte.copied().unwrap_or(0));
     first ^ last.rotate_left(3) ^ (bytes.len() as u8).rotate_left(5)
 }

@@ -24,6 +24,7 @@ pub(crate) fn if_shallow(value: Value) -> Option<Value> {
 
 /// Replaces a value that is past the limit with one that is just past it. That is safe to handle,
 /// and a flag that holds it is undecodable.
+#[inline]
 pub(crate) fn cut_short(value: Value) -> Value {
     let wrap = |inner, _| Value::Array(vec![inner]);
     if_shallow(value).unwrap_or_else(|| (0..=MAX_NESTING).fold(Value::Null, wrap))

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use compact_str::CompactString;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::private_lists::{REFERENCES, readings, take_entries};
-use super::{Context, ContextBuilder, ContextError, Field, Fields, Member, Problem};
+use super::private_lists::{REFERENCES, has_lists, readings, take_entries};
+use super::{Context, ContextBuilder, ContextError, Fields, Member, Problem, StoredValue};
 
 /// Each member gets a copy of a multi-context's own list, so a small input could fill the memory.
 pub(super) const MAX_COPIED_REFERENCES: usize = 10_000;
@@ -34,24 +35,30 @@ impl Context {
     /// Also if the `privateAttributes` beside `multi`, counted once for each member, come to more
     /// than 10,000 names or 1 MiB.
     pub fn from_open_feature(fields: Map<String, Value>) -> Result<Self, ContextError> {
-        Self::from_open_feature_fields(Fields::from_iter(fields))
+        Self::from_open_feature_fields(Fields::from_map(fields, true))
     }
 
     pub(crate) fn from_open_feature_fields(mut fields: Fields) -> Result<Self, ContextError> {
-        let kind = fields.remove("kind");
-        match kind.as_ref().map_or(Some("user"), Field::as_text) {
+        let kind = fields.values.get("kind");
+        match kind.map_or(Some("user"), StoredValue::as_text) {
             Some("multi") => {
                 let private_to_all = take_entries(&mut fields);
+                let kinds = Vec::from_iter(fields.names().map(CompactString::from));
                 // An application's global context may have put plain fields beside the members.
-                let members = fields.into_iter();
-                let members = members.filter_map(|(kind, it)| Some((kind, it.into_object().ok()?)));
-                let members = Vec::from_iter(members);
+                let member = |(position, kind)| Some((kind, fields.take_object(position).ok()?));
+                let members = Vec::from_iter(kinds.iter().enumerate().filter_map(member));
                 check_copies(&private_to_all, members.len())?;
-                let members = (members.into_iter())
-                    .map(|(kind, fields)| read_member(&kind, fields, private_to_all.clone()));
-                Self::from_members(members.collect::<Result<_, _>>()?)
+                let members = members
+                    .into_iter()
+                    .map(|(kind, fields): (&CompactString, _)| {
+                        let builder = ContextBuilder::of_kind(kind)?;
+                        Ok(*read_member(builder, fields, private_to_all.clone())?)
+                    });
+                Self::from_members(members.collect::<Result<_, ContextError>>()?)
             }
-            Some(kind) => read_member(kind, fields, Vec::new()).map(Self::single),
+            Some(kind) => {
+                read_member(ContextBuilder::of_kind(kind)?, fields, Vec::new()).map(Self::single)
+            }
             None => Err(ContextError::wrong_type("kind", "a string")),
         }
     }
@@ -69,16 +76,25 @@ impl Context {
 /// assert_eq!(Context::try_from(sent)?, Context::user("u-17")?);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Default, Deserialize)]
-#[serde(transparent)]
-pub struct OpenFeatureContext(Option<Field>);
+pub struct OpenFeatureContext(Option<Fields>);
+
+impl Default for OpenFeatureContext {
+    fn default() -> Self {
+        Self(Some(Fields::default()))
+    }
+}
+
+impl<'de> Deserialize<'de> for OpenFeatureContext {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Fields::from_any(deserializer).map(Self)
+    }
+}
 
 impl TryFrom<OpenFeatureContext> for Context {
     type Error = ContextError;
 
     fn try_from(OpenFeatureContext(sent): OpenFeatureContext) -> Result<Self, ContextError> {
-        let fields = sent.map(Field::into_object).transpose();
-        Self::from_open_feature_fields(fields.map_err(|_| Problem::NoObject)?.unwrap_or_default())
+        Self::from_open_feature_fields(sent.ok_or(Problem::NoObject)?)
     }
 }
 
@@ -96,16 +112,15 @@ fn check_copies(references: &[Value], copies: usize) -> Result<(), Problem> {
     fits.then_some(()).ok_or(Problem::TooManyPrivate)
 }
 
+#[inline]
 fn read_member(
-    kind: &str,
+    mut builder: ContextBuilder,
     mut fields: Fields,
     mut private: Vec<Value>,
-) -> Result<Member, ContextError> {
-    if kind.is_empty() {
-        return Err(Problem::BadKind(String::new()).into());
+) -> Result<Box<Member>, ContextError> {
+    if has_lists(&fields) {
+        private.extend(take_entries(&mut fields));
     }
-    let (mut builder, mut key) = (ContextBuilder::new("").kind(kind), None);
-    private.extend(take_entries(&mut fields));
     for entry in &private {
         let entry = entry
             .as_str()
@@ -115,14 +130,11 @@ fn read_member(
             .private
             .extend(readings(entry, |name| fields.contains(name)));
     }
-    for (name, field) in fields {
-        match name.as_str() {
-            "targetingKey" if !field.is_null() => key = Some(field),
-            "key" => key = key.or(Some(field)),
-            "kind" | "" => {}
-            _ => builder.try_set(name, field.into_stored())?,
-        }
-    }
-    builder.try_set("key".into(), key.ok_or(Problem::NoKey)?.into_stored())?;
+    let key = fields.get("targetingKey").or(fields.values.get("key"));
+    let key_mistake = key.and_then(|key| builder.accept("key", key).err());
+    builder.try_set_all(fields, |name| {
+        !matches!(name, "targetingKey" | "key" | "kind" | "")
+    })?;
+    key_mistake.map_or(Ok(()), Err)?;
     builder.into_member()
 }

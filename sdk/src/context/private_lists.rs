@@ -3,15 +3,21 @@
 
 use serde_json::Value;
 
-use super::{AttributeRef, Field, Fields};
+use super::{AttributeRef, Fields};
 
 pub(super) const REFERENCES: &str = "privateAttributes";
 pub(super) const NAMES: &str = "privateAttributeNames";
 
+/// Whether there is anything for [`take_entries`] to take. In most contexts there is not.
+#[inline]
+pub(super) fn has_lists(fields: &Fields) -> bool {
+    fields.contains("_meta") || fields.contains(REFERENCES) || fields.contains(NAMES)
+}
+
 /// Removes `_meta` and the lists beside it. Returns all their entries, with each name as a reference.
 pub(super) fn take_entries(fields: &mut Fields) -> Vec<Value> {
     let mut entries = take_lists(fields);
-    match fields.remove("_meta").map(Field::into_object) {
+    match fields.remove_object("_meta") {
         Some(Ok(mut meta)) => entries.extend(take_lists(&mut meta)),
         Some(Err(other)) => entries.extend(as_list(Some(other))),
         None => {}
@@ -56,8 +62,8 @@ pub(super) fn readings(entry: &str, has: impl Fn(&str) -> bool) -> Vec<Attribute
     others
 }
 
-fn as_list(entries: Option<Field>) -> Vec<Value> {
-    match entries.map(Field::into_json) {
+fn as_list(entries: Option<Value>) -> Vec<Value> {
+    match entries {
         None | Some(Value::Null) => Vec::new(),
         Some(Value::Array(entries)) => entries,
         Some(entry) => vec![entry],

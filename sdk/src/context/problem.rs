@@ -20,6 +20,7 @@ pub(super) enum Problem {
     ReservedName(String),
     BadReference(String),
     TooDeep(String),
+    TooLarge,
     TooManyPrivate,
     WrongType { name: String, wanted: &'static str },
 }
@@ -69,6 +70,7 @@ impl fmt::Display for ContextError {
                 f,
                 "the attribute {name:?} is nested more than {MAX_NESTING} levels deep"
             ),
+            Problem::TooLarge => f.write_str("a context's names and texts are over 4 GiB"),
             Problem::TooManyPrivate => write!(
                 f,
                 "a multi-context's \"privateAttributes\", counted once for each member, come to \

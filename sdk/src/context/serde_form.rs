@@ -1,15 +1,15 @@
 //! The JSON forms of a context.
 
+use compact_str::CompactString;
 use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::number::same_number;
-use super::private_lists::{NAMES, REFERENCES, readings, take_entries};
+use super::private_lists::{NAMES, REFERENCES, has_lists, readings, take_entries};
 use super::{
-    AttributeRef, Context, ContextBuilder, ContextError, Field, Fields, Member, Problem,
-    StoredValue,
+    AttributeRef, Context, ContextBuilder, ContextError, Fields, Member, Problem, StoredValue,
 };
 
 /// The attributes that the older user form has at its top level.
@@ -72,8 +72,8 @@ fn write_member<M: SerializeMap>(member: &Member, map: &mut M) -> Result<(), M::
     if member.anonymous {
         map.serialize_entry("anonymous", &true)?;
     }
-    for (name, value) in &member.attributes {
-        map.serialize_entry(name, value)?;
+    for (name, value) in member.attributes.iter() {
+        map.serialize_entry(name, &value)?;
     }
     if !member.private.is_empty() {
         let private: Vec<_> = member.private.iter().map(AttributeRef::as_str).collect();
@@ -89,74 +89,69 @@ impl<'de> Deserialize<'de> for Context {
 }
 
 fn read_context(mut fields: Fields) -> Result<Context, ContextError> {
-    let Some(kind) = fields.remove("kind") else {
-        return read_legacy_user(fields).map(Context::single);
-    };
-    match kind.as_text() {
-        Some("multi") => {
-            let members = fields
-                .into_iter()
-                .map(|(kind, member)| match member.into_object() {
-                    Ok(member) => read_member(&kind, member),
-                    Err(_) => Err(ContextError::wrong_type(&kind, "an object")),
-                });
-            Context::from_members(members.collect::<Result<_, _>>()?)
+    match fields.values.get("kind").map(StoredValue::as_text) {
+        None => read_legacy_user(fields).map(Context::single),
+        Some(Some("multi")) => {
+            fields.remove("kind");
+            let kinds = Vec::from_iter(fields.names().map(CompactString::from));
+            let members = kinds.iter().enumerate().map(|(position, kind)| {
+                let member = fields.take_object(position);
+                let member = member.map_err(|_| ContextError::wrong_type(kind, "an object"))?;
+                Ok(*read_member(ContextBuilder::of_kind(kind)?, member)?)
+            });
+            Context::from_members(members.collect::<Result<_, ContextError>>()?)
         }
-        Some(kind) => read_member(kind, fields).map(Context::single),
-        None => Err(ContextError::wrong_type("kind", "a string")),
+        Some(Some(kind)) => {
+            read_member(ContextBuilder::of_kind(kind)?, fields).map(Context::single)
+        }
+        Some(None) => Err(ContextError::wrong_type("kind", "a string")),
     }
 }
 
-fn read_member(kind: &str, mut fields: Fields) -> Result<Member, ContextError> {
-    if kind.is_empty() {
-        return Err(Problem::BadKind(String::new()).into());
+#[inline]
+fn read_member(
+    mut builder: ContextBuilder,
+    mut fields: Fields,
+) -> Result<Box<Member>, ContextError> {
+    if has_lists(&fields) {
+        // This list is the one that is written, so it is read exactly.
+        let mut meta = take_object(&mut fields, "_meta")?;
+        let own = strings(&meta, REFERENCES)?.into_iter();
+        builder.member.private = own.map(AttributeRef::new).collect();
+        meta.remove(REFERENCES);
+        let entries = [take_entries(&mut meta), take_entries(&mut fields)].concat();
+        (builder.member.private).extend(references(&entries, &[&fields]));
     }
-    let mut builder = ContextBuilder::new("").kind(kind);
-    // This list is the one that is written, so it is read exactly.
-    let mut meta = take_object(&mut fields, "_meta")?;
-    let own = strings(&meta, REFERENCES)?.into_iter();
-    builder.member.private = own.map(AttributeRef::new).collect();
-    meta.remove(REFERENCES);
-    let mut entries = take_entries(&mut meta);
-    entries.append(&mut take_entries(&mut fields));
-    (builder.member.private).extend(references(&entries, &[&fields]));
-    for (name, field) in fields {
-        // A member's kind is the name it is filed under, and no rule can refer to an empty name.
-        if name != "kind" && !name.is_empty() {
-            builder.try_set(name, field.into_stored())?;
-        }
-    }
+    // A member's kind is the name it is filed under, and no rule can refer to an empty name.
+    builder.try_set_all(fields, |name| !matches!(name, "kind" | ""))?;
     builder.into_member()
 }
 
-fn read_legacy_user(mut fields: Fields) -> Result<Member, ContextError> {
+fn read_legacy_user(mut fields: Fields) -> Result<Box<Member>, ContextError> {
     let mut builder = ContextBuilder::new("");
-    let mut set = |name: &str, field: Field| builder.try_set(name.into(), field.into_stored());
-    set("key", fields.remove("key").ok_or(Problem::NoKey)?)?;
-    if let Some(anonymous) = fields.take("anonymous") {
-        set("anonymous", anonymous)?;
+    builder.accept("key", fields.values.get("key").ok_or(Problem::NoKey)?)?;
+    if let Some(anonymous) = fields.get("anonymous") {
+        builder.accept("anonymous", anonymous)?;
     }
+    // These two are no attributes, and so no list can mean them.
+    fields.remove("key");
+    fields.remove("anonymous");
     strings(&fields, NAMES)?;
     let mut custom = take_object(&mut fields, "custom")?;
     let entries = [take_entries(&mut custom), take_entries(&mut fields)].concat();
-    let mut private = references(&entries, &[&custom, &fields]);
-    if private.iter().any(|it| it.path() == ["custom"]) {
-        private.extend(all_names(&custom));
+    builder.member.private = references(&entries, &[&custom, &fields]);
+    if (builder.member.private.iter()).any(|it| it.path() == ["custom"]) {
+        builder.member.private.extend(all_names(&custom));
     }
-    for (name, field) in custom {
-        if !NOT_CUSTOM.contains(&name.as_str()) {
-            set(&name, field)?;
-        }
-    }
+    builder.try_set_all(custom, |name| !NOT_CUSTOM.contains(&name))?;
     for name in LEGACY_STRINGS {
-        if let Some(text) = take_string(&mut fields, name)? {
-            set(name, text)?;
+        if let Some(text) = string(&fields, name)? {
+            builder.member.attributes.push_text(name, text);
         }
     }
-    take_string(&mut fields, "secondary")?;
-    builder.member.private = private;
+    string(&fields, "secondary")?;
     // This form alone allows an empty key.
-    Ok(builder.into_unchecked_member())
+    builder.into_member_with_any_key()
 }
 
 /// A list that is not the form's own cannot make a context invalid. An entry that is no text may
@@ -173,26 +168,25 @@ fn all_names(fields: &Fields) -> impl Iterator<Item = AttributeRef> {
     fields.names().map(AttributeRef::literal)
 }
 
-fn take_string(fields: &mut Fields, name: &str) -> Result<Option<Field>, ContextError> {
-    match fields.take(name) {
-        Some(field) if field.as_text().is_none() => Err(ContextError::wrong_type(name, "a string")),
-        text => Ok(text),
-    }
+fn string<'a>(fields: &'a Fields, name: &str) -> Result<Option<&'a str>, ContextError> {
+    let not_text = || ContextError::wrong_type(name, "a string");
+    let text = fields.get(name).map(|it| it.as_text().ok_or_else(not_text));
+    text.transpose()
 }
 
 fn take_object(fields: &mut Fields, name: &str) -> Result<Fields, ContextError> {
-    let object = fields.take(name).map(Field::into_object).transpose();
-    let object = object.map_err(|_| ContextError::wrong_type(name, "an object"))?;
-    Ok(object.unwrap_or_default())
+    match fields.remove_object(name) {
+        None | Some(Err(Value::Null)) => Ok(Fields::default()),
+        Some(Ok(object)) => Ok(object),
+        Some(Err(_)) => Err(ContextError::wrong_type(name, "an object")),
+    }
 }
 
 fn strings<'a>(fields: &'a Fields, name: &str) -> Result<Vec<&'a str>, ContextError> {
-    let strings = match fields.get(name) {
-        None => Some(Vec::new()),
-        Some(Field::Value(StoredValue::Json(Value::Array(list)))) => {
-            list.iter().map(Value::as_str).collect()
-        }
-        Some(_) => None,
+    let Some(list) = fields.get(name) else {
+        return Ok(Vec::new());
     };
-    strings.ok_or_else(|| ContextError::wrong_type(name, "a list of strings"))
+    (list.as_json().and_then(Value::as_array))
+        .and_then(|list| list.iter().map(Value::as_str).collect())
+        .ok_or_else(|| ContextError::wrong_type(name, "a list of strings"))
 }

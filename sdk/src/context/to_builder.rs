@@ -1,6 +1,6 @@
 //! From a context back to a builder.
 
-use super::{Context, ContextBuilder, Kind};
+use super::{Context, ContextBuilder, Kind, StoredValue};
 
 impl Context {
     /// Starts a builder from the part of this context that has `kind`: its key, its attributes and
@@ -20,8 +20,16 @@ impl Context {
     pub fn to_builder(&self, kind: &str) -> ContextBuilder {
         let mut builder = Self::builder("").kind(kind);
         if let Some(member) = self.member(&Kind::new(kind)) {
-            builder.member.clone_from(member);
-            builder.member.texts_as_json.take();
+            let copy = &mut *builder.member;
+            (copy.key, copy.anonymous) = (member.key.clone(), member.anonymous);
+            copy.private.clone_from(&member.private);
+            // One by one, so that values which were replaced are left behind.
+            for (name, value) in member.attributes.iter() {
+                match value {
+                    StoredValue::Text(text) => copy.attributes.push_text(name, text),
+                    StoredValue::Json(json) => copy.attributes.push_json(name, json.clone()),
+                }
+            }
         }
         builder
     }

@@ -1,60 +1,61 @@
 //! An attribute's value, as a context keeps it and as operators see it.
 
-use compact_str::CompactString;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::same_json;
 
-/// An attribute's value. Most are short texts, which lie inline and cost no allocation.
-#[derive(Clone)]
-pub(crate) enum StoredValue {
-    Text(CompactString),
+/// An attribute's value, as a context keeps it.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub(crate) enum StoredValue<'a> {
+    Text(&'a str),
     /// Never a string.
-    Json(Value),
+    Json(&'a Value),
 }
 
-impl StoredValue {
-    pub(crate) fn as_json(&self) -> Option<&Value> {
+impl<'a> StoredValue<'a> {
+    #[inline]
+    pub(super) fn as_text(self) -> Option<&'a str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Json(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_json(self) -> Option<&'a Value> {
         match self {
             Self::Text(_) => None,
             Self::Json(json) => Some(json),
         }
     }
 
+    pub(crate) fn to_json(self) -> Value {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Json(json) => json.clone(),
+        }
+    }
+
     #[inline]
-    pub(super) fn is_null(&self) -> bool {
+    pub(super) fn is_null(self) -> bool {
         matches!(self, Self::Json(Value::Null))
     }
 }
 
-impl From<Value> for StoredValue {
-    #[inline(always)]
-    fn from(json: Value) -> Self {
-        match json {
-            // The compiler can leave out a `String` that is only copied from, as one made of a
-            // caller's `&str` is.
-            Value::String(text) => Self::Text(CompactString::new(&text)),
-            json => Self::Json(json),
-        }
+impl<'a> From<&'a Value> for StoredValue<'a> {
+    fn from(json: &'a Value) -> Self {
+        json.as_str().map_or(Self::Json(json), Self::Text)
     }
 }
 
-impl PartialEq for StoredValue {
+impl PartialEq for StoredValue<'_> {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Text(a), Self::Text(b)) => a == b,
             (Self::Json(a), Self::Json(b)) => same_json(a, b),
             _ => false,
-        }
-    }
-}
-
-impl Serialize for StoredValue {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Text(text) => text.serialize(serializer),
-            Self::Json(json) => json.serialize(serializer),
         }
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn walk<'a, O: Observer<'a> + ?Sized>(
     };
     let mut outcome = match evaluation.flag(flag, &path) {
         // This is checked only here, since of a prerequisite's variation only the index is needed.
-        Ok(outcome) if !flag.is_unreadable(outcome.variation) => outcome,
+        Ok(outcome) if !flag.is_unreadable(outcome.variation()) => outcome,
         _ => Outcome::MALFORMED,
     };
     outcome.big_segments = evaluation.big_segments.worst;
@@ -74,6 +74,7 @@ pub(super) struct Evaluator<'a, 'o, O: ?Sized> {
 }
 
 impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
+    #[inline(always)]
     fn flag(&mut self, entry: &'a FlagEntry, path: &Path<'_>) -> Result<Outcome, Malformed> {
         let Some(flag) = entry.live() else {
             return Err(self.fail(Flaw::Undecodable(entry.failure())));
@@ -107,6 +108,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         Ok(self.choose(flag, &flag.fallthrough, Cause::Fallthrough, tracked))
     }
 
+    #[inline(never)]
     fn passes(
         &mut self,
         Prerequisite { key, variation, .. }: &Prerequisite,
@@ -143,15 +145,15 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
             // The index is one of the service's flag, so only the values can be compared.
             let Some(needed) = self.snapshot.original_variation(key, *variation as usize) else {
                 // With no such flag, it can only be one of the override's own.
-                return Ok(outcome.variation == Some(*variation));
+                return Ok(outcome.variation() == Some(*variation));
             };
             let pair = needed.zip(outcome.value(flag.live()));
             return Ok(pair.is_some_and(|(needed, given)| same_json(&needed, given.json())));
         }
-        Ok(outcome.cause != Cause::Off && outcome.variation == Some(*variation))
+        Ok(outcome.cause != Cause::Off && outcome.variation() == Some(*variation))
     }
 
-    #[inline]
+    #[inline(always)]
     fn choose(
         &mut self,
         flag: &'a CompiledFlag,

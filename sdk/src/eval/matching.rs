@@ -26,6 +26,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         self.ask(question, |this| Ok(keys.names(this.context))) == Ok(true)
     }
 
+    #[inline(always)]
     fn clause(&mut self, clause: &'a Clause, path: &Path<'_>) -> Result<bool, Malformed> {
         let hit = match &clause.test {
             Test::Attribute {
@@ -54,6 +55,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         Ok(hit != clause.negate)
     }
 
+    #[inline(never)]
     fn in_any_segment(&mut self, keys: &'a [Key], path: &Path<'_>) -> Result<bool, Malformed> {
         for key in keys {
             if self.ask(Question::Segment(key), |this| this.in_segment(key, path))? {

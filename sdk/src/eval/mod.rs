@@ -74,17 +74,5 @@ pub(crate) fn same_for_everyone(snapshot: &Snapshot, entry: &FlagEntry) -> Optio
     if snapshot.is_overridden(&entry.key) {
         return None;
     }
-    let flag = entry.fast_path();
-    Some(Outcome {
-        variation: Some(flag.settled?.into()),
-        cause: if flag.is_on {
-            Cause::Fallthrough
-        } else {
-            Cause::Off
-        },
-        tracks_reason: flag.is_on & flag.tracks_fallthrough,
-        in_experiment: false,
-        is_override_affected: false,
-        big_segments: None,
-    })
+    Outcome::settled(entry.fast_path())
 }

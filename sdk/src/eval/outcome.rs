@@ -1,13 +1,16 @@
 //! The result of an evaluation, as a few indexes into its flag.
 
 use super::{BigSegmentsStatus, EvalError, Reason, ReasonKind};
-use crate::model::{CompiledFlag, Variation};
+use crate::model::{CompiledFlag, FastPath, Variation};
 
-/// What an evaluation came to. It owns nothing: the value and reason are read off the flag.
+const NO_VARIATION: u32 = u32::MAX;
+
+/// What an evaluation came to. It owns nothing: the value and reason are read off the flag. So it
+/// fits in two registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outcome {
-    /// Always within the flag's variations.
-    pub(crate) variation: Option<u32>,
+    /// Always within the flag's variations, or else [`NO_VARIATION`].
+    variation: u32,
     pub(crate) cause: Cause,
     /// Whether an experiment needs a full event for this outcome, with its reason.
     pub(crate) tracks_reason: bool,
@@ -36,7 +39,7 @@ impl Outcome {
             return Self::MALFORMED;
         }
         Self {
-            variation,
+            variation: variation.unwrap_or(NO_VARIATION),
             cause,
             tracks_reason: false,
             in_experiment: false,
@@ -45,9 +48,30 @@ impl Outcome {
         }
     }
 
+    /// The outcome of a flag that is off, or gives its fallthrough to everyone.
+    #[inline(always)]
+    pub(super) fn settled(flag: FastPath) -> Option<Self> {
+        Some(Self {
+            variation: flag.settled?.into(),
+            cause: match flag.is_on {
+                true => Cause::Fallthrough,
+                false => Cause::Off,
+            },
+            tracks_reason: flag.is_on & flag.tracks_fallthrough,
+            in_experiment: false,
+            is_override_affected: false,
+            big_segments: None,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn variation(self) -> Option<u32> {
+        (self.variation != NO_VARIATION).then_some(self.variation)
+    }
+
     pub(crate) const fn error(error: EvalError) -> Self {
         Self {
-            variation: None,
+            variation: NO_VARIATION,
             cause: Cause::Error(error),
             tracks_reason: false,
             in_experiment: false,
@@ -59,7 +83,7 @@ impl Outcome {
     /// Marks the outcome of a rule or of the fallthrough. An error stays as it is.
     #[inline]
     pub(super) fn tracked(self, by_flag: bool, in_experiment: bool) -> Self {
-        let picked = self.variation.is_some();
+        let picked = self.variation().is_some();
         Self {
             tracks_reason: picked && (by_flag || in_experiment),
             in_experiment: picked && in_experiment,
@@ -87,7 +111,7 @@ impl Outcome {
 
     #[inline]
     pub(crate) fn value(self, flag: Option<&CompiledFlag>) -> Option<&Variation> {
-        flag?.variations.get(self.variation? as usize)
+        flag?.variations.get(self.variation()? as usize)
     }
 
     pub(crate) fn reason(self, flag: Option<&CompiledFlag>) -> Reason {

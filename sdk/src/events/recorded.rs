@@ -153,7 +153,7 @@ impl Feature {
         KindFields::Feature(WireFeature {
             key: self.flag.key.as_str(),
             version: self.flag.version,
-            variation: self.outcome.variation,
+            variation: self.outcome.variation(),
             value: self
                 .outcome
                 .value(flag)

@@ -1,10 +1,9 @@
 //! What events say about a context.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ops::Not;
 
-use compact_str::CompactString;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -45,9 +44,16 @@ struct RedactedMember<'a> {
     #[serde(skip_serializing_if = "Not::not")]
     anonymous: bool,
     #[serde(flatten)]
-    attributes: BTreeMap<&'a str, Cow<'a, StoredValue>>,
+    attributes: BTreeMap<&'a str, Shown<'a>>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<Meta>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown<'a> {
+    Whole(StoredValue<'a>),
+    WithoutPrivateParts(Value),
 }
 
 #[derive(Serialize)]
@@ -110,7 +116,7 @@ impl Redactor {
         own.sort_by_key(|reference| attribute_of(reference));
         let mut attributes = BTreeMap::new();
         let mut removed = Vec::new();
-        for (name, value) in &member.attributes {
+        for (name, value) in member.attributes.iter() {
             let mut references: Vec<_> = about(name, &self.private)
                 .chain(about(name, &own))
                 .collect();
@@ -124,12 +130,16 @@ impl Redactor {
                 removed.push(AttributeRef::literal(name).as_str().to_owned());
                 continue;
             }
-            let mut value = Cow::Borrowed(value);
+            if references.is_empty() {
+                attributes.insert(name, Shown::Whole(value));
+                continue;
+            }
+            let mut json = value.to_json();
             let found = references
                 .into_iter()
-                .filter(|reference| remove_inside(value.to_mut(), reference).is_some());
+                .filter(|reference| remove_inside(&mut json, reference).is_some());
             removed.extend(found.map(|reference| reference.as_str().to_owned()));
-            attributes.insert(name.as_str(), value);
+            attributes.insert(name, Shown::WithoutPrivateParts(json));
         }
         RedactedMember {
             key: member.key(),
@@ -143,13 +153,13 @@ impl Redactor {
 }
 
 /// The name of the attribute that a reference names, or leads into.
-fn attribute_of(reference: &AttributeRef) -> Option<&CompactString> {
-    reference.path().first()
+fn attribute_of(reference: &AttributeRef) -> Option<&str> {
+    reference.path().first().map(|name| name.as_str())
 }
 
 /// The references to one attribute, out of a list that is sorted by [`attribute_of`].
 fn about<'a>(
-    name: &'a CompactString,
+    name: &'a str,
     sorted: &'a [impl Borrow<AttributeRef>],
 ) -> impl Iterator<Item = &'a AttributeRef> {
     let start = sorted.partition_point(|reference| attribute_of(reference.borrow()) < Some(name));
@@ -158,9 +168,8 @@ fn about<'a>(
 }
 
 /// Removes what the reference names from inside its attribute.
-fn remove_inside(attribute: &mut StoredValue, reference: &AttributeRef) -> Option<Value> {
-    let (StoredValue::Json(attribute), [_, steps @ .., last]) = (attribute, reference.path())
-    else {
+fn remove_inside(attribute: &mut Value, reference: &AttributeRef) -> Option<Value> {
+    let [_, steps @ .., last] = reference.path() else {
         return None;
     };
     let parent = steps

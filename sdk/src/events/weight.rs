@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::context::{Context, StoredValue};
+use crate::context::Context;
 
 /// The weight of a value that is nested too deep to be written safely. No limit has room for it.
 pub(super) const TOO_DEEP: usize = usize::MAX;
@@ -17,13 +17,9 @@ pub(super) fn of_value(value: &Value) -> usize {
 
 pub(super) fn of_context(context: &Context) -> usize {
     total(context.members().iter().map(|member| {
-        let attributes = member.attributes.iter();
-        let attributes = attributes.map(|(name, value)| match value {
-            StoredValue::Text(text) => PER_MEMBER + name.len() + text.len(),
-            StoredValue::Json(json) => of_member(name, json, MAX_DEPTH),
-        });
+        let (bytes, values) = member.attributes.held();
         let fixed = size_of_val(member) + member.key().len() + size_of_val(&*member.private);
-        total(attributes).saturating_add(fixed)
+        total(values.iter().map(of_value)).saturating_add(fixed + bytes)
     }))
 }
 

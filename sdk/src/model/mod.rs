@@ -34,6 +34,7 @@ pub(crate) use change_set::{Change, Effect, tombstone};
 pub use change_set::{ChangeSet, ItemKind};
 pub(crate) use clause::{Clause, Clauses, OPERATORS, Operator, Test};
 pub(crate) use difference::{constant_value, differences, has_other_variations, references};
+pub(crate) use fast_path::FastPath;
 pub(crate) use flag::{CompiledFlag, Prerequisite, Target};
 pub(crate) use item::{Definition, Entry, Item, ItemText};
 pub(crate) use item_hash::{hashed_full_form, item_hash};

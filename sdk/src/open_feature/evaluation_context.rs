@@ -3,14 +3,13 @@
 use std::any::Any;
 
 use ::open_feature::{
-    EvaluationContext, EvaluationContextFieldValue as FieldValue, EvaluationErrorCode,
-    EvaluationResult,
+    EvaluationContext, EvaluationContextFieldValue as Field, EvaluationErrorCode, EvaluationResult,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::error;
 use super::value::{struct_to_json, to_json};
-use crate::context::{Context, Field, Fields, MAX_NESTING, nests_within};
+use crate::context::{Context, Fields, MAX_NESTING, nests_within};
 
 /// A member of a multi-context is one level, and its attributes have the rest. The context applies
 /// the exact limit; this one keeps the conversion from overflowing the stack.
@@ -27,54 +26,65 @@ pub(super) fn convert(context: &EvaluationContext) -> EvaluationResult<Context> 
 
 /// Each field may nest `levels` deep.
 fn fields(context: &EvaluationContext, levels: usize) -> EvaluationResult<Fields> {
-    let custom = context
-        .custom_fields
-        .iter()
-        .map(|(name, value)| Ok((name.as_str(), field(name, value, levels)?)));
-    let key = context
-        .targeting_key
-        .iter()
-        .map(|key| Ok(("targetingKey", key.as_str().into())));
-    custom.chain(key).collect()
+    Fields::new(|fields| {
+        for (name, value) in &context.custom_fields {
+            push(fields, name, value, levels)?;
+        }
+        if let Some(key) = &context.targeting_key {
+            fields.values.push_text("targetingKey", key);
+        }
+        Ok(())
+    })
 }
 
-fn field(name: &str, value: &FieldValue, levels: usize) -> EvaluationResult<Field> {
-    let json: Value = match value {
-        FieldValue::String(text) => return Ok(text.as_str().into()),
-        FieldValue::Struct(value) => return structure(name, &**value, levels),
-        FieldValue::Bool(value) => (*value).into(),
-        FieldValue::Int(number) => (*number).into(),
-        FieldValue::Float(number) => (*number).into(),
-        FieldValue::DateTime(time) => {
-            (time.unix_timestamp() * 1000 + i64::from(time.millisecond())).into()
+#[inline]
+fn push(fields: &mut Fields, name: &str, value: &Field, levels: usize) -> EvaluationResult<()> {
+    let values = &mut fields.values;
+    match value {
+        Field::String(text) => values.push_text(name, text),
+        Field::Bool(value) => values.push_json(name, (*value).into()),
+        Field::Int(number) => values.push_json(name, (*number).into()),
+        Field::Float(number) => values.push_json(name, (*number).into()),
+        Field::DateTime(time) => {
+            let millis = time.unix_timestamp() * 1000 + i64::from(time.millisecond());
+            values.push_json(name, millis.into());
         }
-    };
-    Ok(json.into())
+        Field::Struct(value) => push_struct(fields, name, &**value, levels)?,
+    }
+    Ok(())
 }
 
 /// A field of another type fails the evaluation: leaving it out could change the answer unseen.
-fn structure(name: &str, value: &dyn Any, levels: usize) -> EvaluationResult<Field> {
+fn push_struct(
+    fields: &mut Fields,
+    name: &str,
+    value: &dyn Any,
+    levels: usize,
+) -> EvaluationResult<()> {
     let refusal = |why: &str| {
         error(
             EvaluationErrorCode::InvalidContext,
             format!("the field {name:?} {why}"),
         )
     };
+    let too_deep = || refusal(&format!("is nested more than {MAX_NESTING} levels deep"));
     let json = if let Some(context) = value.downcast_ref() {
-        let inside = levels.checked_sub(1).map(|levels| fields(context, levels));
-        inside.transpose()?.map(Field::Object)
+        let inside = levels.checked_sub(1).ok_or_else(too_deep)?;
+        fields.push_object(name, self::fields(context, inside)?);
+        return Ok(());
     } else if let Some(json) = value.downcast_ref() {
-        nests_within(json, levels).then(|| json.clone().into())
+        nests_within(json, levels).then(|| json.clone())
     } else if let Some(value) = value.downcast_ref() {
-        struct_to_json(value, levels).map(Field::from)
+        struct_to_json(value, levels)
     } else if let Some(value) = value.downcast_ref() {
-        to_json(value, levels).map(Field::from)
+        to_json(value, levels)
     } else if let Some(texts) = value.downcast_ref::<Vec<String>>() {
-        Some(json!(texts).into())
+        Some(json!(texts))
     } else {
         return Err(refusal(
             "is of a type that cannot be read; pass a `serde_json::Value`",
         ));
     };
-    json.ok_or_else(|| refusal(&format!("is nested more than {MAX_NESTING} levels deep")))
+    fields.values.push_json(name, json.ok_or_else(too_deep)?);
+    Ok(())
 }

@@ -29,13 +29,13 @@ impl<'s> Answer<'s> {
 
     #[inline]
     pub(super) fn json(&self) -> Option<&'s Value> {
-        self.entry?.value(self.outcome.variation?)
+        self.entry?.value(self.outcome.variation()?)
     }
 
     pub(crate) fn detail<T>(&self, value: T) -> Detail<T> {
         Detail {
             value,
-            variation_index: self.outcome.variation.map(|index| index as usize),
+            variation_index: self.outcome.variation().map(|index| index as usize),
             reason: self.outcome.reason(self.flag()),
             flag_version: self
                 .entry

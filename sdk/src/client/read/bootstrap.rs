@@ -62,7 +62,7 @@ impl AllFlags {
         let with_reason = details && (self.options.with_reasons || outcome.tracks_reason);
         let prerequisites = flag.and_then(|flag| flag.prerequisites.get(..state.prerequisites));
         Metadata {
-            variation: outcome.variation.filter(|_| !state.is_override),
+            variation: outcome.variation().filter(|_| !state.is_override),
             version: details.then_some(entry.version),
             reason: with_reason.then(|| outcome.reason(flag)),
             track_events,

@@ -70,7 +70,7 @@ impl<'a> FlagResult<'a> {
         write_value(json, self.entry, state);
         json.extend_from_slice(br#","variation":"#);
         // An override's index would pass for one of the service's.
-        write(json, &outcome.variation.filter(|_| !state.is_override));
+        write(json, &outcome.variation().filter(|_| !state.is_override));
         if self.is_tracked() {
             json.extend_from_slice(br#","trackEvents":true"#);
         }

@@ -147,7 +147,7 @@ fn big_segments_ask_once_for_each_key_and_report_the_worst_status() {
         };
         let outcome = evaluate(scope, snapshot.find_flag("f").unwrap(), &mut |_| {});
         assert_eq!(
-            (outcome.variation, outcome.big_segments),
+            (outcome.variation(), outcome.big_segments),
             (Some(variation), Some(status))
         );
         assert_eq!(*lookup.0.borrow(), asked);

@@ -55,7 +55,7 @@ fn slips(a: &str, b: &str) -> Option<usize> {
 fn paths_in(context: Redacting<'_>, member: &Member) -> Vec<Vec<CompactString>> {
     let attributes = member.attributes.iter();
     let mut pending: Vec<_> = attributes
-        .map(|(name, value)| (vec![name.clone()], value.as_json()))
+        .map(|(name, value)| (vec![name.into()], value.as_json()))
         .collect();
     let mut paths = vec![vec!["key".into()]];
     while let Some((path, value)) = pending.pop() {

@@ -24,7 +24,7 @@ pub(super) struct FlagCounts {
     since: Option<SystemTime>,
     default: Value,
     kinds: SmallVec<[Kind; 1]>,
-    /// Sorted by ID.
+    /// Sorted by the rank of their IDs.
     counters: SmallVec<[Counter; 2]>,
 }
 
@@ -35,7 +35,7 @@ struct Counter {
     count: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct CounterId {
     /// `None` if no flag was found.
     version: Option<u64>,
@@ -45,11 +45,21 @@ struct CounterId {
 }
 
 impl CounterId {
+    /// Orders by version first. One number is compared with no branch on the variation, which no
+    /// processor can predict.
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        let version = self.version.map_or(0, |version| u128::from(version) + 1);
+        let variation = self.variation.map_or(0, |index| u128::from(index) + 1);
+        let overrides = u8::from(self.is_override_affected) << 1 | u8::from(self.is_override);
+        version << 40 | variation << 2 | u128::from(overrides)
+    }
+
     #[inline]
     fn of(evaluation: &Evaluation<'_>) -> Self {
         Self {
             version: evaluation.flag.map(|flag| flag.version),
-            variation: evaluation.outcome.variation,
+            variation: evaluation.outcome.variation(),
             is_override_affected: evaluation.outcome.is_override_affected,
             is_override: evaluation.is_override,
         }
@@ -206,11 +216,11 @@ impl FlagCounts {
         self.counters.last()?.id.version
     }
 
-    #[inline]
+    #[inline(always)]
     fn counter(&mut self, id: CounterId) -> Option<&mut Counter> {
         let at = self
             .counters
-            .binary_search_by_key(&id, |counter| counter.id)
+            .binary_search_by_key(&id.rank(), |counter| counter.id.rank())
             .ok()?;
         self.counters.get_mut(at)
     }
@@ -232,7 +242,9 @@ impl FlagCounts {
             }
             _ => 0,
         };
-        let at = self.counters.partition_point(|held| held.id < counter.id);
+        let at = self
+            .counters
+            .partition_point(|held| held.id.rank() < counter.id.rank());
         self.counters.insert(at, counter);
         old_value_bytes
     }
