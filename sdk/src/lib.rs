@@ -41,7 +41,7 @@
 //! | Move data behind a flag | [`migration`] |
 //!
 //! The features `rustls` and `yaml` are on by default. The others are `rustls-no-provider`,
-//! `native-tls`, `expressions`, `redis`, `open-feature`, `metrics`, `tower` and `axum`.
+//! `native-tls`, `expressions`, `redis`, `dynamodb`, `open-feature`, `metrics`, `tower` and `axum`.
 
 mod callback;
 mod client;
