@@ -13,7 +13,7 @@ use super::overrides_file::OverridesFile;
 use super::{Client, ClientBuilder, Control, Hook, Reader, ReaderParts};
 use crate::callback::Callback;
 use crate::context::Privacy;
-use crate::data_system::{Activity, DataSystem, Driver, Roster};
+use crate::data_system::{Activity, DataSystem, Driver, SourceList};
 use crate::dataset::{Dataset, Family, Freshness, Frozen, Supplier};
 use crate::error::{ConfigError, ensure, positive};
 use crate::events::{Events, Pipeline, Setup};
@@ -66,8 +66,8 @@ impl ClientBuilder {
         let mut jitter = self
             .simulated
             .map_or_else(Jitter::random, |it| Jitter::seeded(it.seed));
-        let (roster, events, parts) = self.connect(&key, jitter.fork())?;
-        let supply = self.supply(&roster)?;
+        let (source_list, events, parts) = self.connect(&key, jitter.fork())?;
+        let supply = self.supply(&source_list)?;
         self.check_paths()?;
         let host = Host::on(self.runtime.clone(), self.span.clone())?;
         let goals = parts.browser_service().map(|(http, base)| {
@@ -89,7 +89,7 @@ impl ClientBuilder {
             mut cache,
             overrides,
         } = read_files(&mut self, &dataset, &report)?;
-        if let Some(cache) = cache.as_mut().filter(|_| roster.has_only_files()) {
+        if let Some(cache) = cache.as_mut().filter(|_| source_list.has_only_files()) {
             cache.keep_flag_files();
         }
         status.hear(News::Started {
@@ -101,7 +101,7 @@ impl ClientBuilder {
             stores_host,
             &dataset,
             &report,
-            !roster.is_empty(),
+            !source_list.is_empty(),
             jitter.fork(),
         )?;
         let delivery = events.as_ref().map(|events| events.handle.clone());
@@ -136,9 +136,9 @@ impl ClientBuilder {
             close_timeout,
         });
         let background = Background {
-            sources: (!roster.is_empty()).then(|| {
+            sources: (!source_list.is_empty()).then(|| {
                 (
-                    Driver::new(roster, Arc::clone(&dataset), jitter, link.clone()),
+                    Driver::new(source_list, Arc::clone(&dataset), jitter, link.clone()),
                     inbox,
                 )
             }),
@@ -166,14 +166,14 @@ impl ClientBuilder {
         &self,
         key: &Arc<ArcSwap<SdkKey>>,
         jitter: Jitter,
-    ) -> Result<(Roster, Option<Pipeline>, SharedParts), ConfigError> {
+    ) -> Result<(SourceList, Option<Pipeline>, SharedParts), ConfigError> {
         let (endpoints, identity) = (self.endpoints.clone(), self.identity.clone());
         let mut parts = SharedParts::new(endpoints, self.http.clone(), identity, jitter);
-        let roster = Roster::new(self.data_system.clone(), &mut parts)?;
+        let source_list = SourceList::new(self.data_system.clone(), &mut parts)?;
         let setup = Setup {
             is_on_demand: self.data_system.is_on_demand,
-            pace: roster.pace(),
-            has_sources: !roster.is_empty(),
+            pace: source_list.pace(),
+            has_sources: !source_list.is_empty(),
             has_store: self.stores.flags.is_some(),
         };
         let events = self.events.clone().build(&mut parts, key, setup);
@@ -184,11 +184,11 @@ impl ClientBuilder {
             "`sdk_key` is missing, and a source or the events need it; add it, as in \
              sdk_key = { env = \"FLAGS_SDK_KEY\" }",
         )?;
-        Ok((roster, events, parts))
+        Ok((source_list, events, parts))
     }
 
-    fn supply(&self, roster: &Roster) -> Result<Supply, ConfigError> {
-        if !roster.is_empty() {
+    fn supply(&self, source_list: &SourceList) -> Result<Supply, ConfigError> {
+        if !source_list.is_empty() {
             return Ok(Supply::Sources(Activity::default()));
         }
         if self.stores.flags.is_some() {

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use crate::error::SourceError;
 use crate::http::Http;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct GoalService {
@@ -25,7 +25,7 @@ impl GoalService {
             path.pop_if_empty().extend(["sdk", "goals", client_id]);
         }
         let fetch = self.runtime.spawn(async move {
-            let reply = http.send_without_key(Request::new(Method::GET, url), PATIENCE);
+            let reply = http.send_without_key(Request::new(Method::GET, url), TIMEOUT);
             let json = reply.await?.success().await?.body(async |_| ()).await?;
             match serde_json::from_slice::<Vec<IgnoredAny>>(&json) {
                 Ok(_) => Ok(json),

@@ -13,12 +13,12 @@ use crate::sdk_key::SdkKey;
 use crate::secret::Secret;
 
 /// What the file says counts once two looks in a row have found it, since one may catch half a save.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct KeyFile {
     path: PathBuf,
     /// What the file last said. A key that the application sets stays until this changes.
-    said: Result<SdkKey, String>,
+    last_text: Result<SdkKey, String>,
     control: Weak<Control>,
 }
 
@@ -28,20 +28,20 @@ impl KeyFile {
         Some(Self {
             // The process may change its directory later.
             path: path::absolute(path).ok().filter(|path| path.is_file())?,
-            said: Ok(SdkKey::clone(&control.key.load())),
+            last_text: Ok(SdkKey::clone(&control.key.load())),
             control: Arc::downgrade(control),
         })
     }
 
     /// Ends when the client is dropped.
     pub(super) async fn follow(mut self) -> Option<()> {
-        let mut last_look = self.said.clone();
+        let mut last_look = self.last_text.clone();
         loop {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
             let path = self.path.clone();
             let look = blocking(move || read(path)).await;
-            if look == last_look && look != self.said {
-                self.said = look.clone();
+            if look == last_look && look != self.last_text {
+                self.last_text = look.clone();
                 match look.clone() {
                     Ok(key) => {
                         logging::info!(path = ?self.path, "the file has a new SDK key");

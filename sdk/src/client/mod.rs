@@ -3,12 +3,12 @@
 mod assemble;
 mod background;
 mod builder;
-mod client_settings;
 mod goals;
 mod key_file;
 mod overrides_file;
 pub(crate) mod read;
 mod ready;
+mod settings;
 #[cfg(test)]
 mod simulation;
 mod surface;
@@ -23,7 +23,6 @@ use tokio::sync::{Notify, mpsc};
 pub use self::builder::ClientBuilder;
 #[cfg(test)]
 pub(crate) use self::builder::Simulated;
-pub use self::client_settings::Settings;
 use self::goals::GoalService;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
@@ -33,6 +32,7 @@ pub use self::read::{
 pub use self::read::{Explanation, FlagResult, SdkKind, VisibleFlags, VisibleResults};
 use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
+pub use self::settings::Settings;
 use crate::context::Privacy;
 use crate::data_system::Command;
 use crate::events::DeliveryHandle;
@@ -73,7 +73,7 @@ struct Control {
 
 impl Control {
     /// How long `flush` and `close` wait. After a fork there is nobody to wait for.
-    fn patience(&self) -> Duration {
+    fn time_limit(&self) -> Duration {
         match self.status.is_inherited() {
             true => Duration::ZERO,
             false => self.close_timeout,

@@ -12,16 +12,15 @@ use crate::duration::{FOREVER, rounded};
 use crate::runtime::within;
 use crate::status::{LastError, State, Status};
 
-pub(super) async fn initialised(client: &Client, timeout: Duration) -> Result<(), NotReady> {
-    let has_come = |status: &Status| status.facts.is_initialised;
+pub(super) async fn ready(client: &Client, timeout: Duration) -> Result<(), NotReady> {
+    let has_come = |status: &Status| status.facts.is_ready;
     wait(client, timeout, has_come, |_| false).await
 }
 
 pub(super) async fn any_flags(client: &Client, timeout: Duration) -> Result<(), NotReady> {
     // A store that answers may still have no flags.
-    let has_come = |status: &Status| {
-        status.has_data() || (status.facts.is_initialised && status.store().is_none())
-    };
+    let has_come =
+        |status: &Status| status.has_data() || (status.facts.is_ready && status.store().is_none());
     wait(client, timeout, has_come, |status| {
         status.facts.awaits_store
     })
@@ -61,7 +60,7 @@ pub(super) async fn refreshed(
     timeout: Duration,
 ) -> Result<(), NotReady> {
     let is_fresh = |status: &Status| {
-        status.facts.is_initialised && status.facts.is_confirmed && status.stale_for() <= max_age
+        status.facts.is_ready && status.facts.is_confirmed && status.stale_for() <= max_age
     };
     let asked = client.status();
     if is_fresh(&asked) {

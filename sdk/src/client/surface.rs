@@ -70,7 +70,7 @@ impl Client {
     /// When `timeout` has passed, or at once if every source is parked beyond it. The client keeps
     /// trying either way, and meanwhile serves cached or stored flags, or else the defaults.
     pub async fn ready(&self, timeout: Duration) -> Result<(), NotReady> {
-        ready::initialised(self, timeout).await
+        ready::ready(self, timeout).await
     }
 
     /// Like [`ready`](Self::ready), for code that is not async.
@@ -558,7 +558,7 @@ impl Client {
         match &control.delivery {
             Some(delivery) => {
                 delivery
-                    .flush(self.reader.dataset().clock().now(), control.patience())
+                    .flush(self.reader.dataset().clock().now(), control.time_limit())
                     .await
             }
             None => Ok(()),
@@ -581,7 +581,7 @@ impl Client {
     pub async fn close(&self) -> Result<(), FlushError> {
         let control = &self.control;
         control.shutdown.release();
-        within(control.patience(), control.finished.released()).await;
+        within(control.time_limit(), control.finished.released()).await;
         // The background work does this as it ends, unless the application's code has it stuck.
         if !control.status.is_inherited() {
             control.status.hear(News::Stopped(None));

@@ -10,7 +10,7 @@ use crate::error::SourceError;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Activity {
-    pub(crate) is_initialised: bool,
+    pub(crate) is_ready: bool,
     /// Something has gone wrong, or the key has changed, since the last success.
     pub(crate) is_failing: bool,
     pub(crate) plan: Plan,

@@ -46,7 +46,7 @@ impl<'de> Deserialize<'de> for InnerTable<DataSystem> {
             },
             synchronizers: declared.synchronizers.unwrap_or(defaults.synchronizers),
             fdv1_fallback: declared.fdv1_fallback.unwrap_or(match has_own_lists {
-                true => FallbackChoice::Unsaid,
+                true => FallbackChoice::Unset,
                 false => defaults.fdv1_fallback,
             }),
             timers: declared.timers,

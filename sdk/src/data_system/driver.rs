@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::running::Running;
 use super::schedule::{AttemptId, Input, Schedule, Success};
-use super::{Activity, Incident, Roster};
+use super::{Activity, Incident, SourceList};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Freshness, Receipt, Supplier};
 use crate::error::{SourceError, SourceErrorKind};
@@ -41,7 +41,7 @@ pub(crate) struct Driver {
     running: Option<Running>,
     dataset: Arc<Dataset>,
     /// What the dataset was last told.
-    told: Option<Freshness<Instant>>,
+    last_freshness: Option<Freshness<Instant>>,
     /// How fresh the running source says that its own flags are. Only a relay's are not live.
     claimed: Freshness,
     /// The same, for the source of the flags held.
@@ -57,19 +57,23 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn new(
-        roster: Roster,
+        source_list: SourceList,
         dataset: Arc<Dataset>,
         jitter: Jitter,
         sink: impl ActivitySink + 'static,
     ) -> Self {
-        let schedule = Schedule::new(&roster, jitter);
+        let schedule = Schedule::new(&source_list, jitter);
         sink.activity(schedule.activity(), Vec::new());
         Self {
             schedule,
-            sources: roster.sources.into_iter().map(|each| each.source).collect(),
+            sources: source_list
+                .sources
+                .into_iter()
+                .map(|each| each.source)
+                .collect(),
             running: None,
             dataset,
-            told: None,
+            last_freshness: None,
             claimed: Freshness::Live,
             upstream: Freshness::Live,
             heard: None,
@@ -106,12 +110,12 @@ impl Driver {
         }
         // So that the cache file says how fresh its flags really were.
         self.schedule.handle(Instant::now(), Input::Closed);
-        self.tell_freshness();
+        self.publish_freshness();
     }
 
     /// Makes the running attempt, the dataset and the status agree with the schedule.
     fn carry_out(&mut self) {
-        self.tell_freshness();
+        self.publish_freshness();
         let incidents = self.schedule.take_incidents();
         self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
@@ -128,13 +132,13 @@ impl Driver {
         }
     }
 
-    fn tell_freshness(&mut self) {
+    fn publish_freshness(&mut self) {
         if let Some(freshness) = self
             .schedule
             .freshness()
-            .filter(|new| Some(*new) != self.told)
+            .filter(|new| Some(*new) != self.last_freshness)
         {
-            self.told = Some(freshness);
+            self.last_freshness = Some(freshness);
             self.dataset
                 .set_freshness(self.overall(freshness, self.upstream));
         }
@@ -234,7 +238,7 @@ impl Driver {
                     self.heard = Some(Freshness::Aging { at: now, age });
                 }
                 // Unless its stream has delivered the flags held, this is about those to come.
-                if self.told == Some(Freshness::Live) {
+                if self.last_freshness == Some(Freshness::Live) {
                     let receipt = self.receipt(Freshness::Live);
                     self.dataset.confirm(from, key, receipt)?;
                     self.upstream = self.claimed;
@@ -287,11 +291,11 @@ impl Driver {
         }
         self.upstream = self.claimed;
         if !self.claimed.is_unknown() {
-            (self.told, self.round_has_succeeded) = (Some(freshness), true);
+            (self.last_freshness, self.round_has_succeeded) = (Some(freshness), true);
             return Input::Succeeded(success);
         }
         // A relay's last resort lets the client start, and is then a reason to try other sources.
-        if !self.schedule.activity().is_initialised {
+        if !self.schedule.activity().is_ready {
             self.schedule
                 .handle(Instant::now(), Input::Succeeded(success));
         }

@@ -3,15 +3,15 @@
 mod activity;
 mod declared;
 mod driver;
-mod roster;
 mod running;
 mod schedule;
 mod settings;
+mod source_list;
 #[cfg(test)]
 mod tests;
 
 pub use self::activity::SourceState;
 pub(crate) use self::activity::{Activity, Incident, Outlook, Plan, SourcePlan};
 pub(crate) use self::driver::{ActivitySink, Command, Driver};
-pub(crate) use self::roster::Roster;
 pub use self::settings::DataSystem;
+pub(crate) use self::source_list::SourceList;

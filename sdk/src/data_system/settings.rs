@@ -43,7 +43,7 @@ pub struct DataSystem {
 
 #[derive(Clone, Debug)]
 pub(super) enum FallbackChoice {
-    Unsaid,
+    Unset,
     Named(AnySource),
     Declined,
 }
@@ -66,7 +66,7 @@ impl DataSystem {
         Self {
             initializers: Some(Vec::new()),
             synchronizers: Vec::new(),
-            fdv1_fallback: FallbackChoice::Unsaid,
+            fdv1_fallback: FallbackChoice::Unset,
             timers: Timers::default(),
             retry: RetryPolicy::new(),
             is_on_demand: false,

@@ -64,7 +64,7 @@ impl Dataset {
         let [old, new] = [&before, &after].map(|it| it.overrides.as_deref().cloned());
         self.history.inherit(&other.history);
         self.history.note(Transition {
-            suspects: old
+            changed_items: old
                 .unwrap_or_default()
                 .differences(&new.unwrap_or_default()),
             before,

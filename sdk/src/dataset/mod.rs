@@ -232,7 +232,7 @@ impl Dataset {
         drop(guarded);
 
         wakers.into_iter().for_each(Waker::wake);
-        overrides::warn_of_strays(&before, &after);
+        overrides::warn_of_unmatched(&before, &after);
         if let Some(at) = changed_at {
             self.announce(&before, &after, at);
         }
@@ -241,7 +241,7 @@ impl Dataset {
     /// Tells the history and the listeners of new contents.
     fn announce(&self, before: &Served, after: &Served, at: Moment) {
         let differences = || before.contents.differences(&after.contents);
-        let suspects = match before.has_data() {
+        let changed_items = match before.has_data() {
             true => differences(),
             // A first load is one entry, but for the overrides that come with it.
             false => (after.contents.relay_overrides())
@@ -249,13 +249,13 @@ impl Dataset {
                 .collect(),
         };
         let affected = (!self.listeners.is_empty()).then(|| match before.has_data() {
-            true => after.affected_flags(&suspects),
+            true => after.affected_flags(&changed_items),
             false => after.affected_by_all(&differences()),
         });
         self.history.note(Transition {
             before: Arc::clone(&before.snapshot),
             after: Arc::clone(&after.snapshot),
-            suspects,
+            changed_items,
             origin: match &after.provenance.origin {
                 Some(Origin::Source { name }) => Arc::clone(name),
                 Some(Origin::Store) => "store".into(),

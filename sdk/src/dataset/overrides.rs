@@ -48,11 +48,11 @@ impl Dataset {
         drop(guarded);
 
         log_edits(layer, &edits);
-        warn_of_strays(&before, &after);
+        warn_of_unmatched(&before, &after);
         self.history.note(Transition {
             before: Arc::clone(&before.snapshot),
             after: Arc::clone(&after.snapshot),
-            suspects: changed.clone(),
+            changed_items: changed.clone(),
             origin: match layer {
                 Layer::File(_) => "overrides file".into(),
                 Layer::Code => "set_override".into(),
@@ -109,16 +109,16 @@ fn log_edits(by: Layer, edits: &[(OverrideChange, &(ItemKind, Key))]) {
 }
 
 /// Names each override that has just turned out to lie over nothing, whether it came first or last.
-pub(super) fn warn_of_strays(before: &Snapshot, after: &Snapshot) {
+pub(super) fn warn_of_unmatched(before: &Snapshot, after: &Snapshot) {
     for kind in [ItemKind::Flag, ItemKind::Segment] {
-        let known = BTreeSet::from_iter(strays(before, kind));
-        for key in strays(after, kind).filter(|key| !known.contains(key)) {
+        let known = BTreeSet::from_iter(unmatched(before, kind));
+        for key in unmatched(after, kind).filter(|key| !known.contains(key)) {
             logging::warn!(?key, "a {kind} is overridden, but there is no such {kind}");
         }
     }
 }
 
-fn strays(flags: &Snapshot, kind: ItemKind) -> impl Iterator<Item = &str> {
+fn unmatched(flags: &Snapshot, kind: ItemKind) -> impl Iterator<Item = &str> {
     let keys = flags.overrides_of(kind).map(|item| item.key);
     keys.filter(move |key| {
         let original = flags.contents.text_of(kind, key);

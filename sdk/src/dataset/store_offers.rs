@@ -10,7 +10,7 @@ use crate::model::Contents;
 use crate::runtime::Moment;
 
 /// However short the cache time, a stream has this long to reconnect, and a poll to be answered.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+const MIN_STORE_DELAY: Duration = Duration::from_secs(1);
 
 /// A whole set of flags from a store.
 #[derive(Clone, Debug)]
@@ -75,10 +75,10 @@ fn time_until_wanted(served: &Provenance, cache_time: Duration, now: Moment) -> 
     match (served.rank, served.freshness) {
         (Rank::Live, Freshness::Live) => None,
         (Rank::Live, freshness) => {
-            let patience = cache_time
-                .max(LEAST_PATIENCE)
+            let delay = cache_time
+                .max(MIN_STORE_DELAY)
                 .saturating_add(served.poll_interval);
-            Some(patience.saturating_sub(freshness.age(now)))
+            Some(delay.saturating_sub(freshness.age(now)))
         }
         _ => Some(Duration::ZERO),
     }

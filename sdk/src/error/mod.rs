@@ -8,5 +8,5 @@ mod source_error;
 pub use self::config_error::ConfigError;
 pub(crate) use self::config_error::{ensure, positive, refuse_url};
 pub(crate) use self::response::FailedResponse;
-pub(crate) use self::source_error::{Circumstance, Severity, one_line, with_causes};
+pub(crate) use self::source_error::{FailureDetail, Severity, one_line, with_causes};
 pub use self::source_error::{SourceError, SourceErrorKind};

@@ -44,7 +44,7 @@ pub struct SourceError {
     pub(crate) response: Option<Arc<FailedResponse>>,
     /// Set where it is not the retry policy's to judge.
     pub(crate) severity: Option<Severity>,
-    pub(crate) circumstance: Circumstance,
+    pub(crate) detail: FailureDetail,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub(crate) enum Severity {
 
 /// What the schedule and the status need to know beyond the kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Circumstance {
+pub(crate) enum FailureDetail {
     Ordinary,
     /// The response timeout passed.
     SlowResponse,
@@ -99,7 +99,7 @@ impl SourceError {
 
     /// A failure that trying again soon will not mend. The source is parked.
     pub fn terminal(message: impl fmt::Display) -> Self {
-        Self::new(SourceErrorKind::Unknown, message).judged(Severity::Unexpected)
+        Self::new(SourceErrorKind::Unknown, message).with_severity(Severity::Unexpected)
     }
 
     /// Keeps `cause`, for [`source`](Error::source) to give. The message stays as it is.
@@ -133,7 +133,7 @@ impl SourceError {
             cause: KeptCause::default(),
             response: None,
             severity: None,
-            circumstance: Circumstance::Ordinary,
+            detail: FailureDetail::Ordinary,
         }
     }
 
@@ -147,17 +147,14 @@ impl SourceError {
 
     pub(crate) fn slow_response(timeout: Duration) -> Self {
         Self::network(format_args!("no answer within {}", rounded(timeout)))
-            .under(Circumstance::SlowResponse)
+            .with_detail(FailureDetail::SlowResponse)
     }
 
-    pub(crate) fn under(self, circumstance: Circumstance) -> Self {
-        Self {
-            circumstance,
-            ..self
-        }
+    pub(crate) fn with_detail(self, detail: FailureDetail) -> Self {
+        Self { detail, ..self }
     }
 
-    pub(crate) fn judged(self, severity: Severity) -> Self {
+    pub(crate) fn with_severity(self, severity: Severity) -> Self {
         Self {
             severity: Some(severity),
             ..self

@@ -1,12 +1,12 @@
 //! The one HTTP client: headers, timeouts, redirects and size limits.
 
-mod declared_http;
+mod declared;
 mod endpoints;
 mod gzip;
-mod http_settings;
 mod identity;
 mod proxy;
 mod relay_ages;
+mod settings;
 mod sse;
 mod tls;
 mod transport;
@@ -21,12 +21,12 @@ use reqwest::{Request, Response};
 use tokio::time::timeout;
 
 pub(crate) use self::endpoints::{Endpoints, Service, UrlSetting};
-pub use self::http_settings::HttpSettings;
 pub(crate) use self::identity::Identity;
 pub(crate) use self::relay_ages::RelayAges;
+pub use self::settings::HttpSettings;
 pub(crate) use self::sse::{EventStream, StreamItem};
 #[cfg(feature = "redis")]
-pub(crate) use self::tls::{crypto_provider, with_cure};
+pub(crate) use self::tls::{crypto_provider, with_advice};
 pub(crate) use self::transport::Transport;
 use crate::callback::Callback;
 use crate::contain;
@@ -52,16 +52,16 @@ impl Http {
         }
     }
 
-    /// Sends `request` with the key, and waits up to `patience` for the headers of the final response.
+    /// Sends `request` with the key, and waits up to `time_limit` for the headers of the final response.
     pub(crate) async fn send(
         &self,
         mut request: Request,
         key: &SdkKey,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Reply, SourceError> {
         key.check_environment()?;
         request.headers_mut().insert(AUTHORIZATION, key.header());
-        let mut reply = self.send_without_key(request, patience).await?;
+        let mut reply = self.send_without_key(request, time_limit).await?;
         if reply.status().as_u16() < 400 {
             key.set_accepted();
         }
@@ -72,20 +72,20 @@ impl Http {
     pub(crate) async fn send_without_key(
         &self,
         mut request: Request,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Reply, SourceError> {
         let headers = request.headers_mut();
         for (name, value) in self.identity.iter() {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        let (response, other_origin) = timeout(patience, self.follow(request))
+        let (response, other_origin) = timeout(time_limit, self.follow(request))
             .await
-            .map_err(|_| SourceError::slow_response(patience))??;
+            .map_err(|_| SourceError::slow_response(time_limit))??;
         Ok(Reply {
             response,
             had_key: false,
             other_origin,
-            patience,
+            time_limit,
             max_transfer: self.max_transfer,
         })
     }
@@ -142,7 +142,7 @@ fn redirected(mut request: Request, response: &Response) -> Option<Request> {
 fn network_error(error: reqwest::Error) -> SourceError {
     // A paged source's URL may have a token in it.
     let error = error.without_url();
-    SourceError::network(tls::with_cure(with_causes(&error))).caused_by(error)
+    SourceError::network(tls::with_advice(with_causes(&error))).caused_by(error)
 }
 
 /// A response whose body is still to be read.
@@ -153,7 +153,7 @@ pub(crate) struct Reply {
     had_key: bool,
     /// The origin that answered, if a redirect to it dropped the key or other secret headers.
     other_origin: Option<String>,
-    patience: Duration,
+    time_limit: Duration,
     max_transfer: usize,
 }
 
@@ -198,7 +198,7 @@ impl Reply {
     /// As much of a short body as comes in time. The status matters more, so nothing here fails.
     pub(crate) async fn start_of_body(&mut self) -> Vec<u8> {
         let mut body = Vec::new();
-        let _ = timeout(self.patience, async {
+        let _ = timeout(self.time_limit, async {
             while body.len() < MAX_ERROR_BODY
                 && let Ok(Some(chunk)) = self.response.chunk().await
             {
@@ -218,11 +218,11 @@ impl Reply {
     where
         F: Future<Output = ()>,
     {
-        let patience = self.patience;
+        let time_limit = self.time_limit;
         let mut body = Vec::new();
-        while let Some(chunk) = timeout(patience, self.chunk())
+        while let Some(chunk) = timeout(time_limit, self.chunk())
             .await
-            .map_err(|_| SourceError::slow_response(patience))??
+            .map_err(|_| SourceError::slow_response(time_limit))??
         {
             check_size("the response", body.len() + chunk.len(), self.max_transfer)?;
             body.extend_from_slice(&chunk);

@@ -111,7 +111,7 @@ pub(crate) fn crypto_provider()
 }
 
 /// The message of a failed connection, with the cure if rustls's own words hide it.
-pub(crate) fn with_cure(message: String) -> String {
+pub(crate) fn with_advice(message: String) -> String {
     if !message.contains("CaUsedAsEndEntity") {
         return message;
     }

@@ -53,14 +53,14 @@ impl Transport for Sockets {
             _ => &self.client,
         };
         gzip::offer(&mut request);
-        let response = outlast_dead_connections(client, request);
+        let response = retry_on_dead_connection(client, request);
         Box::pin(async { response.await.map(gzip::decode).map_err(network_error) })
     }
 }
 
 /// A server may drop a kept connection just as a request arrives, which says nothing of its health.
 /// Sending again is safe: our only POSTs are events, which the service tells apart by their ID.
-async fn outlast_dead_connections(client: &Client, request: Request) -> reqwest::Result<Response> {
+async fn retry_on_dead_connection(client: &Client, request: Request) -> reqwest::Result<Response> {
     for _ in 0..MAX_KEPT_CONNECTIONS {
         let Some(copy) = request.try_clone() else {
             break;

@@ -45,7 +45,7 @@ enum SourceChoice {
     Wrapped(Box<AnySource>, Callback<Wrap>),
     #[cfg(test)]
     #[serde(skip)]
-    Posing(Box<AnySource>, Family, Option<reqwest::Url>),
+    Scripted(Box<AnySource>, Family, Option<reqwest::Url>),
 }
 
 /// In YAML, a name with nothing under it has null for its settings.
@@ -69,7 +69,7 @@ impl AnySource {
             SourceChoice::Custom(source) => parts.prepare(source, OwnTimers::default()),
             SourceChoice::Wrapped(source, wrap) => source.build(parts).map(&*wrap),
             #[cfg(test)]
-            SourceChoice::Posing(source, family, endpoint) => {
+            SourceChoice::Scripted(source, family, endpoint) => {
                 Ok(source.build(parts)?.of(family, endpoint))
             }
         }
@@ -90,12 +90,12 @@ impl AnySource {
             SourceChoice::Custom(source) => &source.name,
             SourceChoice::Wrapped(source, _) => source.name(),
             #[cfg(test)]
-            SourceChoice::Posing(source, ..) => source.name(),
+            SourceChoice::Scripted(source, ..) => source.name(),
         }
     }
 
     /// The FDv1 poll that goes with this source, if it is one of the service's FDv2 sources.
-    pub(crate) fn fdv1_twin(&self, endpoints: &Endpoints) -> Option<Fdv1Polling> {
+    pub(crate) fn fdv1_counterpart(&self, endpoints: &Endpoints) -> Option<Fdv1Polling> {
         let url = match &self.0 {
             SourceChoice::Polling(source) => source.own_url(),
             // LaunchDarkly's stream host takes no polls, but a relay's does.
@@ -103,7 +103,7 @@ impl AnySource {
                 let stream_url = endpoints.given(Service::Stream);
                 stream_url.filter(|_| endpoints.given(Service::Poll).is_none())
             }),
-            SourceChoice::Wrapped(source, _) => return source.fdv1_twin(endpoints),
+            SourceChoice::Wrapped(source, _) => return source.fdv1_counterpart(endpoints),
             _ => return None,
         };
         Some(Fdv1Polling::at(url.cloned()))
@@ -121,8 +121,8 @@ impl AnySource {
 
     /// A scripted source in the place of a built-in one.
     #[cfg(test)]
-    pub(crate) fn posing_as(self, family: Family, endpoint: Option<reqwest::Url>) -> Self {
-        Self(SourceChoice::Posing(Box::new(self), family, endpoint))
+    pub(crate) fn scripted_as(self, family: Family, endpoint: Option<reqwest::Url>) -> Self {
+        Self(SourceChoice::Scripted(Box::new(self), family, endpoint))
     }
 }
 

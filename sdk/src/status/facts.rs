@@ -14,7 +14,7 @@ use crate::runtime::Moment;
 pub(crate) struct Facts {
     pub(crate) state: State,
     pub(super) since: SystemTime,
-    pub(crate) is_initialised: bool,
+    pub(crate) is_ready: bool,
     /// The freshness is that of flags which are this key's, and that somebody has vouched for.
     pub(crate) is_confirmed: bool,
     pub(super) last_error: Option<LastError>,
@@ -34,20 +34,20 @@ impl Facts {
         let provenance = &served.provenance;
         let is_live = served.has_live_source;
         let reads_failing = known.store.is_some_and(|store| store.reads_failing);
-        let (state, is_initialised, is_confirmed) = match &known.supply {
+        let (state, is_ready, is_confirmed) = match &known.supply {
             Supply::Sources(activity) => {
                 let is_for_this_key = !is_live || provenance.key == dataset.key();
                 let state = state_of_sources(activity, is_live, is_for_this_key);
-                (state, activity.is_initialised, is_live && is_for_this_key)
+                (state, activity.is_ready, is_live && is_for_this_key)
             }
             Supply::StoreAlone { has_answered } => {
-                let is_initialised = *has_answered || provenance.rank == Rank::Store;
-                let state = match (is_initialised, reads_failing) {
+                let is_ready = *has_answered || provenance.rank == Rank::Store;
+                let state = match (is_ready, reads_failing) {
                     (true, true) => State::Interrupted,
                     (true, false) if provenance.rank == Rank::Store => State::Valid,
                     _ => State::Initializing,
                 };
-                (state, is_initialised, is_initialised)
+                (state, is_ready, is_ready)
             }
             Supply::Fixed => (State::Valid, true, true),
             Supply::CacheAlone => (State::Interrupted, true, true),
@@ -57,7 +57,7 @@ impl Facts {
         Self {
             state,
             since: unchanged.map_or_else(|| dataset.clock().moment().date, |before| before.since),
-            is_initialised,
+            is_ready,
             is_confirmed,
             last_error: known.last_error.clone(),
             origin: provenance.origin.clone(),
@@ -96,7 +96,7 @@ impl Facts {
 }
 
 fn state_of_sources(activity: &Activity, is_live: bool, is_for_this_key: bool) -> State {
-    if !activity.is_initialised {
+    if !activity.is_ready {
         State::Initializing
     } else if activity.is_failing || !is_for_this_key {
         State::Interrupted

@@ -13,12 +13,12 @@ mod big_segments;
 mod cache_file;
 mod conformance;
 mod database;
-mod declared_stores;
+mod declared;
 #[cfg(feature = "dynamodb")]
 mod dynamodb;
 #[cfg(feature = "redis")]
 mod redis;
-mod store_report;
+mod report;
 mod worker;
 mod write_order;
 
@@ -35,7 +35,7 @@ pub(crate) use self::database::{Reading, StoredFlags};
 pub use self::dynamodb::DynamoDb;
 #[cfg(feature = "redis")]
 pub use self::redis::Redis;
-pub(crate) use self::store_report::{Reporter, StoreReport};
+pub(crate) use self::report::{Reporter, StoreReport};
 pub(crate) use self::worker::{Lookups, StoreSettings, StoreWork};
 
 /// Why a store failed. Its text reaches the status and the log, so it must hold no password.

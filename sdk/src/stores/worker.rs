@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::database::Writer;
-use super::store_report::store_error;
+use super::report::store_error;
 use super::{BigSegmentReader, BigSegments, PersistentStore, Reporter, StoreError, StoredFlags};
 use crate::contain;
 use crate::dataset::Dataset;

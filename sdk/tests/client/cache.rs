@@ -73,7 +73,7 @@ fn a_restart_with_the_service_up_resumes_by_delta() {
 }
 
 #[test]
-fn word_that_the_cache_is_current_initialises_the_client_and_ends_the_initializers() {
+fn word_that_the_cache_is_current_initializes_the_client_and_ends_the_initializers() {
     let (mock, _folder, path) = cached();
     let sources = DataSystem::custom()
         .initializer(Polling::new())

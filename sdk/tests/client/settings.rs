@@ -242,8 +242,8 @@ fn secrets_come_from_variables_and_are_never_shown() {
     );
 }
 
-/// `json` with each of its parts in turn replaced by `slip`.
-fn with_slip(json: &Value, slip: &Value) -> Vec<Value> {
+/// `json` with each of its parts in turn replaced by `mistake`.
+fn with_mistake(json: &Value, mistake: &Value) -> Vec<Value> {
     let parts: Vec<_> = match json {
         Value::Object(members) => members.keys().map(|name| format!("/{name}")).collect(),
         Value::Array(list) => (0..list.len()).map(|index| format!("/{index}")).collect(),
@@ -251,8 +251,8 @@ fn with_slip(json: &Value, slip: &Value) -> Vec<Value> {
     };
     let mut all = Vec::new();
     for pointer in parts {
-        let inside = with_slip(json.pointer(&pointer).unwrap(), slip);
-        for part in inside.into_iter().chain([slip.clone()]) {
+        let inside = with_mistake(json.pointer(&pointer).unwrap(), mistake);
+        for part in inside.into_iter().chain([mistake.clone()]) {
             let mut whole = json.clone();
             *whole.pointer_mut(&pointer).unwrap() = part;
             all.push(whole);
@@ -277,7 +277,7 @@ fn no_error_shows_a_secret_wherever_it_is_put() {
     tables.insert("store".into(), json!({"mode": "read_only", "redis": redis}));
     let dynamodb = json!({"table": "flags", "endpoint": url});
     tables.insert("big_segments".into(), json!({"dynamodb": dynamodb}));
-    let slips = [
+    let mistakes = [
         json!(url),
         json!(format!("sdk-{DIGITS}")),
         json!(format!("-----BEGIN\n\"`, expected {DIGITS}\n-----END")),
@@ -290,7 +290,10 @@ fn no_error_shows_a_secret_wherever_it_is_put() {
     let mut refused = 0;
     for (name, table) in tables {
         let table = json!({name: table});
-        for settings in slips.iter().flat_map(|slip| with_slip(&table, slip)) {
+        for settings in mistakes
+            .iter()
+            .flat_map(|mistake| with_mistake(&table, mistake))
+        {
             let (json, toml) = (settings.to_string(), inline_toml(&settings));
             let errors = [
                 serde_json::from_str::<Settings>(&json).map_err(|it| it.to_string()),

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::support::{number, user, wait_until};
 
-const SLIPS: &str = include_str!("../samples/flag-files/slips.txt");
+const MISTAKES: &str = include_str!("../samples/flag-files/slips.txt");
 const SOUND: &str = include_str!("../samples/flag-files/sound.txt");
 const BASE: &str = "x-base: &base {on: true, variations: [false, true], offVariation: 0, fallthrough: {variation: 0}}";
 
@@ -86,7 +86,7 @@ fn schema() -> impl Fn(&Value) -> Result<(), String> {
 
 #[test]
 fn each_slip_is_refused_with_its_file_line_key_and_fix() {
-    for sample in samples(SLIPS) {
+    for sample in samples(MISTAKES) {
         let first = sample.check("error").remove(0);
         let refusal = Client::from_file(sample.yaml_file())
             .unwrap_err()
@@ -101,7 +101,7 @@ fn each_slip_is_refused_with_its_file_line_key_and_fix() {
 
 #[test]
 fn each_slip_is_refused_in_json_too() {
-    for sample in samples(SLIPS) {
+    for sample in samples(MISTAKES) {
         if !sample.title.contains("[yaml]") {
             let findings = Files::new(sample.json_file()).check().unwrap();
             for marked in sample
@@ -136,7 +136,7 @@ fn the_schema_accepts_what_the_checker_does_and_rejects_the_slips_that_it_can_se
             assert_eq!(validate(&sample.json()), Ok(()), "{}", sample.title);
         }
     }
-    for sample in samples(SLIPS) {
+    for sample in samples(MISTAKES) {
         if !sample.title.contains("[yaml]") {
             let is_rejected = validate(&sample.json()).is_err();
             assert_eq!(

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::history::FLAGS;
-use super::oracle::Sighting;
+use super::oracle::Observation;
 use crate::dataset::Rank;
 use crate::{Client, Context, CustomEvent, FlagChanges, Updates};
 
@@ -67,28 +67,28 @@ impl Application {
     }
 
     /// Reads every flag through one view.
-    pub(super) async fn read_all(&mut self) -> ([Option<i64>; 4], Sighting) {
+    pub(super) async fn read_all(&mut self) -> ([Option<i64>; 4], Observation) {
         let view = self.client.for_context_async(&self.context).await;
         let values = FLAGS.map(|key| {
             let detail = view.variation_detail(key, DEFAULT);
             self.recorded += 1;
             Some(detail.value).filter(|value| *value != DEFAULT)
         });
-        (values, self.sighting(values[0]))
+        (values, self.observation(values[0]))
     }
 
     /// Finds one flag as `Client::get` does, but without blocking the only thread.
-    pub(super) async fn read_one(&self) -> Sighting {
+    pub(super) async fn read_one(&self) -> Observation {
         let flags = self.client.reader().snapshot_async().await;
-        self.sighting(flags.find_flag(FLAGS[0]).map(|flag| value_of(&flag.json)))
+        self.observation(flags.find_flag(FLAGS[0]).map(|flag| value_of(&flag.json)))
     }
 
-    fn sighting(&self, value: Option<i64>) -> Sighting {
+    fn observation(&self, value: Option<i64>) -> Observation {
         let served = self.client.reader().dataset().load();
         let salt = served
             .find_flag(FLAGS[0])
             .and_then(|flag| flag.text().salt());
-        Sighting {
+        Observation {
             value,
             environment: salt.and_then(|salt| salt.parse().ok()),
             key: served.provenance.key.clone(),

@@ -9,13 +9,13 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
 use super::application::Application;
-use super::dice::Dice;
 use super::history::FLAGS;
-use super::oracle::{self, Oracle, Sighting};
+use super::oracle::{self, Observation, Oracle};
+use super::random::Random;
 use super::scenario::{self, CACHE, Lineup, OVERRIDES, SHIPPED, Scenario};
 use super::service::Service;
 use super::store::Database;
-use super::{HOUR, Tally, secs};
+use super::{HOUR, Totals, secs};
 use crate::Origin;
 use crate::client::Simulated;
 use crate::runtime::{Clock, Moment, keep_work_on_this_thread};
@@ -28,7 +28,7 @@ const PROMPTLY: Duration = secs(60);
 
 const SKEW: Duration = secs(600);
 
-pub(super) fn run(seed: u64, is_traced: bool) -> Tally {
+pub(super) fn run(seed: u64, is_traced: bool) -> Totals {
     keep_work_on_this_thread();
     let runtime = Builder::new_current_thread()
         .enable_time()
@@ -57,7 +57,7 @@ struct World {
     service: Service,
     database: Database,
     folder: TempDir,
-    dice: Dice,
+    random: Random,
     epoch: Moment,
     /// Half of the processes then have a clock that is `SKEW` ahead.
     has_skewed_clocks: bool,
@@ -66,7 +66,7 @@ struct World {
     local_value: i64,
     file_value: i64,
     file_override: Option<i64>,
-    tally: Tally,
+    totals: Totals,
     is_traced: bool,
 }
 
@@ -79,8 +79,8 @@ struct Process {
 
 impl World {
     fn new(seed: u64, is_traced: bool) -> Self {
-        let mut dice = Dice::new(seed);
-        let scenario = Scenario::random(&mut dice);
+        let mut random = Random::new(seed);
+        let scenario = Scenario::random(&mut random);
         // In memory where there is a choice, since the client syncs each write of its cache file.
         let folder = TempDir::new_in("/dev/shm")
             .or_else(|_| TempDir::new())
@@ -91,26 +91,26 @@ impl World {
         };
         let clock = Clock::of(Handle::current()).dated_from(Some(epoch));
         let mut world = Self {
-            service: Service::new(scenario.nature, dice.seed()),
+            service: Service::new(scenario.nature, random.seed()),
             scenario,
-            database: Database::new(dice.percent(60), dice.percent(60).then_some(clock)),
-            has_skewed_clocks: dice.percent(30),
+            database: Database::new(random.percent(60), random.percent(60).then_some(clock)),
+            has_skewed_clocks: random.percent(30),
             folder,
-            dice,
+            random,
             epoch,
             key: 0,
             local_value: 0,
             file_value: 0,
             file_override: None,
-            tally: Tally {
+            totals: Totals {
                 episodes: 1,
-                ..Tally::default()
+                ..Totals::default()
             },
             is_traced,
         };
         world.trace(format_args!("{:#?}", world.scenario));
         world.save_file();
-        if world.dice.percent(70) {
+        if world.random.percent(70) {
             world.database.fill(1);
         }
         world
@@ -125,16 +125,16 @@ impl World {
             self.folder.path(),
         );
         let mut builder = builder.runtime(Handle::current());
-        let skew = SKEW * u32::from(self.has_skewed_clocks && self.dice.percent(50));
+        let skew = SKEW * u32::from(self.has_skewed_clocks && self.random.percent(50));
         builder.simulated = Some(Simulated {
-            seed: self.dice.seed(),
+            seed: self.random.seed(),
             epoch: Moment {
                 date: self.epoch.date + skew,
                 ..self.epoch
             },
         });
         self.service.forget_client();
-        self.tally.starts += 1;
+        self.totals.starts += 1;
         let mut oracle = Oracle::default();
         oracle.has_no_sources = self.scenario.lineup == Lineup::NoSources;
         oracle.clock_error = SKEW * u32::from(self.has_skewed_clocks);
@@ -163,17 +163,17 @@ impl World {
             let has_arrived = sink.tracked.len() as u64 >= stats.sent
                 && sink.evaluations >= stats.evaluations_sent;
             assert!(has_arrived, "{stats:?} claims more than {sink:?}");
-            self.tally.events += recorded;
+            self.totals.events += recorded;
         }
     }
 
-    async fn assert_silence(mut self) -> Tally {
-        self.tally.time = self.epoch.instant.elapsed();
-        self.tally.requests = self.service.records().requests;
+    async fn assert_silence(mut self) -> Totals {
+        self.totals.time = self.epoch.instant.elapsed();
+        self.totals.requests = self.service.records().requests;
         sleep(2 * HOUR).await;
         assert_eq!(
             self.service.records().requests,
-            self.tally.requests,
+            self.totals.requests,
             "a request after close"
         );
         assert_eq!(
@@ -181,15 +181,15 @@ impl World {
             0,
             "a task outlived close"
         );
-        self.tally
+        self.totals
     }
 
     async fn storm(&mut self, mut process: Process) -> Process {
         self.service.begin_storm();
-        let end = Instant::now() + self.dice.time(&[60, 900, 7200]);
+        let end = Instant::now() + self.random.time(&[60, 900, 7200]);
         while Instant::now() < end {
             self.look(&mut process).await;
-            let pause = self.dice.time(&[0, 2, 30, 30, 200]);
+            let pause = self.random.time(&[0, 2, 30, 30, 200]);
             pass(pause).await;
             process = self.do_something(process).await;
         }
@@ -197,11 +197,11 @@ impl World {
     }
 
     async fn do_something(&mut self, mut process: Process) -> Process {
-        let (action, application) = (self.dice.seed() % 100, &mut process.application);
+        let (action, application) = (self.random.seed() % 100, &mut process.application);
         self.trace(format_args!("action {action}"));
         match action {
             0..30 => self.service.change_flags(),
-            30..45 => application.track(self.dice.seed()),
+            30..45 => application.track(self.random.seed()),
             45..53 => self.write_store(),
             53..59 => {
                 let health = [
@@ -212,7 +212,7 @@ impl World {
                     Health::AnswersOnlyProbes,
                     Health::Full,
                 ];
-                self.database.set_health(self.dice.pick(&health));
+                self.database.set_health(self.random.pick(&health));
             }
             59 => self.database.empty(),
             60..63 => self.service.begin_storm(),
@@ -220,7 +220,7 @@ impl World {
             65 => {
                 self.key += 1;
                 // A store stays with its environment.
-                let is_elsewhere = self.scenario.store.is_none() && self.dice.percent(50);
+                let is_elsewhere = self.scenario.store.is_none() && self.random.percent(50);
                 self.service.records().environment += u64::from(is_elsewhere);
                 application
                     .client
@@ -247,7 +247,7 @@ impl World {
             Ok(file) if is_a_crash => fs::write(path, file).unwrap(),
             _ => {}
         }
-        pass(self.dice.time(&[1, 600])).await;
+        pass(self.random.time(&[1, 600])).await;
         Process {
             cached: last_live.filter(|_| !is_a_crash),
             ..self.start()
@@ -263,7 +263,7 @@ impl World {
         pass(secs(1)).await;
         let settled = self.service.records().excused_until.max(Instant::now()) + SETTLING;
         while Instant::now() < settled {
-            pass(self.dice.time(&[300])).await;
+            pass(self.random.time(&[300])).await;
             self.look(process).await;
         }
         for _ in 0..4 {
@@ -276,9 +276,9 @@ impl World {
                 pass(secs(2)).await;
             }
             self.assert_current(process).await;
-            pass(self.dice.time(&[1, 400])).await;
+            pass(self.random.time(&[1, 400])).await;
         }
-        self.tally.recoveries += 1;
+        self.totals.recoveries += 1;
     }
 
     async fn assert_current(&mut self, process: &mut Process) {
@@ -302,13 +302,13 @@ impl World {
     }
 
     /// Reads flags, in one of the two ways, and has the oracle judge them.
-    async fn look(&mut self, process: &mut Process) -> Sighting {
+    async fn look(&mut self, process: &mut Process) -> Observation {
         let Process {
             application,
             oracle,
             cached,
         } = process;
-        let (asked, is_from_view) = (Instant::now(), self.dice.percent(50));
+        let (asked, is_from_view) = (Instant::now(), self.random.percent(50));
         let seen = if is_from_view {
             let (values, seen) = application.read_all().await;
             let overridden = application.code_override.or(self.file_override);
@@ -330,7 +330,7 @@ impl World {
             "view {is_from_view}: {:?}, {:?}",
             seen.value, seen.status
         ));
-        self.tally.reads += 1;
+        self.totals.reads += 1;
         oracle.judge(&seen, &self.service.records());
 
         if seen.status.origin() == Some(&Origin::Cache) {
@@ -374,7 +374,7 @@ impl World {
 
     fn maybe_local_value(&mut self) -> Option<i64> {
         self.local_value -= 1;
-        self.dice.percent(50).then_some(self.local_value)
+        self.random.percent(50).then_some(self.local_value)
     }
 
     fn save_file(&mut self) {

@@ -5,13 +5,13 @@
 
 mod application;
 mod custom_sources;
-mod dice;
 mod episode;
 mod event_sink;
 mod history;
 mod network;
 mod oracle;
 mod payloads;
+mod random;
 mod scenario;
 mod service;
 mod store;
@@ -34,7 +34,7 @@ const fn secs(seconds: u64) -> Duration {
 
 /// How much was tried.
 #[derive(Clone, Copy, Debug, Default)]
-struct Tally {
+struct Totals {
     time: Duration,
     episodes: u64,
     starts: u64,
@@ -44,7 +44,7 @@ struct Tally {
     events: u64,
 }
 
-impl Tally {
+impl Totals {
     fn add(&mut self, other: Self) {
         self.time += other.time;
         self.episodes += other.episodes;
@@ -56,7 +56,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -77,7 +77,7 @@ fn simulate(hours: u32) {
         episode::run(seed.parse().expect("FLAGKEEL_SEED is a number"), true);
         return;
     }
-    let mut total = Tally::default();
+    let mut total = Totals::default();
     thread::scope(|scope| {
         let start = |lane| scope.spawn(move || run_lane(lane, HOUR * hours / LANES));
         let lanes: Vec<_> = (0..LANES).map(start).collect();
@@ -88,13 +88,13 @@ fn simulate(hours: u32) {
     println!("{total}");
 }
 
-fn run_lane(lane: u32, time: Duration) -> Tally {
-    let mut total = Tally::default();
+fn run_lane(lane: u32, time: Duration) -> Totals {
+    let mut total = Totals::default();
     let mut seed = u64::from(lane);
     let mut failures = 0;
     while total.time < time && failures < MAX_FAILURES {
         match catch_unwind(|| episode::run(seed, false)) {
-            Ok(tally) => total.add(tally),
+            Ok(totals) => total.add(totals),
             Err(_) => {
                 println!("replay this test with FLAGKEEL_SEED={seed}");
                 failures += 1;

@@ -12,7 +12,7 @@ use crate::{Origin, State, Status};
 
 /// What the first flag gave, and the status straight afterwards. A service's flags give the number
 /// of their state, and a flag file's a number below zero.
-pub(super) struct Sighting {
+pub(super) struct Observation {
     pub(super) value: Option<i64>,
     pub(super) environment: Option<u64>,
     pub(super) is_last_resort: bool,
@@ -57,7 +57,7 @@ pub(super) fn without_leftover(mut values: [Option<i64>; 4]) -> [Option<i64>; 4]
 }
 
 impl Oracle {
-    pub(super) fn judge(&mut self, seen: &Sighting, service: &Records) {
+    pub(super) fn judge(&mut self, seen: &Observation, service: &Records) {
         assert!(service.complaints.is_empty(), "{:?}", service.complaints);
         let origin = seen.status.origin();
         assert_eq!(

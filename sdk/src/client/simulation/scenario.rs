@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 
 use super::custom_sources::Database;
-use super::dice::Dice;
+use super::random::Random;
 use super::service::{Nature, Service};
 use super::{HOUR, secs};
 use crate::callback::Callback;
@@ -65,16 +65,17 @@ pub(super) struct Scenario {
 }
 
 impl Scenario {
-    pub(super) fn random(dice: &mut Dice) -> Self {
-        let lineup = match dice.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5]) {
+    pub(super) fn random(random: &mut Random) -> Self {
+        let lineup = match random.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5]) {
             0 => Lineup::Default,
             1 => Lineup::InitializersDeclared,
             2 => Lineup::OnDemand,
             3 => Lineup::NoSources,
-            4 if dice.percent(30) => Lineup::FileAlone,
-            _ => Lineup::random_list(dice),
+            4 if random.percent(30) => Lineup::FileAlone,
+            _ => Lineup::random_list(random),
         };
-        let nature = match dice.pick(&[Nature::Directing, Nature::OfflineRelay, Nature::OldRelay]) {
+        let nature = match random.pick(&[Nature::Directing, Nature::OfflineRelay, Nature::OldRelay])
+        {
             Nature::OldRelay if lineup == Lineup::Default => Nature::OldRelay,
             Nature::Directing
                 if !matches!(
@@ -87,22 +88,22 @@ impl Scenario {
             {
                 Nature::Directing
             }
-            Nature::OfflineRelay if dice.percent(30) => Nature::OfflineRelay,
-            _ if dice.percent(60) => Nature::Replicas,
+            Nature::OfflineRelay if random.percent(30) => Nature::OfflineRelay,
+            _ if random.percent(60) => Nature::Replicas,
             _ => Nature::Ordinary,
         };
         let store = StoreUse {
-            is_written_by_client: lineup != Lineup::NoSources && dice.percent(50),
-            cache_time: secs(dice.pick(&[0, 5, 15, 15])),
+            is_written_by_client: lineup != Lineup::NoSources && random.percent(50),
+            cache_time: secs(random.pick(&[0, 5, 15, 15])),
         };
         Self {
             nature,
-            store: (lineup == Lineup::NoSources || dice.percent(35)).then_some(store),
+            store: (lineup == Lineup::NoSources || random.percent(35)).then_some(store),
             lineup,
-            has_cache: dice.percent(50),
-            has_overrides_file: dice.percent(3),
-            has_events: dice.percent(50),
-            has_listeners: dice.percent(50),
+            has_cache: random.percent(50),
+            has_overrides_file: random.percent(3),
+            has_events: random.percent(50),
+            has_listeners: random.percent(50),
         }
     }
 
@@ -145,7 +146,7 @@ impl Scenario {
 }
 
 impl Lineup {
-    fn random_list(dice: &mut Dice) -> Self {
+    fn random_list(random: &mut Random) -> Self {
         use Part::*;
         let live = [
             Stream,
@@ -157,14 +158,14 @@ impl Lineup {
             CustomPoll,
             CustomStream,
         ];
-        let mut synchronizers = dice.some_of(&live, &[1, 1, 2, 2, 3]);
-        if dice.percent(30) {
-            synchronizers.insert(dice.pick(&[1, synchronizers.len()]), File);
+        let mut synchronizers = random.some_of(&live, &[1, 1, 2, 2, 3]);
+        if random.percent(30) {
+            synchronizers.insert(random.pick(&[1, synchronizers.len()]), File);
         }
         Self::Listed {
-            initializers: dice.some_of(&[Poll, File, File, CustomPoll, Stream], &[0, 1, 1, 2]),
+            initializers: random.some_of(&[Poll, File, File, CustomPoll, Stream], &[0, 1, 1, 2]),
             synchronizers,
-            fallback: dice.pick(&[
+            fallback: random.pick(&[
                 None,
                 None,
                 None,

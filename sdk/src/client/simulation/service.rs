@@ -9,9 +9,9 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dice::Dice;
 use super::event_sink::EventSink;
 use super::history::History;
+use super::random::Random;
 use super::{HOUR, secs};
 
 pub(super) const MAX_LATENCY: Duration = Duration::from_millis(300);
@@ -109,7 +109,7 @@ pub(super) struct Records {
     /// The environment that the latest SDK key opens.
     pub(super) environment: u64,
     lags: Vec<Lag>,
-    dice: Dice,
+    random: Random,
     /// For each route, how many requests in 100 meet a fault.
     fault_rates: HashMap<Route, u32>,
     asked_to_wait: HashMap<Route, Range<Instant>>,
@@ -128,7 +128,7 @@ impl Service {
             dead_streams: Vec::new(),
             environment: 0,
             lags: Vec::new(),
-            dice: Dice::new(seed),
+            random: Random::new(seed),
             fault_rates: HashMap::new(),
             asked_to_wait: HashMap::new(),
         };
@@ -150,9 +150,9 @@ impl Service {
     pub(super) fn begin_storm(&self) {
         use Route::*;
         let records = &mut *self.records();
-        let is_total = records.dice.percent(30);
+        let is_total = records.random.percent(30);
         for route in [Stream, Poll, Fdv1Stream, Fdv1Poll, Custom, Events] {
-            let rate = records.dice.pick(&[0, 30, 90, 100]);
+            let rate = records.random.pick(&[0, 30, 90, 100]);
             records
                 .fault_rates
                 .insert(route, if is_total { 100 } else { rate });
@@ -161,7 +161,7 @@ impl Service {
             records.lags.push(Lag {
                 state: records.history.current(),
                 since: Instant::now(),
-                is_last_resort: records.dice.percent(20),
+                is_last_resort: records.random.percent(20),
             });
         }
         self.stirred.notify_waiters();
@@ -217,14 +217,14 @@ impl Records {
             self.complaints
                 .push(format!("{route:?} was asked before its Retry-After"));
         }
-        let latency = self.dice.time(&[0, 1]).min(MAX_LATENCY);
+        let latency = self.random.time(&[0, 1]).min(MAX_LATENCY);
         let is_fdv2 = matches!(route, Route::Stream | Route::Poll);
         let is_unlucky = self.is_unlucky(route);
         let fate = match self.nature {
             Nature::OldRelay if is_fdv2 || route == Route::Fdv1Poll => Fate::Status(404),
             _ if is_unlucky => self.fault(is_fdv2),
             Nature::Directing if is_fdv2 => Fate::Directed {
-                ttl: self.dice.pick(&[300, 3600]),
+                ttl: self.random.pick(&[300, 3600]),
             },
             _ => Fate::Healthy,
         };
@@ -233,26 +233,26 @@ impl Records {
 
     /// Half of the requests go to a replica that is cut off, if any is.
     fn balance(&mut self, route: Route) -> Option<Lag> {
-        let is_lagging = route != Route::Custom && !self.lags.is_empty() && self.dice.percent(50);
-        is_lagging.then(|| self.dice.pick(&self.lags))
+        let is_lagging = route != Route::Custom && !self.lags.is_empty() && self.random.percent(50);
+        is_lagging.then(|| self.random.pick(&self.lags))
     }
 
     fn is_unlucky(&mut self, route: Route) -> bool {
-        self.dice
+        self.random
             .percent(self.fault_rates.get(&route).copied().unwrap_or(0))
     }
 
     fn fault(&mut self, can_direct: bool) -> Fate {
         use Fate::*;
-        let status = Status(self.dice.pick(&[400, 408, 413, 500, 503, 503, 401]));
-        let wait = RetryAfter(self.dice.pick(&[1, 20, 200]));
-        let ttl = self.dice.pick(&[1, 60, 600]);
+        let status = Status(self.random.pick(&[400, 408, 413, 500, 503, 503, 401]));
+        let wait = RetryAfter(self.random.pick(&[1, 20, 200]));
+        let ttl = self.random.pick(&[1, 60, 600]);
         let rare = if can_direct {
             Directed { ttl }
         } else {
             Refused
         };
-        self.dice.pick(&[
+        self.random.pick(&[
             Refused, Refused, status, status, wait, Hangs, Garbled, Cut, Drips, Silent, rare,
         ])
     }
@@ -325,7 +325,7 @@ impl Connection {
         self.lag.take_if(|_| self.service.records().lags.is_empty());
         let (is_unlucky, is_silent) = {
             let mut records = self.service.records();
-            (records.is_unlucky(self.route), records.dice.percent(25))
+            (records.is_unlucky(self.route), records.random.percent(25))
         };
         match (is_unlucky, is_silent) {
             (true, true) => {

@@ -2,8 +2,8 @@
 
 use tokio::time::Instant;
 
+use super::active::{ActiveSource, OpenAttempt};
 use super::slot::Slot;
-use super::turn::{OpenAttempt, Turn};
 use super::{Deadline, Phase, Schedule};
 use crate::data_system::Outlook;
 use crate::dataset::Family;
@@ -20,9 +20,9 @@ impl Schedule {
             }
         }
         let next = match &self.phase {
-            Phase::Choosing { .. } if self.deadlines.has(Deadline::Failover) => None,
+            Phase::Choosing { .. } if self.deadlines.has(Deadline::PauseAfterPark) => None,
             Phase::Choosing { after } => self.available_after(*after).next(),
-            Phase::Active(turn) => self.successor(turn),
+            Phase::Active(active) => self.successor(active),
             Phase::Round(_) | Phase::Idle => None,
         };
         if let Some(index) = next {
@@ -33,7 +33,7 @@ impl Schedule {
     }
 
     pub(super) fn finish_round(&mut self, now: Instant) {
-        self.is_initialised |= self.has_succeeded;
+        self.is_ready |= self.has_succeeded;
         match self.is_on_demand() {
             true => self.enter(now, Phase::Idle),
             false => self.enter(now, Phase::Choosing { after: None }),
@@ -41,35 +41,35 @@ impl Schedule {
     }
 
     /// The source to move to, if one is wanted and available. Until then the current one runs on.
-    fn successor(&self, turn: &Turn) -> Option<usize> {
-        let slot = &self.slots[turn.slot];
-        if turn.directive().is_some() || slot.runs_once {
+    fn successor(&self, active: &ActiveSource) -> Option<usize> {
+        let slot = &self.slots[active.slot];
+        if active.directive().is_some() || slot.runs_once {
             return None;
         }
         let mut others = self
-            .available_after(Some(turn.slot))
-            .filter(|next| *next != turn.slot);
-        if slot.is_last_resort() && turn.last_error.is_none() {
+            .available_after(Some(active.slot))
+            .filter(|next| *next != active.slot);
+        if slot.is_last_resort() && active.last_error.is_none() {
             // Two files that both work would take turns without end.
             let better = others.find(|next| !self.slots[*next].is_last_resort());
-            return better.filter(|_| turn.has_succeeded || turn.is_overdue());
+            return better.filter(|_| active.has_succeeded || active.is_overdue());
         }
         let ahead = self
-            .available_ahead_of(turn.slot)
-            .filter(|_| turn.wants_recovery);
+            .available_ahead_of(active.slot)
+            .filter(|_| active.wants_recovery);
         ahead.or_else(|| {
             others
                 .next()
-                .filter(|_| turn.is_overdue() || slot.is_last_resort())
+                .filter(|_| active.is_overdue() || slot.is_last_resort())
         })
     }
 
     fn activate(&mut self, slot: usize, now: Instant) {
         self.enter(
             now,
-            Phase::Active(Turn {
+            Phase::Active(ActiveSource {
                 slot,
-                ..Turn::default()
+                ..ActiveSource::default()
             }),
         );
         self.deadlines
@@ -95,29 +95,32 @@ impl Schedule {
 
     fn begin_attempt(&mut self, now: Instant) {
         let first_result = self.first_result_time();
-        let is_due = |turn: &Turn| turn.attempt.is_none() && self.is_available(turn.slot);
-        let (true, Phase::Active(turn)) = (self.turn().is_some_and(is_due), &mut self.phase) else {
+        let is_due =
+            |active: &ActiveSource| active.attempt.is_none() && self.is_available(active.slot);
+        let (true, Phase::Active(active)) = (self.active().is_some_and(is_due), &mut self.phase)
+        else {
             return;
         };
-        let slot = &mut self.slots[turn.slot];
+        let slot = &mut self.slots[active.slot];
         slot.is_wait_a_park = false;
         if let Pace::Poll { interval } = slot.spec.pace
             && !slot.runs_once
         {
             // An outage or a directive sends a whole fleet to the same source in the same second,
             // and its polls would stay in step for good.
-            let is_in_a_crowd = !turn.has_attempted && turn.slot != self.synchronizers.start;
-            let delay = is_in_a_crowd.then(|| self.jitter.up_to(interval * 4 / 5));
+            let is_after_failover =
+                !active.has_attempted && active.slot != self.synchronizers.start;
+            let delay = is_after_failover.then(|| self.jitter.up_to(interval * 4 / 5));
             let next = now + interval + delay.unwrap_or_default();
-            self.deadlines.set(Deadline::OwnWait(turn.slot), next);
+            self.deadlines.set(Deadline::OwnWait(active.slot), next);
         }
         self.deadlines.set(
             Deadline::Answer,
-            now + slot.patience(&self.timers, first_result),
+            now + slot.answer_timeout(&self.timers, first_result),
         );
         self.attempts_begun += 1;
-        turn.has_attempted = true;
-        turn.attempt = Some(OpenAttempt {
+        active.has_attempted = true;
+        active.attempt = Some(OpenAttempt {
             serial: self.attempts_begun,
             ..OpenAttempt::default()
         });
@@ -125,7 +128,7 @@ impl Schedule {
 
     /// The slots that may keep the flags current at present, the best first.
     pub(super) fn candidates(&self) -> impl Iterator<Item = usize> + Clone {
-        let is_directed = self.deadlines.has(Deadline::Directive);
+        let is_directed = self.deadlines.has(Deadline::Fdv1Ttl);
         let fallback = self.fallback.filter(|_| is_directed);
         let is_allowed = move |index: &usize| match self.slots[*index].spec.supplier.family {
             Family::Fdv2 => !is_directed,
@@ -175,25 +178,25 @@ impl Schedule {
     }
 
     /// Notes that a source had its turn and brought nothing.
-    pub(super) fn note_fruitless_turn(&mut self, index: usize) {
+    pub(super) fn note_brought_nothing(&mut self, index: usize) {
         // On demand there are no synchronizers, so each such turn counts as a round.
         if self.slots[index].runs_once && !self.is_on_demand() {
             return;
         }
-        self.slots[index].had_fruitless_turn = true;
+        self.slots[index].has_failed_in_cycle = true;
         let is_spent = |index: usize| {
             let slot = &self.slots[index];
-            slot.had_fruitless_turn || slot.is_last_resort() || self.is_parked(index)
+            slot.has_failed_in_cycle || slot.is_last_resort() || self.is_parked(index)
         };
         if self.is_on_demand() || self.candidates().all(is_spent) {
-            self.begin_round_of_turns(self.fruitless_rounds.saturating_add(1));
+            self.begin_cycle(self.failed_cycles.saturating_add(1));
         }
     }
 
-    pub(super) fn begin_round_of_turns(&mut self, fruitless_rounds: u32) {
-        self.fruitless_rounds = fruitless_rounds;
+    pub(super) fn begin_cycle(&mut self, failed_cycles: u32) {
+        self.failed_cycles = failed_cycles;
         self.slots
             .iter_mut()
-            .for_each(|slot| slot.had_fruitless_turn = false);
+            .for_each(|slot| slot.has_failed_in_cycle = false);
     }
 }

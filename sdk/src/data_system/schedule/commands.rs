@@ -2,14 +2,14 @@
 
 use tokio::time::Instant;
 
-use super::turn::Turn;
+use super::active::ActiveSource;
 use super::{Deadline, Phase, Schedule};
 
 impl Schedule {
     /// Runs the initializers again, if there is no synchronizer and they are not running already.
     pub(super) fn refresh(&mut self, now: Instant) {
         if matches!(self.phase, Phase::Idle) {
-            self.phase = match self.deadlines.get(Deadline::Directive) {
+            self.phase = match self.deadlines.get(Deadline::Fdv1Ttl) {
                 Some(end) if end > now => self.round_of_fallback(),
                 _ => Phase::Round(0..self.synchronizers.start),
             };
@@ -22,7 +22,7 @@ impl Schedule {
         match &self.phase {
             Phase::Idle => self.refresh(now),
             Phase::Round(_) => {}
-            Phase::Active(turn) if self.is_worth_finishing(turn) => {}
+            Phase::Active(active) if self.is_worth_finishing(active) => {}
             Phase::Active(_) | Phase::Choosing { .. } => {
                 self.enter(now, Phase::Choosing { after: None });
             }
@@ -34,14 +34,14 @@ impl Schedule {
     pub(super) fn key_changed(&mut self, now: Instant) {
         self.end_own_waits();
         self.slots.iter_mut().for_each(|slot| slot.proved_healthy());
-        self.deadlines.clear(Deadline::Directive);
+        self.deadlines.clear(Deadline::Fdv1Ttl);
         self.is_failing = true;
         let initializers = 0..self.synchronizers.start;
         match &self.phase {
             _ if self.is_on_demand() => self.enter(now, Phase::Round(initializers)),
             Phase::Round(_) => {}
-            Phase::Active(turn) if initializers.contains(&turn.slot) => {
-                self.enter(now, Phase::Round(turn.slot..initializers.end));
+            Phase::Active(active) if initializers.contains(&active.slot) => {
+                self.enter(now, Phase::Round(active.slot..initializers.end));
             }
             _ => self.finish_round(now),
         }
@@ -49,7 +49,7 @@ impl Schedule {
 
     pub(super) fn skip_last_resorts(&mut self, now: Instant) {
         self.skips_last_resorts = true;
-        match self.turn().map(|turn| turn.slot) {
+        match self.active().map(|active| active.slot) {
             Some(index) if !self.is_skipped(index) => {}
             Some(index) if self.slots[index].runs_once => self.close_attempt(now),
             Some(_) => self.enter(now, Phase::Choosing { after: None }),
@@ -60,17 +60,17 @@ impl Schedule {
     fn end_own_waits(&mut self) {
         self.restarts += 1;
         self.deadlines
-            .clear_all(|name| matches!(name, Deadline::OwnWait(_) | Deadline::Failover));
+            .clear_all(|name| matches!(name, Deadline::OwnWait(_) | Deadline::PauseAfterPark));
         self.slots
             .iter_mut()
             .for_each(|slot| slot.is_wait_a_park = false);
     }
 
-    fn is_worth_finishing(&self, turn: &Turn) -> bool {
-        self.slots[turn.slot].runs_once
-            || turn.directive().is_some()
-            || (turn.attempt.is_some()
-                && !turn.is_overdue()
-                && self.available_ahead_of(turn.slot).is_none())
+    fn is_worth_finishing(&self, active: &ActiveSource) -> bool {
+        self.slots[active.slot].runs_once
+            || active.directive().is_some()
+            || (active.attempt.is_some()
+                && !active.is_overdue()
+                && self.available_ahead_of(active.slot).is_none())
     }
 }

@@ -10,9 +10,9 @@ pub(super) enum Deadline {
     /// The wait that the server asked of this source ends. Nothing cuts it short.
     ServerWait(usize),
     /// The directed fallback ends.
-    Directive,
+    Fdv1Ttl,
     /// The pause after a park ends.
-    Failover,
+    PauseAfterPark,
 
     /// The attempt has brought no success, or a poll no sign of life.
     Answer,
@@ -28,7 +28,7 @@ pub(super) enum Deadline {
     /// The turn has brought no success. It also bounds the wait for a directive's data.
     FirstResult,
     /// The source has gone on failing since its first error.
-    GiveWay,
+    Fallback,
     /// A better source is to be tried again.
     Recovery,
 }
@@ -42,15 +42,15 @@ impl Deadline {
         (Self::Answer..=Self::Healthy).contains(&self)
     }
 
-    pub(super) fn is_of_turn(self) -> bool {
+    pub(super) fn is_of_active_source(self) -> bool {
         self >= Self::Answer
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Timetable(Vec<(Deadline, Instant)>);
+pub(super) struct Deadlines(Vec<(Deadline, Instant)>);
 
-impl Timetable {
+impl Deadlines {
     pub(super) fn get(&self, deadline: Deadline) -> Option<Instant> {
         let found = self.0.iter().find(|(name, _)| *name == deadline);
         found.map(|(_, time)| *time)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::turn::{Directive, Turn};
+use super::active::{ActiveSource, Directive};
 use super::{Deadline, Phase, Schedule};
 use crate::dataset::Family;
 use crate::duration::rounded;
@@ -17,7 +17,7 @@ const SERVER_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration:
 impl Schedule {
     pub(super) fn directed(&mut self, now: Instant, ttl: Option<Duration>) {
         let first_result_by = now + self.first_result_time();
-        let Phase::Active(Turn {
+        let Phase::Active(ActiveSource {
             slot,
             attempt: Some(attempt),
             ..
@@ -28,9 +28,9 @@ impl Schedule {
         if self.slots[*slot].spec.supplier.family == Family::Fdv2 {
             attempt.directive = Some(Directive { ttl });
             self.deadlines.set(Deadline::FirstResult, first_result_by);
-        } else if self.deadlines.has(Deadline::Directive) {
+        } else if self.deadlines.has(Deadline::Fdv1Ttl) {
             let length = self.directive_length(ttl);
-            self.deadlines.extend(Deadline::Directive, now + length);
+            self.deadlines.extend(Deadline::Fdv1Ttl, now + length);
         }
     }
 
@@ -42,7 +42,7 @@ impl Schedule {
         has_data: bool,
     ) {
         let length = self.directive_length(directive.ttl);
-        self.deadlines.set(Deadline::Directive, now + length);
+        self.deadlines.set(Deadline::Fdv1Ttl, now + length);
         self.fallback = self.slots[index].fallback;
         if self.fallback.is_none() {
             let message = format_args!(

@@ -4,6 +4,7 @@
 //! [`Input`] to [`Schedule::handle`], makes [`Schedule::running`] come true, and sleeps until
 //! [`Schedule::next_deadline`].
 
+mod active;
 mod choosing;
 mod commands;
 mod deadlines;
@@ -12,7 +13,6 @@ mod expiry;
 mod outputs;
 mod results;
 mod slot;
-mod turn;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,17 +20,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::deadlines::{Deadline, Timetable};
+use self::active::ActiveSource;
+use self::deadlines::{Deadline, Deadlines};
 use self::slot::Slot;
-use self::turn::Turn;
-use super::{Incident, Roster};
+use super::{Incident, SourceList};
 use crate::dataset::Freshness;
 use crate::error::SourceError;
 use crate::retry::timers::Timers;
 use crate::retry::{Doubling, Jitter};
 
 /// Where the first-result time and the response timeout stop doubling.
-const MAX_PATIENCE: Duration = Duration::from_secs(120);
+const MAX_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 pub(super) struct Schedule {
@@ -39,16 +39,16 @@ pub(super) struct Schedule {
     /// In the order of the roster.
     slots: Vec<Slot>,
     synchronizers: Range<usize>,
-    deadlines: Timetable,
+    deadlines: Deadlines,
     phase: Phase,
     /// The fallback of the latest directive. It counts while that directive's deadline is set.
     fallback: Option<usize>,
     /// Rounds since the last success in which every synchronizer had a turn.
-    fruitless_rounds: u32,
+    failed_cycles: u32,
     attempts_begun: u64,
     restarts: u64,
     has_succeeded: bool,
-    is_initialised: bool,
+    is_ready: bool,
     is_failing: bool,
     skips_last_resorts: bool,
     /// What the sources have shown. It is live while a stream that has delivered is connected.
@@ -64,7 +64,7 @@ enum Phase {
     Choosing {
         after: Option<usize>,
     },
-    Active(Turn),
+    Active(ActiveSource),
     /// There is no synchronizer, and the round is over.
     Idle,
 }
@@ -111,25 +111,29 @@ pub(super) struct AttemptId {
 
 impl Schedule {
     /// Nothing runs until the first input.
-    pub(super) fn new(roster: &Roster, jitter: Jitter) -> Self {
-        let synchronizers = roster.synchronizers.clone();
+    pub(super) fn new(source_list: &SourceList, jitter: Jitter) -> Self {
+        let synchronizers = source_list.synchronizers.clone();
         // With no synchronizer nothing runs by itself, so a fallback too runs once per request.
         let runs_once = |index| index < synchronizers.start || synchronizers.is_empty();
-        let slots = roster.sources.iter().zip(&roster.fallbacks).enumerate();
+        let slots = source_list
+            .sources
+            .iter()
+            .zip(&source_list.fallbacks)
+            .enumerate();
         Self {
-            timers: roster.timers.clone(),
+            timers: source_list.timers.clone(),
             jitter,
             slots: slots
                 .map(|(index, (source, to))| Slot::new(source.spec.clone(), runs_once(index), *to))
                 .collect(),
-            deadlines: Timetable::default(),
+            deadlines: Deadlines::default(),
             phase: Phase::Round(0..synchronizers.start),
             fallback: None,
-            fruitless_rounds: 0,
+            failed_cycles: 0,
             attempts_begun: 0,
             restarts: 0,
             has_succeeded: false,
-            is_initialised: false,
+            is_ready: false,
             is_failing: false,
             skips_last_resorts: false,
             freshness: None,
@@ -164,9 +168,9 @@ impl Schedule {
         self.advance(now);
     }
 
-    fn turn(&self) -> Option<&Turn> {
+    fn active(&self) -> Option<&ActiveSource> {
         match &self.phase {
-            Phase::Active(turn) => Some(turn),
+            Phase::Active(active) => Some(active),
             _ => None,
         }
     }
@@ -174,7 +178,7 @@ impl Schedule {
     /// Ends the turn, if there is one.
     fn enter(&mut self, now: Instant, phase: Phase) {
         self.stop_being_live(now);
-        self.deadlines.clear_all(Deadline::is_of_turn);
+        self.deadlines.clear_all(Deadline::is_of_active_source);
         self.phase = phase;
     }
 
@@ -188,7 +192,7 @@ impl Schedule {
     }
 
     fn transfer_began(&self) -> Option<Instant> {
-        Some(self.turn()?.attempt.as_ref()?.transfer?.began)
+        Some(self.active()?.attempt.as_ref()?.transfer?.began)
     }
 
     fn is_on_demand(&self) -> bool {
@@ -196,7 +200,7 @@ impl Schedule {
     }
 
     fn first_result_time(&self) -> Duration {
-        Doubling::new(self.timers.first_result, MAX_PATIENCE).after(self.fruitless_rounds)
+        Doubling::new(self.timers.first_result, MAX_TIMEOUT).after(self.failed_cycles)
     }
 
     fn report(&mut self, index: usize, error: SourceError, parked_for: Option<Duration>) {

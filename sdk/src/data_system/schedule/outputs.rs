@@ -13,10 +13,10 @@ use crate::sources::SourceSpec;
 impl Schedule {
     /// The one attempt that should be under way.
     pub(in crate::data_system) fn running(&self) -> Option<AttemptId> {
-        let turn = self.turn()?;
+        let active = self.active()?;
         Some(AttemptId {
-            slot: turn.slot,
-            serial: turn.attempt.as_ref()?.serial,
+            slot: active.slot,
+            serial: active.attempt.as_ref()?.serial,
         })
     }
 
@@ -43,16 +43,16 @@ impl Schedule {
     /// What the freshness would be if the attempt under way succeeded now. A poll's answer is as
     /// old as its first byte.
     pub(in crate::data_system) fn freshness_of_success(&self, now: Instant) -> Freshness<Instant> {
-        match self.turn() {
-            Some(turn) if self.slots[turn.slot].is_stream() => Freshness::Live,
+        match self.active() {
+            Some(active) if self.slots[active.slot].is_stream() => Freshness::Live,
             _ => Freshness::as_of(self.transfer_began().unwrap_or(now)),
         }
     }
 
     /// Sources that run once each are under way.
     pub(in crate::data_system) fn is_in_round(&self) -> bool {
-        self.turn()
-            .is_some_and(|turn| self.slots[turn.slot].runs_once)
+        self.active()
+            .is_some_and(|active| self.slots[active.slot].runs_once)
     }
 
     pub(in crate::data_system) fn take_incidents(&mut self) -> Vec<Incident> {
@@ -64,12 +64,12 @@ impl Schedule {
         let fallback = self.fallback.filter(|index| unlisted.contains(index));
         let of = |index| self.source_plan(index);
         Activity {
-            is_initialised: self.is_initialised,
+            is_ready: self.is_ready,
             is_failing: self.is_failing,
             plan: Plan {
                 synchronizers: self.synchronizers.clone().map(of).collect(),
                 fdv1_fallback: fallback.or_else(|| unlisted.next()).map(of),
-                directed_until: self.deadlines.get(Deadline::Directive),
+                directed_until: self.deadlines.get(Deadline::Fdv1Ttl),
                 outlook: self.outlook(),
             },
             restarts: self.restarts,
@@ -80,8 +80,8 @@ impl Schedule {
         let spec = &self.slots[index].spec;
         SourcePlan {
             name: Arc::clone(&spec.supplier.name),
-            state: match self.turn() {
-                Some(turn) if turn.slot == index => SourceState::Active,
+            state: match self.active() {
+                Some(active) if active.slot == index => SourceState::Active,
                 _ if self.is_parked(index) => SourceState::Parked,
                 _ if self.is_available(index) => SourceState::Available,
                 _ => SourceState::Waiting,
@@ -98,7 +98,7 @@ impl Schedule {
                 let unparks = self
                     .candidates()
                     .filter_map(|index| self.waits_until(index));
-                let first = unparks.chain(self.deadlines.get(Deadline::Directive)).min();
+                let first = unparks.chain(self.deadlines.get(Deadline::Fdv1Ttl)).min();
                 first.map_or(Outlook::Idle, Outlook::HeldUntil)
             }
             _ => Outlook::Trying,

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::turn::{OpenTransfer, Turn};
+use super::active::{ActiveSource, OpenTransfer};
 use super::{Deadline, Phase, Schedule, Success};
 use crate::dataset::Freshness;
-use crate::error::{Circumstance, SourceError};
+use crate::error::{FailureDetail, SourceError};
 use crate::retry::Action;
 use crate::sources::Pace;
 
@@ -32,23 +32,24 @@ impl Schedule {
     fn progressed(&mut self, now: Instant, resumes: Instant, bytes: usize) {
         let first_result_time = self.first_result_time();
         let Phase::Active(
-            turn @ Turn {
+            active @ ActiveSource {
                 attempt: Some(_), ..
             },
         ) = &mut self.phase
         else {
             return;
         };
-        let (deadlines, slot) = (&mut self.deadlines, &self.slots[turn.slot]);
+        let (deadlines, slot) = (&mut self.deadlines, &self.slots[active.slot]);
         // One part of a load may go on while another sits out the server's wait.
         let from = deadlines
-            .get(Deadline::ServerWait(turn.slot))
+            .get(Deadline::ServerWait(active.slot))
             .map_or(resumes, |end| end.max(resumes));
-        if std::mem::take(&mut turn.has_missed_first_result) || deadlines.has(Deadline::FirstResult)
+        if std::mem::take(&mut active.has_missed_first_result)
+            || deadlines.has(Deadline::FirstResult)
         {
             deadlines.set(Deadline::FirstResult, from + first_result_time);
         }
-        let Some(attempt) = &mut turn.attempt else {
+        let Some(attempt) = &mut active.attempt else {
             return;
         };
         let is_new = attempt.transfer.is_none();
@@ -72,7 +73,7 @@ impl Schedule {
     }
 
     pub(super) fn drop_transfer(&mut self) {
-        let Phase::Active(Turn {
+        let Phase::Active(ActiveSource {
             slot,
             attempt: Some(attempt),
             ..
@@ -90,16 +91,16 @@ impl Schedule {
 
     pub(super) fn succeeded(&mut self, now: Instant, success: Success) {
         let freshness = self.freshness_of_success(now);
-        let Phase::Active(turn) = &mut self.phase else {
+        let Phase::Active(active) = &mut self.phase else {
             return;
         };
-        let Some(attempt) = &mut turn.attempt else {
+        let Some(attempt) = &mut active.attempt else {
             return;
         };
-        let (deadlines, slot) = (&mut self.deadlines, &mut self.slots[turn.slot]);
+        let (deadlines, slot) = (&mut self.deadlines, &mut self.slots[active.slot]);
         deadlines.clear_all(|name| {
-            use Deadline::{Answer, FirstResult, GiveWay, Lag, Stall};
-            matches!(name, Answer | Stall | Lag | FirstResult | GiveWay)
+            use Deadline::{Answer, Fallback, FirstResult, Lag, Stall};
+            matches!(name, Answer | Stall | Lag | FirstResult | Fallback)
         });
         match slot.spec.pace {
             // A poll ends by itself, and may have more to commit first.
@@ -113,18 +114,18 @@ impl Schedule {
             deadlines.set(Deadline::Silence, now + timeout);
         }
         (attempt.has_succeeded, attempt.transfer) = (true, None);
-        (turn.has_succeeded, turn.last_error) = (true, None);
-        (turn.has_missed_first_result, turn.has_failed_too_long) = (false, false);
-        turn.is_conclusive |= success == Success::Conclusive;
+        (active.has_succeeded, active.last_error) = (true, None);
+        (active.has_missed_first_result, active.has_failed_too_long) = (false, false);
+        active.is_conclusive |= success == Success::Conclusive;
         slot.spec.retrier.succeeded();
 
         self.has_succeeded = true;
-        self.is_initialised |= turn.is_conclusive || !slot.runs_once;
-        let is_over = slot.is_stream() && (slot.runs_once || turn.directive().is_some());
+        self.is_ready |= active.is_conclusive || !slot.runs_once;
+        let is_over = slot.is_stream() && (slot.runs_once || active.directive().is_some());
         if !slot.is_last_resort() {
             (self.freshness, self.is_failing) = (Some(freshness), false);
             self.skips_last_resorts = true;
-            self.begin_round_of_turns(0);
+            self.begin_cycle(0);
         }
         if is_over {
             self.close_attempt(now);
@@ -132,7 +133,7 @@ impl Schedule {
     }
 
     pub(super) fn ended(&mut self, now: Instant, result: Result<(), SourceError>) {
-        let Phase::Active(Turn {
+        let Phase::Active(ActiveSource {
             slot,
             attempt: Some(attempt),
             ..
@@ -156,13 +157,13 @@ impl Schedule {
     }
 
     pub(super) fn failed(&mut self, now: Instant, error: SourceError) {
-        if let Circumstance::SilentFor(silence) = error.circumstance {
+        if let FailureDetail::SilentFor(silence) = error.detail {
             self.stop_being_live(now.checked_sub(silence).unwrap_or(now));
         }
-        let Phase::Active(turn) = &mut self.phase else {
+        let Phase::Active(active) = &mut self.phase else {
             return;
         };
-        let (index, is_directed) = (turn.slot, turn.directive().is_some());
+        let (index, is_directed) = (active.slot, active.directive().is_some());
         let slot = &mut self.slots[index];
         // A directive outranks the failure that it came with, so nothing is counted.
         let verdict = if is_directed {
@@ -173,43 +174,43 @@ impl Schedule {
             verdict
         };
         let is_parked = !is_directed && !slot.runs_once && verdict.action == Action::Park;
-        let is_fruitless = !turn.has_succeeded;
-        if !turn.has_failed_too_long && !self.deadlines.has(Deadline::GiveWay) {
+        let has_brought_nothing = !active.has_succeeded;
+        if !active.has_failed_too_long && !self.deadlines.has(Deadline::Fallback) {
             let time = self.jitter.up_to_a_quarter_off(self.timers.fallback_after);
-            self.deadlines.set(Deadline::GiveWay, now + time);
+            self.deadlines.set(Deadline::Fallback, now + time);
         }
-        turn.last_error = Some(verdict.error.clone());
+        active.last_error = Some(verdict.error.clone());
 
         if let Some(asked) = verdict.server_wait {
             // With its jitter, or a fleet would be let go all in the same second.
             self.hold_endpoint(index, now + verdict.wait.min(asked + asked / 2));
         }
-        if is_parked || verdict.error.circumstance != Circumstance::Goodbye {
+        if is_parked || verdict.error.detail != FailureDetail::Goodbye {
             self.report(index, verdict.error, is_parked.then_some(verdict.wait));
         }
         if !is_parked {
             return self.close_attempt(now);
         }
-        if is_fruitless {
-            self.note_fruitless_turn(index);
+        if has_brought_nothing {
+            self.note_brought_nothing(index);
         }
         self.enter(now, Phase::Choosing { after: Some(index) });
         let pause = self.jitter.up_to_half_off(self.timers.failover_delay);
-        self.deadlines.set(Deadline::Failover, now + pause);
+        self.deadlines.set(Deadline::PauseAfterPark, now + pause);
     }
 
     /// Ends the attempt, and with it the turn if the source runs once or was given a directive.
     pub(super) fn close_attempt(&mut self, now: Instant) {
         self.stop_being_live(now);
         self.deadlines.clear_all(Deadline::is_of_attempt);
-        let Phase::Active(turn) = &mut self.phase else {
+        let Phase::Active(active) = &mut self.phase else {
             return;
         };
-        let (index, has_succeeded) = (turn.slot, turn.has_succeeded);
-        if let Some(directive) = turn.attempt.take().and_then(|attempt| attempt.directive) {
+        let (index, has_succeeded) = (active.slot, active.has_succeeded);
+        if let Some(directive) = active.attempt.take().and_then(|attempt| attempt.directive) {
             self.obey(now, index, directive, has_succeeded);
         } else if self.slots[index].runs_once {
-            let end = if turn.is_conclusive {
+            let end = if active.is_conclusive {
                 0
             } else {
                 self.synchronizers.start

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use super::MAX_PATIENCE;
-use crate::error::{Circumstance, SourceError};
+use super::MAX_TIMEOUT;
+use crate::error::{FailureDetail, SourceError};
 use crate::retry::timers::Timers;
 use crate::retry::{Action, Doubling, Jitter, Verdict};
 use crate::sources::{Pace, SourceSpec};
@@ -20,7 +20,7 @@ pub(super) struct Slot {
     pub(super) runs_once: bool,
     /// Where a directive that it gets sends the client.
     pub(super) fallback: Option<usize>,
-    pub(super) had_fruitless_turn: bool,
+    pub(super) has_failed_in_cycle: bool,
     pub(super) is_wait_a_park: bool,
     timeouts: u32,
     polls_in_a_row: u32,
@@ -37,7 +37,7 @@ impl Slot {
             spec,
             runs_once,
             fallback,
-            had_fruitless_turn: false,
+            has_failed_in_cycle: false,
             is_wait_a_park: false,
             timeouts: 0,
             polls_in_a_row: 0,
@@ -58,11 +58,11 @@ impl Slot {
     }
 
     pub(super) fn response_timeout(&self, timers: &Timers) -> Duration {
-        Doubling::new(timers.response_timeout, MAX_PATIENCE).after(self.timeouts)
+        Doubling::new(timers.response_timeout, MAX_TIMEOUT).after(self.timeouts)
     }
 
     /// How long an attempt may bring nothing. The source's own timeout, if it has one, comes first.
-    pub(super) fn patience(&self, timers: &Timers, first_result: Duration) -> Duration {
+    pub(super) fn answer_timeout(&self, timers: &Timers, first_result: Duration) -> Duration {
         let response = self.response_timeout(timers);
         timers.stalled_transfer
             + match self.spec.pace {
@@ -92,13 +92,13 @@ impl Slot {
         jitter: &mut Jitter,
     ) -> (Verdict, Duration) {
         // A whole fleet that was waiting on one server times out in the same second.
-        let timeout = match error.circumstance {
-            Circumstance::SlowResponse => self.response_timeout(timers),
-            Circumstance::SilentFor(silence) => silence,
-            Circumstance::Ordinary | Circumstance::Goodbye => Duration::ZERO,
+        let timeout = match error.detail {
+            FailureDetail::SlowResponse => self.response_timeout(timers),
+            FailureDetail::SilentFor(silence) => silence,
+            FailureDetail::Ordinary | FailureDetail::Goodbye => Duration::ZERO,
         };
         let spread = jitter.up_to((timeout / 4).min(timers.max_retry_delay));
-        if error.circumstance == Circumstance::SlowResponse {
+        if error.detail == FailureDetail::SlowResponse {
             self.timeouts = self.timeouts.saturating_add(1);
         }
         let verdict = self.spec.retrier.failed(error, jitter);

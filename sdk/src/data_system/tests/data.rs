@@ -2,35 +2,41 @@
 
 use serde_json::json;
 
-use super::rig::Cue::*;
+use super::rig::Step::*;
 use super::rig::*;
 use crate::sources::{ChangeSet, ItemKind, Report};
 use crate::{Origin, State};
 
 fn streaming() -> Subject {
-    Subject::new(&Cast::of(&[STREAM]), 0)
+    Subject::new(&Setup::of(&[STREAM]), 0)
 }
 
 #[test]
 fn the_selector_passes_from_source_to_source_until_fdv1_clears_it() {
-    let mut client = Subject::new(&Cast::of(&[STREAM]).after(&[FIRST_POLL]).or(FDV1_STREAM), 0);
+    let mut client = Subject::new(
+        &Setup::of(&[STREAM]).after(&[FIRST_POLL]).or(FDV1_STREAM),
+        0,
+    );
     client.play(&[Data, Done]);
-    assert_eq!(client.stage.selector().as_deref(), Some("1"));
+    assert_eq!(client.script.selector().as_deref(), Some("1"));
     client.play(&[Directive(Some(secs(4))), Data, UnnamedData]);
     client.expect("stream", 4. ..=5.);
-    assert_eq!((client.stage.selector(), client.version()), (None, Some(3)));
+    assert_eq!(
+        (client.script.selector(), client.version()),
+        (None, Some(3))
+    );
 }
 
 #[test]
 fn three_invalid_transfers_in_a_row_ask_for_a_full_one() {
     let mut client = streaming();
     for invalid_transfers in [2, 2, 3] {
-        client.cue(Data);
+        client.step(Data);
         for _ in 0..invalid_transfers {
             client.fail(Fault::Invalid);
             client.expect("stream", 0.5..=30.);
         }
-        assert_eq!(client.stage.selector().is_none(), invalid_transfers == 3);
+        assert_eq!(client.script.selector().is_none(), invalid_transfers == 3);
     }
     assert_eq!(client.version(), Some(3));
 }
@@ -38,7 +44,7 @@ fn three_invalid_transfers_in_a_row_ask_for_a_full_one() {
 #[test]
 fn a_delta_or_a_confirmation_with_nothing_to_build_on_fails_the_attempt() {
     let mut client = streaming();
-    let delta = client.stage.next_data(ChangeSet::partial());
+    let delta = client.script.next_data(ChangeSet::partial());
     for report in [Report::Data(delta), Report::Current] {
         client.report(report);
         assert!(
@@ -55,13 +61,13 @@ fn a_delta_or_a_confirmation_with_nothing_to_build_on_fails_the_attempt() {
 }
 
 #[test]
-fn a_confirmation_of_the_cache_initialises_and_ends_the_initializers() {
-    let cast = Cast {
+fn a_confirmation_of_the_cache_initializes_and_ends_the_initializers() {
+    let setup = Setup {
         has_cache: true,
-        ..Cast::of(&[STREAM]).after(&[FIRST_POLL, RELAY])
+        ..Setup::of(&[STREAM]).after(&[FIRST_POLL, RELAY])
     };
-    let mut client = Subject::new(&cast, 0);
-    assert_eq!(client.stage.selector().as_deref(), Some("1"));
+    let mut client = Subject::new(&setup, 0);
+    assert_eq!(client.script.selector().as_deref(), Some("1"));
     client.play(&[Confirm, Done]);
     assert_eq!(
         (client.running(), client.state()),
@@ -74,7 +80,7 @@ fn a_confirmation_of_the_cache_initialises_and_ends_the_initializers() {
 #[test]
 fn an_outdated_fdv1_patch_changes_nothing_and_leaves_no_transfer_to_stall() {
     let mut client = streaming();
-    let changes = client.stage.next_data(ChangeSet::partial());
+    let changes = client.script.next_data(ChangeSet::partial());
     client.play(&[UnnamedData, Progress]);
     client.report(Report::Patch {
         changes,
@@ -87,7 +93,7 @@ fn an_outdated_fdv1_patch_changes_nothing_and_leaves_no_transfer_to_stall() {
 #[test]
 fn one_bad_item_is_listed_and_the_rest_commits() {
     let mut client = streaming();
-    let mut data = client.stage.next_data(ChangeSet::full());
+    let mut data = client.script.next_data(ChangeSet::full());
     data.put(ItemKind::Flag, "bad", &json!({"variations": "none"}));
     client.report(Report::Data(data));
     let status = client.status();
@@ -100,19 +106,19 @@ fn one_bad_item_is_listed_and_the_rest_commits() {
             .collect::<Vec<_>>(),
         ["bad"]
     );
-    client.cue(UnnamedData);
+    client.step(UnnamedData);
     assert_eq!(client.status().undecodable(), []);
 }
 
 #[test]
 fn a_deadline_does_not_lose_a_transfer_under_way() {
     let mut client = streaming();
-    client.cue(Data);
+    client.step(Data);
     client.pass(secs(50));
-    client.cue(Progress);
+    client.step(Progress);
     // The reset threshold wakes the loop meanwhile.
     client.expect_no_change(secs(20));
-    client.cue(Data);
+    client.step(Data);
     assert_eq!(client.version(), Some(2));
 }
 
@@ -124,7 +130,7 @@ fn memory_does_not_grow_with_results_failures_or_wake_ups() {
             client.play(&[Data, Progress, Data, Confirm, Fail(Fault::Status(503))]);
             client.expect("stream", 0.5..=30.);
             client.fail(Fault::Status(401));
-            client.order(Order::RetryNow);
+            client.order(Request::RetryNow);
         }
     };
     outages(20);

@@ -1,24 +1,24 @@
 //! Which source runs: initializers, failover and recovery.
 
-use super::rig::Cue::*;
+use super::rig::Step::*;
 use super::rig::*;
 use crate::{SourceState, State};
 
-const REFUSED: Cue = Fail(Fault::Status(401));
+const REFUSED: Step = Fail(Fault::Status(401));
 
 #[test]
 fn initializers_run_once_each_without_delay_until_one_has_a_selector() {
     with_seeds(
-        Cast::of(&[STREAM]).after(&[FIRST_POLL, FILE, RELAY, FDV1]),
+        Setup::of(&[STREAM]).after(&[FIRST_POLL, FILE, RELAY, FDV1]),
         |client| {
-            client.cue(REFUSED);
+            client.step(REFUSED);
             assert_eq!(client.running(), Some("file"));
-            client.cue(UnnamedData);
+            client.step(UnnamedData);
             assert_eq!(
                 (client.running(), client.state()),
                 (Some("relay"), State::Initializing)
             );
-            client.cue(Data);
+            client.step(Data);
             assert_eq!(
                 (client.running(), client.state()),
                 (Some("stream"), State::Valid)
@@ -28,13 +28,13 @@ fn initializers_run_once_each_without_delay_until_one_has_a_selector() {
 }
 
 #[test]
-fn data_without_a_selector_initialises_when_the_list_ends_or_from_a_synchronizer() {
-    for cast in [
-        Cast::of(&[STREAM]).after(&[FDV1_STREAM]),
-        Cast::of(&[FDV1_STREAM]),
+fn data_without_a_selector_initializes_when_the_list_ends_or_from_a_synchronizer() {
+    for setup in [
+        Setup::of(&[STREAM]).after(&[FDV1_STREAM]),
+        Setup::of(&[FDV1_STREAM]),
     ] {
-        with_seeds(cast, |client| {
-            client.cue(UnnamedData);
+        with_seeds(setup, |client| {
+            client.step(UnnamedData);
             assert_eq!(client.state(), State::Valid);
         });
     }
@@ -42,10 +42,10 @@ fn data_without_a_selector_initialises_when_the_list_ends_or_from_a_synchronizer
 
 #[test]
 fn an_initializer_is_skipped_after_ten_seconds_without_progress() {
-    with_seeds(Cast::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
+    with_seeds(Setup::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
         for _ in 0..20 {
             client.expect_no_change(secs(9));
-            client.cue(Progress);
+            client.step(Progress);
         }
         client.expect("stream", 10. ..=10.);
         assert_eq!(client.last_error(), "first poll: no result within 10s");
@@ -54,11 +54,11 @@ fn an_initializer_is_skipped_after_ten_seconds_without_progress() {
 
 #[test]
 fn a_file_initializer_does_not_replace_the_cache() {
-    let cast = Cast {
+    let setup = Setup {
         has_cache: true,
-        ..Cast::of(&[STREAM]).after(&[FILE])
+        ..Setup::of(&[STREAM]).after(&[FILE])
     };
-    with_seeds(cast, |client| {
+    with_seeds(setup, |client| {
         assert_eq!(
             (client.running(), client.state()),
             (Some("stream"), State::Initializing)
@@ -68,16 +68,16 @@ fn a_file_initializer_does_not_replace_the_cache() {
 
 #[test]
 fn a_park_moves_on_after_the_failover_delay_and_then_waits_for_the_earliest() {
-    with_seeds(Cast::of(&[STREAM, POLL, RELAY]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL, RELAY]), |client| {
         client.play(&[Data, REFUSED]);
         assert_eq!(
             (client.running(), client.state()),
             (None, State::Interrupted)
         );
         client.expect("poll", 0.5..=1.);
-        client.cue(REFUSED);
+        client.step(REFUSED);
         client.expect("relay", 0.5..=1.);
-        client.cue(REFUSED);
+        client.step(REFUSED);
         let sources = client.status().synchronizers();
         let earliest = sources
             .iter()
@@ -90,7 +90,7 @@ fn a_park_moves_on_after_the_failover_delay_and_then_waits_for_the_earliest() {
 
 #[test]
 fn the_first_result_time_doubles_each_round_until_a_success() {
-    with_seeds(Cast::of(&[STREAM, RELAY]), |client| {
+    with_seeds(Setup::of(&[STREAM, RELAY]), |client| {
         for time in [10., 20., 40., 80., 120., 120.] {
             client.expect("relay", time..=time);
             client.expect("stream", time..=time);
@@ -104,7 +104,7 @@ fn the_first_result_time_doubles_each_round_until_a_success() {
 
 #[test]
 fn errors_do_not_stop_the_first_result_timer_which_reports_their_cause() {
-    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL]), |client| {
         client.fail(Fault::Status(503));
         client.pass(secs(2));
         client.fail(Fault::Status(503));
@@ -120,7 +120,7 @@ fn errors_do_not_stop_the_first_result_timer_which_reports_their_cause() {
 
 #[test]
 fn the_fallback_time_counts_from_the_first_error_since_a_success() {
-    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL]), |client| {
         for _ in 0..3 {
             client.play(&[Data, Fail(Fault::Network)]);
             client.pass(secs(40));
@@ -136,12 +136,12 @@ fn the_fallback_time_counts_from_the_first_error_since_a_success() {
 #[test]
 fn an_overdue_source_runs_on_until_another_is_available_unless_it_delivers() {
     for delivers in [false, true] {
-        with_seeds(Cast::of(&[POLL, STREAM]), |client| {
+        with_seeds(Setup::of(&[POLL, STREAM]), |client| {
             client.fail(Fault::Busy(503, secs(50)));
             client.expect("stream", 10. ..=10.);
             client.expect_no_change(secs(30));
             if delivers {
-                client.cue(Data);
+                client.step(Data);
                 client.expect("poll", 195. ..=270.);
             } else {
                 client.expect("poll", 10. ..=35.);
@@ -152,25 +152,25 @@ fn an_overdue_source_runs_on_until_another_is_available_unless_it_delivers() {
 
 #[test]
 fn recovery_goes_to_the_first_available_source_ahead_and_waits_for_one() {
-    with_seeds(Cast::of(&[STREAM, POLL, RELAY]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL, RELAY]), |client| {
         client.fail(Fault::Busy(403, secs(1800)));
         client.expect("poll", 0.5..=1.);
         client.fail(Fault::Network);
         client.expect("relay", 10. ..=10.);
-        client.cue(Data);
+        client.step(Data);
         client.expect("poll", 225. ..=300.);
         client.fail(Fault::Busy(403, secs(3000)));
         client.expect("relay", 0.5..=1.);
-        client.cue(Data);
+        client.step(Data);
         client.expect("stream", 1480. ..=2470.);
-        client.cue(Data);
+        client.step(Data);
         client.expect_no_change(secs(86_400));
     });
 }
 
 #[test]
 fn a_poll_interval_outlives_the_turn() {
-    with_seeds(Cast::of(&[POLL, STREAM]), |client| {
+    with_seeds(Setup::of(&[POLL, STREAM]), |client| {
         client.expect("stream", 10. ..=10.);
         client.expect("poll", 20. ..=20.);
     });
@@ -178,7 +178,7 @@ fn a_poll_interval_outlives_the_turn() {
 
 #[test]
 fn only_the_first_interval_after_a_failover_is_lengthened() {
-    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL]), |client| {
         client.expect("poll", 10. ..=10.);
         client.play(&[Data, Done]);
         client.expect("poll", 30. ..=54.);

@@ -7,7 +7,7 @@ use serde_json::json;
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
 
-use super::rig::Cue::*;
+use super::rig::Step::*;
 use super::rig::*;
 use crate::status::{State, Status, StatusChanges};
 
@@ -18,23 +18,23 @@ fn staleness_after(client: &mut Subject, seconds: u64) -> Duration {
 
 #[test]
 fn a_stream_is_stale_from_its_failure_to_its_next_success() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         assert_eq!(staleness_after(client, 3), secs(3));
-        client.cue(Data);
+        client.step(Data);
         assert_eq!(staleness_after(client, 86_400), secs(0));
         client.fail(Fault::Network);
         assert_eq!(staleness_after(client, 20), secs(20));
-        client.cue(Progress);
+        client.step(Progress);
         assert_eq!(staleness_after(client, 20), secs(40));
-        client.cue(Confirm);
+        client.step(Confirm);
         assert_eq!(staleness_after(client, 20), secs(0));
     });
 }
 
 #[test]
 fn after_a_read_timeout_staleness_counts_from_the_last_byte() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
-        client.cue(Data);
+    with_seeds(Setup::of(&[STREAM]), |client| {
+        client.step(Data);
         client.pass(secs(1000));
         client.fail(Fault::Silence(secs(300)));
         assert_eq!(staleness_after(client, 1), secs(301));
@@ -43,11 +43,11 @@ fn after_a_read_timeout_staleness_counts_from_the_last_byte() {
 
 #[test]
 fn after_a_lost_transfer_staleness_counts_from_its_start() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
-        client.cue(Data);
+    with_seeds(Setup::of(&[STREAM]), |client| {
+        client.step(Data);
         for _ in 0..2 {
             client.pass(secs(30));
-            client.cue(Progress);
+            client.step(Progress);
         }
         assert_eq!(staleness_after(client, 60), secs(90));
     });
@@ -55,18 +55,18 @@ fn after_a_lost_transfer_staleness_counts_from_its_start() {
 
 #[test]
 fn a_change_that_is_slow_to_arrive_counts_as_staleness_meanwhile() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Data, Drip]);
         assert_eq!(staleness_after(client, 20), secs(20));
-        client.cue(Data);
+        client.step(Data);
         assert_eq!(staleness_after(client, 20), secs(0));
     });
 }
 
 #[test]
 fn a_polls_answer_is_as_old_as_its_first_byte() {
-    with_seeds(Cast::of(&[POLL]), |client| {
-        client.cue(Progress);
+    with_seeds(Setup::of(&[POLL]), |client| {
+        client.step(Progress);
         client.pass(secs(8));
         client.play(&[Data, Done]);
         assert_eq!(staleness_after(client, 1), secs(9));
@@ -75,17 +75,17 @@ fn a_polls_answer_is_as_old_as_its_first_byte() {
 
 #[test]
 fn a_new_key_does_not_hide_a_lost_transfer() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Data, Progress]);
         client.pass(secs(5));
-        client.order(Order::ChangeKey);
+        client.order(Request::ChangeKey);
         assert_eq!(staleness_after(client, 1), secs(6));
     });
 }
 
 #[test]
 fn a_poller_is_as_stale_as_its_last_success_is_old() {
-    with_seeds(Cast::of(&[POLL]), |client| {
+    with_seeds(Setup::of(&[POLL]), |client| {
         client.play(&[Data, Done]);
         assert_eq!(staleness_after(client, 30), secs(30));
         client.fail(Fault::Network);
@@ -97,7 +97,7 @@ fn a_poller_is_as_stale_as_its_last_success_is_old() {
 
 #[test]
 fn errors_leave_the_state_initializing_and_stay_after_recovery() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.fail(Fault::Status(503));
         client.pass(secs(1));
         let error = "stream: HTTP 503 Service Unavailable";
@@ -105,7 +105,7 @@ fn errors_leave_the_state_initializing_and_stay_after_recovery() {
             client.status().to_string(),
             format!("initializing, no flags; last error: {error}")
         );
-        client.cue(Data);
+        client.step(Data);
         assert_eq!(
             (client.state(), &*client.last_error()),
             (State::Valid, error)
@@ -115,7 +115,7 @@ fn errors_leave_the_state_initializing_and_stay_after_recovery() {
 
 #[test]
 fn the_status_serializes_for_a_health_endpoint() {
-    let mut client = Subject::new(&Cast::of(&[STREAM, POLL]), 0);
+    let mut client = Subject::new(&Setup::of(&[STREAM, POLL]), 0);
     client.play(&[Data, Fail(Fault::Status(401))]);
     client.pass(secs(2));
     let status = serde_json::to_value(client.status()).unwrap();
@@ -141,7 +141,7 @@ fn drain(changes: &mut StatusChanges) -> Vec<Status> {
 
 #[test]
 fn the_stream_has_the_status_now_then_each_change_and_ends_when_off() {
-    let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
+    let mut client = Subject::new(&Setup::of(&[STREAM]), 0);
     let mut changes = client.client.status_changes();
     client.play(&[Data, Progress, Data, Confirm, Fail(Fault::Network)]);
     client.close();
@@ -162,13 +162,13 @@ fn the_stream_has_the_status_now_then_each_change_and_ends_when_off() {
 
 #[test]
 fn a_listener_that_falls_behind_misses_the_oldest_changes() {
-    let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
+    let mut client = Subject::new(&Setup::of(&[STREAM]), 0);
     let mut changes = client.client.status_changes();
     for _ in 0..100 {
         client.fail(Fault::Network);
         client.pass(secs(30));
     }
-    client.cue(Data);
+    client.step(Data);
     let seen = drain(&mut changes);
     assert_eq!((seen.len(), seen[64].state()), (65, State::Valid));
 }
@@ -200,8 +200,8 @@ fn assert_logs(story: impl FnOnce(), expected: &[&str]) {
 #[test]
 fn an_outage_is_logged_once_and_so_is_recovery() {
     let story = || {
-        let mut client = Subject::new(&Cast::of(&[STREAM]), 0);
-        client.cue(Data);
+        let mut client = Subject::new(&Setup::of(&[STREAM]), 0);
+        client.step(Data);
         for _ in 0..100 {
             client.fail(Fault::Status(503));
             client.pass(secs(30));
@@ -226,7 +226,7 @@ fn an_outage_is_logged_once_and_so_is_recovery() {
 #[test]
 fn parks_moves_and_directives_are_logged() {
     let story = || {
-        let mut client = Subject::new(&Cast::of(&[STREAM, POLL]).or(FDV1), 0);
+        let mut client = Subject::new(&Setup::of(&[STREAM, POLL]).or(FDV1), 0);
         client.fail(Fault::Status(401));
         client.pass(secs(1));
         client.play(&[Directive(None), Data, Done]);

@@ -1,13 +1,13 @@
 //! How long one source waits, and how long it is waited for.
 
-use super::rig::Cue::*;
+use super::rig::Step::*;
 use super::rig::*;
 use crate::{SourceState, State};
 
 #[test]
 fn a_stream_retries_after_one_second_doubling_to_thirty() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
-        client.cue(Data);
+    with_seeds(Setup::of(&[STREAM]), |client| {
+        client.step(Data);
         for most in [1., 2., 4., 8., 16., 30., 30., 30., 30., 30., 30., 30.] {
             client.fail(Fault::Status(503));
             assert_eq!(client.state(), State::Interrupted);
@@ -18,7 +18,7 @@ fn a_stream_retries_after_one_second_doubling_to_thirty() {
 
 #[test]
 fn a_poll_keeps_its_interval_from_start_to_start_and_after_a_failure() {
-    with_seeds(Cast::of(&[POLL]), |client| {
+    with_seeds(Setup::of(&[POLL]), |client| {
         client.pass(secs(4));
         client.play(&[Data, Done]);
         client.expect("poll", 26. ..=26.);
@@ -37,10 +37,10 @@ fn every_unexpected_failure_parks_for_five_minutes_doubling_to_an_hour() {
         Fail(Fault::Panic),
         Done,
     ];
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         let parks = [300., 600., 1200., 2400., 3600., 3600.];
         for ((count, most), failure) in (1..).zip(parks).zip(failures.iter().cycle()) {
-            client.cue(*failure);
+            client.step(*failure);
             let stream = client.synchronizer(0);
             assert_eq!(
                 (stream.state, stream.park_count),
@@ -53,15 +53,15 @@ fn every_unexpected_failure_parks_for_five_minutes_doubling_to_an_hour() {
 
 #[test]
 fn a_quiet_stream_is_healthy_again_after_a_minute_once_per_run() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         for _ in 0..2 {
             client.fail(Fault::Status(401));
             client.expect("stream", 150. ..=300.);
-            client.cue(Data);
+            client.step(Data);
             client.pass(secs(59));
             client.fail(Fault::Network);
             client.expect("stream", 0.5..=2.);
-            client.cue(Confirm);
+            client.step(Confirm);
             client.pass(secs(59));
             assert_eq!(client.synchronizer(0).park_count, 1);
             client.pass(secs(1));
@@ -75,11 +75,11 @@ fn a_quiet_stream_is_healthy_again_after_a_minute_once_per_run() {
 #[test]
 fn a_poll_is_healthy_again_after_two_successes_in_a_row() {
     for poll in [POLL, FDV1] {
-        with_seeds(Cast::of(&[poll]), |client| {
+        with_seeds(Setup::of(&[poll]), |client| {
             client.fail(Fault::Status(403));
             client.expect(poll.name, 150. ..=300.);
-            for cues in [&[Data, Done][..], &[Fail(Fault::Network)], &[Confirm, Done]] {
-                client.play(cues);
+            for steps in [&[Data, Done][..], &[Fail(Fault::Network)], &[Confirm, Done]] {
+                client.play(steps);
                 client.expect(poll.name, 30. ..=30.);
                 assert_eq!(client.synchronizer(0).park_count, 1);
             }
@@ -91,13 +91,13 @@ fn a_poll_is_healthy_again_after_two_successes_in_a_row() {
 
 #[test]
 fn the_response_timeout_doubles_to_two_minutes_until_the_source_is_healthy() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         for timeout in [15, 30, 60, 120, 120] {
             assert_eq!(client.call().unwrap().response_timeout, secs(timeout));
             client.fail(Fault::SlowResponse);
             client.expect("stream", 0.5..=46.);
         }
-        client.cue(Data);
+        client.step(Data);
         client.pass(secs(60));
         client.fail(Fault::Network);
         client.expect("stream", 0.5..=1.);
@@ -107,11 +107,11 @@ fn the_response_timeout_doubles_to_two_minutes_until_the_source_is_healthy() {
 
 #[test]
 fn a_transfer_stalls_a_minute_after_its_last_part() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Data, Progress, NoTransfer]);
         client.expect_no_change(secs(1000));
         for _ in 0..3 {
-            client.cue(Progress);
+            client.step(Progress);
             client.expect_no_change(secs(59));
         }
         client.pass(secs(1));
@@ -122,29 +122,29 @@ fn a_transfer_stalls_a_minute_after_its_last_part() {
 
 #[test]
 fn a_poll_that_never_returns_is_given_up() {
-    with_seeds(Cast::of(&[POLL]), |client| {
+    with_seeds(Setup::of(&[POLL]), |client| {
         client.play(&[Data, Done]);
         client.expect("poll", 30. ..=30.);
         client.expect_no_change(secs(74));
         client.pass(secs(1));
         assert_eq!(client.last_error(), "poll: no answer within 1m 15s");
         client.expect("poll", 30. ..=34.);
-        client.cue(Data);
+        client.step(Data);
         client.expect("poll", 90. ..=105.);
     });
 }
 
 #[test]
 fn an_initializer_that_delivers_and_never_returns_does_not_hold_up_the_stream() {
-    with_seeds(Cast::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
-        client.cue(Data);
+    with_seeds(Setup::of(&[STREAM]).after(&[FIRST_POLL]), |client| {
+        client.step(Data);
         client.expect("stream", 60. ..=60.);
     });
 }
 
 #[test]
 fn retry_after_is_kept_by_every_source_of_that_endpoint() {
-    with_seeds(Cast::of(&[POLL]).after(&[FIRST_POLL]), |client| {
+    with_seeds(Setup::of(&[POLL]).after(&[FIRST_POLL]), |client| {
         client.fail(Fault::Busy(429, secs(200)));
         assert_eq!(client.synchronizer(0).state, SourceState::Waiting);
         client.expect("poll", 200. ..=300.);
@@ -153,7 +153,7 @@ fn retry_after_is_kept_by_every_source_of_that_endpoint() {
 
 #[test]
 fn a_wait_inside_an_attempt_is_no_stall() {
-    with_seeds(Cast::of(&[POLL, STREAM]), |client| {
+    with_seeds(Setup::of(&[POLL, STREAM]), |client| {
         client.play(&[Pause(secs(500)), Progress]);
         client.expect("stream", 510. ..=510.);
     });
@@ -161,7 +161,7 @@ fn a_wait_inside_an_attempt_is_no_stall() {
 
 #[test]
 fn a_goodbye_is_retried_and_is_no_error() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Data, Fail(Fault::Goodbye)]);
         client.expect("stream", 0.5..=1.);
         assert_eq!((client.state(), &*client.last_error()), (State::Valid, ""));
@@ -170,9 +170,9 @@ fn a_goodbye_is_retried_and_is_no_error() {
 
 #[test]
 fn a_transfer_that_drips_has_stalled_and_the_next_source_takes_over() {
-    with_seeds(Cast::of(&[POLL, STREAM]), |client| {
+    with_seeds(Setup::of(&[POLL, STREAM]), |client| {
         for _ in 0..20 {
-            client.cue(Drip);
+            client.step(Drip);
             client.pass(secs(3));
         }
         assert_eq!(client.last_error(), "poll: a transfer stalled for 1m");
@@ -182,7 +182,7 @@ fn a_transfer_that_drips_has_stalled_and_the_next_source_takes_over() {
 
 #[test]
 fn a_lone_stream_that_brings_no_success_is_opened_again() {
-    with_seeds(Cast::of(&[STREAM]), |client| {
+    with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Progress, NoTransfer]);
         client.expect("stream", 70.5..=75.);
     });
@@ -190,11 +190,11 @@ fn a_lone_stream_that_brings_no_success_is_opened_again() {
 
 #[test]
 fn a_custom_stream_that_reports_nothing_is_dead_and_the_next_source_is_tried() {
-    with_seeds(Cast::of(&[CUSTOM, POLL]), |client| {
-        client.cue(Data);
+    with_seeds(Setup::of(&[CUSTOM, POLL]), |client| {
+        client.step(Data);
         for _ in 0..3 {
             client.expect_no_change(secs(299));
-            client.cue(Confirm);
+            client.step(Confirm);
         }
         client.pass(secs(300));
         assert_eq!(client.last_error(), "custom: the stream was silent for 5m");
@@ -213,7 +213,7 @@ fn a_custom_stream_that_reports_nothing_is_dead_and_the_next_source_is_tried() {
 
 #[test]
 fn time_in_suspension_counts_towards_every_deadline() {
-    with_seeds(Cast::of(&[STREAM, POLL]), |client| {
+    with_seeds(Setup::of(&[STREAM, POLL]), |client| {
         client.play(&[Data, Fail(Fault::Network)]);
         client.jump(secs(7200));
         assert_eq!(client.running(), Some("poll"));

@@ -19,7 +19,7 @@ pub(in crate::dataset) struct Transition {
     pub(in crate::dataset) before: Arc<Snapshot>,
     pub(in crate::dataset) after: Arc<Snapshot>,
     /// The items whose text, or whose override's text, is not the same in both.
-    pub(in crate::dataset) suspects: Vec<(ItemKind, Key)>,
+    pub(in crate::dataset) changed_items: Vec<(ItemKind, Key)>,
     pub(in crate::dataset) origin: Arc<str>,
     pub(in crate::dataset) at: Moment,
 }
@@ -38,7 +38,7 @@ type Pair<'a> = [Option<ItemText<'a>>; 2];
 impl Transition {
     /// Whether describing it may read more text than this.
     pub(super) fn is_over(&self, mut bytes: usize) -> bool {
-        self.suspects.iter().any(|(kind, key)| {
+        self.changed_items.iter().any(|(kind, key)| {
             let sides = [&self.before, &self.after].into_iter();
             let held = sides.filter_map(|it| it.contents.text_of(*kind, key.as_str()));
             let texts = held.chain(self.overrides(*kind, key).into_iter().flatten());
@@ -48,16 +48,16 @@ impl Transition {
     }
 
     pub(super) fn describe(mut self) -> Described {
-        let mut suspects = std::mem::take(&mut self.suspects);
+        let mut changed_items = std::mem::take(&mut self.changed_items);
         // If not all can be described, these are the likeliest to be asked about.
         let overridden = |kind, key: &Key| self.overrides(kind, key) != [None; 2];
         let read = |kind, key: &Key| self.before.contents.is_read(kind, key);
-        let is_crowded = suspects.len() > MAX_PER_BURST;
+        let is_full = changed_items.len() > MAX_PER_BURST;
         let keeps_values = |kind, key: &Key| {
             let real = [&self.before, &self.after].map(|it| it.contents.real_item(kind, key));
-            is_crowded && real[0].map(item_hash) == real[1].map(item_hash)
+            is_full && real[0].map(item_hash) == real[1].map(item_hash)
         };
-        suspects.sort_by_cached_key(|(kind, key)| {
+        changed_items.sort_by_cached_key(|(kind, key)| {
             let order = (*kind, Box::<str>::from(key.as_str()));
             (
                 !overridden(*kind, key),
@@ -70,7 +70,7 @@ impl Transition {
         let is_first_load = self.after.has_data() && !self.before.has_data();
         let mut entries = Vec::from_iter(is_first_load.then(|| self.first_load()));
         let mut more = 0;
-        for (kind, key) in &suspects {
+        for (kind, key) in &changed_items {
             let real = [&self.before, &self.after].map(|it| it.contents.real_item(*kind, key));
             let overrides = self.overrides(*kind, key);
             let is_changed = !is_first_load && is_changed(real);

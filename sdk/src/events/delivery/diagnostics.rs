@@ -74,7 +74,7 @@ pub(crate) struct Diagnostics {
     delivery: DeliveryHandle,
     stream_log: StreamLog,
     id: Uuid,
-    introduction: Value,
+    init_event: Value,
     interval: Duration,
 }
 
@@ -103,15 +103,14 @@ impl Diagnostics {
             other => other,
         };
         let platform = json!({"name": "Rust", "osName": os_name, "osArch": ARCH});
-        let introduction =
-            json!({"sdk": sdk, "platform": platform, "configuration": configuration});
+        let init_event = json!({"sdk": sdk, "platform": platform, "configuration": configuration});
         let stream_log = parts.stream_log.clone();
         Self {
             sender,
             delivery,
             stream_log,
             id: Uuid::new_v4(),
-            introduction,
+            init_event,
             interval,
         }
     }
@@ -121,7 +120,7 @@ impl Diagnostics {
         let mut timer = interval_at(Instant::now() + self.interval, self.interval);
         timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut since, mut dropped, mut deduplicated) = (unix_millis(SystemTime::now()), 0, 0);
-        self.send("diagnostic-init", since, self.introduction.clone())
+        self.send("diagnostic-init", since, self.init_event.clone())
             .await;
         loop {
             timer.tick().await;

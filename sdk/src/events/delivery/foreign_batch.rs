@@ -35,26 +35,26 @@ pub(super) fn sender_headers(request: &HeaderMap) -> HeaderMap {
 
 /// Checks that each event could be delivered, and allocates nothing.
 pub(super) fn count_events(json: &[u8]) -> Result<usize, ForwardError> {
-    let census: BatchCensus = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
-    match census.largest + "[]".len() <= MAX_REQUEST_BYTES {
-        true => Ok(census.events),
+    let size: BatchSize = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
+    match size.largest + "[]".len() <= MAX_REQUEST_BYTES {
+        true => Ok(size.events),
         false => Err(ForwardError::TooLarge),
     }
 }
 
 #[derive(Default)]
-struct BatchCensus {
+struct BatchSize {
     events: usize,
     largest: usize,
 }
 
-impl<'de> Deserialize<'de> for BatchCensus {
+impl<'de> Deserialize<'de> for BatchSize {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for BatchCensus {
+impl<'de> Visitor<'de> for BatchSize {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

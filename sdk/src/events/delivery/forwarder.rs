@@ -13,10 +13,10 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
+use super::collector::Collector;
 use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
 use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
 use super::front_ends::FrontEnds;
-use super::intake::Intake;
 use super::sender::Route;
 use super::{DeliveryHandle, EventStats, Platform};
 use crate::error::ConfigError;
@@ -44,35 +44,35 @@ pub(super) struct SingleTry {
 
 /// The way into the delivery loop.
 #[derive(Clone, Debug)]
-pub(super) struct Chute {
-    intake: Arc<Intake>,
+pub(super) struct ForwardSender {
+    collector: Arc<Collector>,
     batches: mpsc::UnboundedSender<Forwarded>,
     single_tries: mpsc::Sender<SingleTry>,
 }
 
-/// The delivery loop's end of a [`Chute`].
+/// The delivery loop's end of a [`ForwardSender`].
 #[derive(Debug)]
-pub(super) struct Arrivals {
+pub(super) struct ForwardReceiver {
     pub(super) batches: mpsc::UnboundedReceiver<Forwarded>,
     pub(super) single_tries: mpsc::Receiver<SingleTry>,
 }
 
-impl Chute {
-    pub(super) fn new(intake: Arc<Intake>) -> (Self, Arrivals) {
+impl ForwardSender {
+    pub(super) fn new(collector: Arc<Collector>) -> (Self, ForwardReceiver) {
         let (batches, single_tries) = (
             mpsc::unbounded_channel(),
             mpsc::channel(MAX_WAITING_SINGLE_TRIES),
         );
-        let chute = Self {
-            intake,
+        let forward_sender = Self {
+            collector,
             batches: batches.0,
             single_tries: single_tries.0,
         };
-        let arrivals = Arrivals {
+        let forward_receiver = ForwardReceiver {
             batches: batches.1,
             single_tries: single_tries.1,
         };
-        (chute, arrivals)
+        (forward_sender, forward_receiver)
     }
 }
 
@@ -137,8 +137,8 @@ impl EventForwarder {
         self.delivery.as_ref()?.front_ends.as_deref()
     }
 
-    fn chute(&self) -> Option<&Chute> {
-        Some(&self.delivery.as_ref()?.chute)
+    fn forward_sender(&self) -> Option<&ForwardSender> {
+        Some(&self.delivery.as_ref()?.forward_sender)
     }
 
     /// How many batches may be on their way to the service at once. The default is 64, and 0 counts
@@ -193,7 +193,7 @@ impl EventForwarder {
         capacity: usize,
     ) -> Result<(), ForwardError> {
         let events = count_events(&json)?;
-        let Some(chute) = self.chute().filter(|_| events > 0) else {
+        let Some(forward_sender) = self.forward_sender().filter(|_| events > 0) else {
             return Ok(());
         };
         // A box has no spare capacity, which would go uncounted.
@@ -213,7 +213,7 @@ impl EventForwarder {
         }
         let room = self.held.claim(size, capacity);
         let envelope = Envelope::new(headers, room.ok_or(ForwardError::NoRoom)?);
-        let own_key = chute.intake.key().for_events();
+        let own_key = forward_sender.collector.key().for_events();
         let batch = Forwarded {
             key: key.filter(|it| **it != own_key).cloned().unwrap_or(own_key),
             envelope,
@@ -222,7 +222,10 @@ impl EventForwarder {
             max_requests: self.max_requests,
             max_splits: self.is_public.then_some(MAX_PUBLIC_SPLITS),
         };
-        chute.batches.send(batch).or(Err(ForwardError::Closed))?;
+        forward_sender
+            .batches
+            .send(batch)
+            .or(Err(ForwardError::Closed))?;
         if let Some(id) = id {
             recent_ids.put(id, ());
         }
@@ -265,7 +268,7 @@ impl EventForwarder {
         json: &[u8],
     ) -> Result<oneshot::Receiver<()>, ForwardError> {
         let (delivered, outcome) = oneshot::channel();
-        let Some(chute) = self.chute() else {
+        let Some(forward_sender) = self.forward_sender() else {
             return Ok(outcome);
         };
         let headers = sender_headers(headers);
@@ -278,10 +281,13 @@ impl EventForwarder {
             json: Bytes::copy_from_slice(json),
             delivered,
         };
-        chute.single_tries.try_send(post).map_err(|why| match why {
-            mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
-            mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
-        })?;
+        forward_sender
+            .single_tries
+            .try_send(post)
+            .map_err(|why| match why {
+                mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
+                mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
+            })?;
         Ok(outcome)
     }
 

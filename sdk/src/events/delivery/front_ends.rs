@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
+use super::collector::Collector;
 use super::dispatcher::{DispatchRules, Dispatcher};
-use super::intake::Intake;
 use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, EventForwarder, FlushError};
 use crate::error::{ConfigError, ensure};
@@ -107,7 +107,7 @@ impl FrontEnds {
         let recorder = Arc::new(Recorder::new(RecorderSettings::default()));
         let (delivery_loop, handle) = DeliveryLoop::new(
             Dispatcher::new(self.rules.clone(), credential.clone(), Jitter::random()),
-            Intake::new(recorder, Arc::clone(&key)),
+            Collector::new(recorder, Arc::clone(&key)),
             sender,
         );
         // It fails only if the client is closed, which the forwarder then says.

@@ -10,10 +10,10 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::collector::Collector;
 use super::dispatcher::Progress;
-use super::forwarder::{Chute, EventForwarder};
+use super::forwarder::{EventForwarder, ForwardSender};
 use super::front_ends::FrontEnds;
-use super::intake::Intake;
 use crate::error::SourceError;
 use crate::events::Recorder;
 use crate::runtime::within;
@@ -21,7 +21,7 @@ use crate::sdk_key::SdkKey;
 
 /// Counts of what has been asked for, so that any number of requests takes no room.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Asked {
+pub(super) struct RequestCounts {
     pub(super) flushes: u64,
     pub(super) retries: u64,
     pub(super) keys: u64,
@@ -30,9 +30,9 @@ pub(super) struct Asked {
 #[derive(Clone, Debug)]
 pub(crate) struct DeliveryHandle {
     pub(crate) recorder: Arc<Recorder>,
-    pub(super) chute: Chute,
-    intake: Arc<Intake>,
-    requests: watch::Sender<Asked>,
+    pub(super) forward_sender: ForwardSender,
+    collector: Arc<Collector>,
+    requests: watch::Sender<RequestCounts>,
     pub(super) progress: watch::Receiver<Progress>,
     /// How many drops a flush or close has told of already.
     reported_drops: Arc<AtomicU64>,
@@ -44,15 +44,15 @@ pub(crate) struct DeliveryHandle {
 
 impl DeliveryHandle {
     pub(super) fn new(
-        intake: Arc<Intake>,
-        chute: Chute,
-        requests: watch::Sender<Asked>,
+        collector: Arc<Collector>,
+        forward_sender: ForwardSender,
+        requests: watch::Sender<RequestCounts>,
         progress: watch::Receiver<Progress>,
     ) -> Self {
         Self {
-            recorder: Arc::clone(&intake.recorder),
-            chute,
-            intake,
+            recorder: Arc::clone(&collector.recorder),
+            forward_sender,
+            collector,
             requests,
             progress,
             reported_drops: Arc::default(),
@@ -79,7 +79,7 @@ impl DeliveryHandle {
 
     /// Makes `key` the `current` one. What has been recorded stays with the old key's environment.
     pub(crate) fn change_key(&self, current: &ArcSwap<SdkKey>, key: SdkKey) {
-        self.intake.change_key(current, key);
+        self.collector.change_key(current, key);
         self.requests.send_modify(|requests| requests.keys += 1);
     }
 

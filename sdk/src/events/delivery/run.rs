@@ -8,10 +8,10 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::collector::Collector;
 use super::dispatcher::{DeliveryInput, DeliveryStep, Dispatcher, Notice, Progress};
-use super::forwarder::{Arrivals, Chute, EventForwarder};
-use super::handle::Asked;
-use super::intake::Intake;
+use super::forwarder::{EventForwarder, ForwardReceiver, ForwardSender};
+use super::handle::RequestCounts;
 use super::sender::Sender;
 use super::{DeliveryHandle, Platform};
 use crate::duration::{rounded, unix_millis};
@@ -24,11 +24,11 @@ const MAX_SINGLE_TRY_REQUESTS: usize = 16;
 #[derive(Debug)]
 pub(crate) struct DeliveryLoop {
     dispatcher: Dispatcher,
-    intake: Arc<Intake>,
-    arrivals: Arrivals,
+    collector: Arc<Collector>,
+    forward_receiver: ForwardReceiver,
     sender: Sender,
-    requests: watch::Receiver<Asked>,
-    seen: Asked,
+    requests: watch::Receiver<RequestCounts>,
+    seen: RequestCounts,
     progress: watch::Sender<Progress>,
     successor: Arc<OnceLock<EventForwarder>>,
 }
@@ -36,21 +36,22 @@ pub(crate) struct DeliveryLoop {
 impl DeliveryLoop {
     pub(super) fn new(
         dispatcher: Dispatcher,
-        intake: Intake,
+        collector: Collector,
         sender: Sender,
     ) -> (Self, DeliveryHandle) {
-        let intake = Arc::new(intake);
-        let (requester, requests) = watch::channel(Asked::default());
+        let collector = Arc::new(collector);
+        let (requester, requests) = watch::channel(RequestCounts::default());
         let (progress, observer) = watch::channel(Progress::default());
-        let (chute, arrivals) = Chute::new(Arc::clone(&intake));
-        let handle = DeliveryHandle::new(Arc::clone(&intake), chute, requester, observer);
+        let (forward_sender, forward_receiver) = ForwardSender::new(Arc::clone(&collector));
+        let handle =
+            DeliveryHandle::new(Arc::clone(&collector), forward_sender, requester, observer);
         let delivery_loop = Self {
             dispatcher,
-            intake,
-            arrivals,
+            collector,
+            forward_receiver,
             sender,
             requests,
-            seen: Asked::default(),
+            seen: RequestCounts::default(),
             progress,
             successor: Arc::clone(&handle.successor),
         };
@@ -71,7 +72,7 @@ impl DeliveryLoop {
                     DeliveryStep::Send(post) => {
                         posts.push(async { (post.number, sender.post_events(post).await) });
                     }
-                    DeliveryStep::ForgetContexts => self.intake.recorder.forget_contexts(),
+                    DeliveryStep::ForgetContexts => self.collector.recorder.forget_contexts(),
                     DeliveryStep::Log(notice) => log(&notice, sender.platform),
                 }
                 now = Instant::now();
@@ -80,7 +81,7 @@ impl DeliveryLoop {
                 return;
             }
             self.publish(now);
-            let has_lane = single_tries.len() < MAX_SINGLE_TRY_REQUESTS;
+            let has_room = single_tries.len() < MAX_SINGLE_TRY_REQUESTS;
             tokio::select! {
                 biased;
                 () = shutdown.released(), if !self.dispatcher.is_closing() => match self.successor.get() {
@@ -90,12 +91,12 @@ impl DeliveryLoop {
                 Some((number, result)) = posts.next() => self.answered(number, result),
                 Ok(()) = self.requests.changed() => self.asked(),
                 Some(_) = single_tries.next() => {}
-                Some(post) = self.arrivals.single_tries.recv(), if has_lane => {
+                Some(post) = self.forward_receiver.single_tries.recv(), if has_room => {
                     if !self.dispatcher.is_paused(Instant::now()) {
                         single_tries.push(sender.post_once(post));
                     }
                 }
-                Some(batch) = self.arrivals.batches.recv() => {
+                Some(batch) = self.forward_receiver.batches.recv() => {
                     self.handle(DeliveryInput::Forwarded(batch));
                     self.take_forwarded();
                 }
@@ -109,7 +110,7 @@ impl DeliveryLoop {
     }
 
     fn take_forwarded(&mut self) {
-        while let Ok(batch) = self.arrivals.batches.try_recv() {
+        while let Ok(batch) = self.forward_receiver.batches.try_recv() {
             self.handle(DeliveryInput::Forwarded(batch));
         }
     }
@@ -132,33 +133,33 @@ impl DeliveryLoop {
 
     fn answered(&mut self, number: u64, result: Result<Option<SystemTime>, SourceError>) {
         if let Ok(Some(time)) = result {
-            self.intake.recorder.set_server_time(unix_millis(time));
+            self.collector.recorder.set_server_time(unix_millis(time));
         }
         self.handle(DeliveryInput::Answered(number, result.map(drop)));
     }
 
     fn close(&mut self, grace: Duration) {
-        self.intake.recorder.close();
-        self.arrivals.batches.close();
-        self.arrivals.single_tries.close();
+        self.collector.recorder.close();
+        self.forward_receiver.batches.close();
+        self.forward_receiver.single_tries.close();
         self.take_forwarded();
         self.handle(DeliveryInput::Close(grace));
     }
 
     async fn collect(&mut self) {
-        let intake = Arc::clone(&self.intake);
+        let collector = Arc::clone(&self.collector);
         // If closing were cut short while another thread had the events, they would go uncounted.
-        let parcels = if self.dispatcher.is_closing() {
-            intake.collect()
+        let collections = if self.dispatcher.is_closing() {
+            collector.collect()
         } else {
-            compute(intake.size(), move || intake.collect()).await
+            compute(collector.size(), move || collector.collect()).await
         };
-        self.handle(DeliveryInput::Collected(parcels));
+        self.handle(DeliveryInput::Collected(collections));
     }
 
     fn publish(&self, now: Instant) {
         let progress = self.dispatcher.progress(now);
-        self.intake.recorder.set_backlog(progress.held_bytes);
+        self.collector.recorder.set_backlog(progress.held_bytes);
         self.progress.send_replace(progress);
     }
 }
@@ -167,7 +168,7 @@ impl DeliveryLoop {
 impl Drop for DeliveryLoop {
     fn drop(&mut self) {
         self.close(Duration::ZERO);
-        self.handle(DeliveryInput::Collected(self.intake.collect()));
+        self.handle(DeliveryInput::Collected(self.collector.collect()));
         if let Some(successor) = self.successor.get() {
             self.dispatcher.hand_over(|key, senders, id, json| {
                 let headers = self.sender.batch_headers(senders, id);

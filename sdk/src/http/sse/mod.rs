@@ -16,7 +16,7 @@ use self::decoder::Decoder;
 pub(crate) use self::decoder::StreamItem;
 use super::{RelayAges, Reply};
 use crate::duration::rounded;
-use crate::error::{Circumstance, SourceError};
+use crate::error::{FailureDetail, SourceError};
 
 /// A flagkeel relay sends a comment every 20 seconds, so this is three missed and a margin.
 const RELAY_SILENCE: Duration = Duration::from_secs(65);
@@ -102,7 +102,9 @@ impl EventStream {
             let silence = began.elapsed();
             if silence > self.read_timeout || (outcome.is_err() && silence == self.read_timeout) {
                 let text = format!("the stream was silent for {}", rounded(silence));
-                return Err(SourceError::network(text).under(Circumstance::SilentFor(silence)));
+                return Err(
+                    SourceError::network(text).with_detail(FailureDetail::SilentFor(silence))
+                );
             }
             let was_stopped = since.elapsed() > tick + MAX_OVERRUN;
             self.idle_for += since.elapsed();
@@ -129,7 +131,7 @@ impl EventStream {
             let closed = || SourceError::network("the server closed the stream");
             let chunk = chunk.and_then(|chunk| chunk.ok_or_else(closed));
             self.decoder.push(chunk.map_err(|error| match waited {
-                Some(ages) => error.under(Circumstance::SilentFor(ages.stale)),
+                Some(ages) => error.with_detail(FailureDetail::SilentFor(ages.stale)),
                 None => error,
             })?);
             return Ok(declared);

@@ -7,7 +7,7 @@ mod tests;
 use std::time::Duration;
 
 use self::messages::{Intent, Message};
-use super::{ChangeSet, Circumstance, Report, SourceError, one_line};
+use super::{ChangeSet, FailureDetail, Report, SourceError, one_line};
 use crate::http::check_size;
 use crate::logging;
 
@@ -54,7 +54,7 @@ impl Goodbye {
     /// On a stream, a goodbye is an ordinary end.
     pub(super) fn end_of_stream(&self) -> SourceError {
         logging::debug!(reason = %one_line(&self.reason), "the server ended the stream");
-        self.error().under(Circumstance::Goodbye)
+        self.error().with_detail(FailureDetail::Goodbye)
     }
 }
 

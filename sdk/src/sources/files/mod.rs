@@ -6,13 +6,13 @@ mod file_set;
 mod finding;
 mod folder;
 mod follow;
-mod json_file;
+mod json;
 mod parse;
 #[cfg(test)]
 mod tests;
 mod tree;
 #[cfg(feature = "yaml")]
-mod yaml_file;
+mod yaml;
 #[cfg(feature = "yaml")]
 mod yaml_scalar;
 

@@ -80,22 +80,22 @@ impl<'a> FileText<'a> {
             return Ok(None);
         }
         let parsed = match self.format {
-            Format::Json => super::json_file::parse(text).map(Some),
+            Format::Json => super::json::parse(text).map(Some),
             #[cfg(feature = "yaml")]
-            Format::Yaml => super::yaml_file::parse(text, max_bytes),
+            Format::Yaml => super::yaml::parse(text, max_bytes),
         };
-        parsed.map_err(|error| pasting_slip(text, error.offset).unwrap_or(error))
+        parsed.map_err(|error| pasting_mistake(text, error.offset).unwrap_or(error))
     }
 }
 
 /// What pasting leaves behind, and a parser blames on something else or on the next line.
-fn pasting_slip(text: &str, failed_at: usize) -> Option<SyntaxError> {
-    let slip = |offset, message: &str| SyntaxError {
+fn pasting_mistake(text: &str, failed_at: usize) -> Option<SyntaxError> {
+    let mistake = |offset, message: &str| SyntaxError {
         offset,
         message: message.into(),
     };
     if text.get(failed_at..)?.starts_with("```") {
-        return Some(slip(
+        return Some(mistake(
             failed_at,
             "this is a fence from Markdown; remove it, and the one at the end",
         ));
@@ -111,5 +111,8 @@ fn pasting_slip(text: &str, failed_at: usize) -> Option<SyntaxError> {
         .match_indices('\u{a0}')
         .map(|(at, _)| start + at);
     let offset = spaces.find(|at| text[..*at].ends_with([':', '-', ',', ' ', '\n']))?;
-    Some(slip(offset, "this is a no-break space; type a plain one"))
+    Some(mistake(
+        offset,
+        "this is a no-break space; type a plain one",
+    ))
 }

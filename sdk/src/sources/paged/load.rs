@@ -99,7 +99,9 @@ impl Transfer<'_> {
         let mut walk = Walk::new(&self.loader.layout, kind);
         let mut retrier = self.attempt.retrier.within_load();
         loop {
-            let (body, headers) = self.persist(url, &mut walk, &mut retrier).await?;
+            let (body, headers) = self
+                .fetch_with_retries(url, &mut walk, &mut retrier)
+                .await?;
             match walk.accept(&body, &headers)? {
                 Walked::Partway(rest) => walk = rest,
                 Walked::Done(items) => return Ok(items),
@@ -175,7 +177,7 @@ impl Transfer<'_> {
     }
 
     /// Asks for the page that `walk` has come to until it arrives, or the load must end.
-    async fn persist(
+    async fn fetch_with_retries(
         &self,
         url: &Url,
         walk: &mut Walk<'_>,
@@ -208,7 +210,7 @@ impl Transfer<'_> {
             } else if action == Action::Retry && retries < MAX_PAGE_RETRIES {
                 retries += 1;
                 let verdict = retrier.failed(error.clone(), &mut jitter);
-                if !self.sit_out(verdict).await {
+                if !self.wait_to_retry(verdict).await {
                     return Err(error);
                 }
             } else {
@@ -218,7 +220,7 @@ impl Transfer<'_> {
     }
 
     /// Waits as `verdict` says, unless that is too long to keep the load open for.
-    async fn sit_out(&self, verdict: Verdict) -> bool {
+    async fn wait_to_retry(&self, verdict: Verdict) -> bool {
         let Verdict { wait, error, .. } = &verdict;
         let has_pages = self.bytes.load(Ordering::Relaxed) > 0;
         // With no page to lose, the service may be down, and the client's timers must run on.
@@ -256,10 +258,10 @@ impl Transfer<'_> {
         } = self;
         let mut request = Request::new(Method::GET, with_query(url, query));
         *request.headers_mut() = loader.headers.clone();
-        let (http, patience) = (&loader.http, attempt.response_timeout);
+        let (http, time_limit) = (&loader.http, attempt.response_timeout);
         let reply = match loader.sends_key {
-            true => http.send(request, &attempt.key, patience).await?,
-            false => http.send_without_key(request, patience).await?,
+            true => http.send(request, &attempt.key, time_limit).await?,
+            false => http.send_without_key(request, time_limit).await?,
         };
         let reply = reply.success().await?;
         let headers = reply.headers().clone();
@@ -272,6 +274,6 @@ impl Transfer<'_> {
     fn count(&self, bytes: usize) -> Result<(), SourceError> {
         let total = self.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
         check_size("the transfer", total, self.loader.max_transfer)
-            .map_err(|error| error.judged(Severity::Normal))
+            .map_err(|error| error.with_severity(Severity::Normal))
     }
 }

@@ -64,11 +64,11 @@ impl<'a> Page<'a> {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 #[must_use]
-pub struct Pagination(Way);
+pub struct Pagination(Method);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "by", rename_all = "snake_case", deny_unknown_fields)]
-enum Way {
+enum Method {
     Cursor {
         parameter: String,
         next: String,
@@ -91,7 +91,7 @@ impl Pagination {
     /// A misspelt `next` fails the load if the [total](super::Paged::total) shows that records are
     /// missing. With no total, a few more requests find most such slips.
     pub fn cursor(parameter: impl Into<String>, next: impl Into<String>) -> Self {
-        Self(Way::Cursor {
+        Self(Method::Cursor {
             parameter: parameter.into(),
             next: next.into(),
         })
@@ -100,7 +100,7 @@ impl Pagination {
     /// Sends the number of records received as `parameter`, until the
     /// [total](super::Paged::total) or an empty page.
     pub fn offset(parameter: impl Into<String>) -> Self {
-        Self(Way::Offset {
+        Self(Method::Offset {
             parameter: parameter.into(),
         })
     }
@@ -108,7 +108,7 @@ impl Pagination {
     /// Sends the page's number, counted from `first`, as `parameter`, until the
     /// [total](super::Paged::total) or an empty page. The size cannot be reduced.
     pub fn page_number(parameter: impl Into<String>, first: usize) -> Self {
-        Self(Way::PageNumber {
+        Self(Method::PageNumber {
             parameter: parameter.into(),
             first,
         })
@@ -116,29 +116,31 @@ impl Pagination {
 
     /// Pages in a way of your own.
     pub fn custom(paginator: impl Paginator) -> Self {
-        Self(Way::Custom(Callback(Arc::new(paginator))))
+        Self(Method::Custom(Callback(Arc::new(paginator))))
     }
 
     pub(super) fn is_custom(&self) -> bool {
-        matches!(self.0, Way::Custom(_))
+        matches!(self.0, Method::Custom(_))
     }
 
     pub(super) fn is_by_page_number(&self) -> bool {
-        matches!(self.0, Way::PageNumber { .. })
+        matches!(self.0, Method::PageNumber { .. })
     }
 
     pub(super) fn cursor_pointer(&self) -> Option<&str> {
         match &self.0 {
-            Way::Cursor { next, .. } => Some(next),
+            Method::Cursor { next, .. } => Some(next),
             _ => None,
         }
     }
 
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         let parameter = match &self.0 {
-            Way::Cursor { parameter, next } => check_pointer("next", next).map(|()| parameter)?,
-            Way::Offset { parameter } | Way::PageNumber { parameter, .. } => parameter,
-            Way::Custom(_) => return Ok(()),
+            Method::Cursor { parameter, next } => {
+                check_pointer("next", next).map(|()| parameter)?
+            }
+            Method::Offset { parameter } | Method::PageNumber { parameter, .. } => parameter,
+            Method::Custom(_) => return Ok(()),
         };
         ensure(
             !parameter.is_empty(),
@@ -151,7 +153,7 @@ impl Pagination {
     }
 }
 
-impl Paginator for Way {
+impl Paginator for Method {
     fn query(&self, position: Option<&str>, page_size: usize) -> Vec<(String, String)> {
         let (parameter, start) = match self {
             Self::Cursor { parameter, .. } => (parameter, None),

@@ -88,7 +88,7 @@ impl<'a> Walk<'a> {
 
     /// Shrinks the page that failed with `error`. If it cannot, the load ends in a normal failure.
     pub(super) fn reduce(&mut self, error: SourceError) -> Result<(), SourceError> {
-        let exhausted = |why| error.noting(why).judged(Severity::Normal);
+        let exhausted = |why| error.noting(why).with_severity(Severity::Normal);
         self.sizer.reduce().map(drop).map_err(exhausted)
     }
 

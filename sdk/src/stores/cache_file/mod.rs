@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use self::format::Metadata;
 use self::saving::Saved;
-use super::store_report::store_error;
+use super::report::store_error;
 use super::{Reporter, StoreReport};
 use crate::dataset::{
     Audience, Cached, Dataset, Family, FlagSet, Freshness, Provenance, Rank, Served,

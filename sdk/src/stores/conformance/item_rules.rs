@@ -6,13 +6,13 @@ use futures_util::future::try_join_all;
 use tokio::task::yield_now;
 
 use super::samples::{
-    RIVALS, expect, expect_all, expect_each, flag, segment, swap, tombstone, with,
+    RACING_WRITERS, expect, expect_all, expect_each, flag, segment, swap, tombstone, with,
 };
-use super::{Trial, TrialResult};
+use super::{Check, CheckResult};
 use crate::model::ItemKind::{Flag, Segment};
 use crate::stores::{FlagStore, Swap};
 
-pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
+pub(super) fn checks(store: &impl FlagStore) -> Vec<Check<'_>> {
     vec![
         (
             "only `replace_all` initializes a store, even with no items",
@@ -61,7 +61,7 @@ pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
     ]
 }
 
-pub(super) async fn starts_empty(store: &impl FlagStore) -> TrialResult {
+pub(super) async fn starts_empty(store: &impl FlagStore) -> CheckResult {
     expect("`is_initialized`", store.is_initialized().await?, false)?;
     expect("`get`", store.get(Flag, "a").await?, None)?;
     let survey = store.survey().await?.unwrap_or_default();
@@ -73,7 +73,7 @@ pub(super) async fn starts_empty(store: &impl FlagStore) -> TrialResult {
     expect_all(store, &[]).await
 }
 
-async fn initializes(store: &impl FlagStore) -> TrialResult {
+async fn initializes(store: &impl FlagStore) -> CheckResult {
     store.upsert(&[flag("a", 1)]).await?;
     let is_initialized = store.is_initialized().await?;
     expect("after `upsert`, `is_initialized`", is_initialized, false)?;
@@ -91,7 +91,7 @@ async fn initializes(store: &impl FlagStore) -> TrialResult {
     expect("after `mark_initialized`, `get_all`", found, items)
 }
 
-async fn replaces(store: &impl FlagStore) -> TrialResult {
+async fn replaces(store: &impl FlagStore) -> CheckResult {
     let old = [flag("a", 5), flag("gone", 5), segment("gone", 5)];
     store.replace_all(&old).await?;
     expect_each(store, &old).await?;
@@ -105,7 +105,7 @@ async fn replaces(store: &impl FlagStore) -> TrialResult {
     )
 }
 
-async fn leaves_no_gap(store: &impl FlagStore) -> TrialResult {
+async fn leaves_no_gap(store: &impl FlagStore) -> CheckResult {
     let at = |version| [flag("a", version), segment("a", version)];
     store.replace_all(&at(1)).await?;
     let replacing = async {
@@ -132,7 +132,7 @@ async fn leaves_no_gap(store: &impl FlagStore) -> TrialResult {
     }
 }
 
-async fn keeps_kinds_apart(store: &impl FlagStore) -> TrialResult {
+async fn keeps_kinds_apart(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[flag("a", 9), flag("b", 1)]).await?;
     store.upsert(&[segment("a", 2)]).await?;
     expect(
@@ -143,7 +143,7 @@ async fn keeps_kinds_apart(store: &impl FlagStore) -> TrialResult {
     expect_each(store, &[flag("a", 9), flag("b", 1), segment("a", 2)]).await
 }
 
-async fn keeps_bytes(store: &impl FlagStore) -> TrialResult {
+async fn keeps_bytes(store: &impl FlagStore) -> CheckResult {
     let member = "\n \"z\" : [1.0, 1e400, 18446744073709551617], \"a\": \"\\u00e9 é 🚩 ' \\\\\"";
     let keys = ["key", "KEY", "key ", "a:b/{c}*%'\"", "é🚩", "$inited"];
     let at = |version| keys.map(|key| with(flag(key, version), member));
@@ -153,7 +153,7 @@ async fn keeps_bytes(store: &impl FlagStore) -> TrialResult {
     expect_each(store, &at(2)).await
 }
 
-async fn upserts(store: &impl FlagStore) -> TrialResult {
+async fn upserts(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[flag("a", 9)]).await?;
     store.upsert(&[]).await?;
     let mut held = flag("a", 9);
@@ -174,16 +174,20 @@ async fn upserts(store: &impl FlagStore) -> TrialResult {
     Ok(())
 }
 
-async fn settles_upserts(store: &impl FlagStore) -> TrialResult {
+async fn settles_upserts(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[]).await?;
     // One key's highest version sets out first, and the other's last.
-    let offers = (1..=RIVALS).map(|n| [flag("a", n), flag("b", RIVALS + 1 - n)]);
+    let offers = (1..=RACING_WRITERS).map(|n| [flag("a", n), flag("b", RACING_WRITERS + 1 - n)]);
     let offers: Vec<_> = offers.collect();
     try_join_all(offers.iter().map(|items| store.upsert(items))).await?;
-    expect_each(store, &[flag("a", RIVALS), flag("b", RIVALS)]).await
+    expect_each(
+        store,
+        &[flag("a", RACING_WRITERS), flag("b", RACING_WRITERS)],
+    )
+    .await
 }
 
-async fn gets_many(store: &impl FlagStore) -> TrialResult {
+async fn gets_many(store: &impl FlagStore) -> CheckResult {
     let (a, b, c) = (flag("a", 1), flag("b", 2), segment("c", 3));
     store
         .replace_all(&[a.clone(), b.clone(), c.clone()])
@@ -209,7 +213,7 @@ async fn gets_many(store: &impl FlagStore) -> TrialResult {
     Ok(())
 }
 
-async fn swaps(store: &impl FlagStore) -> TrialResult {
+async fn swaps(store: &impl FlagStore) -> CheckResult {
     let old = [flag("down", 6), flag("level", 2), segment("gone", 1)];
     let new = [
         flag("down", 1),
@@ -231,7 +235,7 @@ async fn swaps(store: &impl FlagStore) -> TrialResult {
     expect_each(store, &new).await
 }
 
-async fn refuses_late_swaps(store: &impl FlagStore) -> TrialResult {
+async fn refuses_late_swaps(store: &impl FlagStore) -> CheckResult {
     let (read, held) = (flag("a", 5), with(flag("a", 5), r#""on":true"#));
     store.replace_all(slice::from_ref(&held)).await?;
     for late in [
@@ -254,7 +258,7 @@ async fn refuses_late_swaps(store: &impl FlagStore) -> TrialResult {
     expect_each(store, &[held]).await
 }
 
-async fn holds_many(store: &impl FlagStore) -> TrialResult {
+async fn holds_many(store: &impl FlagStore) -> CheckResult {
     let padding = format!(r#""salt":"{}""#, "x".repeat(8000));
     let items = (0..250).map(|n| with(flag(&format!("flag-{n}"), 1), &padding));
     let items: Vec<_> = items.chain([segment("a", 1)]).collect();

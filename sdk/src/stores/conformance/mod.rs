@@ -13,8 +13,8 @@ use futures_util::future::BoxFuture;
 use super::worker::{BULK_LIMIT, guarded};
 use super::{FlagStore, StoreError};
 
-type TrialResult = Result<(), StoreError>;
-type Trial<'a> = (&'static str, BoxFuture<'a, TrialResult>);
+type CheckResult = Result<(), StoreError>;
+type Check<'a> = (&'static str, BoxFuture<'a, CheckResult>);
 
 /// Tries a store against every rule that the SDK relies on. Call it from a test, on tokio.
 ///
@@ -33,15 +33,15 @@ type Trial<'a> = (&'static str, BoxFuture<'a, TrialResult>);
 pub async fn check_flag_store(store: &impl FlagStore) -> Result<(), ConformanceError> {
     let is_empty = Box::pin(item_rules::starts_empty(store));
     run(vec![("a new store is empty and not initialized", is_empty)]).await?;
-    let mut trials = item_rules::trials(store);
-    trials.extend(record_rules::trials(store));
-    trials.extend(probe_rules::trials(store));
-    run(trials).await
+    let mut checks = item_rules::checks(store);
+    checks.extend(record_rules::checks(store));
+    checks.extend(probe_rules::checks(store));
+    run(checks).await
 }
 
-async fn run(trials: Vec<Trial<'_>>) -> Result<(), ConformanceError> {
+async fn run(checks: Vec<Check<'_>>) -> Result<(), ConformanceError> {
     let mut broken = Vec::new();
-    for (rule, trial) in trials {
+    for (rule, trial) in checks {
         if let Err(error) = guarded(BULK_LIMIT, trial).await {
             let evidence = error.to_string();
             broken.push(BrokenRule { rule, evidence });

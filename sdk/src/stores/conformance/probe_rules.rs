@@ -3,10 +3,10 @@
 use futures_util::future::try_join;
 
 use super::samples::{expect, flag, segment, swap, tombstone, with};
-use super::{Trial, TrialResult};
+use super::{Check, CheckResult};
 use crate::stores::{FlagStore, StoreError};
 
-pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
+pub(super) fn checks(store: &impl FlagStore) -> Vec<Check<'_>> {
     vec![
         ("`probe` agrees with `survey`", Box::pin(agrees(store))),
         (
@@ -20,18 +20,18 @@ pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
     ]
 }
 
-async fn agrees(store: &impl FlagStore) -> TrialResult {
+async fn agrees(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[flag("a", 1)]).await?;
     let probed = store.probe().await?.map(|probe| probe.survey);
     expect("`probe`", probed, store.survey().await?)
 }
 
-async fn follows_writes(store: &impl FlagStore) -> TrialResult {
+async fn follows_writes(store: &impl FlagStore) -> CheckResult {
     let (first, same_version) = (flag("a", 1), with(flag("a", 1), r#""on":true"#));
     let old = [first.clone(), segment("a", 1)];
     store.replace_all(&old).await?;
     let mut seen = Vec::from_iter(revision(store).await?);
-    let mut expect_new = |write: &str, revision: Option<u64>| -> TrialResult {
+    let mut expect_new = |write: &str, revision: Option<u64>| -> CheckResult {
         if revision.is_some_and(|revision| seen.contains(&revision)) {
             return Err(format!("after {write}, `probe` gave a revision from before it").into());
         }
@@ -53,7 +53,7 @@ async fn follows_writes(store: &impl FlagStore) -> TrialResult {
     expect_new("`replace_all`", other.filter(|_| other != one))
 }
 
-async fn rests(store: &impl FlagStore) -> TrialResult {
+async fn rests(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[flag("a", 1)]).await?;
     let Some(before) = store.probe().await? else {
         return Ok(());

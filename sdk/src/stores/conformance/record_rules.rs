@@ -2,13 +2,13 @@
 
 use futures_util::future::try_join_all;
 
-use super::samples::{RIVALS, expect, expect_all, flag, segment, tombstone};
-use super::{Trial, TrialResult};
+use super::samples::{RACING_WRITERS, expect, expect_all, flag, segment, tombstone};
+use super::{Check, CheckResult};
 use crate::stores::{FlagStore, ItemCounts, StoreError};
 
 const LONGEST_RECORD: usize = 32 * 1024;
 
-pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
+pub(super) fn checks(store: &impl FlagStore) -> Vec<Check<'_>> {
     vec![
         (
             "`survey` agrees with the items",
@@ -31,15 +31,15 @@ pub(super) fn trials(store: &impl FlagStore) -> Vec<Trial<'_>> {
 
 async fn if_surveyed(
     store: &impl FlagStore,
-    trial: impl Future<Output = TrialResult>,
-) -> TrialResult {
+    trial: impl Future<Output = CheckResult>,
+) -> CheckResult {
     match store.survey().await? {
         Some(_) => trial.await,
         None => Ok(()),
     }
 }
 
-async fn surveys(store: &impl FlagStore) -> TrialResult {
+async fn surveys(store: &impl FlagStore) -> CheckResult {
     let items = [flag("a", 1), tombstone(flag("b", 1)), segment("a", 1)];
     store.replace_all(&items).await?;
     let survey = store.survey().await?.unwrap_or_default();
@@ -49,7 +49,7 @@ async fn surveys(store: &impl FlagStore) -> TrialResult {
     expect("its `counts`", survey.counts, counts)
 }
 
-async fn swaps_records(store: &impl FlagStore) -> TrialResult {
+async fn swaps_records(store: &impl FlagStore) -> CheckResult {
     let mut held = record(store).await?;
     for new in [" first\n".to_owned(), "é".repeat(LONGEST_RECORD / 2)] {
         let was_set = store.swap_record(Some("another"), &new).await?;
@@ -64,9 +64,9 @@ async fn swaps_records(store: &impl FlagStore) -> TrialResult {
     Ok(())
 }
 
-async fn settles_records(store: &impl FlagStore) -> TrialResult {
+async fn settles_records(store: &impl FlagStore) -> CheckResult {
     let held = record(store).await?;
-    let offers: Vec<_> = (0..RIVALS).map(|n| format!("rival {n}")).collect();
+    let offers: Vec<_> = (0..RACING_WRITERS).map(|n| format!("rival {n}")).collect();
     let swaps = offers
         .iter()
         .map(|new| store.swap_record(held.as_deref(), new));
@@ -76,7 +76,7 @@ async fn settles_records(store: &impl FlagStore) -> TrialResult {
     expect("`survey`", record(store).await?.as_ref(), winners.first())
 }
 
-async fn keeps_the_record(store: &impl FlagStore) -> TrialResult {
+async fn keeps_the_record(store: &impl FlagStore) -> CheckResult {
     store.replace_all(&[]).await?;
     let held = record(store).await?;
     store.swap_record(held.as_deref(), "kept").await?;

@@ -5,12 +5,12 @@ use std::fmt::Debug;
 
 use serde_json::json;
 
-use super::TrialResult;
+use super::CheckResult;
 use crate::model::ItemKind;
 use crate::stores::{FlagStore, StoredItem, Swap};
 
 /// How many writers race.
-pub(super) const RIVALS: u64 = 6;
+pub(super) const RACING_WRITERS: u64 = 6;
 
 pub(super) fn flag(key: &str, version: u64) -> StoredItem {
     StoredItem {
@@ -47,7 +47,7 @@ pub(super) fn swap(held: &StoredItem, new: Option<&StoredItem>) -> Swap {
     }
 }
 
-pub(super) fn expect<T: PartialEq + Debug>(what: &str, got: T, expected: T) -> TrialResult {
+pub(super) fn expect<T: PartialEq + Debug>(what: &str, got: T, expected: T) -> CheckResult {
     if got == expected {
         return Ok(());
     }
@@ -56,7 +56,7 @@ pub(super) fn expect<T: PartialEq + Debug>(what: &str, got: T, expected: T) -> T
 }
 
 /// Checks that `get_all` gives exactly these items.
-pub(super) async fn expect_all(store: &impl FlagStore, items: &[StoredItem]) -> TrialResult {
+pub(super) async fn expect_all(store: &impl FlagStore, items: &[StoredItem]) -> CheckResult {
     let all = store.get_all().await?;
     let mut rest = BTreeMap::from_iter(all.iter().map(|it| ((it.kind, &it.key), &it.json)));
     for StoredItem { kind, key, json } in items {
@@ -70,7 +70,7 @@ pub(super) async fn expect_all(store: &impl FlagStore, items: &[StoredItem]) -> 
 }
 
 /// The same, and that `get` gives each.
-pub(super) async fn expect_each(store: &impl FlagStore, items: &[StoredItem]) -> TrialResult {
+pub(super) async fn expect_each(store: &impl FlagStore, items: &[StoredItem]) -> CheckResult {
     for StoredItem { kind, key, json } in items {
         let what = format!("for the {kind} `{key}`, `get`");
         expect(&what, store.get(*kind, key).await?.as_ref(), Some(json))?;

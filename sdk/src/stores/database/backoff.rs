@@ -20,7 +20,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(90);
 
 #[derive(Debug)]
 pub(super) struct Backoff {
-    setbacks: u32,
+    failures: u32,
     last: Option<(Instant, Duration)>,
     jitter: Jitter,
 }
@@ -28,28 +28,28 @@ pub(super) struct Backoff {
 impl Backoff {
     pub(super) fn new(jitter: Jitter) -> Self {
         Self {
-            setbacks: 0,
+            failures: 0,
             last: None,
             jitter,
         }
     }
 
     /// Begins a pause after a request for `bytes` was in vain, and gives its end.
-    pub(super) fn set_back(&mut self, bytes: usize, now: Instant) -> Instant {
+    pub(super) fn pause(&mut self, bytes: usize, now: Instant) -> Instant {
         if self.last.is_some_and(|(at, _)| now - at > FORGET_AFTER) {
-            self.setbacks = 0;
+            self.failures = 0;
         }
         let at_rate = |rate| Duration::from_secs(bytes as u64 / rate).min(PAUSES.ceiling);
         let longest = at_rate(BYTES_A_SECOND_AT_LAST).max(LONGEST_FOR_A_SMALL_WRITE);
-        let pause = PAUSES.after(self.setbacks);
+        let pause = PAUSES.after(self.failures);
         let pause = pause.clamp(at_rate(BYTES_A_SECOND_AT_FIRST), longest);
         let pause = self.jitter.up_to_a_quarter_off(pause);
-        (self.last, self.setbacks) = (Some((now, pause)), self.setbacks.saturating_add(1));
+        (self.last, self.failures) = (Some((now, pause)), self.failures.saturating_add(1));
         now + pause
     }
 
-    pub(super) fn setbacks(&self) -> u32 {
-        self.setbacks
+    pub(super) fn failures(&self) -> u32 {
+        self.failures
     }
 
     pub(super) fn is_pausing(&self, now: Instant) -> bool {
@@ -57,6 +57,6 @@ impl Backoff {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.setbacks, self.last) = (0, None);
+        (self.failures, self.last) = (0, None);
     }
 }

@@ -34,9 +34,10 @@ pub(super) struct Record {
     pub(super) rewound_at_ms: u64,
     pub(super) changed_at_ms: u64,
     pub(super) checked_at_ms: u64,
-    pub(super) audit_due_ms: u64,
+    #[serde(rename = "auditDueMs")]
+    pub(super) comparison_due_ms: u64,
     /// Oldest first.
-    changes: Vec<Hop>,
+    changes: Vec<KeyChanges>,
     /// That writer went by the database's clock.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) store_clock: bool,
@@ -49,7 +50,7 @@ pub(super) struct Record {
 
 /// The keys that changed between one digest and the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Hop {
+struct KeyChanges {
     #[serde(with = "hex")]
     from: u64,
     keys: Vec<StoreKey>,
@@ -88,7 +89,7 @@ impl Record {
 
     /// Moves on to another set of flags, which differs in `keys`.
     pub(super) fn advance(&mut self, digest: Digest, keys: BTreeSet<StoreKey>) {
-        self.changes.push(Hop {
+        self.changes.push(KeyChanges {
             from: self.digest,
             keys: keys.into_iter().collect(),
         });
@@ -99,7 +100,7 @@ impl Record {
     /// Keeps just the latest changes that fit in so many bytes.
     pub(super) fn trim_changes(&mut self, most_bytes: usize) {
         let mut bytes = 0;
-        let is_too_many = |hop: &Hop| {
+        let is_too_many = |hop: &KeyChanges| {
             bytes += json_of(hop).len() + 1;
             bytes > most_bytes
         };

@@ -103,7 +103,7 @@ impl StoreView {
     }
 
     /// How long the record stands still before it counts as having no writer.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn writer_timeout(&self) -> Duration {
         2 * self.look_interval() + Duration::from_secs(3)
     }
 
@@ -112,7 +112,7 @@ impl StoreView {
     }
 
     pub(super) fn has_writer(&self, now: Instant) -> bool {
-        self.record.is_some() && self.still_for(now) < self.patience()
+        self.record.is_some() && self.still_for(now) < self.writer_timeout()
     }
 
     /// How old one of the record's dates is, if that is known.

@@ -80,14 +80,14 @@ pub(super) fn text_in(mut row: Row) -> Option<String> {
 /// Makes rows of flags and segments, and remembers those that did not fit.
 #[derive(Default)]
 pub(super) struct RowMaker {
-    misfits: Vec<String>,
+    oversized: Vec<String>,
 }
 
 impl RowMaker {
     /// An item that is too large gives a stand-in, so that no reader goes on with an old copy.
     pub(super) fn make(&mut self, kind: ItemKind, id: &RowId, json: &str) -> Option<Row> {
         if !id.can_exist() {
-            self.misfits.push(format!(
+            self.oversized.push(format!(
                 "the key of the {kind} `{:.40}` is not within DynamoDB's limit of 1 to \
                  {MAX_KEY_BYTES} bytes",
                 id.key
@@ -99,7 +99,7 @@ impl RowMaker {
             json.to_owned()
         } else {
             let excess = format!("is {} bytes, over DynamoDB's limit of 400 KB", json.len());
-            self.misfits
+            self.oversized
                 .push(format!("the {kind} `{}` {excess}", id.key));
             stand_in(kind, &id.key, version, &format!("this {kind} {excess}"))
         });
@@ -108,7 +108,7 @@ impl RowMaker {
     }
 
     pub(super) fn finish(self) -> Result<(), StoreError> {
-        match &*self.misfits {
+        match &*self.oversized {
             [] => Ok(()),
             [only] => Err(format!("{only}, so the store's readers cannot use it").into()),
             [first, others @ ..] => Err(format!(

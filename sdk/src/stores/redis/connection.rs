@@ -19,7 +19,7 @@ use super::deployment::Topology;
 use super::hashes::KINDS;
 use super::routes::{RedisNode, Routes, redirect_target};
 use super::sentinel::expect_master;
-use super::server_link::{BULK, Link, Terms};
+use super::server_link::{BULK, Link, RequestOptions};
 use super::tracking::KeyTracker;
 
 const MAX_REDIRECTS: usize = 5;
@@ -43,13 +43,13 @@ impl Redis {
         limit: Duration,
         read: impl Fn(Link) -> F + Copy,
     ) -> RedisResult<T> {
-        self.route(key, limit, |node, terms| async move {
+        self.route(key, limit, |node, options| async move {
             let mut shared = node.shared.lock().await;
             let link = match &*shared {
-                Some(link) => link.on(terms),
+                Some(link) => link.on(options),
                 None => shared
                     .insert(self.connect_for_reads(&node.address).await?)
-                    .on(terms),
+                    .on(options),
             };
             drop(shared);
             read(link).await
@@ -58,7 +58,7 @@ impl Redis {
     }
 
     /// The server that a request for `key` would go to first.
-    pub(super) fn first_stop(&self, key: &[u8]) -> Option<ConnectionAddr> {
+    pub(super) fn first_node(&self, key: &[u8]) -> Option<ConnectionAddr> {
         let node = self.connections.routes.lock().node_for(Slot::for_key(key));
         node.map(|node| node.address.clone())
     }
@@ -70,12 +70,12 @@ impl Redis {
         key: &str,
         write: impl Fn(Link) -> F + Copy,
     ) -> RedisResult<T> {
-        self.route(key.as_bytes(), BULK, |node, terms| async move {
+        self.route(key.as_bytes(), BULK, |node, options| async move {
             let link = match take_exclusive(&node).await {
                 Some(link) => link,
                 None => self.connect(&node.address, None).await?,
             };
-            let output = write(link.on(terms)).await?;
+            let output = write(link.on(options)).await?;
             *node.exclusive.lock() = Some(link);
             Ok(output)
         })
@@ -87,13 +87,14 @@ impl Redis {
         &self,
         key: &[u8],
         limit: Duration,
-        request: impl Fn(Arc<RedisNode>, Terms) -> F,
+        request: impl Fn(Arc<RedisNode>, RequestOptions) -> F,
     ) -> RedisResult<T> {
         let (slot, routes) = (Slot::for_key(key), &self.connections.routes);
         let (mut node, mut is_asking) = (self.locate(key).await?, false);
         let (mut redirects, mut may_start_afresh) = (0, true);
         loop {
-            let error = match request(Arc::clone(&node), Terms { limit, is_asking }).await {
+            let error = match request(Arc::clone(&node), RequestOptions { limit, is_asking }).await
+            {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };
@@ -173,7 +174,7 @@ impl Redis {
                 Err(error) => failures.push(error),
             }
         }
-        Err(most_telling(failures))
+        Err(most_informative(failures))
     }
 
     /// A node of a cluster must have `key` or know where it is. One that is cut off does neither.
@@ -221,7 +222,7 @@ async fn take_exclusive(node: &RedisNode) -> Option<Link> {
 }
 
 /// A server's refusal says more than another's silence.
-pub(super) fn most_telling(failures: Vec<RedisError>) -> RedisError {
+pub(super) fn most_informative(failures: Vec<RedisError>) -> RedisError {
     let telling = failures.into_iter().min_by_key(RedisError::is_io_error);
     telling.unwrap_or_else(|| (ErrorKind::Client, "there is no host to ask").into())
 }

@@ -7,11 +7,11 @@ mod item_writes;
 mod pipelining;
 mod probing;
 mod routes;
-mod secure;
 mod segment_sets;
 mod sentinel;
 mod server_link;
 mod stored_text;
+mod tls;
 mod tracking;
 mod transaction;
 
@@ -21,7 +21,7 @@ use std::sync::atomic::AtomicBool;
 
 use self::connection::Connections;
 use self::deployment::Deployment;
-use self::secure::RedisTls;
+use self::tls::RedisTls;
 use crate::error::ConfigError;
 
 /// A Redis server or cluster, as a [`FlagStore`](super::FlagStore) and a

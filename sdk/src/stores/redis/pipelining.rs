@@ -61,7 +61,7 @@ impl Redis {
     fn by_node(&self, commands: &Pipeline) -> Vec<(Vec<usize>, Pipeline)> {
         let (mut nodes, mut groups) = (Vec::new(), Vec::new());
         for (place, command) in commands.cmd_iter().enumerate() {
-            let node = self.first_stop(key_of(command));
+            let node = self.first_node(key_of(command));
             let known = nodes.iter().position(|known| *known == node);
             let index = known.unwrap_or_else(|| {
                 nodes.push(node);

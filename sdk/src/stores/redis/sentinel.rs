@@ -16,9 +16,9 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::connection::most_telling;
-use super::secure::RedisTls;
+use super::connection::most_informative;
 use super::server_link::Link;
+use super::tls::RedisTls;
 use crate::logging;
 
 /// How long other sentinels have to answer once one has, so that a silent one holds nothing up.
@@ -47,7 +47,7 @@ impl Sentinels {
             match answers.next().await {
                 Some(Ok(named)) => votes.0.push(named),
                 Some(Err(error)) => failures.push(error),
-                None => return Err(most_telling(failures)),
+                None => return Err(most_informative(failures)),
             }
         }
         let deadline = Instant::now() + GRACE;

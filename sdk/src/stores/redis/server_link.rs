@@ -13,7 +13,7 @@ use ::redis::{
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::secure::RedisTls;
+use super::tls::RedisTls;
 use super::tracking::KeyTracker;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,7 +34,7 @@ pub(super) struct Link {
 
 /// How a request is made.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct RequestOptions {
     pub(super) limit: Duration,
     /// The key's slot is still moving to this node of a cluster, which serves it only to those
     /// who say that they were sent.
@@ -70,7 +70,7 @@ impl Link {
                 let opened = timeout(CONNECT_TIMEOUT, open).await;
                 let (connection, drive) = opened
                     .map_err(io::Error::from)?
-                    .map_err(|error| tls.with_certificate_cure(error))?;
+                    .map_err(|error| tls.with_certificate_advice(error))?;
                 driver.spawn(drive);
                 connection
             }
@@ -89,10 +89,10 @@ impl Link {
         })
     }
 
-    pub(super) fn on(&self, terms: Terms) -> Self {
+    pub(super) fn on(&self, options: RequestOptions) -> Self {
         let mut link = self.clone();
-        link.connection.set_response_timeout(terms.limit);
-        link.is_asking = terms.is_asking;
+        link.connection.set_response_timeout(options.limit);
+        link.is_asking = options.is_asking;
         link
     }
 

@@ -205,7 +205,7 @@ fn a_304_to_a_request_that_named_no_data_is_an_error() {
 }
 
 #[test]
-fn being_told_that_nothing_changed_does_not_initialise_an_empty_client() {
+fn being_told_that_nothing_changed_does_not_initialize_an_empty_client() {
     for intent in ["none", "xfer-changes"] {
         let mock = service();
         let events = json!([

@@ -17,9 +17,9 @@ use crate::support::{INSTANT, builder, number, ready, service, wait_until};
 
 /// Counts attempts, and refuses any set with the flag `poison`.
 #[derive(Clone, Default)]
-struct Taster(Arc<AtomicUsize>);
+struct Validator(Arc<AtomicUsize>);
 
-impl Wrapper for Taster {
+impl Wrapper for Validator {
     async fn run(&self, inner: &impl Source, attempt: &Attempt) -> Result<(), SourceError> {
         self.0.fetch_add(1, SeqCst);
         inner.run(attempt).await
@@ -40,7 +40,7 @@ fn with(mock: &MockService, sources: DataSystem) -> Client {
 
 #[test]
 fn a_wrapped_source_keeps_its_name_and_shares_selectors_with_its_family() {
-    let (mock, inner, outer) = (service(), Taster::default(), Taster::default());
+    let (mock, inner, outer) = (service(), Validator::default(), Validator::default());
     let stream = outer.clone().around(inner.clone().around(Streaming::new()));
     let sources = DataSystem::custom().initializer(Polling::new());
     let client = with(&mock, sources.synchronizer(stream));
@@ -64,7 +64,7 @@ fn a_refused_set_is_never_served_and_the_source_recovers() {
     ];
     for source in sources {
         let mock = service();
-        let wrapped = Taster::default().around(source);
+        let wrapped = Validator::default().around(source);
         let client = with(&mock, DataSystem::custom().synchronizer(wrapped));
         mock.set_value("poison", 1);
         wait_until("the refusal", || {
@@ -85,7 +85,8 @@ fn a_refused_set_is_never_served_and_the_source_recovers() {
 
 #[test]
 fn a_wrapped_source_is_parked_and_directed_as_the_source_is() {
-    let wrapped = || DataSystem::custom().synchronizer(Taster::default().around(Streaming::new()));
+    let wrapped =
+        || DataSystem::custom().synchronizer(Validator::default().around(Streaming::new()));
     let mock = service();
     mock.fault(Endpoint::Stream, Fault::status(401));
     let client = with(&mock, wrapped().synchronizer(Polling::new()));

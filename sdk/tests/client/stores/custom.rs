@@ -22,7 +22,7 @@ use crate::cache::{cached, take_down};
 use crate::support::{PATIENCE, builder, number, ready, user, wait_until};
 
 #[derive(Clone, Copy, Default)]
-enum Mood {
+enum Health {
     #[default]
     Answers,
     Fails,
@@ -37,13 +37,13 @@ enum Mood {
 
 /// A read-only store of both kinds.
 #[derive(Clone, Default)]
-struct Shelf {
+struct Contents {
     items: Arc<Mutex<Vec<StoredItem>>>,
-    mood: Arc<Mutex<Mood>>,
+    health: Arc<Mutex<Health>>,
     lookups: Arc<AtomicUsize>,
 }
 
-impl Shelf {
+impl Contents {
     fn with(self, kind: ItemKind, key: &str, item: &Value) -> Self {
         let (key, json) = (key.to_owned(), item.to_string());
         let mut items = self.items.lock();
@@ -57,8 +57,8 @@ impl Shelf {
         Self::default().with(ItemKind::Flag, "limit", &serving(1, value))
     }
 
-    fn set_mood(&self, mood: Mood) {
-        *self.mood.lock() = mood;
+    fn set_mood(&self, health: Health) {
+        *self.health.lock() = health;
     }
 
     fn lookups(&self) -> usize {
@@ -71,10 +71,10 @@ impl Shelf {
 
     async fn begin_lookup(&self) {
         self.lookups.fetch_add(1, SeqCst);
-        if matches!(*self.mood.lock(), Mood::IsSlow) {
+        if matches!(*self.health.lock(), Health::IsSlow) {
             tokio::time::sleep(Duration::from_millis(800)).await;
         }
-        while matches!(*self.mood.lock(), Mood::StallsLookups) {
+        while matches!(*self.health.lock(), Health::StallsLookups) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
@@ -82,17 +82,19 @@ impl Shelf {
     async fn answer<T>(&self, answer: T) -> Result<T, StoreError> {
         // A real store needs its runtime's reactor, so this one does too.
         tokio::time::sleep(Duration::from_millis(1)).await;
-        let mood = *self.mood.lock();
-        match mood {
-            Mood::Answers | Mood::IsSlow | Mood::FailsLoads | Mood::StallsLookups => Ok(answer),
-            Mood::Fails => Err("the shelf fell".into()),
-            Mood::Hangs => pending().await,
-            Mood::Panics => panic!("the shelf broke"),
+        let health = *self.health.lock();
+        match health {
+            Health::Answers | Health::IsSlow | Health::FailsLoads | Health::StallsLookups => {
+                Ok(answer)
+            }
+            Health::Fails => Err("the shelf fell".into()),
+            Health::Hangs => pending().await,
+            Health::Panics => panic!("the shelf broke"),
         }
     }
 }
 
-impl FlagStore for Shelf {
+impl FlagStore for Contents {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
         self.begin_lookup().await;
         let found = self
@@ -106,7 +108,7 @@ impl FlagStore for Shelf {
 
     async fn get_all(&self) -> Result<Vec<StoredItem>, StoreError> {
         self.begin_lookup().await;
-        if matches!(*self.mood.lock(), Mood::FailsLoads) {
+        if matches!(*self.health.lock(), Health::FailsLoads) {
             return Err("the load fell".into());
         }
         let items = self.items.lock().clone();
@@ -126,7 +128,7 @@ impl FlagStore for Shelf {
     }
 }
 
-impl BigSegmentStore for Shelf {
+impl BigSegmentStore for Contents {
     async fn membership(&self, _: &str) -> Result<Membership, StoreError> {
         self.begin_lookup().await;
         let both = vec!["big.g7".to_owned()];
@@ -148,7 +150,7 @@ fn error_of(client: &Client, key: &str) -> Option<EvalError> {
 
 #[tokio::test(flavor = "current_thread")]
 async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runtime() {
-    let shelf = Shelf::with_limit(5)
+    let shelf = Contents::with_limit(5)
         .with(ItemKind::Flag, "gated", &for_segment("outer"))
         .with(
             ItemKind::Segment,
@@ -171,7 +173,7 @@ async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runti
 
 #[tokio::test]
 async fn an_async_view_has_done_every_lookup_in_advance() {
-    let shelf = Shelf::default()
+    let shelf = Contents::default()
         .with(ItemKind::Flag, "gated", &for_segment("big"))
         .with(ItemKind::Segment, "big", &big_segment());
     let big_segments = BigSegments::new(shelf.clone())
@@ -184,7 +186,7 @@ async fn an_async_view_has_done_every_lookup_in_advance() {
 
     let view = client.for_context_async(&user()).await;
     let lookups = shelf.lookups();
-    shelf.set_mood(Mood::Hangs);
+    shelf.set_mood(Health::Hangs);
     let detail = view.variation_detail("gated", -1);
     assert_eq!(
         (detail.value, detail.reason.big_segments_status),
@@ -202,7 +204,7 @@ async fn an_async_view_has_done_every_lookup_in_advance() {
 
 #[test]
 fn with_no_end_to_the_cache_time_the_store_is_read_once() {
-    let shelf = Shelf::default()
+    let shelf = Contents::default()
         .with(ItemKind::Flag, "a", &for_segment("beta"))
         .with(ItemKind::Flag, "b", &for_segment("beta"))
         .with(ItemKind::Segment, "beta", &json!({"included": ["u-17"]}));
@@ -218,12 +220,12 @@ fn with_no_end_to_the_cache_time_the_store_is_read_once() {
 
 #[test]
 fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
-    for (mood, cause) in [
-        (Mood::Fails, "the shelf fell"),
-        (Mood::Panics, "the shelf broke"),
-        (Mood::Hangs, "no answer within"),
+    for (health, cause) in [
+        (Health::Fails, "the shelf fell"),
+        (Health::Panics, "the shelf broke"),
+        (Health::Hangs, "no answer within"),
     ] {
-        let shelf = Shelf::with_limit(5);
+        let shelf = Contents::with_limit(5);
         let store = shelf
             .read_only()
             .cache_time(Duration::ZERO)
@@ -233,7 +235,7 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
             number(&client, "limit") == 5 && client.status().has_data()
         });
 
-        shelf.set_mood(mood);
+        shelf.set_mood(health);
         assert_eq!(number(&client, "limit"), 5);
         let (began, lookups) = (std::time::Instant::now(), shelf.lookups());
         for _ in 0..20 {
@@ -260,7 +262,7 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
 
         shelf
             .with(ItemKind::Flag, "limit", &serving(2, 6))
-            .set_mood(Mood::Answers);
+            .set_mood(Health::Answers);
         wait_until("recovery", || {
             number(&client, "limit") == 6 && client.status().state() == State::Valid
         });
@@ -269,9 +271,9 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
 
 #[tokio::test]
 async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
-    let shelf = Shelf::default();
+    let shelf = Contents::default();
     let client = ready(daemon(shelf.read_only()));
-    shelf.set_mood(Mood::Fails);
+    shelf.set_mood(Health::Fails);
     wait_until("the failure", || {
         client.status().state() == State::Interrupted
     });
@@ -286,8 +288,8 @@ async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
 fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
     let mock = MockService::with_data(Data::new().value("limit", 1));
     take_down(&mock);
-    let shelf = Shelf::with_limit(5);
-    shelf.set_mood(Mood::StallsLookups);
+    let shelf = Contents::with_limit(5);
+    shelf.set_mood(Health::StallsLookups);
     let client = builder(&mock).store(shelf.read_only()).start().unwrap();
 
     std::thread::scope(|scope| {
@@ -297,7 +299,7 @@ fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
         mock.heal_all();
         client.retry_now();
         client.ready_blocking(PATIENCE).unwrap();
-        shelf.set_mood(Mood::Fails);
+        shelf.set_mood(Health::Fails);
         assert_eq!(read.join().unwrap(), 1);
         assert_eq!(view.join().unwrap().variation("limit", -1), 1);
     });
@@ -305,22 +307,22 @@ fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
 
 #[test]
 fn with_no_sources_ready_waits_for_the_store() {
-    let shelf = Shelf::with_limit(5);
-    shelf.set_mood(Mood::Fails);
+    let shelf = Contents::with_limit(5);
+    shelf.set_mood(Health::Fails);
     let client = daemon(shelf.read_only()).start().unwrap();
     wait_until("the error", || client.status().last_error().is_some());
     let why = client.ready_blocking(Duration::ZERO).unwrap_err();
     assert!(why.to_string().contains("the shelf fell"), "{why}");
 
-    shelf.set_mood(Mood::Answers);
+    shelf.set_mood(Health::Answers);
     client.ready_blocking(PATIENCE).unwrap();
     assert!(client.status().has_data());
 }
 
 #[test]
 fn with_a_slow_store_a_ready_client_has_every_flag_and_one_that_is_not_has_no_data() {
-    let shelf = Shelf::with_limit(5);
-    shelf.set_mood(Mood::IsSlow);
+    let shelf = Contents::with_limit(5);
+    shelf.set_mood(Health::IsSlow);
     let client = daemon(PersistentStore::read_only(shelf.clone()))
         .start()
         .unwrap();
@@ -328,14 +330,14 @@ fn with_a_slow_store_a_ready_client_has_every_flag_and_one_that_is_not_has_no_da
     assert!(!client.status().has_data());
 
     client.ready_blocking(PATIENCE).unwrap();
-    shelf.set_mood(Mood::Hangs);
+    shelf.set_mood(Health::Hangs);
     assert_eq!(client.for_context(&user()).variation("limit", -1), 5);
     assert!(client.status().has_data() && client.status().last_error().is_none());
 }
 
 #[test]
 fn a_segment_that_the_store_lacks_is_an_error_and_no_miss() {
-    let shelf = Shelf::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
+    let shelf = Contents::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
     let client = ready(daemon(shelf.read_only()));
     assert_eq!(error_of(&client, "gated"), Some(EvalError::StoreError));
     assert_eq!(client.status().state(), State::Interrupted);
@@ -348,7 +350,7 @@ fn a_store_with_no_record_outranks_a_cache_file_of_the_same_versions_until_the_s
     take_down(&mock);
     let client = builder(&mock)
         .cache_file(path)
-        .store(Shelf::with_limit(5).read_only())
+        .store(Contents::with_limit(5).read_only())
         .start()
         .unwrap();
     assert_eq!(number(&client, "limit"), 5);
@@ -375,16 +377,16 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
             .flag("gated", for_segment("big"))
             .segment("big", big_segment()),
     );
-    let shelf = Shelf::default();
+    let shelf = Contents::default();
     let settings = BigSegments::new(shelf.clone()).poll_interval(Duration::from_millis(10));
     let client =
         ready(builder(&mock).big_segments(settings.lookup_timeout(Duration::from_millis(50))));
     let mut changes = client.big_segment_store_status_changes();
     assert!(changes.next().await.unwrap().is_available);
-    shelf.set_mood(Mood::Fails);
+    shelf.set_mood(Health::Fails);
     assert!(!changes.next().await.unwrap().is_available);
 
-    shelf.set_mood(Mood::Hangs);
+    shelf.set_mood(Health::Hangs);
     for _ in 0..20 {
         let detail = client.variation_detail("gated", &user(), -1);
         assert_eq!(
@@ -410,7 +412,7 @@ fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
         stream.clone().initializer(Files::new(&file)),
         stream.synchronizer(Files::new(&file)).timers(soon),
     ] {
-        let shelf = Shelf::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
+        let shelf = Contents::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
         let store = shelf.read_only().cache_time(Duration::ZERO);
         let client = ready(builder(&mock).data_system(sources).store(store));
         wait_until("the store to be loaded", || shelf.lookups() > 0);
@@ -419,7 +421,7 @@ fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
             (5, Some(&Origin::Store))
         );
 
-        shelf.set_mood(Mood::Fails);
+        shelf.set_mood(Health::Fails);
         assert_eq!(["limit", "unread"].map(|key| number(&client, key)), [5, 5]);
     }
 }
@@ -427,7 +429,7 @@ fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
 #[test]
 fn an_override_can_refer_to_a_segment_that_only_the_store_has() {
     let beta = json!({"included": ["u-17"]});
-    let shelf = Shelf::default().with(ItemKind::Segment, "beta", &beta);
+    let shelf = Contents::default().with(ItemKind::Segment, "beta", &beta);
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("overrides.json");
     let overrides = json!({"flags": {"gated": for_segment("beta")}});
@@ -440,10 +442,10 @@ fn an_override_can_refer_to_a_segment_that_only_the_store_has() {
 fn a_watch_hears_that_live_flags_lack_a_flag_that_it_read_from_the_store() {
     let (mock, _folder, _) = cached();
     take_down(&mock);
-    let shelf = Shelf::default().with(ItemKind::Flag, "gone", &serving(1, 5));
+    let shelf = Contents::default().with(ItemKind::Flag, "gone", &serving(1, 5));
     let client = builder(&mock).store(shelf.read_only()).start().unwrap();
     assert_eq!(number(&client, "gone"), 5);
-    shelf.set_mood(Mood::Hangs);
+    shelf.set_mood(Health::Hangs);
     let mut watch = client.watch_variation("gone", user(), -1);
     assert_eq!(*watch.current(), 5);
 
@@ -457,7 +459,7 @@ fn a_watch_hears_that_live_flags_lack_a_flag_that_it_read_from_the_store() {
 
 #[test]
 fn listeners_of_a_client_with_no_sources_hear_of_changes_in_the_store() {
-    let shelf = Shelf::with_limit(5);
+    let shelf = Contents::with_limit(5);
     let client = ready(daemon(
         shelf.read_only().cache_time(Duration::from_millis(200)),
     ));
@@ -493,10 +495,10 @@ fn listeners_of_a_client_with_no_sources_hear_of_changes_in_the_store() {
 
 #[test]
 fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
-    let shelf = Shelf::with_limit(5);
+    let shelf = Contents::with_limit(5);
     let client = ready(daemon(shelf.read_only().cache_time(Duration::ZERO)));
     let changes = client.status_changes();
-    shelf.set_mood(Mood::FailsLoads);
+    shelf.set_mood(Health::FailsLoads);
     wait_until("staleness to rise", || {
         number(&client, "gated");
         client.status().stale_for() > Duration::from_secs(2)
@@ -509,8 +511,8 @@ fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
 
 #[test]
 fn a_stores_own_error_is_the_cause_of_the_last_error() {
-    let shelf = Shelf::with_limit(5);
-    shelf.set_mood(Mood::Fails);
+    let shelf = Contents::with_limit(5);
+    shelf.set_mood(Health::Fails);
     let client = daemon(shelf.read_only()).start().unwrap();
     wait_until("the failure", || client.status().last_error().is_some());
     let status = client.status();
@@ -524,18 +526,18 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
 
     let data = Data::new().flag("blocked", for_segment("big"));
     let mock = MockService::with_data(data.segment("big", big_segment()));
-    let shelf = Shelf::default();
+    let shelf = Contents::default();
     let settings = BigSegments::new(shelf.clone()).cache_time(Duration::ZERO);
     let client = ready(builder(&mock).big_segments(settings.lookup_timeout(PATIENCE)));
     let stranger = Context::user("stranger").unwrap();
-    for (mood, who, expected) in [
-        (Mood::Answers, user(), (1, Healthy)),
-        (Mood::Fails, user(), (1, StoreError)),
-        (Mood::Panics, user(), (1, StoreError)),
-        (Mood::Fails, stranger, (0, StoreError)),
-        (Mood::Answers, user(), (1, Healthy)),
+    for (health, who, expected) in [
+        (Health::Answers, user(), (1, Healthy)),
+        (Health::Fails, user(), (1, StoreError)),
+        (Health::Panics, user(), (1, StoreError)),
+        (Health::Fails, stranger, (0, StoreError)),
+        (Health::Answers, user(), (1, Healthy)),
     ] {
-        shelf.set_mood(mood);
+        shelf.set_mood(health);
         let view = client.for_context_async(&who).await;
         for detail in [
             client.variation_detail("blocked", &who, -1),
@@ -551,7 +553,7 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
 async fn lookups_for_front_ends_push_out_none_of_a_servers_last_answers() {
     let data = Data::new().flag("blocked", for_segment("big"));
     let mock = MockService::with_data(data.segment("big", big_segment()));
-    let shelf = Shelf::default();
+    let shelf = Contents::default();
     let settings = BigSegments::new(shelf.clone()).cache_time(Duration::ZERO);
     let client = ready(builder(&mock).big_segments(settings.lookup_timeout(PATIENCE)));
     assert_eq!(number(&client, "blocked"), 1);
@@ -562,6 +564,6 @@ async fn lookups_for_front_ends_push_out_none_of_a_servers_last_answers() {
         let stranger = Context::user(format!("stranger-{number}")).unwrap();
         flags.for_context_async(&stranger).await;
     }
-    shelf.set_mood(Mood::Fails);
+    shelf.set_mood(Health::Fails);
     assert_eq!(number(&client, "blocked"), 1);
 }

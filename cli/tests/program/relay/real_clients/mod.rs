@@ -32,7 +32,7 @@ const ALL_MODES: [&str; 5] = [
     "ofrep",
 ];
 
-/// A Python and a Node client for each mode, once all have initialised.
+/// A Python and a Node client for each mode, once all have initialized.
 #[track_caller]
 fn start(modes: &[&str], url: &str) -> Vec<RealClient> {
     let mut clients = Vec::new();
@@ -65,7 +65,7 @@ fn wait_for_all(clients: &[RealClient], key: &str, value: i64) {
 
 #[test]
 #[ignore = "run .ci/real-clients"]
-fn they_initialise_see_an_update_and_their_events_arrive_once() {
+fn they_initialize_see_an_update_and_their_events_arrive_once() {
     let mock = service();
     mock.set_value("doomed", 1);
     let mut relay = Relay::of(&mock, "");

@@ -4,15 +4,15 @@ use tokio::time::Instant;
 
 use super::Outcome;
 use super::service::{FDV1_STREAM_SLOT, Reply, STREAM_SLOT};
-use crate::data_system::Roster;
+use crate::data_system::SourceList;
 use crate::data_system::schedule::{Input, Schedule, Success};
 use crate::data_system::tests::rig::{Fault, secs};
 use crate::dataset::Freshness;
 use crate::retry::Jitter;
 
-pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
+pub(super) fn live(source_list: &SourceList, seed: u64, outcome: &mut Outcome) {
     let scenario = outcome.scenario;
-    let (mut schedule, start) = streaming_for_an_hour(roster, seed);
+    let (mut schedule, start) = streaming_for_an_hour(source_list, seed);
     let end = start + scenario.length;
     let (delay, reply) = scenario.onset();
     let (mut running, mut pending) = (schedule.running(), Some((start + delay, reply)));
@@ -59,8 +59,11 @@ pub(super) fn live(roster: &Roster, seed: u64, outcome: &mut Outcome) {
     }
 }
 
-fn streaming_for_an_hour(roster: &Roster, seed: u64) -> (Schedule, Instant) {
-    let (mut schedule, now) = (Schedule::new(roster, Jitter::seeded(seed)), Instant::now());
+fn streaming_for_an_hour(source_list: &SourceList, seed: u64) -> (Schedule, Instant) {
+    let (mut schedule, now) = (
+        Schedule::new(source_list, Jitter::seeded(seed)),
+        Instant::now(),
+    );
     schedule.handle(now, Input::Tick);
     schedule.handle(now, Input::Succeeded(Success::Conclusive));
     schedule.handle(now + secs(3600), Input::Tick);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use self::service::{Scenario, Trouble};
 use super::rig::secs;
-use crate::data_system::{DataSystem, Roster};
+use crate::data_system::{DataSystem, SourceList};
 use crate::http::{Endpoints, UrlSetting};
 use crate::retry::Jitter;
 use crate::sources::{SharedParts, Streaming};
@@ -42,7 +42,7 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn of(scenario: Scenario, roster: &Roster, clients: u32) -> Self {
+    fn of(scenario: Scenario, source_list: &SourceList, clients: u32) -> Self {
         let mut outcome = Self {
             scenario,
             clients,
@@ -51,7 +51,7 @@ impl Outcome {
             last_return: Duration::ZERO,
             oldest_when_polling: Duration::ZERO,
         };
-        (0..clients).for_each(|seed| member::live(roster, seed.into(), &mut outcome));
+        (0..clients).for_each(|seed| member::live(source_list, seed.into(), &mut outcome));
         outcome.catch_ups.sort();
         outcome
     }
@@ -116,7 +116,7 @@ impl fmt::Display for Outcome {
 }
 
 /// Without the initializers, since the fleet is streaming already. Nothing is ever sent.
-fn roster(mut settings: DataSystem) -> Roster {
+fn source_list(mut settings: DataSystem) -> SourceList {
     settings.initializers = Some(Vec::new());
     let mut endpoints = Endpoints::default();
     endpoints.base = Some(UrlSetting::new("http://127.0.0.1:1"));
@@ -126,12 +126,12 @@ fn roster(mut settings: DataSystem) -> Roster {
         Default::default(),
         Jitter::seeded(0),
     );
-    Roster::new(settings, &mut parts).unwrap()
+    SourceList::new(settings, &mut parts).unwrap()
 }
 
 fn default_fleet(clients: u32) -> [Outcome; SCENARIOS.len()] {
-    let roster = roster(DataSystem::default());
-    SCENARIOS.map(|scenario| Outcome::of(scenario, &roster, clients))
+    let source_list = source_list(DataSystem::default());
+    SCENARIOS.map(|scenario| Outcome::of(scenario, &source_list, clients))
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_small_fleet_stays_out_of_step() {
 fn timeouts_do_not_keep_a_fleet_with_one_source_in_step() {
     for trouble in [Trouble::Hanging, Trouble::Stalled] {
         let scenario = Scenario::new("Only a stream", trouble, 15);
-        let only_a_stream = roster(DataSystem::custom().synchronizer(Streaming::new()));
+        let only_a_stream = source_list(DataSystem::custom().synchronizer(Streaming::new()));
         Outcome::of(scenario, &only_a_stream, 2000).assert_bounds();
     }
 }

@@ -3,16 +3,16 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Cue, Fault, Subject, TICK};
+use super::{Fault, Step, Subject, TICK};
 use crate::status::{SourceStatus, State};
 
 impl Subject {
-    pub(crate) fn play(&mut self, cues: &[Cue]) {
-        cues.iter().for_each(|cue| self.cue(*cue));
+    pub(crate) fn play(&mut self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.step(*step));
     }
 
     pub(crate) fn fail(&mut self, fault: Fault) {
-        self.cue(Cue::Fail(fault));
+        self.step(Step::Fail(fault));
     }
 
     pub(crate) fn pass(&mut self, time: Duration) {

@@ -1,16 +1,16 @@
 //! A whole client on a paused clock, whose sources do what a test tells them.
 
-mod cast;
-mod cue;
 mod expectations;
-mod stage;
+mod script;
+mod sources;
+mod step;
 mod subject;
 
 use std::time::Duration;
 
-pub(super) use self::cast::*;
-pub(super) use self::cue::{Cue, Fault};
-pub(super) use self::stage::Stage;
+pub(super) use self::script::Script;
+pub(super) use self::sources::*;
+pub(super) use self::step::{Fault, Step};
 pub(super) use self::subject::Subject;
 
 /// The resolution of tokio's timers.
@@ -31,15 +31,15 @@ pub(super) struct Call {
 
 /// What the application asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum Request {
     RetryNow,
     ChangeKey,
     Refresh,
 }
 
 /// Runs `test` with several seeds, so that its bounds meet some jitter.
-pub(super) fn with_seeds(cast: Cast, test: impl Fn(&mut Subject)) {
+pub(super) fn with_seeds(setup: Setup, test: impl Fn(&mut Subject)) {
     for seed in 0..16 {
-        test(&mut Subject::new(&cast, seed));
+        test(&mut Subject::new(&setup, seed));
     }
 }

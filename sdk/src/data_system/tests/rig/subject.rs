@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::{Instant, advance, sleep_until};
 
-use super::{Call, Cast, Cue, Order, Stage, secs};
+use super::{Call, Request, Script, Setup, Step, secs};
 use crate::client::Simulated;
 use crate::model::ItemKind;
 use crate::runtime::{Moment, keep_work_on_this_thread};
@@ -16,7 +16,7 @@ use crate::sources::Report;
 use crate::{Client, Events, Status};
 
 pub(crate) struct Subject {
-    pub(crate) stage: Stage,
+    pub(crate) script: Script,
     pub(crate) client: Client,
     runtime: Runtime,
     last_call: Option<Call>,
@@ -24,25 +24,25 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub(crate) fn new(cast: &Cast, seed: u64) -> Self {
-        let (stage, folder) = (
-            Stage::default(),
-            cast.has_cache.then(|| TempDir::new().unwrap()),
+    pub(crate) fn new(setup: &Setup, seed: u64) -> Self {
+        let (script, folder) = (
+            Script::default(),
+            setup.has_cache.then(|| TempDir::new().unwrap()),
         );
         if folder.is_some() {
             let mut earlier =
-                Self::start(&Cast::of(&[super::STREAM]), seed, &stage, folder.as_ref());
-            earlier.cue(Cue::Data);
+                Self::start(&Setup::of(&[super::STREAM]), seed, &script, folder.as_ref());
+            earlier.step(Step::Data);
             earlier.close();
         }
-        let subject = Self::start(cast, seed, &stage, folder.as_ref());
+        let subject = Self::start(setup, seed, &script, folder.as_ref());
         Self {
             _folder: folder,
             ..subject
         }
     }
 
-    fn start(cast: &Cast, seed: u64, stage: &Stage, folder: Option<&TempDir>) -> Self {
+    fn start(setup: &Setup, seed: u64, script: &Script, folder: Option<&TempDir>) -> Self {
         keep_work_on_this_thread();
         let runtime = Builder::new_current_thread()
             .enable_time()
@@ -51,7 +51,7 @@ impl Subject {
             .unwrap();
         let mut builder = Client::builder("old-key")
             .events(Events::off())
-            .data_system(cast.data_system(stage))
+            .data_system(setup.data_system(script))
             .runtime(runtime.handle().clone());
         if let Some(folder) = folder {
             builder = builder.cache_file(folder.path().join("flags.cache"));
@@ -62,7 +62,7 @@ impl Subject {
         };
         builder.simulated = Some(Simulated { seed, epoch });
         let mut subject = Self {
-            stage: stage.clone(),
+            script: script.clone(),
             client: builder.start().unwrap(),
             runtime,
             last_call: None,
@@ -77,7 +77,7 @@ impl Subject {
     }
 
     pub(crate) fn call(&self) -> Option<Call> {
-        self.stage.call()
+        self.script.call()
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -93,12 +93,12 @@ impl Subject {
     }
 
     /// Has the running source do something.
-    pub(crate) fn cue(&mut self, cue: Cue) {
+    pub(crate) fn step(&mut self, step: Step) {
         let before = self.version();
-        self.stage.cue(cue);
+        self.script.step(step);
         self.settle();
-        let is_data = matches!(cue, Cue::Data | Cue::UnnamedData);
-        let expected = is_data.then(|| self.stage.version()).or(before);
+        let is_data = matches!(step, Step::Data | Step::UnnamedData);
+        let expected = is_data.then(|| self.script.version()).or(before);
         assert_eq!(
             self.version(),
             expected,
@@ -107,15 +107,15 @@ impl Subject {
     }
 
     pub(crate) fn report(&mut self, report: Report) {
-        self.stage.report(report);
+        self.script.report(report);
         self.settle();
     }
 
-    pub(crate) fn order(&mut self, order: Order) {
+    pub(crate) fn order(&mut self, order: Request) {
         match order {
-            Order::RetryNow => self.client.retry_now(),
-            Order::ChangeKey => self.client.set_sdk_key("new-key").unwrap(),
-            Order::Refresh => drop(self.refresh()),
+            Request::RetryNow => self.client.retry_now(),
+            Request::ChangeKey => self.client.set_sdk_key("new-key").unwrap(),
+            Request::Refresh => drop(self.refresh()),
         }
         self.settle();
     }
@@ -135,7 +135,7 @@ impl Subject {
         let mut changes = self.client.status_changes().skip(1);
         self.runtime.block_on(async {
             tokio::select! {
-                () = self.stage.changed.notified() => {}
+                () = self.script.changed.notified() => {}
                 Some(_) = changes.next() => {}
                 () = sleep_until(limit) => {}
             }
@@ -171,7 +171,7 @@ impl Subject {
         let call = self.call();
         if call.is_some()
             && call != self.last_call
-            && let Some(selector) = self.stage.selector()
+            && let Some(selector) = self.script.selector()
         {
             assert_eq!(
                 selector.parse().ok(),

@@ -6,7 +6,7 @@ use std::{io, iter, mem};
 use tokio::time::Instant;
 
 use super::batch::Batch;
-use super::sending::Flight;
+use super::sending::InFlight;
 use super::{Closing, Dispatcher, Loss};
 use crate::error::SourceError;
 use crate::retry::{Action, Verdict};
@@ -22,9 +22,9 @@ const LONE_FAILURES_TO_DROP: u32 = 20;
 /// few seconds, and a full park would overflow the buffer.
 const FIRST_PARK_DIVISOR: u32 = 10;
 /// At close, failures that bring no success are this many times closer than a hung request's repeat.
-const FAILURES_PER_PATIENCE: u32 = 4;
+const RETRIES_PER_RESEND: u32 = 4;
 /// At close, once this many requests in a row have found the service gone, the rest are not made.
-const MAX_VAIN_REQUESTS: u32 = 16;
+const MAX_HOPELESS_REQUESTS: u32 = 16;
 
 impl Dispatcher {
     pub(super) fn answered(&mut self, now: Instant, number: u64, result: Result<(), SourceError>) {
@@ -39,7 +39,7 @@ impl Dispatcher {
         }
         self.resize_window(result.as_ref().err());
         if flight.is_first {
-            self.summary_brake.are_new_batches_taken = result.is_ok();
+            self.summary_limit.are_new_batches_taken = result.is_ok();
         }
         self.backlog.has_new_batch_failed = flight.is_first && result.is_err();
         let place = self.outbox.place_of(flight.batch);
@@ -72,21 +72,21 @@ impl Dispatcher {
     }
 
     fn delivered(&mut self, batch: &Batch) {
-        self.logbook.delivered(batch);
+        self.log.delivered(batch);
         self.rules.retrier.reset();
         self.pauses.end_own();
-        self.rota.delivered(self.outbox.is_empty());
-        (self.fruitless_splits, self.last_error, self.was_parked) = (0, None, false);
-        self.vain_requests = 0;
+        self.fairness.delivered(self.outbox.is_empty());
+        (self.splits_since_success, self.last_error, self.was_parked) = (0, None, false);
+        self.hopeless_requests = 0;
     }
 
     /// Whether the request was under way at a failure that no success has followed.
-    pub(super) fn predates_failure(&self, flight: &Flight) -> bool {
+    pub(super) fn predates_failure(&self, flight: &InFlight) -> bool {
         self.last_error.is_some() && flight.number < self.posts_at_failure
     }
 
-    fn failed(&mut self, now: Instant, flight: &Flight, mut batch: Batch, error: SourceError) {
-        let (status, follows_success) = (error.status_code(), self.rota.failed());
+    fn failed(&mut self, now: Instant, flight: &InFlight, mut batch: Batch, error: SourceError) {
+        let (status, follows_success) = (error.status_code(), self.fairness.failed());
         let is_key_old = flight.key != self.key.for_events();
         // That says nothing of the key in force, and so does not park delivery.
         if is_key_old && status.is_some_and(|it| self.rules.key_refusals.contains(&it)) {
@@ -112,8 +112,8 @@ impl Dispatcher {
         history.lone_failures += u32::from(follows_success && !is_rate_limit);
         // Relay Proxy answers 400 to a body that is too large.
         let is_malformed = verdict.action == Action::Retry && status == Some(400);
-        let is_refused_again = is_malformed
-            && (mem::replace(&mut history.was_called_malformed, true) || self.closing.is_some());
+        let is_refused_again =
+            is_malformed && (mem::replace(&mut history.had_400, true) || self.closing.is_some());
         // A service can refuse everything for a while. It is the batch that is at fault only if
         // something else was sent and taken between two of its refusals.
         let is_at_fault =
@@ -131,7 +131,7 @@ impl Dispatcher {
         } else {
             let is_suspect = is_key_old || batch.history.lone_failures > 0;
             let verdict = self.pause(now, verdict, is_suspect);
-            self.logbook.failed(now, &verdict);
+            self.log.failed(now, &verdict);
             (self.last_error, self.posts_at_failure) = (Some(verdict.error), self.posts);
             self.keep(now, batch);
         }
@@ -192,10 +192,10 @@ impl Dispatcher {
         if history.lone_failures >= LONE_FAILURES_TO_DROP {
             let events = iter::from_fn(|| batch.drop_event()).count() as u64;
             if events == 0 {
-                return self.logbook.lost(now, Loss::FailsAlone, batch.amount());
+                return self.log.lost(now, Loss::FailsAlone, batch.amount());
             }
             // The summary is unlikely to be at fault.
-            self.logbook.lost(now, Loss::FailsAlone, events);
+            self.log.lost(now, Loss::FailsAlone, events);
             batch.history.lone_failures = 0;
         }
         if !batch.is_empty() {
@@ -206,18 +206,18 @@ impl Dispatcher {
     /// Splits a batch that may be too large. One that cannot be split is dropped if it is at fault,
     /// and otherwise goes behind the others.
     fn shrink(&mut self, now: Instant, mut batch: Batch, verdict: Verdict, is_at_fault: bool) {
-        let waited_splits = self.fruitless_splits.checked_sub(FREE_SPLITS);
+        let waited_splits = self.splits_since_success.checked_sub(FREE_SPLITS);
         let mut repeats = None;
         // An event that waits to be shown at fault must not use up other batches' free splits.
         if batch.history.lone_refusals == 0 {
-            self.fruitless_splits = self.fruitless_splits.saturating_add(1);
+            self.splits_since_success = self.splits_since_success.saturating_add(1);
         }
         let mut parts = Vec::new();
         if batch.is_divisible() {
             parts = batch.split();
         } else if is_at_fault {
             let loss = Loss::Refused(verdict.error.status_code());
-            self.logbook.lost(now, loss, batch.amount());
+            self.log.lost(now, loss, batch.amount());
         } else {
             let refusals = &mut batch.history.lone_refusals;
             (repeats, *refusals) = (refusals.checked_sub(1), refusals.saturating_add(1));
@@ -231,14 +231,14 @@ impl Dispatcher {
             return self.outbox.put_first(parts);
         };
         let wait = match self.closing {
-            Some(closing) => closing.patience / FAILURES_PER_PATIENCE,
+            Some(closing) => closing.resend_after / RETRIES_PER_RESEND,
             None => self
                 .jitter
                 .up_to_half_off(self.rules.split_waits.after(doublings)),
         };
         self.pauses.hold_retries(now, now + wait);
         self.outbox.batches.extend(parts);
-        self.logbook.failed(now, &verdict);
+        self.log.failed(now, &verdict);
         self.last_error = Some(verdict.error);
     }
 
@@ -249,18 +249,18 @@ impl Dispatcher {
         let may_pass =
             verdict.server_wait.is_some() || (verdict.action == Action::Retry && !is_offline);
         let is_gone = is_offline || verdict.error.status_code() == Some(401);
-        self.vain_requests += u32::from(is_gone && !may_pass);
+        self.hopeless_requests += u32::from(is_gone && !may_pass);
         self.last_error = Some(verdict.error);
         if may_pass {
-            let wait = closing.patience / FAILURES_PER_PATIENCE;
+            let wait = closing.resend_after / RETRIES_PER_RESEND;
             self.pauses.hold_retries(now, now + wait);
         }
         if may_pass || !batch.history.is_tried_at_close || batch.is_in_flight() {
             self.outbox.batches.push_back(batch);
         } else {
-            self.logbook.lost(now, Loss::Closed, batch.amount());
+            self.log.lost(now, Loss::Closed, batch.amount());
         }
-        if self.vain_requests >= MAX_VAIN_REQUESTS {
+        if self.hopeless_requests >= MAX_HOPELESS_REQUESTS {
             self.discard_all(now);
         }
     }

@@ -49,7 +49,7 @@ pub(super) struct BatchHistory {
     /// Whether it has been sent, by itself or as part of another.
     pub(super) is_tried: bool,
     /// Whether it has been answered with 400, by itself or as part of another.
-    pub(super) was_called_malformed: bool,
+    pub(super) had_400: bool,
     /// How many requests had been made when it, or what it was part of, last got a refusal that
     /// could be for its size or content. Only the first of its `lone_refusals` counts.
     pub(super) posts_at_refusal: Option<u64>,
@@ -229,7 +229,7 @@ impl Batch {
         Self {
             history: BatchHistory {
                 is_tried: self.history.is_tried,
-                was_called_malformed: self.history.was_called_malformed,
+                had_400: self.history.had_400,
                 posts_at_refusal: self.history.posts_at_refusal,
                 ..BatchHistory::default()
             },

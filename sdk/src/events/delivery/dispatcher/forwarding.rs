@@ -134,7 +134,7 @@ impl Dispatcher {
     /// shut out good ones, and an outage adds to it no faster than retries are made.
     pub(super) fn admit_forwarded(&mut self) {
         let is_next = |batch: &Batch| {
-            batch.is_forwarded() && !batch.history.is_tried && !self.is_stranded(batch)
+            batch.is_forwarded() && !batch.history.is_tried && !self.awaits_key(batch)
         };
         let is_full = self.outbox.batches.len() >= FULL_OUTBOX && self.backlog.has_new_batch_failed;
         if self.backlog.is_empty() || is_full || self.outbox.iter().any(is_next) {
@@ -144,8 +144,8 @@ impl Dispatcher {
     }
 
     /// Whether a request for this batch may go beside those under way.
-    pub(super) fn has_lane_for(&self, batch: &Batch) -> bool {
-        let is_going_well = self.last_error.is_none() && self.fruitless_splits == 0;
+    pub(super) fn has_room_for(&self, batch: &Batch) -> bool {
+        let is_going_well = self.last_error.is_none() && self.splits_since_success == 0;
         // A request from before the failure may hang, and says nothing of how the service is now.
         let is_none_since = || self.flights.iter().all(|it| self.predates_failure(it));
         if batch.is_in_flight() || !(is_going_well || is_none_since()) {

@@ -13,7 +13,7 @@ use super::{Dispatcher, Loss};
 use crate::sdk_key::SdkKey;
 
 /// How long the events of a refused key wait to hear which environment the new one opens.
-const MAX_STRANDED: Duration = Duration::from_secs(3600);
+const MAX_WAIT_FOR_KEY: Duration = Duration::from_secs(3600);
 /// Nothing announces that, so it is looked for: often at first, and then less so.
 const FASTEST_CHECK: Duration = Duration::from_millis(20);
 const SLOWEST_CHECK: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ impl Dispatcher {
     }
 
     /// Whether there is no key that the batch can be sent with, for now.
-    pub(super) fn is_stranded(&self, batch: &Batch) -> bool {
+    pub(super) fn awaits_key(&self, batch: &Batch) -> bool {
         let mut refused = self.refused_keys.iter();
         refused.any(|refused| refused.key == batch.key)
     }
@@ -70,12 +70,14 @@ impl Dispatcher {
             }
             let may_prove_the_same = theirs.is_some() && environment.is_none();
             let stays = refusal.is_none_or(|refusal| {
-                may_prove_the_same && self.closing.is_none() && now < refusal.since + MAX_STRANDED
+                may_prove_the_same
+                    && self.closing.is_none()
+                    && now < refusal.since + MAX_WAIT_FOR_KEY
             });
             lost += if stays { 0 } else { batch.amount() };
             stays
         });
-        self.logbook.lost(now, Loss::OtherEnvironment, lost);
+        self.log.lost(now, Loss::OtherEnvironment, lost);
         self.refused_keys.retain(|refused| {
             refused.key != in_force && self.outbox.iter().any(|batch| batch.key == refused.key)
         });

@@ -6,12 +6,12 @@
 
 mod answers;
 mod batch;
+mod fairness;
 mod forwarding;
 mod key_changes;
 mod outbox;
 mod pauses;
 mod report;
-mod rota;
 mod sending;
 #[cfg(test)]
 mod tests;
@@ -25,15 +25,15 @@ use tokio::time::Instant;
 
 use self::batch::Batch;
 pub(super) use self::batch::MAX_REQUEST_BYTES;
+use self::fairness::{RetryFairness, SummaryLimit};
 use self::forwarding::Backlog;
 pub(super) use self::forwarding::{Claim, Envelope, Forwarded, HeldBytes};
 use self::key_changes::RefusedKey;
 use self::outbox::Outbox;
 use self::pauses::Pauses;
-use self::report::{Logbook, Loss};
+use self::report::{DeliveryLog, Loss};
 pub(super) use self::report::{Notice, Progress};
-use self::rota::{Rota, SummaryBrake};
-use self::sending::Flight;
+use self::sending::InFlight;
 pub(super) use self::window::INITIAL_WINDOW;
 use self::window::Window;
 use crate::error::SourceError;
@@ -62,7 +62,7 @@ pub(super) struct DispatchRules {
 
 /// What was recorded while one key was in force.
 #[derive(Debug)]
-pub(super) struct Parcel {
+pub(super) struct KeyedEvents {
     pub(super) key: SdkKey,
     pub(super) contents: Drained,
 }
@@ -74,7 +74,7 @@ pub(super) enum DeliveryInput {
     RetryNow,
     KeyChanged,
     /// What [`DeliveryStep::Collect`] found, oldest first. The last has the key now in force.
-    Collected(Vec<Parcel>),
+    Collected(Vec<KeyedEvents>),
     Forwarded(Forwarded),
     /// How the [`Post`] with this number went.
     Answered(u64, Result<(), SourceError>),
@@ -113,7 +113,7 @@ pub(super) struct Dispatcher {
     refused_keys: Vec<RefusedKey>,
     outbox: Outbox,
     backlog: Backlog,
-    flights: Vec<Flight>,
+    flights: Vec<InFlight>,
     window: Window,
     posts: u64,
     /// How many requests had been made when a failure last led to a wait.
@@ -123,9 +123,9 @@ pub(super) struct Dispatcher {
     pauses: Pauses,
     /// Whether delivery has been parked since the last success.
     was_parked: bool,
-    rota: Rota,
-    summary_brake: SummaryBrake,
-    logbook: Logbook,
+    fairness: RetryFairness,
+    summary_limit: SummaryLimit,
+    log: DeliveryLog,
     flush_at: Option<Instant>,
     forget_at: Option<Instant>,
     closing: Option<Closing>,
@@ -133,9 +133,9 @@ pub(super) struct Dispatcher {
     flush: u64,
     collection: Option<Urgency>,
     /// Batches refused for their size since the last success.
-    fruitless_splits: u32,
+    splits_since_success: u32,
     /// Requests that have found the service gone for good, while closing and since the last success.
-    vain_requests: u32,
+    hopeless_requests: u32,
     /// Set from a failure until the next success.
     last_error: Option<SourceError>,
 }
@@ -151,7 +151,7 @@ enum Urgency {
 struct Closing {
     deadline: Instant,
     /// How long a request may go unanswered before it is made a second time.
-    patience: Duration,
+    resend_after: Duration,
 }
 
 impl Dispatcher {
@@ -170,16 +170,16 @@ impl Dispatcher {
             last_taken: None,
             pauses: Pauses::default(),
             was_parked: false,
-            rota: Rota::default(),
-            summary_brake: SummaryBrake::default(),
-            logbook: Logbook::default(),
+            fairness: RetryFairness::default(),
+            summary_limit: SummaryLimit::default(),
+            log: DeliveryLog::default(),
             flush_at: None,
             forget_at: None,
             closing: None,
             flush: 0,
             collection: None,
-            fruitless_splits: 0,
-            vain_requests: 0,
+            splits_since_success: 0,
+            hopeless_requests: 0,
             last_error: None,
         }
     }
@@ -199,7 +199,7 @@ impl Dispatcher {
             }
             DeliveryInput::RetryNow => self.pauses.end_own(),
             DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
-            DeliveryInput::Collected(parcels) => self.collected(now, parcels),
+            DeliveryInput::Collected(collections) => self.collected(now, collections),
             DeliveryInput::Forwarded(batch) => {
                 self.window.limit = batch.max_requests;
                 self.backlog.push(batch, self.flush);
@@ -209,7 +209,7 @@ impl Dispatcher {
             DeliveryInput::Stopped => {
                 self.flights.clear();
                 self.discard_all(now);
-                self.logbook.finish();
+                self.log.finish();
             }
         }
     }
@@ -233,7 +233,7 @@ impl Dispatcher {
             return Some(DeliveryStep::Send(post));
         }
         self.shed(now);
-        self.logbook.next().map(DeliveryStep::Log)
+        self.log.next().map(DeliveryStep::Log)
     }
 
     /// The earliest time after `now` at which there may be a step.
@@ -241,7 +241,7 @@ impl Dispatcher {
         let pauses = self.pauses.ends().filter(|_| !self.outbox.is_empty());
         let hangs = self.closing.iter().flat_map(|closing| {
             let flights = self.flights.iter();
-            flights.map(|flight| flight.began + closing.patience)
+            flights.map(|flight| flight.began + closing.resend_after)
         });
         let timers = [
             self.flush_at,
@@ -282,29 +282,29 @@ impl Dispatcher {
         }
     }
 
-    fn collected(&mut self, now: Instant, mut parcels: Vec<Parcel>) {
-        if let Some(latest) = parcels.last_mut() {
+    fn collected(&mut self, now: Instant, mut collections: Vec<KeyedEvents>) {
+        if let Some(latest) = collections.last_mut() {
             self.use_key(&latest.key);
             latest.key = latest.key.for_events();
         }
-        let dropped = self.outbox.add(parcels, self.flush);
-        self.logbook.lost(now, Loss::UnknownKeys, dropped);
+        let dropped = self.outbox.add(collections, self.flush);
+        self.log.lost(now, Loss::UnknownKeys, dropped);
     }
 
     fn close(&mut self, now: Instant, grace: Duration) {
         self.closing.get_or_insert(Closing {
             deadline: now + grace,
-            patience: sending::MAX_PATIENCE_AT_CLOSE.min(grace / 2),
+            resend_after: sending::MAX_RESEND_AFTER.min(grace / 2),
         });
         (self.flush_at, self.forget_at) = (None, None);
-        (self.flush, self.fruitless_splits) = (u64::MAX, 0);
+        (self.flush, self.splits_since_success) = (u64::MAX, 0);
         self.pauses.end_own();
         self.want_collection(Urgency::AtOnce);
     }
 
     fn discard_all(&mut self, now: Instant) {
         let amount = self.outbox.discard() + self.backlog.discard();
-        self.logbook.lost(now, Loss::Closed, amount);
+        self.log.lost(now, Loss::Closed, amount);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::Parcel;
+use super::KeyedEvents;
 use super::batch::{Batch, MAX_REQUEST_BYTES};
 use crate::events::buffer::MAX_HELD_BYTES;
 
@@ -33,11 +33,11 @@ impl Outbox {
 
     /// Takes what was recorded up to `flush`. Returns how many evaluations of unknown keys found
     /// no room.
-    pub(super) fn add(&mut self, parcels: Vec<Parcel>, flush: u64) -> u64 {
+    pub(super) fn add(&mut self, collections: Vec<KeyedEvents>, flush: u64) -> u64 {
         let after_flush = mem::replace(&mut self.collected_flush, flush);
         let mut dropped = 0;
         self.last_collection_size = 0;
-        for Parcel { key, contents } in parcels {
+        for KeyedEvents { key, contents } in collections {
             let size = contents.events.len() + usize::from(!contents.summary.is_empty());
             self.last_collection_size += size;
             let is_open = |batch: &&mut Batch| {

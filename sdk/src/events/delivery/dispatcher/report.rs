@@ -61,7 +61,7 @@ pub(in crate::events) enum Loss {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Logbook {
+pub(super) struct DeliveryLog {
     totals: Totals,
     notices: VecDeque<Notice>,
     /// When each kind of loss was last logged, and how much of it there has been since.
@@ -71,7 +71,7 @@ pub(super) struct Logbook {
     is_failing: bool,
 }
 
-impl Logbook {
+impl DeliveryLog {
     pub(super) fn next(&mut self) -> Option<Notice> {
         self.notices.pop_front()
     }
@@ -133,7 +133,7 @@ impl Dispatcher {
         let own = self.outbox.iter().filter(|batch| !batch.is_forwarded());
         let events: usize = self.outbox.iter().map(Batch::event_count).sum();
         Progress {
-            totals: self.logbook.totals,
+            totals: self.log.totals,
             held_events: events + self.backlog.event_count(),
             held_bytes: own.map(Batch::event_bytes).sum(),
             seen_flush: self.flush,

@@ -10,12 +10,12 @@ use super::forwarding::{MAX_FORWARDING_BYTES, PART_WEIGHT};
 use super::{Closing, Dispatcher, Loss, Post};
 use crate::sdk_key::SdkKey;
 
-pub(super) const MAX_PATIENCE_AT_CLOSE: Duration = Duration::from_secs(2);
+pub(super) const MAX_RESEND_AFTER: Duration = Duration::from_secs(2);
 const MAX_REQUESTS_AT_CLOSE: usize = 8;
 
 /// A request that has no answer yet.
 #[derive(Debug)]
-pub(super) struct Flight {
+pub(super) struct InFlight {
     pub(super) number: u64,
     pub(super) batch: u64,
     pub(super) key: SdkKey,
@@ -27,7 +27,7 @@ pub(super) struct Flight {
     /// As they count against the limits on what is being sent.
     pub(super) bytes: usize,
     /// Whether this request hung and was made again, or is such a repeat.
-    is_doubled: bool,
+    is_resent: bool,
 }
 
 impl Dispatcher {
@@ -36,7 +36,7 @@ impl Dispatcher {
             return None;
         }
         loop {
-            let with_summary = self.is_closing() || self.summary_brake.allows(now, &self.outbox);
+            let with_summary = self.is_closing() || self.summary_limit.allows(now, &self.outbox);
             let place = match self.closing {
                 Some(closing) => self.choose_at_close(now, closing)?,
                 None => self.choose(now, with_summary)?,
@@ -49,7 +49,7 @@ impl Dispatcher {
 
     /// Whether a batch is kept for later, and not just on its way out.
     pub(super) fn waits(&self, batch: &Batch, now: Instant) -> bool {
-        batch.history.is_tried || self.is_stranded(batch) || self.is_paused(now)
+        batch.history.is_tried || self.awaits_key(batch) || self.is_paused(now)
     }
 
     /// Drops what is past the limits or, while closing, what there is no time for.
@@ -67,7 +67,7 @@ impl Dispatcher {
                 batch.history.lone_failures > 1 || refused.any(|refused| refused.key == batch.key)
             };
             let amount = self.outbox.trim(&kept, self.rules.capacity, is_doubtful);
-            return self.logbook.lost(now, Loss::NoRoom, amount);
+            return self.log.lost(now, Loss::NoRoom, amount);
         };
         let is_held_too_long = self.pauses.for_new(now) >= Some(deadline);
         if now >= deadline || (is_held_too_long && self.flights.is_empty()) {
@@ -80,14 +80,14 @@ impl Dispatcher {
         let first = |is_wanted: &dyn Fn(&Batch) -> bool| {
             let mut batches = self.outbox.iter();
             batches.position(|batch| {
-                is_wanted(batch) && !self.is_stranded(batch) && self.has_lane_for(batch)
+                is_wanted(batch) && !self.awaits_key(batch) && self.has_room_for(batch)
             })
         };
         let new =
             first(&|batch| !batch.history.is_tried && (with_summary || batch.event_count() > 0));
         let kept = first(&|batch| batch.history.is_tried)
             .filter(|_| self.pauses.for_retries(now).is_none());
-        if self.rota.is_new_batch_next() {
+        if self.fairness.is_new_batch_next() {
             new.or(kept)
         } else {
             kept.or(new)
@@ -96,10 +96,10 @@ impl Dispatcher {
 
     /// A request that hangs is made again, and otherwise several batches go side by side.
     fn choose_at_close(&mut self, now: Instant, closing: Closing) -> Option<usize> {
-        let hangs = |flight: &Flight| flight.began + closing.patience <= now;
+        let hangs = |flight: &InFlight| flight.began + closing.resend_after <= now;
         let live = || self.flights.iter().filter(|flight| !hangs(flight));
         let is_forwarding = self.outbox.iter().any(Batch::is_forwarded);
-        let (most, most_bytes) = match self.fruitless_splits {
+        let (most, most_bytes) = match self.splits_since_success {
             0 if is_forwarding && self.last_error.is_none() => {
                 (self.window.size(), MAX_FORWARDING_BYTES)
             }
@@ -113,8 +113,8 @@ impl Dispatcher {
         }
         let under_way = self.flights.len();
         for flight in &mut self.flights {
-            if hangs(flight) && !flight.is_doubled {
-                flight.is_doubled = true;
+            if hangs(flight) && !flight.is_resent {
+                flight.is_resent = true;
                 self.window.failed(under_way);
                 if let Some(place) = self.outbox.place_of(flight.batch) {
                     self.outbox.batches[place].history.is_in_doubt = true;
@@ -127,7 +127,7 @@ impl Dispatcher {
             let is_repeat =
                 batch.history.posts_at_refusal.is_some() || batch.history.is_tried_at_close;
             let is_held = are_retries_held && is_repeat;
-            !is_held && !batch.is_in_flight() && !self.is_stranded(batch)
+            !is_held && !batch.is_in_flight() && !self.awaits_key(batch)
         };
         self.outbox.iter().position(is_ready)
     }
@@ -145,12 +145,12 @@ impl Dispatcher {
             if head.is_divisible() {
                 self.outbox.put_first(head.split());
             } else {
-                self.logbook.lost(now, Loss::Oversized, head.amount());
+                self.log.lost(now, Loss::Oversized, head.amount());
             }
             return false;
         }
         if head.summary_bytes() > 0 && !is_part {
-            self.summary_brake.sent(now);
+            self.summary_limit.sent(now);
         }
         head.id = Some(self.posts);
         self.outbox.batches.insert(place, head);
@@ -159,7 +159,7 @@ impl Dispatcher {
 
     fn post(&mut self, now: Instant, place: usize) -> Post {
         let batch = &mut self.outbox.batches[place];
-        let is_doubled = batch.is_in_flight();
+        let is_resent = batch.is_in_flight();
         batch.flights += 1;
         let post = Post {
             number: self.posts,
@@ -169,10 +169,10 @@ impl Dispatcher {
             json: batch.to_json(),
         };
         let is_first = !mem::replace(&mut batch.history.is_tried, true);
-        self.rota.sent(is_first);
+        self.fairness.sent(is_first);
         batch.history.is_tried_at_close = self.closing.is_some();
         self.posts += 1;
-        self.flights.push(Flight {
+        self.flights.push(InFlight {
             number: post.number,
             batch: post.batch,
             key: post.key.clone(),
@@ -184,7 +184,7 @@ impl Dispatcher {
                 true => PART_WEIGHT * post.json.len(),
                 false => post.json.len(),
             },
-            is_doubled,
+            is_resent,
         });
         post
     }

@@ -2,7 +2,7 @@
 
 use super::inspector::Inspector;
 use super::links::ItemLink;
-use super::operand_slips::slip_in;
+use super::operands::mistake_in;
 use super::spelling;
 use crate::context::{AttributeRef, Context};
 use crate::model::{ItemKind, OPERATORS, is_date, is_pattern, is_version};
@@ -62,8 +62,8 @@ impl<'a> Inspector<'a> {
         for value in clause.list("values") {
             let attribute = attribute.trim_start_matches('/');
             self.operand(operator, attribute, value);
-            if let Some(slip) = slip_in(operator, attribute, value) {
-                self.refuse_if_typed(value.source, format!("{value} {slip}"));
+            if let Some(mistake) = mistake_in(operator, attribute, value) {
+                self.refuse_if_typed(value.source, format!("{value} {mistake}"));
             }
             match (operator, value.as_text()) {
                 ("in", Some(text)) => self.whole_text(text, value.source),

@@ -52,11 +52,11 @@ pub(super) enum Offer<'a> {
     Unknown,
 }
 
-pub(super) type Catalogue<'a> = BTreeMap<ItemId<'a>, Outline<'a>>;
+pub(super) type Outlines<'a> = BTreeMap<ItemId<'a>, Outline<'a>>;
 
 impl<'a> Inspector<'a> {
     /// Checks that each link leads to something.
-    pub(super) fn link_targets(&mut self, items: &Catalogue<'a>) {
+    pub(super) fn link_targets(&mut self, items: &Outlines<'a>) {
         let mut guesses = 0..MAX_GUESSES;
         for (id, outline) in items {
             (self.file, self.item) = (outline.file, Some(*id));
@@ -71,9 +71,9 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    fn missing(&mut self, link: &ItemLink<'a>, candidates: Option<&Catalogue<'a>>) {
+    fn missing(&mut self, link: &ItemLink<'a>, candidates: Option<&Outlines<'a>>) {
         let (kind, key) = link.to;
-        let others = candidates.into_iter().flat_map(Catalogue::keys);
+        let others = candidates.into_iter().flat_map(Outlines::keys);
         let others = others.filter(|id| id.0 == kind && id.1 != key);
         let advice = match spelling::nearest(key, others.map(|id| id.1)) {
             Some(guess) => format!("write {:?}, or define it", short(guess.name)),
@@ -109,7 +109,7 @@ impl<'a> Inspector<'a> {
 
     /// Checks that no chain of links comes back on itself or is too long to follow. The walk keeps
     /// its own stack, since a chain can be as long as the file.
-    pub(super) fn chains(&mut self, items: &Catalogue<'a>) {
+    pub(super) fn chains(&mut self, items: &Outlines<'a>) {
         // `None` while the item is on the path.
         let mut lengths = HashMap::<ItemId<'a>, Option<usize>>::new();
         for (&start, outline) in items.iter().filter(|(_, item)| !item.links.is_empty()) {

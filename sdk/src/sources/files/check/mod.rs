@@ -4,12 +4,12 @@
 //! meaning or other. These checks refuse whatever its writer cannot have meant.
 
 mod clause_checks;
+mod confusable_text;
 mod flag_checks;
 mod index_checks;
 mod inspector;
 mod links;
-mod lookalike;
-mod operand_slips;
+mod operands;
 mod rollout_checks;
 mod sections;
 mod segment_checks;
@@ -23,7 +23,7 @@ use std::slice;
 use serde_json::Value;
 
 use self::inspector::Inspector;
-use self::sections::Gathered;
+use self::sections::MergedItems;
 pub(crate) use self::sections::constant_flag;
 use super::finding::{Finding, locate};
 use super::parse::FileText;
@@ -47,7 +47,7 @@ pub(super) fn check(
 ) -> (ChangeSet, Vec<Finding>) {
     let roots: Vec<_> = files.iter().map(|file| file.parse(max_bytes)).collect();
     let mut inspector = Inspector::new(files, purpose);
-    let mut all = Gathered {
+    let mut all = MergedItems {
         outlines: Default::default(),
         changes: ChangeSet::full(),
     };

@@ -7,11 +7,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::inspector::{Inspector, ItemId};
-use super::links::{Catalogue, Offer, Outline};
+use super::links::{Offer, Outline, Outlines};
 use super::structure::is_private;
 use super::{shapes, spelling};
 use crate::model::{ChangeSet, Item, ItemKind};
-use crate::sources::files::json_file::without_position;
+use crate::sources::files::json::without_position;
 use crate::sources::files::parse::Format;
 use crate::sources::files::tree::{Element, Field, Parsed, ticked};
 
@@ -23,13 +23,13 @@ pub(crate) fn constant_flag(value: &Value) -> Value {
 }
 
 /// The items of all the files.
-pub(super) struct Gathered<'a> {
-    pub(super) outlines: Catalogue<'a>,
+pub(super) struct MergedItems<'a> {
+    pub(super) outlines: Outlines<'a>,
     pub(super) changes: ChangeSet,
 }
 
 impl<'a> Inspector<'a> {
-    pub(super) fn root(&mut self, root: &'a Element<'a>, all: &mut Gathered<'a>) {
+    pub(super) fn root(&mut self, root: &'a Element<'a>, all: &mut MergedItems<'a>) {
         if !root.is_map() {
             let text = format!(
                 "the file is {root}, but must be a map with `flags`, `flagValues` or `segments`"
@@ -211,7 +211,7 @@ impl<'a> Inspector<'a> {
         place: &str,
         offer: Offer<'a>,
         json: Option<Box<RawValue>>,
-        all: &mut Gathered<'a>,
+        all: &mut MergedItems<'a>,
     ) {
         let (file, links) = (self.file, mem::take(&mut self.links));
         match all.outlines.get(&id).map(|earlier| earlier.file) {

@@ -21,9 +21,9 @@ use super::folder::Listing;
 use crate::runtime::blocking;
 use crate::sources::{ChangeSet, SourceError};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A large folder is looked at less often. This is some fifty times what a look at one file takes.
-const REST_PER_FILE: Duration = Duration::from_micros(100);
+const INTERVAL_PER_FILE: Duration = Duration::from_micros(100);
 /// A file changed more recently than this may be in mid-save.
 const SETTLING: Duration = Duration::from_millis(50);
 /// Git may delete files and then wait for the network. An older lock was left by a crash.
@@ -38,7 +38,7 @@ pub(super) type LastRefusal = Arc<Mutex<Option<(Stamps, SourceError)>>>;
 
 enum Look {
     /// The files are settled, and say something other than what was seen.
-    News(Result<ChangeSet, SourceError>),
+    Changed(Result<ChangeSet, SourceError>),
     Wait(Duration),
 }
 
@@ -53,7 +53,7 @@ impl FileSet {
     fn look(&self, seen: &mut LastLook) -> Look {
         let listing = self.list();
         let stamps = stamps_of(&listing);
-        let rest = LOOK_EVERY.max(REST_PER_FILE.saturating_mul(stamps.len() as u32));
+        let rest = POLL_INTERVAL.max(INTERVAL_PER_FILE.saturating_mul(stamps.len() as u32));
         let changed_within = |time| {
             let mut stamps = stamps.iter().flat_map(|(_, stamp)| stamp);
             stamps.any(|stamp| is_within(stamp.modified, time))
@@ -61,12 +61,12 @@ impl FileSet {
         let may_be_under_way = match seen.stamps.replace(Arc::clone(&stamps)) {
             Some(before) => before != stamps && !is_one_save(&before, &stamps),
             None => listing.as_ref().is_ok_and(|listing| {
-                is_within(listing.folders_modified, LOOK_EVERY)
-                    || (stamps.len() > 1 && changed_within(LOOK_EVERY))
+                is_within(listing.folders_modified, POLL_INTERVAL)
+                    || (stamps.len() > 1 && changed_within(POLL_INTERVAL))
             }),
         };
         if may_be_under_way {
-            return Look::Wait(LOOK_EVERY);
+            return Look::Wait(POLL_INTERVAL);
         }
         if seen.conclusive_stamps.as_ref() == Some(&stamps) {
             return Look::Wait(rest);
@@ -78,7 +78,7 @@ impl FileSet {
             )
         };
         if seen.digests.is_some() && self.git_locks().any(is_held) {
-            return Look::Wait(LOOK_EVERY);
+            return Look::Wait(POLL_INTERVAL);
         }
         if changed_within(SETTLING) {
             return Look::Wait(SETTLING);
@@ -87,12 +87,12 @@ impl FileSet {
             && *refused == stamps
         {
             seen.digests = Some(Vec::new());
-            return Look::News(Err(error.clone()));
+            return Look::Changed(Err(error.clone()));
         }
         let is_conclusive = !changed_within(TIME_GRAIN);
         let contents = listing.and_then(|listing| self.read(&listing));
         if stamps_of(&self.list()) != stamps {
-            return Look::Wait(LOOK_EVERY);
+            return Look::Wait(POLL_INTERVAL);
         }
         seen.conclusive_stamps = (is_conclusive && contents.is_ok()).then_some(stamps);
         let files = contents.iter().flatten();
@@ -103,7 +103,7 @@ impl FileSet {
         let news = contents.and_then(|contents| self.parse(&contents));
         let refusal = news.as_ref().err().cloned();
         *self.last_refusal.lock() = seen.conclusive_stamps.clone().zip(refusal);
-        Look::News(news)
+        Look::Changed(news)
     }
 }
 
@@ -147,7 +147,7 @@ impl FileFollower {
             let look;
             (look, self.seen) = blocking(move || (files.look(&mut seen), seen)).await;
             match look {
-                Look::News(news) => return news,
+                Look::Changed(news) => return news,
                 Look::Wait(time) => sleep(time).await,
             }
         }

@@ -16,7 +16,7 @@ const LOST_SEGMENTS: &str = "it has lost segments, as Redis does when it may evi
 
 /// The flags to serve for what a store has.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Salvage {
+pub(super) struct Recovered {
     /// They have no data if the store has nothing to give.
     pub(super) contents: Contents,
     pub(super) loss: Option<&'static str>,
@@ -24,7 +24,7 @@ pub(super) struct Salvage {
     kept: BTreeSet<String>,
 }
 
-impl Salvage {
+impl Recovered {
     pub(super) fn whole(contents: Contents) -> Self {
         Self {
             contents,
@@ -36,7 +36,7 @@ impl Salvage {
 /// What is known of the store that some items were loaded from.
 pub(super) struct Evidence {
     /// What was served for it before, or else what the client has from elsewhere.
-    pub(super) earlier: Salvage,
+    pub(super) earlier: Recovered,
     /// The items are just those that its record describes.
     pub(super) is_recorded: bool,
     /// Its record is older than one that it has had.
@@ -50,7 +50,7 @@ pub(super) struct Evidence {
 
 impl Evidence {
     /// Earlier copies stand in for what is lost, and a flag that needs anything else is left out.
-    pub(super) fn salvage(self, loaded: Contents) -> Salvage {
+    pub(super) fn recover(self, loaded: Contents) -> Recovered {
         let earlier = &self.earlier.contents;
         // Another SDK's texts of the same versions are no newer.
         let version =
@@ -62,9 +62,9 @@ impl Evidence {
             && loaded.differences(earlier).iter().any(is_change)
             && Versions::of(&loaded, earlier).order() != Some(Ordering::Greater);
         match (self.is_recorded, is_older) {
-            (true, false) => return Salvage::whole(loaded),
+            (true, false) => return Recovered::whole(loaded),
             (true, true) => {
-                return Salvage {
+                return Recovered {
                     loss: Some(GONE_BACK),
                     ..self.earlier
                 };
@@ -79,9 +79,9 @@ impl Evidence {
             loss = EMPTIED;
         }
         if kept.is_empty() && self.expects_flags && flags_in(&loaded).all(|it| it.is_deleted) {
-            return Salvage {
+            return Recovered {
                 loss: Some(loss),
-                ..Salvage::default()
+                ..Recovered::default()
             };
         }
         let mut contents = with(loaded, &kept);
@@ -97,7 +97,7 @@ impl Evidence {
             }
         }
         let kept_flags = kept.iter().filter(|item| item.kind == ItemKind::Flag);
-        Salvage {
+        Recovered {
             contents: without_what_dangles(contents),
             loss: (!kept.is_empty() || self.is_incomplete)
                 .then_some(loss)
@@ -119,7 +119,7 @@ impl Evidence {
     /// The flags that have gone with no tombstone, unless that is by a write of a full set. Such a
     /// write leaves some flag as it was, or at least brings more than it takes away.
     fn lost_flags(&self, loaded: &Contents) -> Vec<ItemText<'_>> {
-        let Salvage { contents, kept, .. } = &self.earlier;
+        let Recovered { contents, kept, .. } = &self.earlier;
         let now = |flag: &ItemText<'_>| loaded.text_of(flag.kind, flag.key).map(|it| it.version);
         // What has been written since an earlier loss, and is still there, is no sign of a full set.
         let is_suspect = |flag: &ItemText<'_>| {

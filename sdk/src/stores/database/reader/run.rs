@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::loss::Salvage;
+use super::loss::Recovered;
 use super::state::{ItemSet, Load, ReaderState, Request};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Rank};
@@ -17,7 +17,7 @@ use crate::runtime::compute;
 use crate::stores::database::backoff::Backoff;
 use crate::stores::database::digest::StoreKey;
 use crate::stores::database::{DynFlagStore, ItemCounts, PersistentStore};
-use crate::stores::store_report::store_error;
+use crate::stores::report::store_error;
 
 /// How many loads in a row may differ, before the store counts as too busy to read.
 const MAX_LOADS: usize = 3;
@@ -99,7 +99,7 @@ impl StoreReader {
             pause = pause.min(SECOND_LOOK);
         }
         self.next_look_at = match (&outcome, self.state.mismatch_since()) {
-            (Err(_), _) => self.failures.set_back(self.bytes_at_stake, now),
+            (Err(_), _) => self.failures.pause(self.bytes_at_stake, now),
             (Ok(Outcome::Empty(_)), _) => now + SHORT_PAUSE,
             (Ok(Outcome::Pending), Some(since)) => {
                 now + (now - since).clamp(SHORTEST_PAUSE, SHORT_PAUSE)
@@ -256,7 +256,7 @@ impl StoreReader {
     async fn take(&mut self, set: ItemSet, load: Load) -> Outcome {
         let served = self.dataset.current();
         let earlier = Some(&served).filter(|it| it.provenance.rank > Rank::LastResort);
-        let earlier = Salvage::whole(earlier.map(|it| it.contents.clone()).unwrap_or_default());
+        let earlier = Recovered::whole(earlier.map(|it| it.contents.clone()).unwrap_or_default());
         let mut evidence = self.state.evidence(&set, earlier);
         evidence.expects_flags |= served.provenance.rank == Rank::LastResort;
         let is_empty = set.contents.texts().next().is_none();
@@ -265,17 +265,17 @@ impl StoreReader {
         }
         let (loaded, is_followed) = (set.contents.clone(), self.dataset.is_followed());
         let bytes = if load.is_whole { loaded.byte_size() } else { 0 };
-        let salvage = compute(bytes, move || {
-            let salvage = evidence.salvage(loaded);
+        let recovered = compute(bytes, move || {
+            let recovered = evidence.recover(loaded);
             // Telling listeners what has changed takes an audit.
             if is_followed && served.has_data() {
-                salvage.contents.audit();
+                recovered.contents.audit();
             }
-            salvage
+            recovered
         });
-        let salvage = salvage.await;
+        let recovered = recovered.await;
         self.state
-            .hold(set, salvage, load, self.dataset.clock().moment());
+            .hold(set, recovered, load, self.dataset.clock().moment());
         self.offer()
     }
 
@@ -297,7 +297,11 @@ impl StoreReader {
             self.dataset
                 .offer_stored(copy, self.cache_time, self.has_sources);
         }
-        let loss = self.state.held.as_ref().and_then(|held| held.salvage.loss);
+        let loss = self
+            .state
+            .held
+            .as_ref()
+            .and_then(|held| held.recovered.loss);
         loss.map_or(Outcome::Whole, |loss| Outcome::Damaged(store_error(loss)))
     }
 }

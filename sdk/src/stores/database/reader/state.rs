@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::loss::{Evidence, Salvage};
+use super::loss::{Evidence, Recovered};
 use crate::dataset::{Freshness, StoredCopy};
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in, tombstone};
 use crate::runtime::Moment;
@@ -81,7 +81,7 @@ struct Signs {
 #[derive(Debug)]
 pub(super) struct Held {
     pub(super) set: ItemSet,
-    pub(super) salvage: Salvage,
+    pub(super) recovered: Recovered,
     signs: Signs,
     revision: Option<u64>,
     counts: Option<ItemCounts>,
@@ -130,7 +130,7 @@ impl ReaderState {
             .record
             .as_ref()
             .filter(|it| is_vouched_for && !it.mixed);
-        let is_recorded = self.matches(&held.set) && held.salvage.loss.is_none();
+        let is_recorded = self.matches(&held.set) && held.recovered.loss.is_none();
         let keys = record.and_then(|record| record.keys_since(held.set.digest.sum));
         if let Some(keys) = keys.filter(|_| !self.matches(&held.set)) {
             return Request::Changes(keys.into_iter().collect());
@@ -152,7 +152,7 @@ impl ReaderState {
         {
             return Request::Everything;
         }
-        let read = held.salvage.contents.texts_read();
+        let read = held.recovered.contents.texts_read();
         let missed = missed.into_iter().map(|key| (ItemKind::Flag, key));
         let keys = Vec::from_iter(read.map(|it| (it.kind, it.key.to_owned())).chain(missed));
         let allowance =
@@ -187,7 +187,7 @@ impl ReaderState {
 
     /// Lets go of a set that has nothing to serve. Returns whether none is held now.
     pub(super) fn forgets_empty_set(&mut self) -> bool {
-        self.held.take_if(|held| !held.salvage.contents.has_data);
+        self.held.take_if(|held| !held.recovered.contents.has_data);
         self.held.is_none()
     }
 
@@ -196,14 +196,14 @@ impl ReaderState {
     }
 
     /// What bears on whether `set` lacks anything. `earlier` is for a reader that holds none.
-    pub(super) fn evidence(&self, set: &ItemSet, earlier: Salvage) -> Evidence {
+    pub(super) fn evidence(&self, set: &ItemSet, earlier: Recovered) -> Evidence {
         let flags = set.contents.texts().filter(|it| it.kind == ItemKind::Flag);
         let record = self.view.record.as_ref();
         Evidence {
             earlier: self
                 .held
                 .as_ref()
-                .map_or(earlier, |held| held.salvage.clone()),
+                .map_or(earlier, |held| held.recovered.clone()),
             is_recorded: self.matches(set),
             has_gone_back: self.signs().has_gone_back,
             is_refilled: self.was_emptied
@@ -215,7 +215,7 @@ impl ReaderState {
     }
 
     /// Takes a state that the store had at `revision`, or later.
-    pub(super) fn hold(&mut self, set: ItemSet, salvage: Salvage, load: Load, now: Moment) {
+    pub(super) fn hold(&mut self, set: ItemSet, recovered: Recovered, load: Load, now: Moment) {
         let (signs, before) = (self.signs(), self.held.as_ref());
         let is_writing = self.view.record.as_ref().is_some_and(|it| it.writing);
         let is_first_or_same = before.is_none_or(|before| {
@@ -238,7 +238,7 @@ impl ReaderState {
             is_half_written: is_writing && is_first_or_same,
             freshness: before.and_then(|before| before.freshness),
             set,
-            salvage,
+            recovered,
         });
     }
 
@@ -258,7 +258,7 @@ impl ReaderState {
     pub(super) fn copy(&mut self, has_sources: bool, now: Moment) -> Option<StoredCopy> {
         let (view, held) = (&self.view, self.held.as_mut()?);
         let record = view.record.as_ref();
-        let is_whole = held.salvage.loss.is_none();
+        let is_whole = held.recovered.loss.is_none();
         let is_dated = record.is_some_and(|it| {
             it.confirmed_at_ms > 0
                 && (it.digest == held.set.digest.sum || (held.is_half_written && it.writing))
@@ -275,7 +275,7 @@ impl ReaderState {
             self.believed_heard_at_ms = record.heard_at_ms;
         }
         Some(StoredCopy {
-            contents: Some(held.salvage.contents.clone()).filter(|it| it.has_data)?,
+            contents: Some(held.recovered.contents.clone()).filter(|it| it.has_data)?,
             freshness: held.freshness?,
             heard: view
                 .age_of(|record| record.heard_at_ms)

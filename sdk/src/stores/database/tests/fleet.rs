@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::crowd::{CACHE_TIME, Crowd, Edition, Traits, constant, pass, salted};
+use super::processes::{CACHE_TIME, Edition, Group, Traits, constant, pass, salted};
 use crate::dataset::{Cached, Family, Freshness, Origin, Supplier};
 use crate::model::{ChangeSet, ItemKind};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn crowds() -> [Crowd; 3] {
-    [Crowd::with_redis(), Crowd::with_dynamodb(), Crowd::new()]
+fn crowds() -> [Group; 3] {
+    [Group::with_redis(), Group::with_dynamodb(), Group::new()]
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,13 +34,13 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
         .iter()
         .flat_map(|it| replicas.map(|replica| (it, replica)))
     {
-        for crowd in crowds() {
-            let mut writer = crowd.writer(&before).await;
+        for group in crowds() {
+            let mut writer = group.writer(&before).await;
             writer.hear(after).await;
-            let wanted = ["limit", "added"].map(|key| crowd.stored(key));
+            let wanted = ["limit", "added"].map(|key| group.stored(key));
             writer.reconnect(&before, Some(heard), stale).await;
             for _ in 0..3 {
-                let reader = crowd.reader(CACHE_TIME).await;
+                let reader = group.reader(CACHE_TIME).await;
                 for process in [&writer, &reader] {
                     assert_eq!(
                         [process.value("limit").await, process.value("added").await],
@@ -56,7 +56,7 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
                 .await;
             pass(6.0).await;
             assert_eq!(
-                (writer.value("limit").await, crowd.stored("limit")),
+                (writer.value("limit").await, group.stored("limit")),
                 (Some(3), Some(3))
             );
         }
@@ -65,15 +65,15 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
 
 #[tokio::test(start_paused = true)]
 async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_does_not() {
-    for crowd in crowds() {
-        let mut writer = crowd
+    for group in crowds() {
+        let mut writer = group
             .writer(&Edition::with_limit(2, 0).with("added", constant(1, 7)))
             .await;
         writer.hear_all(&Edition::with_limit(1, 1)).await;
         pass(70.0).await;
         assert_eq!(writer.value("limit").await, Some(1));
         assert_eq!(
-            ["limit", "added"].map(|key| crowd.stored(key)),
+            ["limit", "added"].map(|key| group.stored(key)),
             [Some(0), Some(7)]
         );
     }
@@ -82,14 +82,14 @@ async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_d
 #[tokio::test(start_paused = true)]
 async fn of_a_cache_file_and_a_store_the_newer_is_served() {
     for (cached, stored, has_record) in [(2, 1, true), (2, 1, false), (1, 2, true), (1, 2, false)] {
-        let (crowd, edition) = (Crowd::with_redis(), |it: u64| {
+        let (group, edition) = (Group::with_redis(), |it: u64| {
             Edition::with_limit(it, it as i64)
         });
         match has_record {
-            true => drop(crowd.writer(&edition(stored)).await),
-            false => crowd.store.tables().fill(edition(stored).foreign_texts()),
+            true => drop(group.writer(&edition(stored)).await),
+            false => group.store.tables().fill(edition(stored).foreign_texts()),
         }
-        let client = crowd.client(Traits::default());
+        let client = group.client(Traits::default());
         client
             .dataset
             .restore(edition(cached).in_full(), Cached::default());
@@ -102,19 +102,19 @@ async fn of_a_cache_file_and_a_store_the_newer_is_served() {
 
 #[tokio::test(start_paused = true)]
 async fn a_client_whose_stream_is_down_takes_a_kill_switch_from_its_store() {
-    for (crowd, has_record) in crowds().into_iter().zip([true, true, false]) {
+    for (group, has_record) in crowds().into_iter().zip([true, true, false]) {
         let (before, after) = (Edition::with_limit(1, 1), Edition::with_limit(2, 0));
-        let mut client = crowd.client(Traits::default());
+        let mut client = group.client(Traits::default());
         client.hear_all(&before).await;
         pass(100.0).await;
         assert!(client.store.take_usage().requests <= 1);
         client.lose_stream(Duration::ZERO);
         let _writer = match has_record {
-            true => Some(crowd.writer(&after).await),
+            true => Some(group.writer(&after).await),
             false => None,
         };
         if !has_record {
-            crowd.store.tables().fill(after.foreign_texts());
+            group.store.tables().fill(after.foreign_texts());
         }
         pass(16.0).await;
         assert_eq!(client.value("limit").await, Some(0));
@@ -136,12 +136,12 @@ async fn a_client_whose_stream_is_down_takes_a_kill_switch_from_its_store() {
 
 #[tokio::test(start_paused = true)]
 async fn what_the_service_has_replaced_does_not_come_back_from_the_store() {
-    let crowd = Crowd::with_redis();
-    crowd
+    let group = Group::with_redis();
+    group
         .store
         .tables()
         .fill(Edition::with_limit(100, 100).foreign_texts());
-    let mut client = crowd.client(Traits::default());
+    let mut client = group.client(Traits::default());
     assert_eq!(client.value("limit").await, Some(100));
     assert!(
         client.stale_for() > 1000 * MINUTE,
@@ -166,18 +166,18 @@ async fn another_environments_writer_is_refused_until_the_store_is_handed_over()
         (true, r#""production", and not "staging""#),
         (false, "other salts"),
     ] {
-        for crowd in crowds() {
-            let production = crowd
+        for group in crowds() {
+            let production = group
                 .writer_with(traits("production", is_named), &of("p", 1, 1))
                 .await;
-            let reader = crowd.reader(Duration::ZERO).await;
-            let mut staging = crowd
+            let reader = group.reader(Duration::ZERO).await;
+            let mut staging = group
                 .writer_with(traits("staging", is_named), &of("s", 5, 5))
                 .await;
             for version in 6..30 {
                 staging.hear(&of("s", version, 5)).await;
                 if version == 20 && is_named {
-                    *crowd.store.tables() = Default::default();
+                    *group.store.tables() = Default::default();
                 }
                 pass(5.0).await;
                 assert_eq!(reader.value("limit").await, Some(1));
@@ -190,10 +190,10 @@ async fn another_environments_writer_is_refused_until_the_store_is_handed_over()
             assert_eq!(production.take_failures(), [""; 0]);
 
             drop(production);
-            *crowd.store.tables() = Default::default();
+            *group.store.tables() = Default::default();
             pass(30.0).await;
             assert_eq!(
-                (crowd.stored("limit"), reader.value("limit").await),
+                (group.stored("limit"), reader.value("limit").await),
                 (Some(5), Some(5))
             );
         }
@@ -207,11 +207,11 @@ async fn another_environments_store_is_not_served_in_an_outage() {
         environment: Some(name),
         skew: 0,
     };
-    let crowd = Crowd::with_redis();
-    let _staging = crowd
+    let group = Group::with_redis();
+    let _staging = group
         .writer_with(named("staging"), &Edition::with_limit(9, 9))
         .await;
-    let mut client = crowd.client(named("production"));
+    let mut client = group.client(named("production"));
     client.hear_all(&Edition::with_limit(1, 1)).await;
     client.lose_stream(Duration::ZERO);
     pass(60.0).await;
@@ -227,31 +227,31 @@ async fn another_environments_store_is_not_served_in_an_outage() {
 
 #[tokio::test(start_paused = true)]
 async fn a_version_with_a_fraction_is_the_same_number() {
-    let crowd = Crowd::with_redis();
+    let group = Group::with_redis();
     let mut killed = constant(2, 0);
     killed["version"] = json!(2.0);
     drop(
-        crowd
+        group
             .writer(&Edition::default().with("limit", killed))
             .await,
     );
-    let _late = crowd
+    let _late = group
         .writer(&Edition::default().with("limit", constant(1, 1)))
         .await;
     pass(20.0).await;
-    assert_eq!(crowd.stored("limit"), Some(0));
+    assert_eq!(group.stored("limit"), Some(0));
 }
 
 #[tokio::test(start_paused = true)]
 async fn staleness_is_true_whatever_the_writers_clock_says() {
     for skew in [-600, 600] {
-        for crowd in crowds() {
+        for group in crowds() {
             let traits = Traits {
                 skew,
                 ..Traits::default()
             };
-            let mut writer = crowd.writer_with(traits, &Edition::with_limit(1, 1)).await;
-            let reader = crowd.reader(CACHE_TIME).await;
+            let mut writer = group.writer_with(traits, &Edition::with_limit(1, 1)).await;
+            let reader = group.reader(CACHE_TIME).await;
             pass(7.0).await;
             for _ in 0..60 {
                 assert!(
@@ -273,9 +273,9 @@ async fn staleness_is_true_whatever_the_writers_clock_says() {
                 reader.stale_for()
             );
             // Without the store's clock, a new reader has only the date to go by.
-            let cold = crowd.reader(CACHE_TIME).await.stale_for().as_secs();
+            let cold = group.reader(CACHE_TIME).await.stale_for().as_secs();
             assert!(
-                cold >= 100 && (cold < 103 || crowd.store.clock.is_none()),
+                cold >= 100 && (cold < 103 || group.store.clock.is_none()),
                 "{cold}"
             );
         }
@@ -287,23 +287,23 @@ async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
     let padding = json!({"version": 1, "notes": "x".repeat(30_000)});
     let pad = |it: Edition, n| it.with(&format!("pad-{n}"), padding.clone());
     let edition = |version, value| (0..100).fold(Edition::with_limit(version, value), pad);
-    for crowd in [Crowd::with_redis(), Crowd::new()] {
-        let writer = crowd
+    for group in [Group::with_redis(), Group::new()] {
+        let writer = group
             .writer(&edition(1, 1).with("archived", constant(1, 7)))
             .await;
-        let reader = crowd.reader(Duration::from_secs(1)).await;
+        let reader = group.reader(Duration::from_secs(1)).await;
         assert_eq!(reader.value("limit").await, Some(1));
         writer.lose_stream(Duration::ZERO);
         pass(1.0).await;
-        crowd.put("limit", &constant(2, 0));
+        group.put("limit", &constant(2, 0));
         pass(9.0).await;
         assert_eq!(reader.value("limit").await, Some(0));
 
-        crowd.store.tables().fill(edition(2, 0).foreign_texts());
+        group.store.tables().fill(edition(2, 0).foreign_texts());
         for _ in 0..20 {
             pass(10.0).await;
             assert_eq!(
-                (crowd.stored("archived"), reader.value("archived").await),
+                (group.stored("archived"), reader.value("archived").await),
                 (None, None)
             );
         }
@@ -312,17 +312,17 @@ async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_whose_stream_has_died_unseen_does_not_undo_a_fall_that_the_service_made() {
-    for crowd in crowds() {
+    for group in crowds() {
         let high = Edition::with_limit(9, 9);
-        let (mut current, silent) = (crowd.writer(&high).await, crowd.writer(&high).await);
-        let reader = crowd.reader(CACHE_TIME).await;
+        let (mut current, silent) = (group.writer(&high).await, group.writer(&high).await);
+        let reader = group.reader(CACHE_TIME).await;
         silent.store.set_health(Health::Down);
         current.hear(&Edition::with_limit(1, 1)).await;
         drop(current);
         silent.store.set_health(Health::Well);
         pass(200.0).await;
         assert_eq!(
-            (crowd.stored("limit"), reader.value("limit").await),
+            (group.stored("limit"), reader.value("limit").await),
             (Some(1), Some(1))
         );
     }
@@ -338,9 +338,9 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
         let text = format!(r#"{{"flagkeel":"{mark}","flagkeelOriginal":{original},{members}}}"#);
         edition.clone().with("limit", text.parse().unwrap())
     };
-    let crowd = Crowd::with_redis();
-    let mut writer = crowd.writer(&overridden("override", &killed)).await;
-    let reader = crowd.reader(Duration::ZERO).await;
+    let group = Group::with_redis();
+    let mut writer = group.writer(&overridden("override", &killed)).await;
+    let reader = group.reader(Duration::ZERO).await;
     assert_eq!(reader.value("limit").await, Some(8));
     assert!((reader.dataset.load()).is_overridden_by_relay(ItemKind::Flag, "limit"));
     // Each replica is behind. One has only heard of an override, which may have ended since.
@@ -363,7 +363,7 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_knows_no_name_leaves_a_named_store_with_other_salts_alone() {
-    let (crowd, of) = (Crowd::with_redis(), |salt, value| {
+    let (group, of) = (Group::with_redis(), |salt, value| {
         Edition::default().with("limit", salted(salt, 1, value))
     });
     let named = Traits {
@@ -371,16 +371,16 @@ async fn a_writer_that_knows_no_name_leaves_a_named_store_with_other_salts_alone
         environment: Some("production"),
         skew: 0,
     };
-    drop(crowd.writer_with(named, &of("p", 1)).await);
+    drop(group.writer_with(named, &of("p", 1)).await);
     pass(60.0).await;
     let unnamed = Traits {
         key: "staging",
         ..Traits::default()
     };
-    let staging = crowd.writer_with(unnamed, &of("s", 5)).await;
+    let staging = group.writer_with(unnamed, &of("s", 5)).await;
     pass(60.0).await;
     assert_eq!(
-        (crowd.stored("limit"), staging.take_failures().len()),
+        (group.stored("limit"), staging.take_failures().len()),
         (Some(1), 1)
     );
 }
@@ -390,43 +390,43 @@ async fn another_sdks_store_with_other_salts_is_not_taken_over() {
     let of = |salt, value| Edition::default().with("limit", salted(salt, 1, value));
     let of = |salt, value| of(salt, value).with("unsalted", constant(1, 1));
     for is_initialized in [true, false] {
-        let crowd = Crowd::with_redis();
-        crowd.store.tables().fill(of("p", 1).foreign_texts());
-        crowd.store.tables().is_initialized = is_initialized;
+        let group = Group::with_redis();
+        group.store.tables().fill(of("p", 1).foreign_texts());
+        group.store.tables().is_initialized = is_initialized;
         let traits = Traits {
             key: "staging",
             environment: Some("staging"),
             skew: 0,
         };
-        let mut staging = crowd.writer_with(traits, &of("s", 5)).await;
+        let mut staging = group.writer_with(traits, &of("s", 5)).await;
         staging
             .hear(&of("s", 6).with("added", constant(1, 7)))
             .await;
         pass(60.0).await;
         assert_eq!(
-            [crowd.stored("limit"), crowd.stored("added")],
+            [group.stored("limit"), group.stored("added")],
             [Some(1), None]
         );
         assert!(staging.take_failures()[0].contains("other salts"));
-        assert_eq!(crowd.store.tables().is_initialized, is_initialized);
+        assert_eq!(group.store.tables().is_initialized, is_initialized);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_or_deletion() {
-    for crowd in crowds() {
+    for group in crowds() {
         let before = Edition::with_limit(1, 1).with("archived", constant(1, 5));
-        let mut current = crowd.writer(&before).await;
+        let mut current = group.writer(&before).await;
         let after = (0..100).fold(Edition::with_limit(1, 1), |it, n| {
             it.with(&format!("added-{n}"), constant(1, 7))
         });
         current.hear(&after).await;
         pass(200.0).await;
-        let mut late = crowd.writer(&before).await;
+        let mut late = group.writer(&before).await;
         for _ in 0..10 {
             pass(30.0).await;
             assert_eq!(
-                [crowd.stored("archived"), crowd.stored("added-0")],
+                [group.stored("archived"), group.stored("added-0")],
                 [None, Some(7)]
             );
             late.hear_all(&before).await;
@@ -436,20 +436,20 @@ async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_o
 
 #[tokio::test(start_paused = true)]
 async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over() {
-    let (crowd, edition) = (Crowd::with_redis(), |version| {
+    let (group, edition) = (Group::with_redis(), |version| {
         Edition::with_limit(version, 1).padded(100)
     });
-    let mut writer = crowd.writer(&edition(1)).await;
-    crowd.store.tables().fill(edition(1).foreign_texts());
+    let mut writer = group.writer(&edition(1)).await;
+    group.store.tables().fill(edition(1).foreign_texts());
     pass(10.0).await;
-    let client = crowd.client(Traits::default());
+    let client = group.client(Traits::default());
     pass(1.0).await;
     assert!(client.stale_for() < CACHE_TIME);
 
     // The other SDK hears of each change first, and at times of two.
     writer.store.take_usage();
     for version in 2..200 {
-        crowd.put("limit", &constant(version + version % 2, 1));
+        group.put("limit", &constant(version + version % 2, 1));
         writer.hear(&edition(version)).await;
     }
     assert!(writer.store.take_usage().loads <= 5);
@@ -463,7 +463,7 @@ async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over
         edition
     };
     writer.hear(&edition(200)).await;
-    let mut other = crowd.writer(&noted(200)).await;
+    let mut other = group.writer(&noted(200)).await;
     let _ = (writer.store.take_usage(), other.store.take_usage());
     for version in 201..220 {
         other.hear(&noted(version)).await;
@@ -477,16 +477,16 @@ async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_and_its_new_flag() {
     for (key, flag) in [("limit", constant(2, 0)), ("new", constant(1, 0))] {
-        let (crowd, behind) = (
-            Crowd::with_redis(),
+        let (group, behind) = (
+            Group::with_redis(),
             Edition::with_limit(1, 1).with("other", constant(1, 1)),
         );
-        let mut lagging = crowd.writer(&behind).await;
+        let mut lagging = group.writer(&behind).await;
         let ahead = behind
             .clone()
             .with("other", constant(2, 2))
             .with("added", constant(1, 7));
-        let mut current = crowd
+        let mut current = group
             .writer(&behind.clone().with("added", constant(1, 7)))
             .await;
         current
@@ -494,38 +494,38 @@ async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_an
             .await;
         lagging.hear(&behind.with("other", constant(2, 2))).await;
         pass(2.5).await;
-        assert_eq!(crowd.stored(key), Some(0));
+        assert_eq!(group.stored(key), Some(0));
         current.hear(&ahead.with(key, flag)).await;
         pass(20.0).await;
         assert_eq!(
-            [key, "added"].map(|key| crowd.stored(key)),
+            [key, "added"].map(|key| group.stored(key)),
             [Some(0), Some(7)]
         );
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_writer_that_is_behind_on_one_flag_still_mends_the_others() {
-    let (crowd, edition) = (Crowd::with_redis(), Edition::with_limit(2, 0));
-    let mut writer = crowd.writer(&edition).await;
-    crowd.put("other", &constant(9, 9));
+async fn a_writer_that_is_behind_on_one_flag_still_repairs_the_others() {
+    let (group, edition) = (Group::with_redis(), Edition::with_limit(2, 0));
+    let mut writer = group.writer(&edition).await;
+    group.put("other", &constant(9, 9));
     writer.hear(&edition.with("other", constant(2, 2))).await;
     pass(10.0).await;
-    crowd.put("limit", &constant(1, 1));
+    group.put("limit", &constant(1, 1));
     pass(7.0).await;
     assert_eq!(
-        ["limit", "other"].map(|key| crowd.stored(key)),
+        ["limit", "other"].map(|key| group.stored(key)),
         [Some(0), Some(9)]
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_relay_that_does_not_know_when_it_last_heard_is_ordered_by_versions() {
-    let (crowd, never) = (
-        Crowd::new(),
+    let (group, never) = (
+        Group::new(),
         Some(Duration::from_secs(50 * 365 * 24 * 3600)),
     );
-    let mut client = crowd.client(Traits::default());
+    let mut client = group.client(Traits::default());
     client.hear_all(&Edition::with_limit(2, 0)).await;
     client
         .reconnect(&Edition::with_limit(1, 1), never, Duration::from_millis(1))
@@ -547,19 +547,19 @@ fn marked(opening: &str, version: u64) -> String {
 async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_it() {
     let overriding = format!(r#""override","flagkeelOriginal":{}"#, constant(1, 1));
     for opening in [&*overriding, r#""file","flagkeelHash":"1""#] {
-        let (crowd, edition) = (Crowd::with_redis(), Edition::with_limit(1, 1));
-        let mut writer = crowd
+        let (group, edition) = (Group::with_redis(), Edition::with_limit(1, 1));
+        let mut writer = group
             .writer(&edition.clone().with("gone", constant(1, 1)))
             .await;
         let spaced = marked(opening, 4).replace(':', ": ").replace(',', ", ");
         for key in ["limit", "gone"] {
             let id = (ItemKind::Flag, key.to_owned());
-            crowd.store.tables().items.insert(id, spaced.clone());
+            group.store.tables().items.insert(id, spaced.clone());
         }
         writer.hear(&Edition::with_limit(2, 0)).await;
         pass(3.0).await;
         assert_eq!(
-            ["limit", "gone"].map(|key| crowd.stored(key)),
+            ["limit", "gone"].map(|key| group.stored(key)),
             [Some(0), None]
         );
         pass(60.0).await;
@@ -570,13 +570,13 @@ async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_i
 #[tokio::test(start_paused = true)]
 async fn an_override_is_stored_under_the_version_of_the_flag_beneath_it() {
     let opening = format!(r#""override","flagkeelOriginal":{}"#, constant(5, 1));
-    let crowd = Crowd::with_redis();
-    let writer = crowd.writer(&Edition::with_limit(5, 1)).await;
+    let group = Group::with_redis();
+    let writer = group.writer(&Edition::with_limit(5, 1)).await;
     let mut changes = ChangeSet::partial();
     changes.put_text(ItemKind::Flag, "limit", marked(&opening, 9).into());
     let source = Supplier::live("test", Family::Fdv2);
     (writer.dataset.commit_now(changes, &source, Freshness::Live)).unwrap();
     pass(3.0).await;
     let id = (ItemKind::Flag, "limit".to_owned());
-    assert_eq!(crowd.store.tables().items[&id], marked(&opening, 5));
+    assert_eq!(group.store.tables().items[&id], marked(&opening, 5));
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::crowd::{Crowd, Edition, constant, pass, salted};
+use super::processes::{Edition, Group, constant, pass, salted};
 use crate::dataset::{Family, Freshness, Supplier};
 use crate::model::{ChangeSet, ItemKind};
 
 /// Each scene is played with a record and without one.
-fn crowds() -> [Crowd; 3] {
-    let mut plain = Crowd::new();
+fn crowds() -> [Group; 3] {
+    let mut plain = Group::new();
     plain.store.keeps_no_record = true;
-    [Crowd::new(), plain, Crowd::with_redis()]
+    [Group::new(), plain, Group::with_redis()]
 }
 
 #[tokio::test(start_paused = true)]
@@ -26,15 +26,15 @@ async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
         Edition::with_limit(1, 1).with("limit", json!({"version": 2, "deleted": true})),
     ];
     for (new, outage) in news.iter().flat_map(|new| [(new, 4.0), (new, 200.0)]) {
-        for crowd in crowds() {
-            let (silent, mut current) = (crowd.writer(&old).await, crowd.writer(&old).await);
+        for group in crowds() {
+            let (silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
             silent.store.set_health(Health::Down);
             current.hear(new).await;
             pass(outage).await;
             drop(current);
             silent.store.set_health(Health::Well);
             pass(130.0).await;
-            let stored = ["limit", "added"].map(|key| crowd.stored(key));
+            let stored = ["limit", "added"].map(|key| group.stored(key));
             let wanted = ["limit", "added"]
                 .map(|key| new.0.get(&(ItemKind::Flag, key.to_owned()))?["variations"][0].as_i64());
             assert_eq!(stored, wanted, "{new:?} after {outage} s");
@@ -44,13 +44,13 @@ async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
-    for crowd in crowds() {
+    for group in crowds() {
         let new = Edition::with_limit(5, 0).with("added", constant(1, 7));
-        drop(crowd.writer(&new).await);
-        let mut late = crowd.writer(&Edition::with_limit(4, 1)).await;
+        drop(group.writer(&new).await);
+        let mut late = group.writer(&Edition::with_limit(4, 1)).await;
         pass(70.0).await;
         assert_eq!(
-            ["limit", "added"].map(|key| crowd.stored(key)),
+            ["limit", "added"].map(|key| group.stored(key)),
             [Some(0), Some(7)]
         );
         let failures = late.take_failures();
@@ -58,53 +58,53 @@ async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
 
         late.hear(&new.with("limit", constant(6, 6))).await;
         pass(1.0).await;
-        assert_eq!(crowd.stored("limit"), Some(6));
+        assert_eq!(group.stored("limit"), Some(6));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_store_that_is_put_back_by_another_sdk_is_mended() {
-    for (crowd, within) in crowds().into_iter().zip([6.5, 66.0, 6.5]) {
-        let _writer = crowd.writer(&Edition::with_limit(2, 0)).await;
+async fn a_store_that_is_put_back_by_another_sdk_is_repaired() {
+    for (group, within) in crowds().into_iter().zip([6.5, 66.0, 6.5]) {
+        let _writer = group.writer(&Edition::with_limit(2, 0)).await;
         let old = Edition::with_limit(1, 1);
-        crowd.store.tables().fill(old.foreign_texts());
+        group.store.tables().fill(old.foreign_texts());
         pass(within).await;
-        assert_eq!(crowd.stored("limit"), Some(0));
+        assert_eq!(group.stored("limit"), Some(0));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_emptied_store_is_refilled_by_the_writer_that_is_ahead() {
-    let (crowd, old) = (Crowd::new(), Edition::with_limit(1, 1));
-    let (_silent, mut current) = (crowd.writer(&old).await, crowd.writer(&old).await);
+    let (group, old) = (Group::new(), Edition::with_limit(1, 1));
+    let (_silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
     current.hear(&Edition::with_limit(2, 0)).await;
     for _ in 0..10 {
         pass(100.1).await;
-        *crowd.store.tables() = Default::default();
-        while crowd.stored("limit").is_none() {
+        *group.store.tables() = Default::default();
+        while group.stored("limit").is_none() {
             pass(0.001).await;
         }
-        assert_eq!(crowd.stored("limit"), Some(0));
+        assert_eq!(group.stored("limit"), Some(0));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_store_follows_a_flag_that_is_made_again_or_changes_at_one_version() {
     let base = Edition::with_limit(1, 1);
-    for crowd in crowds() {
+    for group in crowds() {
         let first = base.clone().with("again", constant(5, 5));
-        let (mut writer, _silent) = (crowd.writer(&first).await, crowd.writer(&first).await);
+        let (mut writer, _silent) = (group.writer(&first).await, group.writer(&first).await);
         writer.hear(&base).await;
-        assert_eq!(crowd.stored("again"), None);
+        assert_eq!(group.stored("again"), None);
         for value in [1, 2, 1] {
             writer
                 .hear(&base.clone().with("again", constant(1, value)))
                 .await;
-            assert_eq!(crowd.stored("again"), Some(value));
+            assert_eq!(group.stored("again"), Some(value));
         }
-        if !crowd.store.keeps_no_record {
+        if !group.store.keeps_no_record {
             pass(600.0).await;
-            assert_eq!(crowd.stored("again"), Some(1));
+            assert_eq!(group.stored("again"), Some(1));
         }
     }
 }
@@ -120,23 +120,23 @@ async fn so_it_does_when_that_happens_while_no_writer_runs() {
         (with(constant(5, 5)), with(constant(5, 1)), Some(1)),
         (with(constant(5, 5)), base.clone(), None),
     ] {
-        for crowd in crowds() {
-            let mut first = crowd.writer(&base).await;
+        for group in crowds() {
+            let mut first = group.writer(&base).await;
             first.hear(&before).await;
             drop(first);
-            let _second = crowd.writer(&after).await;
+            let _second = group.writer(&after).await;
             pass(7.0).await;
-            assert_eq!(crowd.stored("again"), value, "{before:?}");
+            assert_eq!(group.stored("again"), value, "{before:?}");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_full_store_is_one_failure_and_is_tried_less_and_less() {
-    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1).padded(20_000));
-    let writer = crowd.writer(&edition).await;
+    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(20_000));
+    let writer = group.writer(&edition).await;
     writer.store.set_health(Health::Full);
-    *crowd.store.tables() = Default::default();
+    *group.store.tables() = Default::default();
     writer.store.take_usage();
     pass(60.0).await;
     let tries = writer.store.take_usage().loads;
@@ -145,19 +145,19 @@ async fn a_full_store_is_one_failure_and_is_tried_less_and_less() {
 
     writer.store.set_health(Health::Well);
     pass(31.0).await;
-    assert_eq!(crowd.stored("limit"), Some(1));
+    assert_eq!(group.stored("limit"), Some(1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_evicts_each_refill_is_refilled_less_and_less() {
-    let crowd = Crowd::new();
-    let writer = crowd
+    let group = Group::new();
+    let writer = group
         .writer(&Edition::with_limit(1, 1).padded(10_000))
         .await;
     let mut refills = 0;
     for _ in 0..600 {
-        refills += usize::from(crowd.stored("limit").is_some());
-        crowd.store.tables().evict(ItemKind::Flag);
+        refills += usize::from(group.stored("limit").is_some());
+        group.store.tables().evict(ItemKind::Flag);
         pass(0.1).await;
     }
     assert!((4..=15).contains(&refills), "{refills}");
@@ -165,12 +165,12 @@ async fn a_store_that_evicts_each_refill_is_refilled_less_and_less() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn many_writers_share_one_audit_and_one_heartbeat() {
-    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1).padded(2_000));
+async fn many_writers_share_one_comparison_and_one_heartbeat() {
+    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(2_000));
     let size: usize = edition.texts().map(|(_, json)| json.len()).sum();
     let mut writers = Vec::new();
     for _ in 0..10 {
-        writers.push(crowd.writer(&edition).await);
+        writers.push(group.writer(&edition).await);
     }
     writers.iter().for_each(|it| _ = it.store.take_usage());
     pass(30.0).await;
@@ -183,30 +183,30 @@ async fn many_writers_share_one_audit_and_one_heartbeat() {
 
 #[tokio::test(start_paused = true)]
 async fn flags_from_a_file_are_not_written_and_end_the_vouching() {
-    let crowd = Crowd::new();
-    let writer = crowd.writer(&Edition::with_limit(1, 1)).await;
+    let group = Group::new();
+    let writer = group.writer(&Edition::with_limit(1, 1)).await;
     let file = Supplier::live("file", Family::Files);
     let dataset = &writer.dataset;
     let outcome = dataset.commit_now(ChangeSet::full(), &file, Freshness::Live);
     assert!(outcome.unwrap());
     pass(60.0).await;
-    let reader = crowd.reader(super::crowd::CACHE_TIME).await;
+    let reader = group.reader(super::processes::CACHE_TIME).await;
     assert_eq!(reader.value("limit").await, Some(1));
     assert!(reader.stale_for().as_secs() >= 59);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refill_with_older_flags_is_not_followed_and_is_soon_mended() {
-    let (crowd, old) = (Crowd::new(), Edition::with_limit(1, 1));
-    let (_silent, mut current) = (crowd.writer(&old).await, crowd.writer(&old).await);
+async fn a_refill_with_older_flags_is_not_followed_and_is_soon_repaired() {
+    let (group, old) = (Group::new(), Edition::with_limit(1, 1));
+    let (_silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
     current.hear(&Edition::with_limit(2, 0)).await;
-    let reader = crowd.reader(Duration::ZERO).await;
+    let reader = group.reader(Duration::ZERO).await;
     current.store.set_health(Health::Down);
-    crowd.store.tables().evict(ItemKind::Flag);
+    group.store.tables().evict(ItemKind::Flag);
     pass(20.0).await;
-    assert_eq!(crowd.stored("limit"), Some(1));
+    assert_eq!(group.stored("limit"), Some(1));
     assert_eq!(reader.value("limit").await, Some(0));
-    crowd.store.tables().evict(ItemKind::Flag);
+    group.store.tables().evict(ItemKind::Flag);
     for _ in 0..5 {
         assert_eq!(reader.value("limit").await, Some(0));
         pass(1.0).await;
@@ -214,23 +214,23 @@ async fn a_refill_with_older_flags_is_not_followed_and_is_soon_mended() {
 
     current.store.set_health(Health::Well);
     pass(1.0).await;
-    assert_eq!(crowd.stored("limit"), Some(0));
+    assert_eq!(group.stored("limit"), Some(0));
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
-    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1));
-    let mut writer = crowd.writer(&edition).await;
+    let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+    let mut writer = group.writer(&edition).await;
     let theirs = edition.with("deleted", constant(1, 7));
-    crowd.store.tables().fill(theirs.foreign_texts());
+    group.store.tables().fill(theirs.foreign_texts());
     pass(60.0).await;
-    assert_eq!(crowd.stored("deleted"), Some(7));
+    assert_eq!(group.stored("deleted"), Some(7));
 
     writer.hear(&Edition::with_limit(1, 0)).await;
-    assert_eq!(crowd.stored("limit"), Some(0));
+    assert_eq!(group.stored("limit"), Some(0));
     pass(6.0).await;
     assert!(
-        crowd
+        group
             .store
             .tables()
             .items
@@ -241,41 +241,41 @@ async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_audit_that_fails_is_one_failure_and_is_made_again() {
-    let (crowd, edition) = (Crowd::new(), Edition::with_limit(2, 0));
-    let writer = crowd.writer(&edition).await;
-    crowd.put("limit", &constant(1, 1));
+async fn a_full_comparison_that_fails_is_one_failure_and_is_made_again() {
+    let (group, edition) = (Group::new(), Edition::with_limit(2, 0));
+    let writer = group.writer(&edition).await;
+    group.put("limit", &constant(1, 1));
     writer.store.set_health(Health::FailsWholeReads);
     pass(60.0).await;
     assert_eq!(writer.take_failures().len(), 1);
     writer.store.set_health(Health::Well);
     pass(2.6).await;
-    assert_eq!(crowd.stored("limit"), Some(0));
+    assert_eq!(group.stored("limit"), Some(0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_kill_switch_does_not_wait_for_an_audit_that_fails() {
-    let (crowd, edition) = (Crowd::new(), Edition::with_limit(1, 1).padded(10_000));
-    let mut writer = crowd.writer(&edition).await;
+async fn a_kill_switch_does_not_wait_for_a_full_comparison_that_fails() {
+    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(10_000));
+    let mut writer = group.writer(&edition).await;
     writer.store.set_health(Health::FailsWholeReads);
     pass(60.0).await;
     writer.hear(&edition.with("limit", constant(2, 0))).await;
     pass(0.5).await;
-    assert_eq!(crowd.stored("limit"), Some(0));
+    assert_eq!(group.stored("limit"), Some(0));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_catches_up_on_one_flag_leaves_another_that_it_has_not_seen() {
     for pause in [0.2, 1.0, 1.5] {
-        let crowd = Crowd::with_redis();
-        let mut writer = crowd.writer(&Edition::with_limit(1, 1)).await;
-        crowd.put("limit", &constant(100, 100));
-        crowd.put("theirs", &constant(100, 7));
+        let group = Group::with_redis();
+        let mut writer = group.writer(&Edition::with_limit(1, 1)).await;
+        group.put("limit", &constant(100, 100));
+        group.put("theirs", &constant(100, 7));
         for version in [2, 100, 200] {
             writer.hear(&Edition::with_limit(version, 0)).await;
             pass(pause).await;
-            assert_eq!(crowd.stored("theirs"), Some(7));
+            assert_eq!(group.stored("theirs"), Some(7));
         }
-        assert_eq!(crowd.stored("limit"), Some(0));
+        assert_eq!(group.stored("limit"), Some(0));
     }
 }

@@ -12,7 +12,7 @@ use crate::stores::write_order::WriteStage;
 
 /// How a stored item stands to the writer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Mismatch {
     /// Its version is lower.
     Older,
     /// Its version is higher.
@@ -33,7 +33,7 @@ pub(super) enum Standing {
 
 #[derive(Debug)]
 pub(super) struct Difference {
-    pub(super) standing: Standing,
+    pub(super) mismatch: Mismatch,
     pub(super) id: StoreKey,
     held: Option<String>,
     /// Writing the writer's item would lower the version under the key.
@@ -91,70 +91,70 @@ impl Differences {
             self.has_same_salt |= is_same == Some(true);
             self.other_salts += u64::from(is_same == Some(false));
         }
-        let standing = match theirs {
+        let mismatch = match theirs {
             None => ours.map(|it| {
                 if it.is_deleted {
-                    Standing::Tombstone
+                    Mismatch::Tombstone
                 } else {
-                    Standing::Missing
+                    Mismatch::Missing
                 }
             }),
-            Some(None) => Some(Standing::Unreadable),
-            Some(Some(theirs)) => standing_of(theirs, ours, || target.has_replaced(&id, theirs)),
+            Some(None) => Some(Mismatch::Unreadable),
+            Some(Some(theirs)) => compare_item(theirs, ours, || target.has_replaced(&id, theirs)),
         };
         let is_a_fall = both.is_some_and(|(ours, theirs)| {
             let [ours, theirs] = [ours, theirs].map(ItemText::service_version);
             ours.zip(theirs).is_some_and(|(ours, theirs)| ours < theirs)
         });
-        self.items.extend(standing.map(|standing| Difference {
-            standing,
+        self.items.extend(mismatch.map(|mismatch| Difference {
+            mismatch,
             id,
             held,
             is_a_fall,
         }));
     }
 
-    pub(super) fn count(&self, standing: Standing, kind: Option<ItemKind>) -> u64 {
+    pub(super) fn count(&self, mismatch: Mismatch, kind: Option<ItemKind>) -> u64 {
         let is_counted =
-            |it: &&Difference| it.standing == standing && kind.is_none_or(|kind| kind == it.id.0);
+            |it: &&Difference| it.mismatch == mismatch && kind.is_none_or(|kind| kind == it.id.0);
         self.items.iter().filter(is_counted).count() as u64
     }
 
     /// Tombstones aside.
-    pub(super) fn has_only(&self, standing: Standing) -> bool {
-        let mut standings = self.items.iter().map(|it| it.standing);
-        standings.all(|it| it == standing || it == Standing::Tombstone)
+    pub(super) fn has_only(&self, mismatch: Mismatch) -> bool {
+        let mut standings = self.items.iter().map(|it| it.mismatch);
+        standings.all(|it| it == mismatch || it == Mismatch::Tombstone)
     }
 
-    pub(super) fn has(&self, standing: Standing) -> bool {
-        self.count(standing, None) > 0
+    pub(super) fn has(&self, mismatch: Mismatch) -> bool {
+        self.count(mismatch, None) > 0
     }
 }
 
 /// `None` if there is nothing to write.
-fn standing_of(
+fn compare_item(
     theirs: ItemText<'_>,
     ours: Option<ItemText<'_>>,
     is_replaced: impl Fn() -> bool,
-) -> Option<Standing> {
+) -> Option<Mismatch> {
     if theirs.is_deleted && ours.is_none_or(|ours| ours.is_deleted) {
-        return (theirs.version < ours?.version).then_some(Standing::Tombstone);
+        return (theirs.version < ours?.version).then_some(Mismatch::Tombstone);
     }
     if ours.is_some_and(|ours| ours.json == theirs.json) {
         return None;
     }
     Some(match ours.map(|ours| (ours, compare_items(theirs, ours))) {
-        Some((_, Some(Ordering::Less))) => Standing::Older,
-        Some((ours, Some(Ordering::Equal))) if say_the_same(ours, theirs) => Standing::SameVersion,
-        _ if is_replaced() => Standing::Replaced,
-        Some((_, Some(Ordering::Greater))) => Standing::Newer,
+        Some((_, Some(Ordering::Less))) => Mismatch::Older,
+        Some((ours, Some(Ordering::Equal))) if say_the_same(ours, theirs) => Mismatch::SameVersion,
+        _ if is_replaced() => Mismatch::Replaced,
+        Some((_, Some(Ordering::Greater))) => Mismatch::Newer,
         Some((ours, None)) if ours.is_deleted && Some(ours.version) < theirs.service_version() => {
-            Standing::Newer
+            Mismatch::Newer
         }
         Some((ours, None)) if theirs.is_deleted && theirs.version < ours.version => {
-            Standing::Missing
+            Mismatch::Missing
         }
-        _ => Standing::Unordered,
+        _ => Mismatch::Unordered,
     })
 }
 

@@ -26,14 +26,14 @@ pub(super) fn looks_foreign(
     found: &Differences,
     view: &StoreView,
     target: &Target,
-    has_company: bool,
+    has_other_writer: bool,
 ) -> bool {
     let record = view.record.as_ref();
     let is_named = record.is_some_and(|record| record.environment.is_some());
     let is_ours = (is_named && target.provenance.environment.is_some())
         || record.is_some_and(|record| record.key == Some(key_name(&target.provenance.key)));
     let have_flags = found.digest.counts.flags > 0 && target.digest.counts.flags > 0;
-    let is_claimed = have_flags && (is_named || has_company);
+    let is_claimed = have_flags && (is_named || has_other_writer);
     let is_other = match found.shared_flags {
         0 => is_claimed,
         shared => !found.has_same_salt && 2 * found.other_salts >= shared,

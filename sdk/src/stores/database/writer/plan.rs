@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::differences::{Difference, Differences, Standing, swaps_for};
+use super::differences::{Difference, Differences, Mismatch, swaps_for};
 use super::environment::looks_foreign;
 use super::planner::Action;
 use super::target::Target;
@@ -49,7 +49,7 @@ pub(super) struct Evidence<'a> {
     /// The record describes the writer's flags, or a set that they have come from.
     pub(super) follows_record: bool,
     /// Another writer renews the record.
-    pub(super) has_company: bool,
+    pub(super) has_other_writer: bool,
     pub(super) is_in_whole_dispute: bool,
     pub(super) is_dispute_lasting: bool,
     /// Items with no date count from the writer's last sight of them, if it has had one.
@@ -61,41 +61,43 @@ impl Evidence<'_> {
         let Self {
             view, target, now, ..
         } = *self;
-        let is_audit = self.action == Action::Audit;
+        let compares_all = self.action == Action::CompareAll;
         let is_recorded = view.digest() == Some(found.digest.sum);
-        let is_in_our_care = self.follows_record || !self.has_company;
-        let is_refused = is_audit && looks_foreign(&found, view, target, self.has_company);
+        let is_in_our_care = self.follows_record || !self.has_other_writer;
+        let is_refused = compares_all && looks_foreign(&found, view, target, self.has_other_writer);
         // Versions cannot be believed by a writer that has not heard since one began again.
         let rewound = view.age_of(|record| record.rewound_at_ms);
         let has_missed_rewind =
             !self.follows_record && rewound.is_some_and(|it| it.age(now) < target.heard().age(now));
-        let may_raise = !is_audit || !(is_refused || has_missed_rewind);
-        let is_newer = !is_audit || (may_raise && self.is_ahead(&found, is_recorded));
+        let may_raise = !compares_all || !(is_refused || has_missed_rewind);
+        let is_newer = !compares_all || (may_raise && self.is_ahead(&found, is_recorded));
 
         let may_fill = !is_refused && (is_in_our_care || !view.is_initialized);
         let fills =
-            |kind| may_fill && found.count(Standing::Missing, Some(kind)) > found.stored.of(kind);
+            |kind| may_fill && found.count(Mismatch::Missing, Some(kind)) > found.stored.of(kind);
         let (fills_flags, has_older) = (
             fills(ItemKind::Flag),
-            may_raise && found.has(Standing::Older),
+            may_raise && found.has(Mismatch::Older),
         );
         // A flag that is written may refer to any segment, and a spare one does no harm.
         let fills_segments = fills_flags || fills(ItemKind::Segment) || has_older;
         // A store that is only behind lacks a flag because it is new, and not because it was deleted.
-        let is_only_behind = has_older && !found.has(Standing::Newer);
-        let is_allowed = |it: &Difference| match it.standing {
-            Standing::Newer => false,
+        let is_only_behind = has_older && !found.has(Mismatch::Newer);
+        let is_allowed = |it: &Difference| match it.mismatch {
+            Mismatch::Newer => false,
             // Beside the writer that the store follows, ours may be old changes from a server that lags.
-            Standing::SameVersion | Standing::Unordered => is_newer && (is_audit || is_in_our_care),
+            Mismatch::SameVersion | Mismatch::Unordered => {
+                is_newer && (compares_all || is_in_our_care)
+            }
             _ if is_newer => true,
-            Standing::Older | Standing::Unreadable => may_raise,
-            Standing::Missing if it.id.0 == ItemKind::Flag => fills_flags || is_only_behind,
-            Standing::Missing => fills_segments,
-            Standing::Replaced => is_only_behind,
-            Standing::Tombstone => false,
+            Mismatch::Older | Mismatch::Unreadable => may_raise,
+            Mismatch::Missing if it.id.0 == ItemKind::Flag => fills_flags || is_only_behind,
+            Mismatch::Missing => fills_segments,
+            Mismatch::Replaced => is_only_behind,
+            Mismatch::Tombstone => false,
         };
         let (allowed, mut left): (Vec<_>, Vec<_>) = found.items.into_iter().partition(is_allowed);
-        left.retain(|it| it.standing != Standing::Tombstone);
+        left.retain(|it| it.mismatch != Mismatch::Tombstone);
 
         let is_whole = self.action != Action::WriteChanges;
         let is_exact = left.is_empty() && (is_whole || !self.is_in_whole_dispute);
@@ -103,7 +105,7 @@ impl Evidence<'_> {
         // Another SDK that is a moment ahead is no reason to send every reader for everything.
         let is_lasting = is_settled || self.is_dispute_lasting;
         let is_unrecorded = !allowed.is_empty() || (!is_recorded && is_in_our_care);
-        let newer = left.into_iter().find(|it| it.standing == Standing::Newer);
+        let newer = left.into_iter().find(|it| it.mismatch == Mismatch::Newer);
         WritePlan {
             is_newer,
             is_exact,
@@ -124,19 +126,19 @@ impl Evidence<'_> {
             view, target, now, ..
         } = *self;
         // What another SDK has written may be news that a writer with no source will never hear.
-        if found.has(Standing::Newer) || !(is_recorded || target.has_source(now)) {
+        if found.has(Mismatch::Newer) || !(is_recorded || target.has_source(now)) {
             return false;
         }
-        if self.follows_record && (is_recorded || found.has_only(Standing::Missing)) {
+        if self.follows_record && (is_recorded || found.has_only(Mismatch::Missing)) {
             return true;
         }
         let versions = Versions {
             differ: true,
-            has_higher: found.has(Standing::Older) || found.has(Standing::Replaced),
+            has_higher: found.has(Mismatch::Older) || found.has(Mismatch::Replaced),
             has_lower: false,
         };
         // Our server may lag and not say so, so only versions overrule a writer that is at work.
-        if self.has_company && !self.follows_record && !versions.has_higher {
+        if self.has_other_writer && !self.follows_record && !versions.has_higher {
             return false;
         }
         let heard = view.age_of(|record| record.heard_at_ms);
@@ -144,6 +146,6 @@ impl Evidence<'_> {
         let recency = |age, rank| Recency { age, rank };
         let ours = recency(Some(target.heard().age(now)), Rank::Live);
         let theirs = recency(heard.or(self.undated_age), Rank::Store);
-        found.has_only(Standing::SameVersion) || is_newer(versions, ours, theirs)
+        found.has_only(Mismatch::SameVersion) || is_newer(versions, ours, theirs)
     }
 }

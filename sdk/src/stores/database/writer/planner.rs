@@ -20,7 +20,7 @@ const ROUTINE_BYTES_A_SECOND: u64 = 50_000;
 const DISPUTE_BYTES_A_SECOND: u64 = 2_000_000;
 /// Writers that hear of one change do so within this time of each other.
 const MOMENT: Duration = Duration::from_secs(1);
-const SHORTEST_AUDIT_INTERVAL: Duration = Duration::from_secs(5);
+const SHORTEST_COMPARISON_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
@@ -30,7 +30,7 @@ pub(super) enum Action {
     /// Compare the keys that the source has changed, and write them.
     WriteChanges,
     /// Compare every item, and mend what may be mended.
-    Audit,
+    CompareAll,
     /// Replace everything, unless it is another environment's.
     Fill,
 }
@@ -55,7 +55,7 @@ pub(super) struct Planner {
     /// Tells this writer's confirmations from the others'.
     pub(super) id: u64,
     /// Until when another writer counts as being there.
-    company_until: Option<Instant>,
+    other_writer_until: Option<Instant>,
     /// The writer's digest, if the store has had it and has moved on.
     overtaken: Option<u64>,
     dispute: Option<Dispute>,
@@ -64,9 +64,9 @@ pub(super) struct Planner {
     /// Until when a store that was another environment's is left to that one's writers.
     refused_until: Option<Instant>,
     /// When the last audit ended, and the store's revision before it began.
-    audited: Option<(Instant, Option<u64>)>,
+    last_comparison: Option<(Instant, Option<u64>)>,
     /// An audit has begun and not ended, so the store may be wrong.
-    pub(super) owes_audit: bool,
+    pub(super) owes_comparison: bool,
     pub(super) has_agreed: bool,
 }
 
@@ -79,25 +79,26 @@ impl Planner {
     }
 
     /// Notes that another process has set the record.
-    pub(super) fn note_company(&mut self, view: &StoreView, now: Instant) {
-        self.company_until = Some(now + view.patience().saturating_sub(view.still_for(now)));
+    pub(super) fn note_other_writer(&mut self, view: &StoreView, now: Instant) {
+        self.other_writer_until =
+            Some(now + view.writer_timeout().saturating_sub(view.still_for(now)));
     }
 
     pub(super) fn action(&mut self, view: &StoreView, target: &Target, now: Moment) -> Action {
         if other_environment(view, target).is_some() {
-            self.refused_until = Some(now.instant + view.patience());
+            self.refused_until = Some(now.instant + view.writer_timeout());
         }
         if self.refused_until.is_some_and(|until| now.instant < until) {
             return Action::Wait;
         }
         let (record, ours) = (view.record.as_ref(), target.digest.sum);
-        let (is_lost, has_company) = (is_lost(view), self.has_company(now));
+        let (is_lost, has_other_writer) = (is_lost(view), self.has_other_writer(now));
         let follows = self.follows_record(view, target, now);
         if follows || record.is_some_and(|record| record.has_passed(ours)) {
             self.overtaken = Some(ours).filter(|_| !follows);
         }
         let is_behind = self.overtaken == Some(ours) || (is_lost && self.dispute.is_some());
-        if has_company && is_behind {
+        if has_other_writer && is_behind {
             return Action::Wait;
         }
         if follows && !is_lost && record.is_some_and(|record| !record.mixed) {
@@ -113,45 +114,48 @@ impl Planner {
         let is_past = |since: Instant| now.instant >= since + MOMENT;
         let is_stuck =
             |it: &Dispute| !it.is_whole && it.inputs.0 == ours && is_past(it.since.instant);
-        let is_audit_due = |(at, _)| now.instant >= at + audit_interval(view, target);
-        if self.dispute.as_ref().is_some_and(is_stuck) && self.audited.is_none_or(is_audit_due) {
-            return Action::Audit;
+        let is_comparison_due = |(at, _)| now.instant >= at + comparison_interval(view, target);
+        if self.dispute.as_ref().is_some_and(is_stuck)
+            && self.last_comparison.is_none_or(is_comparison_due)
+        {
+            return Action::CompareAll;
         }
         self.pending_since = has_changes.then(|| self.pending_since.unwrap_or(now.instant));
         // A writer that the store follows is left a moment to write the same change.
-        let is_our_turn = !has_company || self.pending_since.is_some_and(is_past);
+        let is_our_turn = !has_other_writer || self.pending_since.is_some_and(is_past);
         if has_changes && (follows || (self.dispute.is_some() && is_our_turn)) {
             self.pending_since = None;
             return Action::WriteChanges;
         }
         let is_writing = record.is_some_and(|record| record.writing);
-        if is_writing && has_company {
+        if is_writing && has_other_writer {
             return Action::Wait;
         }
         if let Some(dispute) = &self.dispute {
             return if self.is_dispute_due(dispute, view, target, now) {
-                Action::Audit
+                Action::CompareAll
             } else {
                 Action::Wait
             };
         }
-        let is_first = self.audited.is_none() && !self.has_agreed && target.has_source(now);
+        let is_first = self.last_comparison.is_none() && !self.has_agreed && target.has_source(now);
         if is_first && !view.is_initialized && record.is_none() {
             return Action::Fill;
         }
-        let is_in_doubt = is_lost || is_writing || self.owes_audit || view.digest() != Some(ours);
-        match is_in_doubt || self.is_audit_due(view, target, now.instant) {
-            true => Action::Audit,
+        let is_in_doubt =
+            is_lost || is_writing || self.owes_comparison || view.digest() != Some(ours);
+        match is_in_doubt || self.is_comparison_due(view, target, now.instant) {
+            true => Action::CompareAll,
             false => Action::Vouch,
         }
     }
 
     /// The writer that vouches for the record audits the store, unless nothing has been written.
-    fn is_audit_due(&self, view: &StoreView, target: &Target, now: Instant) -> bool {
+    fn is_comparison_due(&self, view: &StoreView, target: &Target, now: Instant) -> bool {
         let is_due = |record: &Record, (at, revision): (Instant, Option<u64>)| match record.mixed {
-            true => now >= at + SHORTEST_AUDIT_INTERVAL,
+            true => now >= at + SHORTEST_COMPARISON_INTERVAL,
             false => {
-                now >= at + audit_interval(view, target)
+                now >= at + comparison_interval(view, target)
                     && (revision.is_none() || revision != view.revision)
             }
         };
@@ -159,7 +163,7 @@ impl Planner {
             .record
             .as_ref()
             .filter(|record| record.confirmed_by == self.id);
-        own.is_some_and(|record| self.audited.is_none_or(|last| is_due(record, last)))
+        own.is_some_and(|record| self.last_comparison.is_none_or(|last| is_due(record, last)))
     }
 
     fn is_dispute_due(
@@ -170,17 +174,20 @@ impl Planner {
         now: Moment,
     ) -> bool {
         let waited = now.instant - dispute.compared_at.instant;
-        let is_unchanged =
-            view.revision.is_some() && self.audited.is_some_and(|(_, it)| it == view.revision);
-        if self.has_company(now) && !is_lost(view) {
-            return !is_unchanged && waited >= 12 * audit_interval(view, target);
+        let is_unchanged = view.revision.is_some()
+            && self
+                .last_comparison
+                .is_some_and(|(_, it)| it == view.revision);
+        if self.has_other_writer(now) && !is_lost(view) {
+            return !is_unchanged && waited >= 12 * comparison_interval(view, target);
         }
         let may_win_now =
             dispute.newer_item.is_none() && has_heard_since(dispute.compared_at, target, now);
         let is_new = may_win_now || dispute.inputs != self.inputs(view, target, now);
         let pause =
             Duration::from_secs(target.contents.byte_size() as u64 / DISPUTE_BYTES_A_SECOND);
-        (is_new && waited >= pause) || (!is_unchanged && waited >= audit_interval(view, target))
+        (is_new && waited >= pause)
+            || (!is_unchanged && waited >= comparison_interval(view, target))
     }
 
     /// What bears on which of the differences that `action` finds may be mended.
@@ -192,14 +199,14 @@ impl Planner {
         now: Moment,
     ) -> Evidence<'a> {
         let dispute = self.dispute.as_ref();
-        let is_newcomer = self.audited.is_none() && !self.has_agreed;
+        let is_newcomer = self.last_comparison.is_none() && !self.has_agreed;
         Evidence {
             view,
             target,
             now,
             action,
             follows_record: self.follows_record(view, target, now),
-            has_company: self.has_company(now),
+            has_other_writer: self.has_other_writer(now),
             is_in_whole_dispute: self.is_in_whole_dispute(),
             is_dispute_lasting: dispute.is_some_and(|it| now.instant >= it.since.instant + MOMENT),
             undated_age: (!is_newcomer).then(|| {
@@ -221,7 +228,7 @@ impl Planner {
     ) {
         self.has_agreed |= plan.is_exact;
         if plan.is_whole {
-            (self.audited, self.owes_audit) = (Some((now.instant, revision)), false);
+            (self.last_comparison, self.owes_comparison) = (Some((now.instant, revision)), false);
         } else if self.is_in_whole_dispute() {
             return;
         }
@@ -236,12 +243,7 @@ impl Planner {
     }
 
     /// Why the store does not have the writer's flags, if somebody has to act.
-    pub(super) fn complaint(
-        &self,
-        view: &StoreView,
-        target: &Target,
-        now: Moment,
-    ) -> Option<String> {
+    pub(super) fn error(&self, view: &StoreView, target: &Target, now: Moment) -> Option<String> {
         let dispute = self.dispute.as_ref();
         if let Some(refusal) = refusal(view, target, dispute.is_some_and(|it| it.is_refused)) {
             return Some(refusal);
@@ -249,14 +251,14 @@ impl Planner {
         let is_lasting = |it: &&Dispute| now.instant >= it.since.instant + LASTING_DISPUTE;
         let lasting = dispute
             .filter(is_lasting)
-            .filter(|_| !self.has_company(now));
+            .filter(|_| !self.has_other_writer(now));
         if let Some((kind, key)) = lasting.and_then(|dispute| dispute.newer_item.as_ref()) {
             return Some(format!(
                 "it has items that may be newer than this client's, such as the {kind} {key:?}; \
                  if they are wrong, empty the store and it will be filled again"
             ));
         }
-        let mut others = target.misfits.values();
+        let mut others = target.oversized.values();
         let first = others.next()?;
         let more = match others.len() {
             0 => String::new(),
@@ -286,18 +288,19 @@ impl Planner {
         self.dispute.as_ref().is_some_and(|it| it.is_whole)
     }
 
-    fn has_company(&self, now: Moment) -> bool {
-        self.company_until.is_some_and(|until| now.instant < until)
+    fn has_other_writer(&self, now: Moment) -> bool {
+        self.other_writer_until
+            .is_some_and(|until| now.instant < until)
     }
 
     fn inputs(&self, view: &StoreView, target: &Target, now: Moment) -> Inputs {
-        let (has_source, has_company) = (target.has_source(now), self.has_company(now));
+        let (has_source, has_other_writer) = (target.has_source(now), self.has_other_writer(now));
         (
             target.digest.sum,
             view.digest(),
             is_lost(view),
             has_source,
-            has_company,
+            has_other_writer,
         )
     }
 }
@@ -311,8 +314,8 @@ fn has_heard_since(moment: Moment, target: &Target, now: Moment) -> bool {
 }
 
 /// Writers with no record to share each make their own audits, and so less often.
-pub(super) fn audit_interval(view: &StoreView, target: &Target) -> Duration {
-    let shortest = SHORTEST_AUDIT_INTERVAL * if view.keeps_record { 1 } else { 12 };
+pub(super) fn comparison_interval(view: &StoreView, target: &Target) -> Duration {
+    let shortest = SHORTEST_COMPARISON_INTERVAL * if view.keeps_record { 1 } else { 12 };
     let at_pace = Duration::from_secs(target.contents.byte_size() as u64 / ROUTINE_BYTES_A_SECOND);
     at_pace.clamp(shortest, Duration::from_secs(600))
 }

@@ -18,7 +18,7 @@ use crate::stores::database::DynFlagStore;
 use crate::stores::database::backoff::Backoff;
 use crate::stores::database::record::Record;
 use crate::stores::database::view::StoreView;
-use crate::stores::store_report::store_error;
+use crate::stores::report::store_error;
 
 /// How often a write is tried at once while other writers get in between.
 const TRIES: usize = 4;
@@ -58,11 +58,11 @@ impl StoreWriter {
             self.look().await?;
             let now = self.clock.moment();
             let action = self.planner.action(&self.view, target, now);
-            let is_bulk = matches!(action, Action::Audit | Action::Fill);
+            let is_bulk = matches!(action, Action::CompareAll | Action::Fill);
             let is_a_refill = is_bulk && is_lost(&self.view) && self.planner.has_agreed;
             if is_a_refill && self.refills.is_pausing(now.instant) {
                 let cause = "it keeps losing what is written, and may be out of memory";
-                let is_reported = self.refills.setbacks() >= REFILLS_TO_REPORT;
+                let is_reported = self.refills.failures() >= REFILLS_TO_REPORT;
                 return if is_reported {
                     Err(store_error(cause))
                 } else {
@@ -82,17 +82,17 @@ impl StoreWriter {
                 self.clock.moment(),
             );
             let Some(has_written) =
-                outcome.inspect_err(|_| _ = failures.set_back(bytes, now.instant))?
+                outcome.inspect_err(|_| _ = failures.pause(bytes, now.instant))?
             else {
                 continue;
             };
             failures.clear();
             if is_a_refill && has_written {
-                self.refills.set_back(bytes, now.instant);
+                self.refills.pause(bytes, now.instant);
             }
-            return match self.planner.complaint(&self.view, target, now) {
-                Some(complaint) => Err(store_error(complaint)),
-                None => Ok(!is_a_refill && !self.planner.owes_audit),
+            return match self.planner.error(&self.view, target, now) {
+                Some(error) => Err(store_error(error)),
+                None => Ok(!is_a_refill && !self.planner.owes_comparison),
             };
         }
         Ok(false)
@@ -100,7 +100,7 @@ impl StoreWriter {
 
     async fn look(&mut self) -> Result<(), SourceError> {
         if self.store.look(&mut self.view, &self.clock).await? {
-            self.planner.note_company(&self.view, self.clock.now());
+            self.planner.note_other_writer(&self.view, self.clock.now());
         }
         Ok(())
     }
@@ -125,8 +125,8 @@ impl StoreWriter {
                 let stored = self.store.get_many(&keys).await?;
                 Differences::of_keys(keys.into_iter().zip(stored), target)
             }
-            Action::Audit | Action::Fill => {
-                self.planner.owes_audit = true;
+            Action::CompareAll | Action::Fill => {
+                self.planner.owes_comparison = true;
                 let state = (Differences::default(), Arc::clone(target));
                 let compared = self
                     .store
@@ -138,7 +138,7 @@ impl StoreWriter {
                     let keys = BTreeSet::from_iter(target.keys()).into_iter();
                     Differences::of_keys(keys.map(|(kind, key)| ((kind, key.into()), None)), target)
                 } else {
-                    action = Action::Audit;
+                    action = Action::CompareAll;
                     found
                 }
             }

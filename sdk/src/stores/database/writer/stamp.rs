@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::environment::key_name;
 use super::plan::WritePlan;
-use super::planner::audit_interval;
+use super::planner::comparison_interval;
 use super::target::Target;
 use crate::dataset::Freshness;
 use crate::duration::millis;
@@ -125,7 +125,8 @@ impl Stamp<'_> {
         (record.confirmed_at_ms, record.confirmed_by) =
             (date_of(provenance.freshness), self.writer);
         record.heard_at_ms = record.heard_at_ms.max(date_of(self.target.heard()));
-        record.audit_due_ms = record.checked_at_ms + millis(audit_interval(view, self.target));
+        record.comparison_due_ms =
+            record.checked_at_ms + millis(comparison_interval(view, self.target));
         record.environment = provenance.environment.clone().or(record.environment.take());
         record.key = Some(key_name(&provenance.key));
         if record.checked_at_ms.abs_diff(record.changed_at_ms) > millis(TRIM_CHANGES_AFTER) {

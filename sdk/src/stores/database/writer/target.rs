@@ -27,7 +27,7 @@ pub(super) struct Target {
     pub(super) provenance: Provenance,
     pub(super) digest: Digest,
     /// What is wrong with each item that the store cannot hold.
-    pub(super) misfits: BTreeMap<StoreKey, String>,
+    pub(super) oversized: BTreeMap<StoreKey, String>,
     /// The keys that have changed since they were last written.
     pub(super) pending: BTreeSet<StoreKey>,
     /// The keys that have changed since the store had these flags, each with the forms that it has
@@ -47,7 +47,7 @@ impl Target {
             given: Contents::default(),
             provenance: first.snapshot().0.provenance.clone(),
             digest: Digest::default(),
-            misfits: BTreeMap::new(),
+            oversized: BTreeMap::new(),
             pending: BTreeSet::new(),
             replaced: BTreeMap::new(),
             earlier: Vec::new(),
@@ -103,14 +103,14 @@ impl Target {
         let (base, changed) = match is_completed {
             true => (self.contents.clone(), self.given.differences(flags)),
             false => {
-                self.misfits.clear();
+                self.oversized.clear();
                 (flags.clone(), self.contents.differences(flags))
             }
         };
         let mut changes = ChangeSet::partial();
         for (kind, key) in changed {
             let key = key.as_str();
-            self.misfits.remove(&(kind, key.to_owned()));
+            self.oversized.remove(&(kind, key.to_owned()));
             match flags
                 .text_of(kind, key)
                 .and_then(|item| self.text_for(item, store))
@@ -152,8 +152,9 @@ impl Target {
         } else {
             let size = json.len();
             let cause = format!("is {size} bytes, and it or its key is over the store's limit");
-            let misfit = format!("the {kind} `{key:.40}` {cause}");
-            self.misfits.insert((kind, key.to_owned()), misfit);
+            let oversized_item = format!("the {kind} `{key:.40}` {cause}");
+            self.oversized
+                .insert((kind, key.to_owned()), oversized_item);
             format!("this {kind} {cause}")
         };
         let version = ItemText::parse(kind, key, &json).map_or(item.version, |it| it.version);

@@ -3,9 +3,9 @@
 use std::io::ErrorKind::{ConnectionRefused, NetworkUnreachable};
 use std::time::Duration;
 
-use super::delivery_rig::{DeliveryRig, GRACE, secs};
 use super::many_batches::{busy, distant, traffic};
 use super::model_service::ServiceState::{self, Hangs, RetryAfter, Status, Unconnected, Well};
+use super::rig::{DeliveryRig, GRACE, secs};
 use crate::events::delivery::dispatcher::{DeliveryInput, INITIAL_WINDOW};
 
 const OUTAGES: [ServiceState; 6] = [

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::delivery_rig::{DeliveryRig, MAX_REQUESTS, secs};
 use super::model_service::{POISON, ServiceState};
+use super::rig::{DeliveryRig, MAX_REQUESTS, secs};
 use crate::events::delivery::dispatcher::INITIAL_WINDOW;
 
 const TICK: Duration = Duration::from_millis(10);

@@ -1,8 +1,8 @@
 //! The dispatcher on a virtual clock, against a model of the service.
 
 mod closing;
-mod delivery_rig;
+mod failures;
 mod many_batches;
 mod model_service;
 mod random_runs;
-mod scenes;
+mod rig;

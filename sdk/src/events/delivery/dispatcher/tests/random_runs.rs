@@ -8,8 +8,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::delivery_rig::{DeliveryRig, secs};
 use super::model_service::{POISON, ServiceState, environment_of};
+use super::rig::{DeliveryRig, secs};
 use crate::events::delivery::dispatcher::DeliveryInput;
 
 const SEEDS: u64 = 60;

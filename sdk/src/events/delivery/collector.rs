@@ -6,19 +6,19 @@ use std::{fmt, mem};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::dispatcher::Parcel;
+use super::dispatcher::KeyedEvents;
 use crate::events::Recorder;
 use crate::events::recorder::Recording;
 use crate::sdk_key::SdkKey;
 
-pub(super) struct Intake {
+pub(super) struct Collector {
     pub(super) recorder: Arc<Recorder>,
     key: Arc<ArcSwap<SdkKey>>,
     /// What was recorded under earlier keys. The key changes only under this lock.
     set_aside: Mutex<Vec<(SdkKey, Recording)>>,
 }
 
-impl Intake {
+impl Collector {
     pub(super) fn new(recorder: Arc<Recorder>, key: Arc<ArcSwap<SdkKey>>) -> Self {
         Self {
             recorder,
@@ -52,13 +52,13 @@ impl Intake {
     }
 
     /// Everything recorded, oldest first. The last parcel has the key in force, and may be empty.
-    pub(super) fn collect(&self) -> Vec<Parcel> {
+    pub(super) fn collect(&self) -> Vec<KeyedEvents> {
         let recordings = {
             let mut set_aside = self.set_aside.lock();
             set_aside.push((self.key(), self.recorder.take()));
             mem::take(&mut *set_aside)
         };
-        let render = |(key, recording)| Parcel {
+        let render = |(key, recording)| KeyedEvents {
             key,
             contents: self.recorder.render(recording),
         };
@@ -66,8 +66,8 @@ impl Intake {
     }
 }
 
-impl fmt::Debug for Intake {
+impl fmt::Debug for Collector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Intake").finish_non_exhaustive()
+        f.debug_struct("Collector").finish_non_exhaustive()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Stage, secs};
+use super::{Script, secs};
 use crate::data_system::DataSystem;
 use crate::dataset::Family;
 use crate::sources::AnySource;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Part {
+pub(crate) struct TestSource {
     pub(crate) name: &'static str,
     pub(crate) interval: Option<Duration>,
     pub(crate) role: Role,
@@ -25,106 +25,106 @@ pub(crate) enum Role {
     Custom,
 }
 
-pub(crate) const STREAM: Part = Part {
+pub(crate) const STREAM: TestSource = TestSource {
     name: "stream",
     interval: None,
     role: Role::Fdv2,
     shares_endpoint: false,
 };
-pub(crate) const RELAY: Part = Part {
+pub(crate) const RELAY: TestSource = TestSource {
     name: "relay",
     ..STREAM
 };
-pub(crate) const POLL: Part = Part {
+pub(crate) const POLL: TestSource = TestSource {
     name: "poll",
     interval: Some(secs(30)),
     shares_endpoint: true,
     ..STREAM
 };
-pub(crate) const FIRST_POLL: Part = Part {
+pub(crate) const FIRST_POLL: TestSource = TestSource {
     name: "first poll",
     ..POLL
 };
-pub(crate) const FDV1: Part = Part {
+pub(crate) const FDV1: TestSource = TestSource {
     name: "fdv1",
     role: Role::Fdv1,
     shares_endpoint: false,
     ..POLL
 };
-pub(crate) const FDV1_STREAM: Part = Part {
+pub(crate) const FDV1_STREAM: TestSource = TestSource {
     name: "fdv1 stream",
     interval: None,
     ..FDV1
 };
-pub(crate) const FILE: Part = Part {
+pub(crate) const FILE: TestSource = TestSource {
     name: "file",
     role: Role::File,
     ..STREAM
 };
 
-pub(crate) const CUSTOM: Part = Part {
+pub(crate) const CUSTOM: TestSource = TestSource {
     name: "custom",
     role: Role::Custom,
     ..STREAM
 };
 
-impl Part {
-    fn source(self, slot: usize, stage: &Stage) -> AnySource {
-        let puppet = AnySource::from(stage.puppet(slot, self));
+impl TestSource {
+    fn source(self, slot: usize, script: &Script) -> AnySource {
+        let puppet = AnySource::from(script.puppet(slot, self));
         let endpoint = self
             .shares_endpoint
             .then(|| "http://127.0.0.1/poll".parse().unwrap());
         match self.role {
-            Role::Fdv2 => puppet.posing_as(Family::Fdv2, endpoint),
-            Role::Fdv1 => puppet.posing_as(Family::Fdv1, endpoint),
-            Role::File => puppet.posing_as(Family::Files, endpoint),
+            Role::Fdv2 => puppet.scripted_as(Family::Fdv2, endpoint),
+            Role::Fdv1 => puppet.scripted_as(Family::Fdv1, endpoint),
+            Role::File => puppet.scripted_as(Family::Files, endpoint),
             Role::Custom => puppet,
         }
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cast {
-    pub(crate) initializers: Vec<Part>,
-    pub(crate) synchronizers: Vec<Part>,
-    pub(crate) fallback: Option<Part>,
+pub(crate) struct Setup {
+    pub(crate) initializers: Vec<TestSource>,
+    pub(crate) synchronizers: Vec<TestSource>,
+    pub(crate) fallback: Option<TestSource>,
     pub(crate) has_cache: bool,
 }
 
-impl Cast {
-    pub(crate) fn of(synchronizers: &[Part]) -> Self {
+impl Setup {
+    pub(crate) fn of(synchronizers: &[TestSource]) -> Self {
         Self {
             synchronizers: synchronizers.to_vec(),
             ..Self::default()
         }
     }
 
-    pub(crate) fn after(self, initializers: &[Part]) -> Self {
+    pub(crate) fn after(self, initializers: &[TestSource]) -> Self {
         Self {
             initializers: initializers.to_vec(),
             ..self
         }
     }
 
-    pub(crate) fn or(self, fallback: Part) -> Self {
+    pub(crate) fn or(self, fallback: TestSource) -> Self {
         Self {
             fallback: Some(fallback),
             ..self
         }
     }
 
-    pub(crate) fn parts(&self) -> impl Iterator<Item = Part> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = TestSource> {
         let lists = self.initializers.iter().chain(&self.synchronizers);
         lists.chain(&self.fallback).copied()
     }
 
-    pub(crate) fn data_system(&self, stage: &Stage) -> DataSystem {
+    pub(crate) fn data_system(&self, script: &Script) -> DataSystem {
         let first_synchronizer = self.initializers.len();
         let fallback = first_synchronizer + self.synchronizers.len();
         self.parts()
             .enumerate()
             .fold(DataSystem::custom(), |system, (slot, part)| {
-                let puppet = part.source(slot, stage);
+                let puppet = part.source(slot, script);
                 match slot {
                     _ if slot < first_synchronizer => system.initializer(puppet),
                     _ if slot < fallback => system.synchronizer(puppet),

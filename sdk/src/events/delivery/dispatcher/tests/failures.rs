@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::delivery_rig::{DeliveryRig, FIRST_KEY, GRACE, secs};
 use super::model_service::{POISON, ServiceState};
+use super::rig::{DeliveryRig, FIRST_KEY, GRACE, secs};
 use crate::events::delivery::dispatcher::DeliveryInput;
 
 fn rig() -> DeliveryRig {

@@ -5,11 +5,11 @@ use std::time::Duration;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
-use crate::error::Circumstance;
+use crate::error::FailureDetail;
 use crate::sources::SourceError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cue {
+pub(crate) enum Step {
     Data,
     /// A full set without a selector, as from a file or over FDv1.
     UnnamedData,
@@ -44,18 +44,18 @@ impl Fault {
         let response = |status, headers| {
             SourceError::response(StatusCode::from_u16(status).unwrap(), headers, [])
         };
-        let network = |circumstance| SourceError::network("broken").under(circumstance);
+        let network = |detail| SourceError::network("broken").with_detail(detail);
         match self {
-            Self::Network => network(Circumstance::Ordinary),
+            Self::Network => network(FailureDetail::Ordinary),
             Self::Invalid => SourceError::invalid_data("garbled"),
             Self::Status(status) => response(status, HeaderMap::new()),
             Self::Busy(status, wait) => response(
                 status,
                 HeaderMap::from_iter([(RETRY_AFTER, wait.as_secs().into())]),
             ),
-            Self::SlowResponse => network(Circumstance::SlowResponse),
-            Self::Silence(time) => network(Circumstance::SilentFor(time)),
-            Self::Goodbye => network(Circumstance::Goodbye),
+            Self::SlowResponse => network(FailureDetail::SlowResponse),
+            Self::Silence(time) => network(FailureDetail::SilentFor(time)),
+            Self::Goodbye => network(FailureDetail::Goodbye),
             Self::Terminal | Self::Panic => SourceError::terminal("hopeless"),
         }
     }

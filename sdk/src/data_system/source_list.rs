@@ -13,7 +13,7 @@ use crate::retry::timers::Timers;
 use crate::sources::{AnySource, Pace, Polling, PreparedSource, SharedParts};
 
 #[derive(Debug)]
-pub(crate) struct Roster {
+pub(crate) struct SourceList {
     /// The initializers, the synchronizers, and then the sources that are only fallbacks.
     pub(super) sources: Vec<PreparedSource>,
     pub(super) synchronizers: Range<usize>,
@@ -22,7 +22,7 @@ pub(crate) struct Roster {
     pub(super) timers: Timers,
 }
 
-impl Roster {
+impl SourceList {
     pub(crate) fn new(settings: DataSystem, parts: &mut SharedParts) -> Result<Self, ConfigError> {
         ensure(
             !settings.is_on_demand || settings.synchronizers.is_empty(),
@@ -38,31 +38,36 @@ impl Roster {
 
         let mut sources = build_list("initializer", &initializers, parts)?;
         sources.extend(build_list("synchronizer", &settings.synchronizers, parts)?);
-        let mut roster = Self {
+        let mut source_list = Self {
             synchronizers: initializers.len()..sources.len(),
             sources,
             fallbacks: Vec::new(),
             timers: parts.timers.clone(),
         };
-        roster.fallbacks = match settings.fdv1_fallback {
+        source_list.fallbacks = match settings.fdv1_fallback {
             FallbackChoice::Named(source) => {
-                vec![Some(roster.add_named(source, parts)?); listed().count()]
+                vec![Some(source_list.add_named(source, parts)?); listed().count()]
             }
             FallbackChoice::Declined => Vec::new(),
-            FallbackChoice::Unsaid => listed()
-                .map(|source| roster.find_fallback(source, parts))
+            FallbackChoice::Unset => listed()
+                .map(|source| source_list.find_fallback(source, parts))
                 .collect::<Result<_, _>>()?,
         };
-        roster.fallbacks.resize(roster.sources.len(), None);
-        roster.rank_files(settings.is_on_demand);
-        let asks_a_service = roster.sources.iter().any(|it| it.spec.endpoint.is_some());
-        if asks_a_service && roster.synchronizers.is_empty() && !settings.is_on_demand {
+        source_list
+            .fallbacks
+            .resize(source_list.sources.len(), None);
+        source_list.rank_files(settings.is_on_demand);
+        let asks_a_service = source_list
+            .sources
+            .iter()
+            .any(|it| it.spec.endpoint.is_some());
+        if asks_a_service && source_list.synchronizers.is_empty() && !settings.is_on_demand {
             logging::warn!(
                 "the data system has no synchronizer, so flags are fetched only at the start and \
                  by `refresh`; add one to keep them current"
             );
         }
-        Ok(roster)
+        Ok(source_list)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -122,8 +127,9 @@ impl Roster {
         if let Some(listed) = self.synchronizers.clone().find(is_fdv1) {
             return Ok(Some(listed));
         }
-        let twin = directed.fdv1_twin(&parts.endpoints);
-        twin.map(|twin| self.add_fallback(twin.into(), parts))
+        let counterpart = directed.fdv1_counterpart(&parts.endpoints);
+        counterpart
+            .map(|counterpart| self.add_fallback(counterpart.into(), parts))
             .transpose()
     }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::error::SourceError;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Turn {
+pub(super) struct ActiveSource {
     pub(super) slot: usize,
     /// `None` while the source waits between attempts.
     pub(super) attempt: Option<OpenAttempt>,
@@ -42,7 +42,7 @@ pub(super) struct Directive {
     pub(super) ttl: Option<Duration>,
 }
 
-impl Turn {
+impl ActiveSource {
     pub(super) fn directive(&self) -> Option<Directive> {
         self.attempt.as_ref()?.directive
     }

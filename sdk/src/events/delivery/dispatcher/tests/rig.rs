@@ -13,9 +13,9 @@ use super::model_service::{ModelService, environment_of};
 use crate::context::Context;
 use crate::error::SourceError;
 use crate::eval::{EvalError, Outcome};
+use crate::events::delivery::collector::Collector;
 use crate::events::delivery::dispatcher::batch::MAX_REQUEST_BYTES;
 use crate::events::delivery::dispatcher::*;
-use crate::events::delivery::intake::Intake;
 use crate::events::{Evaluation, Recorder, RecorderSettings};
 use crate::retry::{Action, Filter, RetryPolicy};
 
@@ -46,7 +46,7 @@ pub(super) struct DeliveryRig {
     pub(super) requests: u64,
     pub(super) most_at_once: usize,
     pub(super) notices: u64,
-    intake: Intake,
+    collector: Collector,
     context: Context,
     answers: Vec<DueAnswer>,
     server_wait_end: Instant,
@@ -83,7 +83,7 @@ impl DeliveryRig {
             dispatcher,
             service: ModelService::new(SeedableRng::seed_from_u64(seed)),
             now,
-            intake: Intake::new(Arc::new(recorder), Arc::clone(&key)),
+            collector: Collector::new(Arc::new(recorder), Arc::clone(&key)),
             key,
             recorded: 0,
             requests: 0,
@@ -99,7 +99,7 @@ impl DeliveryRig {
     /// Records numbered custom events and evaluations, named for the environment and `word`.
     pub(super) fn record(&mut self, word: &str, events: u64, evaluations: u64) {
         for number in self.recorded..self.recorded + events {
-            let recorder = &self.intake.recorder;
+            let recorder = &self.collector.recorder;
             recorder.custom(&self.context, &self.name(word), &number.into(), None);
         }
         self.recorded += events;
@@ -107,7 +107,7 @@ impl DeliveryRig {
     }
 
     pub(super) fn evaluate(&mut self, word: &str, default: &Value) {
-        self.intake.recorder.evaluation(&Evaluation {
+        self.collector.recorder.evaluation(&Evaluation {
             key: &self.name(word),
             flag: None,
             context: &self.context,
@@ -145,7 +145,7 @@ impl DeliveryRig {
     }
 
     pub(super) fn change_key(&mut self, key: &str) {
-        self.intake
+        self.collector
             .change_key(&self.key, SdkKey::parse(key).unwrap());
         self.tell(DeliveryInput::KeyChanged);
     }
@@ -161,7 +161,7 @@ impl DeliveryRig {
     }
 
     pub(super) fn dropped(&self) -> u64 {
-        self.progress().totals.dropped + self.intake.recorder.dropped()
+        self.progress().totals.dropped + self.collector.recorder.dropped()
     }
 
     pub(super) fn tell(&mut self, input: DeliveryInput) {
@@ -236,7 +236,7 @@ impl DeliveryRig {
             match self.dispatcher.next_step(self.now) {
                 None => return,
                 Some(DeliveryStep::Collect) => {
-                    let input = DeliveryInput::Collected(self.intake.collect());
+                    let input = DeliveryInput::Collected(self.collector.collect());
                     self.dispatcher.handle(self.now, input);
                 }
                 Some(DeliveryStep::Send(post)) => self.send(&post),

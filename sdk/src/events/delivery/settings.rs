@@ -6,9 +6,9 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use uuid::Uuid;
 
+use super::collector::Collector;
 use super::dispatcher::{DispatchRules, Dispatcher, Timing};
 use super::front_ends::{FrontEndLoops, FrontEnds};
-use super::intake::Intake;
 use super::sender::Sender;
 use super::{DeliveryHandle, DeliveryLoop, Diagnostics, Setup};
 use crate::context::{AttributeRef, Privacy};
@@ -206,7 +206,7 @@ impl Events {
         let (front_ends, front_end_loops) = FrontEnds::new(sender.clone(), rules.clone());
         let (delivery_loop, mut handle) = DeliveryLoop::new(
             Dispatcher::new(rules, SdkKey::clone(&key.load()), parts.jitter.fork()),
-            Intake::new(recorder, Arc::clone(key)),
+            Collector::new(recorder, Arc::clone(key)),
             sender.clone(),
         );
         handle.front_ends = Some(front_ends);

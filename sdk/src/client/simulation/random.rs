@@ -6,9 +6,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-pub(super) struct Dice(Xoshiro256PlusPlus);
+pub(super) struct Random(Xoshiro256PlusPlus);
 
-impl Dice {
+impl Random {
     pub(super) fn new(seed: u64) -> Self {
         Self(SeedableRng::seed_from_u64(seed))
     }

@@ -5,39 +5,39 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::crowd::{CACHE_TIME, Crowd, Edition, constant, pass};
+use super::processes::{CACHE_TIME, Edition, Group, constant, pass};
 use crate::dataset::FlagSet;
 use crate::model::ItemKind;
 
-fn crowds() -> [Crowd; 2] {
-    [Crowd::with_redis(), Crowd::new()]
+fn crowds() -> [Group; 2] {
+    [Group::with_redis(), Group::new()]
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
-    for crowd in crowds() {
+    for group in crowds() {
         let edition = Edition::with_limit(1, 1);
-        let mut writer = crowd.writer(&edition).await;
-        let snapshot = crowd.store.tables().clone();
+        let mut writer = group.writer(&edition).await;
+        let snapshot = group.store.tables().clone();
         writer
             .hear(&edition.clone().with("added", constant(1, 7)))
             .await;
         drop(writer);
-        let reader = crowd.reader(CACHE_TIME).await;
-        *crowd.store.tables() = snapshot;
+        let reader = group.reader(CACHE_TIME).await;
+        *group.store.tables() = snapshot;
         pass(60.0).await;
         assert_eq!(reader.value("added").await, Some(7));
         assert!(reader.stale_for().as_secs() >= 60);
         assert!(matches!(&reader.take_failures()[..], [only] if only.contains("older flags")));
 
         // Another SDK's changes still arrive, and the service's word ends it.
-        crowd.put("limit", &constant(2, 0));
+        group.put("limit", &constant(2, 0));
         pass(16.0).await;
         assert_eq!(
             [reader.value("limit").await, reader.value("added").await],
             [Some(0), Some(7)]
         );
-        let _writer = crowd.writer(&Edition::with_limit(2, 0)).await;
+        let _writer = group.writer(&Edition::with_limit(2, 0)).await;
         pass(30.0).await;
         assert_eq!(
             (reader.value("added").await, reader.is_failing()),
@@ -48,14 +48,14 @@ async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_has_lost_only_its_mark_is_followed() {
-    for crowd in crowds() {
-        crowd
+    for group in crowds() {
+        group
             .store
             .tables()
             .fill(Edition::with_limit(1, 1).foreign_texts());
-        let reader = crowd.reader(CACHE_TIME).await;
-        crowd.store.tables().is_initialized = false;
-        crowd.put("limit", &constant(2, 0));
+        let reader = group.reader(CACHE_TIME).await;
+        group.store.tables().is_initialized = false;
+        group.put("limit", &constant(2, 0));
         pass(15.0).await;
         assert_eq!(
             (reader.value("limit").await, reader.is_failing()),
@@ -66,17 +66,17 @@ async fn a_store_that_has_lost_only_its_mark_is_followed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hash_that_is_evicted_and_written_to_lets_no_cold_reader_admit_anyone() {
-    for crowd in crowds() {
+    for group in crowds() {
         let mut off = constant(1, 4);
         off["rules"] = json!([{"clauses": [{"op": "segmentMatch", "values": ["blocked"]}]}]);
-        crowd
+        group
             .store
             .tables()
             .fill(Edition::with_limit(1, 1).with("off", off).foreign_texts());
-        crowd.store.tables().evict(ItemKind::Segment);
+        group.store.tables().evict(ItemKind::Segment);
         let other = (ItemKind::Segment, "other".to_owned());
-        crowd.store.tables().items.insert(other, "{}".into());
-        let cold = crowd.reader(CACHE_TIME).await;
+        group.store.tables().items.insert(other, "{}".into());
+        let cold = group.reader(CACHE_TIME).await;
         assert!(!cold.has_gate().await && cold.is_failing());
         assert_eq!(
             [cold.value("limit").await, cold.value("off").await],
@@ -96,12 +96,12 @@ async fn a_denial_that_moves_between_a_flag_and_its_segment_is_always_in_one() {
         }
         edition
     };
-    for crowd in crowds() {
-        crowd.store.tables().fill(edition(1).foreign_texts());
-        let reader = crowd.reader(Duration::from_millis(20)).await;
+    for group in crowds() {
+        group.store.tables().fill(edition(1).foreign_texts());
+        let reader = group.reader(Duration::from_millis(20)).await;
         for version in 2..400 {
             pass(0.001 * (version % 7) as f64).await;
-            crowd.store.tables().fill(edition(version).foreign_texts());
+            group.store.tables().fill(edition(version).foreign_texts());
             let served = reader.find().await;
             assert!(
                 served
@@ -122,14 +122,14 @@ async fn a_denial_that_moves_between_a_flag_and_its_segment_is_always_in_one() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_store_is_whole_once_it_has_answered_and_outlasts_its_end() {
-    let crowd = Crowd::new();
-    crowd
+    let group = Group::new();
+    group
         .store
         .tables()
         .fill(Edition::with_limit(1, 1).foreign_texts());
-    let reader = crowd.reader(CACHE_TIME).await;
+    let reader = group.reader(CACHE_TIME).await;
     reader.store.set_health(Health::Slow);
-    crowd.put("limit", &constant(2, 0));
+    group.put("limit", &constant(2, 0));
     pass(16.0).await;
     reader.store.set_health(Health::Hanging);
     pass(100.0).await;
@@ -140,14 +140,14 @@ async fn a_slow_store_is_whole_once_it_has_answered_and_outlasts_its_end() {
 #[tokio::test(start_paused = true)]
 async fn what_is_no_item_affects_only_its_key_and_is_not_passed_on() {
     for (text, is_listed) in [("null", false), (r#"{\"key\xff"#, true), ("[]", true)] {
-        let (crowd, edition) = (Crowd::with_redis(), Edition::with_limit(1, 1));
-        let mut writer = crowd
+        let (group, edition) = (Group::with_redis(), Edition::with_limit(1, 1));
+        let mut writer = group
             .writer(&edition.clone().with("odd", constant(1, 1)))
             .await;
         writer.store.set_health(Health::Down);
         let odd = (ItemKind::Flag, "odd".to_owned());
-        crowd.store.tables().items.insert(odd, text.into());
-        let reader = crowd.reader(CACHE_TIME).await;
+        group.store.tables().items.insert(odd, text.into());
+        let reader = group.reader(CACHE_TIME).await;
         assert_eq!(
             [reader.value("limit").await, reader.value("odd").await],
             [Some(1), None]
@@ -176,14 +176,14 @@ async fn what_is_no_item_affects_only_its_key_and_is_not_passed_on() {
 
 #[tokio::test(start_paused = true)]
 async fn an_item_over_the_limit_holds_back_no_other() {
-    let (crowd, large) = (
-        Crowd::with_dynamodb(),
+    let (group, large) = (
+        Group::with_dynamodb(),
         json!({"version": 2, "notes": "x".repeat(400_001)}),
     );
-    let mut writer = crowd
+    let mut writer = group
         .writer(&Edition::with_limit(1, 1).with("large", constant(1, 1)))
         .await;
-    let reader = crowd.reader(CACHE_TIME).await;
+    let reader = group.reader(CACHE_TIME).await;
     for version in 2..5 {
         writer
             .hear(&Edition::with_limit(version, version as i64).with("large", large.clone()))
@@ -205,12 +205,12 @@ async fn an_item_over_the_limit_holds_back_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_refuses_whole_loads_is_asked_less_and_less() {
-    let crowd = Crowd::new();
-    crowd
+    let group = Group::new();
+    group
         .store
         .tables()
         .fill(Edition::with_limit(1, 1).foreign_texts());
-    let reader = crowd.reader(Duration::ZERO).await;
+    let reader = group.reader(Duration::ZERO).await;
     reader.store.set_health(Health::FailsWholeReads);
     reader.store.take_usage();
     for (seconds, most) in [(12, 6), (120, 8)] {
@@ -224,16 +224,16 @@ async fn a_store_that_refuses_whole_loads_is_asked_less_and_less() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_return_to_another_sdk_a_new_reader_is_ready_at_once() {
-    for crowd in crowds() {
+    for group in crowds() {
         let edition = Edition::with_limit(1, 1);
         drop(
-            crowd
+            group
                 .writer(&edition.clone().with("archived", constant(1, 7)))
                 .await,
         );
-        let warm = crowd.reader(CACHE_TIME).await;
-        crowd.store.tables().fill(edition.foreign_texts());
-        let cold = crowd.reader(CACHE_TIME).await;
+        let warm = group.reader(CACHE_TIME).await;
+        group.store.tables().fill(edition.foreign_texts());
+        let cold = group.reader(CACHE_TIME).await;
         assert!(cold.dataset.load().has_data());
         pass(20.0).await;
         for reader in [warm, cold] {
@@ -248,12 +248,12 @@ async fn after_a_return_to_another_sdk_a_new_reader_is_ready_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn behind_another_sdk_an_idle_reader_of_redis_makes_one_request_a_cache_time() {
-    let crowd = Crowd::with_redis();
-    crowd
+    let group = Group::with_redis();
+    group
         .store
         .tables()
         .fill(Edition::with_limit(1, 1).padded(100).foreign_texts());
-    let reader = crowd.reader(CACHE_TIME).await;
+    let reader = group.reader(CACHE_TIME).await;
     assert_eq!(reader.store.take_usage().loads, 1);
     pass(150.0).await;
     let idle = reader.store.take_usage();
@@ -263,13 +263,13 @@ async fn behind_another_sdk_an_idle_reader_of_redis_makes_one_request_a_cache_ti
 
 #[tokio::test(start_paused = true)]
 async fn in_dynamodb_a_reader_pays_for_what_it_reads_and_an_idle_writer_for_little() {
-    let (crowd, mut flag) = (Crowd::with_dynamodb(), constant(1, 1));
+    let (group, mut flag) = (Group::with_dynamodb(), constant(1, 1));
     flag["notes"] = "x".repeat(1500).into();
     let edition = (0..1000).fold(Edition::default(), |it, n| {
         it.with(&n.to_string(), flag.clone())
     });
-    crowd.store.tables().fill(edition.foreign_texts());
-    let reader = crowd.reader(CACHE_TIME).await;
+    group.store.tables().fill(edition.foreign_texts());
+    let reader = group.reader(CACHE_TIME).await;
     for key in (0..100).map(|n| n.to_string()) {
         reader.value(&key).await.unwrap();
     }
@@ -281,14 +281,14 @@ async fn in_dynamodb_a_reader_pays_for_what_it_reads_and_an_idle_writer_for_litt
 
     assert_eq!(reader.value("added").await, None);
     for key in ["added", "7"] {
-        crowd.put(key, &constant(2, 0));
+        group.put(key, &constant(2, 0));
         pass(15.0).await;
         assert_eq!(reader.value(key).await, Some(0));
     }
 
-    let crowd = Crowd::with_dynamodb();
-    let _vouching = crowd.writer(&edition).await;
-    let idle = crowd.writer(&edition).await;
+    let group = Group::with_dynamodb();
+    let _vouching = group.writer(&edition).await;
+    let idle = group.writer(&edition).await;
     idle.store.take_usage();
     pass(100.0).await;
     assert!(idle.store.take_usage().read_units <= 40);

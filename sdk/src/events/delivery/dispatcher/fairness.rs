@@ -18,13 +18,13 @@ const FIRST_GATHERING: Duration = Duration::from_secs(30);
 /// The turns after a failure are shared out by themselves. Under a rate limit every second request
 /// fails, and plain turns would give all of those to one side.
 #[derive(Debug, Default)]
-pub(super) struct Rota {
+pub(super) struct RetryFairness {
     was_last_new: bool,
     was_last_delivered: bool,
     is_new_next_after_failure: bool,
 }
 
-impl Rota {
+impl RetryFairness {
     pub(super) fn is_new_batch_next(&self) -> bool {
         if self.was_last_delivered {
             !self.was_last_new
@@ -53,14 +53,14 @@ impl Rota {
 
 /// A summary that has been sent must stay as it is, so an outage would pile them up.
 #[derive(Debug, Default)]
-pub(super) struct SummaryBrake {
+pub(super) struct SummaryLimit {
     /// While too many are kept: when the next may go, and how long the one after it must wait.
     gathering: Option<(Instant, Duration)>,
     /// If the last new batch went through, the kept ones are at fault and the limits are doubled.
     pub(super) are_new_batches_taken: bool,
 }
 
-impl SummaryBrake {
+impl SummaryLimit {
     /// Whether a new batch may have a summary.
     pub(super) fn allows(&mut self, now: Instant, outbox: &Outbox) -> bool {
         let kept = || {

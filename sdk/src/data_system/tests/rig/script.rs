@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 
-use super::{Call, Cue, Fault, Part, Role};
+use super::{Call, Fault, Role, Step, TestSource};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Attempt, ChangeSet, ItemKind, Report, Source, SourceError};
 
 #[derive(Clone, Default)]
-pub(crate) struct Stage {
+pub(crate) struct Script {
     state: Arc<Mutex<State>>,
     /// Told whenever an attempt begins or ends.
     pub(super) changed: Arc<Notify>,
@@ -35,12 +35,12 @@ struct Open {
     reports: mpsc::UnboundedSender<Option<Report>>,
 }
 
-impl Stage {
-    pub(super) fn puppet(&self, slot: usize, part: Part) -> impl Source {
-        Puppet {
+impl Script {
+    pub(super) fn puppet(&self, slot: usize, part: TestSource) -> impl Source {
+        ScriptedSource {
             slot,
             part,
-            stage: self.clone(),
+            script: self.clone(),
         }
     }
 
@@ -64,9 +64,9 @@ impl Stage {
         self.state.lock().version
     }
 
-    pub(crate) fn cue(&self, cue: Cue) {
-        match cue {
-            Cue::Data => {
+    pub(crate) fn step(&self, step: Step) {
+        match step {
+            Step::Data => {
                 let is_delta = self.selector().is_some();
                 let mut data = self.next_data(if is_delta {
                     ChangeSet::partial()
@@ -76,16 +76,16 @@ impl Stage {
                 data.set_selector(self.version().to_string());
                 self.report(Report::Data(data));
             }
-            Cue::UnnamedData => self.report(Report::Data(self.next_data(ChangeSet::full()))),
-            Cue::Confirm => self.report(Report::Current),
-            Cue::Progress => self.report(Report::Progress(4096)),
-            Cue::Drip => self.report(Report::Progress(1)),
-            Cue::NoTransfer => self.report(Report::NoTransfer),
-            Cue::Pause(pause) => self.report(Report::Pause(pause)),
-            Cue::Directive(ttl) => self.report(Report::Directive(ttl)),
-            Cue::Done => self.report(Report::Ended(Ok(()))),
-            Cue::Fail(Fault::Panic) => self.send(None),
-            Cue::Fail(fault) => self.report(Report::Ended(Err(fault.error()))),
+            Step::UnnamedData => self.report(Report::Data(self.next_data(ChangeSet::full()))),
+            Step::Confirm => self.report(Report::Current),
+            Step::Progress => self.report(Report::Progress(4096)),
+            Step::Drip => self.report(Report::Progress(1)),
+            Step::NoTransfer => self.report(Report::NoTransfer),
+            Step::Pause(pause) => self.report(Report::Pause(pause)),
+            Step::Directive(ttl) => self.report(Report::Directive(ttl)),
+            Step::Done => self.report(Report::Ended(Ok(()))),
+            Step::Fail(Fault::Panic) => self.send(None),
+            Step::Fail(fault) => self.report(Report::Ended(Err(fault.error()))),
         }
     }
 
@@ -109,16 +109,16 @@ impl Stage {
     }
 }
 
-struct Puppet {
+struct ScriptedSource {
     slot: usize,
-    part: Part,
-    stage: Stage,
+    part: TestSource,
+    script: Script,
 }
 
-impl Puppet {
+impl ScriptedSource {
     fn enter(&self, attempt: &Attempt) -> (Exit<'_>, mpsc::UnboundedReceiver<Option<Report>>) {
         let (reports, receiver) = mpsc::unbounded_channel();
-        let mut state = self.stage.state.lock();
+        let mut state = self.script.state.lock();
         state.attempts += 1;
         state.has_overlapped |= !state.open.is_empty();
         let call = Call {
@@ -134,12 +134,12 @@ impl Puppet {
             key,
             reports,
         });
-        self.stage.changed.notify_waiters();
-        (Exit(&self.stage, call), receiver)
+        self.script.changed.notify_waiters();
+        (Exit(&self.script, call), receiver)
     }
 }
 
-impl Source for Puppet {
+impl Source for ScriptedSource {
     fn name(&self) -> &str {
         self.part.name
     }
@@ -166,7 +166,7 @@ impl Source for Puppet {
 }
 
 /// Stands for the socket that an attempt holds until its future is dropped.
-struct Exit<'a>(&'a Stage, Call);
+struct Exit<'a>(&'a Script, Call);
 
 impl Drop for Exit<'_> {
     fn drop(&mut self) {

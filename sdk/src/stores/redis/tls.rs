@@ -15,7 +15,7 @@ use tokio_rustls::client::TlsStream;
 use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use crate::error::{ConfigError, ensure};
-use crate::http::{crypto_provider, with_cure};
+use crate::http::{crypto_provider, with_advice};
 
 /// Whom to trust, and how to shake hands.
 #[derive(Clone)]
@@ -100,12 +100,12 @@ impl RedisTls {
                 }
             }
         }
-        secured.map_err(|error| io::Error::new(error.kind(), with_cure(error.to_string())))
+        secured.map_err(|error| io::Error::new(error.kind(), with_advice(error.to_string())))
     }
 
     /// A server that misses a client's certificate says so in TLS 1.3, after the handshake. In TLS
     /// 1.2 it only fails the handshake.
-    pub(super) fn with_certificate_cure(&self, error: RedisError) -> RedisError {
+    pub(super) fn with_certificate_advice(&self, error: RedisError) -> RedisError {
         let text = error.to_string();
         let has_certificate = self.config.client_auth_cert_resolver.has_certs();
         let cure = if text.contains("CertificateRequired") {

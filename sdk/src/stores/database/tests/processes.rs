@@ -104,14 +104,14 @@ pub(super) struct Traits {
     pub(super) environment: Option<&'static str>,
 }
 
-pub(super) struct Crowd {
+pub(super) struct Group {
     pub(super) store: MemoryStore,
     clock: Clock,
     seed: Cell<u64>,
 }
 
 /// A process. Dropping it is a crash.
-pub(super) struct Sharer {
+pub(super) struct Process {
     pub(super) store: MemoryStore,
     pub(super) dataset: Arc<Dataset>,
     pub(super) edition: Edition,
@@ -121,7 +121,7 @@ pub(super) struct Sharer {
     connection: u64,
 }
 
-impl Crowd {
+impl Group {
     pub(super) fn new() -> Self {
         keep_work_on_this_thread();
         let epoch = Moment {
@@ -137,36 +137,36 @@ impl Crowd {
 
     /// Its store tells its time and its revision.
     pub(super) fn with_redis() -> Self {
-        let mut crowd = Self::new();
-        crowd.store.clock = Some(crowd.clock.clone());
-        crowd
+        let mut group = Self::new();
+        group.store.clock = Some(group.clock.clone());
+        group
     }
 
     /// Its store cannot count, and has a limit on an item.
     pub(super) fn with_dynamodb() -> Self {
-        let mut crowd = Self::new();
-        (crowd.store.max_item_bytes, crowd.store.is_not_atomic) = (Some(400_000), true);
-        crowd
+        let mut group = Self::new();
+        (group.store.max_item_bytes, group.store.is_not_atomic) = (Some(400_000), true);
+        group
     }
 
     /// Starts a writer whose stream delivers `edition`.
-    pub(super) async fn writer(&self, edition: &Edition) -> Sharer {
+    pub(super) async fn writer(&self, edition: &Edition) -> Process {
         self.writer_with(Traits::default(), edition).await
     }
 
-    pub(super) async fn writer_with(&self, traits: Traits, edition: &Edition) -> Sharer {
+    pub(super) async fn writer_with(&self, traits: Traits, edition: &Edition) -> Process {
         let mut writer = self.start(PersistentStore::read_write, traits, true);
         writer.hear_all(edition).await;
         writer
     }
 
     /// Starts a client that only reads the store, and whose source has yet to deliver.
-    pub(super) fn client(&self, traits: Traits) -> Sharer {
+    pub(super) fn client(&self, traits: Traits) -> Process {
         self.start(PersistentStore::read_only, traits, true)
     }
 
     /// Starts a client with no sources.
-    pub(super) async fn reader(&self, cache_time: Duration) -> Sharer {
+    pub(super) async fn reader(&self, cache_time: Duration) -> Process {
         let settings = |store| PersistentStore::read_only(store).cache_time(cache_time);
         let reader = self.start(settings, Traits::default(), false);
         pass(0.5).await;
@@ -178,7 +178,7 @@ impl Crowd {
         settings: impl FnOnce(MemoryStore) -> PersistentStore,
         traits: Traits,
         has_sources: bool,
-    ) -> Sharer {
+    ) -> Process {
         let store = self.store.for_another();
         let settings = settings(store.clone());
         let key = SdkKey::parse(traits.key).unwrap_or(SdkKey::none());
@@ -212,7 +212,7 @@ impl Crowd {
         let (work, stop) = (work.unwrap().unwrap(), Latch::default());
         let flags = work.lookups.flags.clone().unwrap();
         work.start(stop.clone(), Duration::ZERO).unwrap();
-        Sharer {
+        Process {
             store,
             dataset,
             edition: Edition::default(),
@@ -236,7 +236,7 @@ impl Crowd {
     }
 }
 
-impl Sharer {
+impl Process {
     /// A new connection to the service delivers `edition`.
     pub(super) async fn hear_all(&mut self, edition: &Edition) {
         self.reconnect(edition, None, Duration::ZERO).await;
@@ -352,7 +352,7 @@ impl Sharer {
     }
 }
 
-impl Drop for Sharer {
+impl Drop for Process {
     fn drop(&mut self) {
         self.store.set_health(super::Health::Down);
         self.stop.release();

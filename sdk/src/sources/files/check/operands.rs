@@ -8,7 +8,7 @@ const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 const LATEST_MILLIS: f64 = 1e13;
 
 /// What is wrong with `value`, and the fix.
-pub(super) fn slip_in(
+pub(super) fn mistake_in(
     operator: &str,
     attribute: &str,
     value: &Element<'_>,

@@ -8,8 +8,10 @@ use tokio::runtime::Builder;
 use tokio::time::Instant;
 
 use super::Health;
-use super::crowd::{CACHE_TIME, Crowd, Edition, Sharer, Traits, has_gate, pass, salted, value_of};
 use super::memory_store::Tables;
+use super::processes::{
+    CACHE_TIME, Edition, Group, Process, Traits, has_gate, pass, salted, value_of,
+};
 use crate::model::ItemKind;
 use crate::retry::Jitter;
 
@@ -39,18 +41,18 @@ fn edition(state: i64) -> Edition {
 }
 
 struct Writing {
-    process: Sharer,
+    process: Process,
     is_hearing: bool,
 }
 
 struct Reading {
-    process: Sharer,
+    process: Process,
     last: Option<i64>,
 }
 
 struct Run {
-    crowd: Crowd,
-    dice: Jitter,
+    group: Group,
+    random: Jitter,
     /// When each state began. The first is state 1.
     began: Vec<Instant>,
     writers: Vec<Writing>,
@@ -64,32 +66,32 @@ struct Run {
     has_losses: bool,
     has_skewed_clocks: bool,
     /// A writer of another environment, which has the same prefix by mistake.
-    staging: Option<Sharer>,
+    staging: Option<Process>,
     is_traced: bool,
 }
 
 impl Run {
     async fn new(seed: u64, is_traced: bool) -> Self {
-        let mut dice = Jitter::seeded(seed);
+        let mut random = Jitter::seeded(seed);
         let kinds = [
-            Crowd::with_redis,
-            Crowd::with_redis,
-            Crowd::with_dynamodb,
-            Crowd::new,
+            Group::with_redis,
+            Group::with_redis,
+            Group::with_dynamodb,
+            Group::new,
         ];
-        let mut crowd = kinds[dice.number() as usize % kinds.len()]();
-        let is_dynamodb = crowd.store.max_item_bytes.is_some();
-        crowd.store.max_item_bytes = is_dynamodb.then_some(MAX_ITEM_BYTES);
-        let mut one_in = |sides| dice.number().is_multiple_of(sides);
-        crowd.store.is_not_atomic |= one_in(2);
+        let mut group = kinds[random.number() as usize % kinds.len()]();
+        let is_dynamodb = group.store.max_item_bytes.is_some();
+        group.store.max_item_bytes = is_dynamodb.then_some(MAX_ITEM_BYTES);
+        let mut one_in = |sides| random.number().is_multiple_of(sides);
+        group.store.is_not_atomic |= one_in(2);
         let mut run = Self {
             has_silent_streams: one_in(2),
             has_another_sdk: one_in(4),
             has_losses: one_in(2) && !is_dynamodb,
             has_skewed_clocks: one_in(2),
             staging: None,
-            crowd,
-            dice,
+            group,
+            random,
             began: vec![Instant::now()],
             writers: Vec::new(),
             readers: Vec::new(),
@@ -110,7 +112,7 @@ impl Run {
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.dice.number() as usize % choices.len()]
+        choices[self.random.number() as usize % choices.len()]
     }
 
     /// It may be behind a relay that lags and does not say so.
@@ -123,7 +125,7 @@ impl Run {
         };
         let edition = edition((self.state() - lag).max(1));
         Writing {
-            process: self.crowd.writer_with(traits, &edition).await,
+            process: self.group.writer_with(traits, &edition).await,
             is_hearing: lag == 0,
         }
     }
@@ -131,7 +133,7 @@ impl Run {
     async fn new_reader(&mut self) -> Reading {
         let cache_time = self.pick(&[Duration::ZERO, Duration::from_secs(2), CACHE_TIME]);
         Reading {
-            process: self.crowd.reader(cache_time).await,
+            process: self.group.reader(cache_time).await,
             last: None,
         }
     }
@@ -144,7 +146,7 @@ impl Run {
     }
 
     async fn do_something(&mut self) {
-        let (action, who) = (self.dice.number() % 100, self.pick(&[0, 1, 2]));
+        let (action, who) = (self.random.number() % 100, self.pick(&[0, 1, 2]));
         let faults = [
             Health::Down,
             Health::Hanging,
@@ -170,13 +172,13 @@ impl Run {
             58..62 => self.readers[who].process.store.set_health(health),
             62..68 => self.writers[who] = self.new_writer().await,
             68..72 => self.readers[who] = self.new_reader().await,
-            72..76 => self.replica = self.crowd.store.tables().clone(),
+            72..76 => self.replica = self.group.store.tables().clone(),
             76..84 if self.has_losses => self.lose_something(action),
-            84..90 if self.has_another_sdk => self.crowd.store.tables().fill(now.foreign_texts()),
+            84..90 if self.has_another_sdk => self.group.store.tables().fill(now.foreign_texts()),
             90..92 if self.has_another_sdk => {
                 let text = self.pick(&["null", "\\xff"]).to_owned();
                 let odd = (ItemKind::Flag, "odd".to_owned());
-                self.crowd.store.tables().items.insert(odd, text);
+                self.group.store.tables().items.insert(odd, text);
             }
             92..98 => self.move_to_a_replica(who).await,
             // A store that has lost its record no longer says whose it is.
@@ -187,7 +189,7 @@ impl Run {
                     environment: Some(key),
                     skew: 0,
                 };
-                self.staging = Some(self.crowd.writer_with(traits, &flags).await);
+                self.staging = Some(self.group.writer_with(traits, &flags).await);
             }
             _ => {}
         }
@@ -214,7 +216,7 @@ impl Run {
     }
 
     fn lose_something(&mut self, action: u64) {
-        let mut tables = self.crowd.store.tables();
+        let mut tables = self.group.store.tables();
         match action % 8 {
             0 | 1 => tables.evict(ItemKind::Segment),
             2 | 3 => tables.evict(ItemKind::Flag),
@@ -226,8 +228,8 @@ impl Run {
     }
 
     async fn judge(&mut self) {
-        let stored = self.crowd.stored("limit");
-        self.trace(format_args!("{:?}", *self.crowd.store.tables()));
+        let stored = self.group.stored("limit");
+        self.trace(format_args!("{:?}", *self.group.store.tables()));
         assert!(
             stored >= self.high_water,
             "the store went back to {stored:?}"
@@ -245,7 +247,7 @@ impl Run {
             .texts()
             .any(|it| it.json.replace(' ', "").contains(r#""denies":true"#));
         // Otherwise the store itself may have had neither denial.
-        if has_gate(&served) && !self.has_losses && !self.crowd.store.is_not_atomic {
+        if has_gate(&served) && !self.has_losses && !self.group.store.is_not_atomic {
             assert!(is_denied, "a reader has a state that the store never had");
         }
         assert!(
@@ -254,7 +256,7 @@ impl Run {
         );
         // A lagging source that declares no age passes for the latest, and what another SDK writes
         // has no date. So after a loss either may be taken for news. So may a wrong clock's date.
-        let has_wrong_dates = self.has_skewed_clocks && self.crowd.store.clock.is_none();
+        let has_wrong_dates = self.has_skewed_clocks && self.group.store.clock.is_none();
         let may_go_back =
             self.has_losses && (self.has_silent_streams || self.has_another_sdk || has_wrong_dates);
         assert!(
@@ -284,13 +286,13 @@ impl Run {
         readers.for_each(|reader| reader.store.set_health(Health::Well));
         // A call that hangs is given up after a minute.
         pass(130.0).await;
-        self.trace(format_args!("{:?}", *self.crowd.store.tables()));
+        self.trace(format_args!("{:?}", *self.group.store.tables()));
         let (limit, again) = (
             Some(self.state()),
             Some(self.state()).filter(|it| it % 4 != 0),
         );
-        assert_eq!(self.crowd.stored("limit"), limit, "the store is behind");
-        assert_eq!(self.crowd.stored("again"), again, "the store is behind");
+        assert_eq!(self.group.stored("limit"), limit, "the store is behind");
+        assert_eq!(self.group.stored("again"), again, "the store is behind");
         for Reading { process, .. } in &self.readers {
             assert_eq!(process.value("limit").await, limit, "a reader is behind");
             assert_eq!(process.value("again").await, again, "a reader is behind");
