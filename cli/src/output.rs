@@ -21,7 +21,7 @@ pub(crate) enum Failure {
     /// It could not do its job.
     Failed(String),
     /// Nobody reads the output any more.
-    Unheard,
+    BrokenPipe,
 }
 
 impl Failure {
@@ -37,7 +37,7 @@ impl Failure {
         let (message, code) = match self {
             Self::Misuse(message) => (message, ExitCode::from(2)),
             Self::Failed(message) => (message, ExitCode::FAILURE),
-            Self::Unheard => return ExitCode::FAILURE,
+            Self::BrokenPipe => return ExitCode::FAILURE,
         };
         tell(ERROR, "error", message);
         code
@@ -48,7 +48,7 @@ impl Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::Unheard,
+            io::ErrorKind::BrokenPipe => Self::BrokenPipe,
             _ => Self::failed(format_args!("the output cannot be written: {error}")),
         }
     }

@@ -39,7 +39,7 @@ impl Side {
             Failure::Misuse(cause) | Failure::Failed(cause) => {
                 Failure::misuse(format_args!("{name}: {cause}"))
             }
-            Failure::Unheard => Failure::misuse(name),
+            Failure::BrokenPipe => Failure::misuse(name),
         })?;
         let items = items_of(&client)?;
         Ok(Self { client, items })

@@ -126,7 +126,7 @@ pub(super) fn compare_splits<'a>(
     }
     reasons.push(Reason::Shares {
         place: place(),
-        dealt_afresh_by: old.dealt_afresh_by(new),
+        rebucketed_by: old.rebucketed_by(new),
         moves: old.moves(new),
     });
     for (lacking, [from, to]) in old.moves_of_unplaced(new) {

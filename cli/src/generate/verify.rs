@@ -18,7 +18,7 @@ pub(super) fn verify(path: &Path, flags: &Flags<'_>, out: &mut dyn Write) -> Out
     let mut errors = 0;
     for constant @ Constant { name, key, .. } in &constants {
         let problem = match flags.get(&**key) {
-            Some(flag) => misfit(constant, flag),
+            Some(flag) => mismatch(constant, flag),
             None => Some("has gone".into()),
         };
         let Some(problem) = problem.map(printable) else {
@@ -40,7 +40,7 @@ pub(super) fn verify(path: &Path, flags: &Flags<'_>, out: &mut dyn Write) -> Out
 }
 
 /// Why the constant cannot read the flag.
-fn misfit(constant: &Constant, flag: &TypedFlag) -> Option<String> {
+fn mismatch(constant: &Constant, flag: &TypedFlag) -> Option<String> {
     if let Some(texts) = &constant.enum_texts {
         let is_known = |value: &Value| texts.iter().any(|text| value == text);
         let new = flag.variations().iter().find(|value| !is_known(value))?;

@@ -8,8 +8,8 @@ use subtle::ConstantTimeEq;
 use tokio_rustls::TlsAcceptor;
 
 use super::config::{FrontEnds, Origins};
+use super::counters::Count;
 use super::environment::Environment;
-use super::tally::Count;
 
 /// It is replaced whole, so that a request never meets half a change.
 #[derive(Default)]

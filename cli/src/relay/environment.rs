@@ -15,13 +15,13 @@ use tracing::Span;
 
 use super::body_budget::BodyBudget;
 use super::config::Limits;
-use super::flags::{BareItems, Bulletin, Encoder, Follower, Loans};
+use super::counters::Usage;
+use super::flags::{BareItems, Encoder, Follower, Published, ReaderBudget};
 use super::front::Front;
 use super::goals::Goals;
 use super::key_order::KeyOrder;
 use super::public::{PublicLookups, PublicThreads};
 use super::public_events::PublicForwarders;
-use super::tally::Usage;
 use super::usage_report::UsageReport;
 use crate::output::counted;
 
@@ -35,19 +35,19 @@ pub(super) struct Environment {
     pub(super) forwarder: EventForwarder,
     pub(super) public_forwarders: PublicForwarders,
     pub(super) bodies: BodyBudget,
-    pub(super) bulletin: watch::Sender<Bulletin>,
+    pub(super) published: watch::Sender<Published>,
     pub(super) encoder: Encoder,
     pub(super) bare_items: Arc<Mutex<BareItems>>,
-    pub(super) loans: Arc<Loans>,
+    pub(super) budget: Arc<ReaderBudget>,
     /// Those of OFREP's answers for all flags.
-    pub(super) answer_loans: Arc<Loans>,
+    pub(super) answer_budget: Arc<ReaderBudget>,
     /// A permit for each thread that may be making a large answer.
-    pub(super) answer_turns: Semaphore,
+    pub(super) answer_permits: Semaphore,
     /// Where all work for browsers and phones is done.
     pub(super) public_threads: PublicThreads,
     pub(super) public_lookups: PublicLookups,
     /// Those of their answers and streams. Wait for room before making a large one.
-    pub(super) public_loans: Arc<Loans>,
+    pub(super) public_budget: Arc<ReaderBudget>,
     pub(super) goals: Goals,
     pub(super) front: Front,
     pub(super) usage: Usage,
@@ -70,13 +70,13 @@ impl Environment {
         public_threads: PublicThreads,
         event_requests: usize,
     ) -> io::Result<Arc<Self>> {
-        let loans = Arc::new(Loans::of_flags(&span, limits));
-        let (follower, bulletin) = span.in_scope(|| Follower::new(&client, *limits));
+        let budget = Arc::new(ReaderBudget::of_flags(&span, limits));
+        let (follower, published) = span.in_scope(|| Follower::new(&client, *limits));
         let (_follower, stop) = oneshot::channel();
         let runtime = follow_apart(follower, span.clone(), stop)?;
         Ok(Arc::new(Self {
-            answer_loans: Arc::new(Loans::of_answers(&span, limits)),
-            public_loans: Arc::new(Loans::of_public_answers(&span, limits)),
+            answer_budget: Arc::new(ReaderBudget::of_answers(&span, limits)),
+            public_budget: Arc::new(ReaderBudget::of_public_answers(&span, limits)),
             public_threads,
             public_lookups: PublicLookups::new(),
             front: Front::new(&client),
@@ -89,11 +89,11 @@ impl Environment {
             usage_report: UsageReport::start(client.event_forwarder(0)),
             bodies: BodyBudget::new(),
             client,
-            encoder: Encoder::new(bulletin.subscribe(), Arc::clone(&loans), runtime),
-            bulletin,
+            encoder: Encoder::new(published.subscribe(), Arc::clone(&budget), runtime),
+            published,
             bare_items: Arc::default(),
-            loans,
-            answer_turns: Semaphore::new(Handle::current().metrics().num_workers()),
+            budget,
+            answer_permits: Semaphore::new(Handle::current().metrics().num_workers()),
             goals: Goals::default(),
             usage: Usage::default(),
             key_order: KeyOrder::default(),
@@ -110,11 +110,11 @@ impl Environment {
     }
 
     pub(super) fn has_flags(&self) -> bool {
-        self.bulletin.borrow().revision.is_some()
+        self.published.borrow().revision.is_some()
     }
 
     pub(super) fn dropped_readers(&self) -> u64 {
-        let all = [&self.loans, &self.answer_loans, &self.public_loans];
+        let all = [&self.budget, &self.answer_budget, &self.public_budget];
         all.iter().map(|it| it.dropped_readers.get()).sum()
     }
 
@@ -124,12 +124,12 @@ impl Environment {
 
     pub(super) fn end_streams(&self) {
         self.usage_report.note_last_streams();
-        self.bulletin.send_modify(|it| it.is_closing = true);
+        self.published.send_modify(|it| it.is_closing = true);
     }
 
     /// Has each stream look again, such as at whether its key still holds.
     pub(super) fn wake_streams(&self) {
-        self.bulletin.send_modify(|_| {});
+        self.published.send_modify(|_| {});
     }
 
     /// Gives upstream a last chance to name the key's environment. Until it has, held events can

@@ -6,6 +6,7 @@
 
 mod body_budget;
 mod config;
+mod counters;
 mod descriptors;
 mod directory;
 mod environment;
@@ -20,7 +21,6 @@ mod routes;
 mod server;
 mod signals;
 mod supervisor;
-mod tally;
 mod usage_report;
 
 use std::io::Write;
@@ -36,6 +36,7 @@ use clap::Args;
 use tokio::time::timeout;
 
 use self::config::{Config, ConfigFollower, Limits};
+use self::counters::Traffic;
 use self::descriptors::EventSockets;
 use self::directory::Directory;
 use self::logging::LogFormat;
@@ -43,7 +44,6 @@ use self::public::PublicThreads;
 use self::server::Server;
 use self::signals::{Stop, Stops};
 use self::supervisor::Supervisor;
-use self::tally::Traffic;
 use crate::output::{Failure, Outcome, counted, printable};
 
 /// Each environment limits its own blocking work. A limit for all would make one wait for another.

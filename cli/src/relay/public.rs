@@ -31,8 +31,8 @@ impl PublicThreads {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
-        let turn = timeout(LONGEST_WAIT, Arc::clone(&self.0).acquire_owned()).await;
-        run_in(turn.ok()?.ok()?, work).await
+        let permit = timeout(LONGEST_WAIT, Arc::clone(&self.0).acquire_owned()).await;
+        run_in(permit.ok()?.ok()?, work).await
     }
 
     /// For what open streams are owed. Turns go in order, so split long work. `None` if the relay
@@ -55,21 +55,21 @@ impl PublicLookups {
     }
 
     /// For a context with so many keys. `None` if its turn does not come soon.
-    pub(super) async fn turn(&self, keys: usize) -> Option<SemaphorePermit<'_>> {
+    pub(super) async fn permit(&self, keys: usize) -> Option<SemaphorePermit<'_>> {
         let count = u32::try_from(keys).map_or(LOOKUPS, |keys| keys.min(LOOKUPS));
-        let turn = timeout(LONGEST_WAIT, self.0.acquire_many(count)).await;
-        turn.ok()?.ok()
+        let permit = timeout(LONGEST_WAIT, self.0.acquire_many(count)).await;
+        permit.ok()?.ok()
     }
 }
 
 async fn run_in<T: Send + 'static>(
-    turn: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     let span = Span::current();
     let work = move || {
         // The work goes on if the caller hangs up.
-        let _turn = turn;
+        let _permit = permit;
         span.in_scope(work)
     };
     spawn_blocking(work).await.ok()
@@ -84,10 +84,10 @@ mod tests {
     #[tokio::test]
     async fn each_key_of_a_context_counts_as_a_lookup() {
         let lookups = PublicLookups::new();
-        let most = lookups.turn(62).await.unwrap();
-        assert!(lookups.turn(2).now_or_never().is_some());
-        assert!(lookups.turn(3).now_or_never().is_none());
+        let most = lookups.permit(62).await.unwrap();
+        assert!(lookups.permit(2).now_or_never().is_some());
+        assert!(lookups.permit(3).now_or_never().is_none());
         drop(most);
-        assert!(lookups.turn(500).await.is_some());
+        assert!(lookups.permit(500).await.is_some());
     }
 }

@@ -20,7 +20,7 @@ use super::logging::span_of;
 use super::server::LAST_REQUESTS;
 use crate::output::Failure;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Supervisor {
     relay: Arc<Relay>,
@@ -86,7 +86,7 @@ impl Supervisor {
                     _ = &mut stopped => return self.retiring,
                     Some(()) = hangups.next() => true,
                     Some(_) = self.retiring.join_next() => continue,
-                    () = sleep(LOOK_EVERY) => false,
+                    () = sleep(POLL_INTERVAL) => false,
                 };
                 block_in_place(|| self.look(is_asked));
             }
@@ -95,8 +95,8 @@ impl Supervisor {
     }
 
     fn look(&mut self, is_asked: bool) {
-        let is_news = self.config.look(is_asked);
-        if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
+        let has_changed = self.config.look(is_asked);
+        if has_changed || self.slots.iter().any(|it| it.failure.is_some()) {
             self.apply();
         }
         if is_asked {
@@ -104,7 +104,7 @@ impl Supervisor {
             running.for_each(|it| it.environment.client.retry_now());
         }
         // Last, so that whoever waits for the line can rely on it.
-        if is_news && !self.config.is_refused() {
+        if has_changed && !self.config.is_refused() {
             tracing::info!("the configuration has been read again");
         }
     }
@@ -123,7 +123,7 @@ impl Supervisor {
         // Callers that are sent away find the new directory when they come back.
         for (place, old) in before.into_iter().enumerate() {
             let next = places.iter().position(|it| *it == Some(place));
-            let retirement = old.give_way_to(next.map(|it| &self.slots[it]));
+            let retirement = old.hand_over_to(next.map(|it| &self.slots[it]));
             if let Some((environment, successor)) = retirement {
                 self.retiring.spawn(retire(environment, successor));
             }
@@ -237,7 +237,7 @@ impl Slot {
 
     /// Ends the streams that `next` does not take over. If its environment is to be retired, it
     /// gives that, and the one that takes its events.
-    fn give_way_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
+    fn hand_over_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
         let Running {
             settings,
             environment,

@@ -17,7 +17,7 @@ pub(super) struct Case {
 }
 
 /// A JSON Pointer, and what is wrong there.
-type Slip = (String, String);
+type Mistake = (String, String);
 
 /// All the cases in their order, or else every slip.
 pub(super) fn read(file: &Document) -> Result<Vec<Case>, Vec<Finding>> {
@@ -26,21 +26,21 @@ pub(super) fn read(file: &Document) -> Result<Vec<Case>, Vec<Finding>> {
         let text = format!("it has no list of cases; write each as `- {EXAMPLE}`");
         return Err(file.errors([("", text)]));
     };
-    let (mut cases, mut slips) = (Vec::new(), Vec::new());
+    let (mut cases, mut mistakes) = (Vec::new(), Vec::new());
     for (position, entry) in entries.iter().enumerate() {
         match case(entry) {
             Ok(case) => cases.push(case),
-            Err((pointer, text)) => slips.push((format!("/{position}{pointer}"), text)),
+            Err((pointer, text)) => mistakes.push((format!("/{position}{pointer}"), text)),
         }
     }
-    match slips.is_empty() {
+    match mistakes.is_empty() {
         true => Ok(cases),
-        false => Err(file.errors(slips)),
+        false => Err(file.errors(mistakes)),
     }
 }
 
-fn case(entry: &Value) -> Result<Case, Slip> {
-    let slip = |name: &str, text: String| {
+fn case(entry: &Value) -> Result<Case, Mistake> {
+    let mistake = |name: &str, text: String| {
         let name = name.replace('~', "~0").replace('/', "~1");
         (format!("/{name}"), text)
     };
@@ -56,11 +56,11 @@ fn case(entry: &Value) -> Result<Case, Slip> {
             "unknown field {name:?} in a case; it may have `flag`, `context`, `expect`, \
              `description`, and fields of your own that begin with `x-`"
         );
-        return Err(slip(name, text));
+        return Err(mistake(name, text));
     }
     let field = |name: &str| {
         let missing = || {
-            slip(
+            mistake(
                 name,
                 format!("the case has no `{name}`; write it as {EXAMPLE}"),
             )
@@ -68,11 +68,11 @@ fn case(entry: &Value) -> Result<Case, Slip> {
         fields.get(name).ok_or_else(missing)
     };
     let flag = field("flag")?.as_str();
-    let not_text = || slip("flag", "`flag` must be one key, as text".into());
+    let not_text = || mistake("flag", "`flag` must be one key, as text".into());
     Ok(Case {
         flag: flag.ok_or_else(not_text)?.into(),
         context: context_of(field("context")?)
-            .map_err(|cause| slip("context", format!("the context is invalid: {cause}")))?,
+            .map_err(|cause| mistake("context", format!("the context is invalid: {cause}")))?,
         expect: field("expect")?.clone(),
     })
 }

@@ -54,18 +54,18 @@ impl Test {
     }
 
     fn read(&self, out: &mut dyn Write) -> Result<Vec<(Document, Vec<Case>)>, Failure> {
-        let (mut files, mut slips) = (Vec::new(), Vec::new());
+        let (mut files, mut mistakes) = (Vec::new(), Vec::new());
         for path in &self.files {
             let file = Document::read(path).map_err(Failure::misuse)?;
             match case::read(&file) {
                 Ok(cases) => files.push((file, cases)),
-                Err(found) => slips.extend(found),
+                Err(found) => mistakes.extend(found),
             }
         }
-        for slip in &slips {
-            self.show(slip, "", out)?;
+        for mistake in &mistakes {
+            self.show(mistake, "", out)?;
         }
-        match slips.len() {
+        match mistakes.len() {
             0 => Ok(files),
             errors => Err(Failure::failed(format_args!(
                 "no case was run, for {}",

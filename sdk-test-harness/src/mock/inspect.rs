@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Data, Endpoint, MockService, Request};
 
 /// Long enough for a loaded machine; only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const RECHECK: Duration = Duration::from_millis(2);
 
 /// Reading what it holds and has seen.
@@ -139,7 +139,7 @@ impl MockService {
     pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {
         let began = Instant::now();
         while !condition() {
-            self.check_patience(began, what);
+            self.check_timeout(began, what);
             std::thread::sleep(RECHECK);
         }
     }
@@ -171,7 +171,7 @@ impl MockService {
     pub async fn until(&self, what: &str, mut condition: impl FnMut() -> bool) {
         let began = Instant::now();
         while !condition() {
-            self.check_patience(began, what);
+            self.check_timeout(began, what);
             let _ = self
                 .background
                 .runtime
@@ -204,12 +204,10 @@ impl MockService {
     }
 
     #[track_caller]
-    fn check_patience(&self, began: Instant, what: &str) {
-        if began.elapsed() > PATIENCE {
+    fn check_timeout(&self, began: Instant, what: &str) {
+        if began.elapsed() > TIMEOUT {
             let latest: Vec<_> = self.all_requests().into_iter().rev().take(10).collect();
-            panic!(
-                "waited {PATIENCE:?} for {what}; the latest requests, newest first: {latest:#?}"
-            );
+            panic!("waited {TIMEOUT:?} for {what}; the latest requests, newest first: {latest:#?}");
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::mock::{Endpoint, MockService, Request};
 /// The error says what was expected and what was found.
 pub(super) type Check<T = ()> = Result<T, String>;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 const RECHECK: Duration = Duration::from_millis(20);
 
 pub(super) fn ensure(what: &str, holds: bool, found: impl Debug) -> Check {
@@ -36,8 +36,8 @@ pub(super) fn eventually<T>(mut check: impl FnMut() -> Check<T>) -> Check<T> {
     let began = Instant::now();
     loop {
         match check() {
-            Err(why) if began.elapsed() > PATIENCE => {
-                return Err(format!("after {PATIENCE:?}: {why}"));
+            Err(why) if began.elapsed() > TIMEOUT => {
+                return Err(format!("after {TIMEOUT:?}: {why}"));
             }
             Err(_) => thread::sleep(RECHECK),
             passed => return passed,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::check::PATIENCE;
+use super::check::TIMEOUT;
 use crate::mock::MockService;
 
 /// The SDK key that the scenarios use.
@@ -57,7 +57,7 @@ impl Config {
             .collect();
         Self(json!({
             "credential": SDK_KEY,
-            "startWaitTimeMs": PATIENCE.as_secs() * 1000,
+            "startWaitTimeMs": TIMEOUT.as_secs() * 1000,
             "dataSystem": {
                 "initializers": [],
                 "synchronizers": synchronizers,

@@ -12,7 +12,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
 
-use super::check::{Check, PATIENCE};
+use super::check::{Check, TIMEOUT};
 use super::client::Client;
 use super::config::Config;
 use crate::background::Background;
@@ -98,7 +98,7 @@ impl Service {
         };
         let (sender, answer) = mpsc::channel();
         // Longer than a client is given to start, so that the service's own error comes first.
-        let timed = async move { sender.send(tokio::time::timeout(2 * PATIENCE, exchange).await) };
+        let timed = async move { sender.send(tokio::time::timeout(2 * TIMEOUT, exchange).await) };
         self.background.runtime.spawn(timed);
         answer.recv()??
     }

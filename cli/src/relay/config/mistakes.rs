@@ -115,18 +115,18 @@ fn without_value(cause: &str) -> String {
 
 fn syntax_error(error: &Error, text: &str) -> String {
     let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
-    let (offset, message) = pasting_slip(text, offset).unwrap_or((offset, error.message()));
+    let (offset, message) = pasting_mistake(text, offset).unwrap_or((offset, error.message()));
     at(text, offset, message)
 }
 
 /// What pasting has left on the line that failed, outside its strings and its comment. The parser
 /// blames that on something else.
-fn pasting_slip(text: &str, failed_at: usize) -> Option<(usize, &'static str)> {
+fn pasting_mistake(text: &str, failed_at: usize) -> Option<(usize, &'static str)> {
     let start = text[..failed_at].rfind('\n').map_or(0, |at| at + 1);
     let line = text[start..].lines().next()?;
     let (mut characters, mut quote) = (line.char_indices(), None);
     while let Some((at, character)) = characters.next() {
-        let slip = match (quote, character) {
+        let mistake = match (quote, character) {
             (None, '#') => return None,
             (None, '\u{a0}' | '\u{202f}') => "this is a no-break space; type a plain one",
             (None, space) if space.is_whitespace() && !space.is_ascii() => {
@@ -148,7 +148,7 @@ fn pasting_slip(text: &str, failed_at: usize) -> Option<(usize, &'static str)> {
                 continue;
             }
         };
-        return Some((start + at, slip));
+        return Some((start + at, mistake));
     }
     None
 }

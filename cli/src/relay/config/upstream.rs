@@ -31,10 +31,10 @@ pub(in crate::relay) struct Upstream {
     /// What callers may give. The first is the relay's own key for upstream.
     pub(super) keys: Vec<String>,
     pub(in crate::relay) front: FrontEnds,
-    supply: Supply,
+    kind: Kind,
 }
 
-enum Supply {
+enum Kind {
     Service {
         url: Option<String>,
         cache: Option<PathBuf>,
@@ -67,14 +67,14 @@ pub(super) struct Paths {
 impl Upstream {
     pub(super) fn of_options(options: &RelayOptions) -> Result<Self, String> {
         let (keys, cache) = (Vec::from_iter(sdk_key()), options.cache.clone());
-        let supply = match merged(&options.flags) {
-            Some(files) => Supply::FlagFiles { files, cache },
+        let kind = match merged(&options.flags) {
+            Some(files) => Kind::FlagFiles { files, cache },
             None if keys.is_empty() => {
                 return Err(format!(
                     "the relay needs the SDK key; set {KEY_VARIABLE} to it, or give --flags or --config"
                 ));
             }
-            None => Supply::Service {
+            None => Kind::Service {
                 url: options.url.clone(),
                 cache,
             },
@@ -91,7 +91,7 @@ impl Upstream {
                 client_id,
                 ..FrontEnds::default()
             },
-            supply,
+            kind,
         })
     }
 
@@ -137,13 +137,13 @@ impl Upstream {
             name: name.to_owned(),
             keys,
             front,
-            supply: Supply::Declared(Box::new(declared)),
+            kind: Kind::Declared(Box::new(declared)),
         })
     }
 
     pub(super) fn declared(&self) -> Option<&Declared> {
-        match &self.supply {
-            Supply::Declared(declared) => Some(declared),
+        match &self.kind {
+            Kind::Declared(declared) => Some(declared),
             _ => None,
         }
     }
@@ -245,7 +245,7 @@ impl Upstream {
             .into_iter()
             .fold(self.builder().span(span), ClientBuilder::starting_from);
         let client = builder.start().map_err(|why| self.place(&why))?;
-        if let Supply::FlagFiles { .. } = self.supply {
+        if let Kind::FlagFiles { .. } = self.kind {
             pollster::block_on(first_reading(&client))?;
         }
         Ok(client)
@@ -253,16 +253,16 @@ impl Upstream {
 
     fn builder(&self) -> ClientBuilder {
         let key = self.sdk_key().unwrap_or_default();
-        let (builder, cache) = match &self.supply {
+        let (builder, cache) = match &self.kind {
             // The relay follows the key's file itself, together with the other keys.
-            Supply::Declared(it) => return it.settings.clone().into_builder().sdk_key(key),
-            Supply::Service { url, cache } => {
+            Kind::Declared(it) => return it.settings.clone().into_builder().sdk_key(key),
+            Kind::Service { url, cache } => {
                 let builder = url
                     .iter()
                     .fold(Client::builder(key), ClientBuilder::base_url);
                 (builder, cache)
             }
-            Supply::FlagFiles { files, cache } => {
+            Kind::FlagFiles { files, cache } => {
                 let sources = DataSystem::custom().synchronizer(files.clone());
                 let builder = Settings::default().into_builder().data_system(sources);
                 (builder.events(Events::off()), cache)

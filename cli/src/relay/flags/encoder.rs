@@ -13,14 +13,14 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, watch};
 
 use super::buckets::Buckets;
-use super::{Bulletin, Extent, Format, Loans, Payload, Precedence, Revision, Staleness};
+use super::{Extent, Format, Payload, Precedence, Published, ReaderBudget, Revision, Staleness};
 
 /// After so long in the queue a caller is sent all the flags, since others can share those.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
 pub(in crate::relay) struct Encoder {
-    bulletin: watch::Receiver<Bulletin>,
-    loans: Arc<Loans>,
+    published: watch::Receiver<Published>,
+    budget: Arc<ReaderBudget>,
     /// The environment's own, so that no other waits for its work.
     runtime: Handle,
     formats: parking_lot::Mutex<HashMap<Format, Arc<Queues>>>,
@@ -81,13 +81,13 @@ impl Latest {
 
 impl Encoder {
     pub(in crate::relay) fn new(
-        bulletin: watch::Receiver<Bulletin>,
-        loans: Arc<Loans>,
+        published: watch::Receiver<Published>,
+        budget: Arc<ReaderBudget>,
         runtime: Handle,
     ) -> Self {
         Self {
-            bulletin,
-            loans,
+            published,
+            budget,
             runtime,
             formats: parking_lot::Mutex::default(),
         }
@@ -122,30 +122,30 @@ impl Encoder {
         }
 
         match is_all {
-            true => self.loans.room_for_all(format, precedence).await,
-            false => self.loans.room_for_changes().await,
+            true => self.budget.room_for_all(format, precedence).await,
+            false => self.budget.room_for_changes().await,
         }
         let mut full = Arc::clone(&queues.full).lock_owned().await;
         let (ready, extent, latest) = look()?;
         if ready.is_some() {
             return ready;
         }
-        let (extent, loans) = (to_send(extent), Arc::clone(&self.loans));
+        let (extent, budget) = (to_send(extent), Arc::clone(&self.budget));
         // The work keeps the lock, since its caller may leave.
         let work = self.runtime.spawn_blocking(move || {
             if let Extent::LastSteps(steps) = extent {
                 return latest.encoded(extent, latest.0.encode_last(format, steps));
             }
             let encoded = latest.encoded(extent, latest.0.encode_all(format, &mut full.buckets));
-            loans.set_current(format, &encoded.payload);
+            budget.set_current(format, &encoded.payload);
             full.last.insert(encoded).clone()
         });
         work.await.ok()
     }
 
     fn latest(&self) -> Option<Latest> {
-        let bulletin = self.bulletin.borrow();
-        let staleness = bulletin.staleness.ageing_from(Instant::now());
-        Some(Latest(bulletin.revision.clone()?, staleness))
+        let published = self.published.borrow();
+        let staleness = published.staleness.ageing_from(Instant::now());
+        Some(Latest(published.revision.clone()?, staleness))
     }
 }

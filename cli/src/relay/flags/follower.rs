@@ -10,7 +10,7 @@ use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::catalog::Catalog;
 use super::overriding::Overrides;
-use super::{Bulletin, Revision, Staleness};
+use super::{Published, Revision, Staleness};
 use crate::relay::config::Limits;
 
 /// Well within the 30 seconds after which some proxies close a quiet connection.
@@ -22,7 +22,7 @@ pub(in crate::relay) struct Follower {
     statuses: StatusChanges,
     /// The only word of a change of overrides.
     flag_changes: FlagChanges,
-    bulletin: watch::Sender<Bulletin>,
+    published: watch::Sender<Published>,
     limits: Limits,
     flags: Option<FlagSet>,
     catalog: Option<Catalog>,
@@ -36,13 +36,13 @@ impl Follower {
     pub(in crate::relay) fn new(
         client: &Client,
         limits: Limits,
-    ) -> (Self, watch::Sender<Bulletin>) {
+    ) -> (Self, watch::Sender<Published>) {
         let staleness = Staleness::of(&client.status(), Instant::now());
-        let bulletin = watch::Sender::new(Bulletin {
+        let published = watch::Sender::new(Published {
             revision: None,
             staleness,
             environment_id: None,
-            beats: 0,
+            heartbeats: 0,
             is_closing: false,
         });
         let mut follower = Self {
@@ -50,7 +50,7 @@ impl Follower {
             updates: client.updates(),
             statuses: client.status_changes(),
             flag_changes: client.flag_changes(),
-            bulletin: bulletin.clone(),
+            published: published.clone(),
             limits,
             flags: None,
             catalog: None,
@@ -58,24 +58,24 @@ impl Follower {
             told: staleness,
         };
         follower.catch_up(None, false);
-        (follower, bulletin)
+        (follower, published)
     }
 
     pub(in crate::relay) async fn run(mut self) {
         let mut heartbeat = interval_at((Instant::now() + HEARTBEAT).into(), HEARTBEAT);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let (update, is_beat_due) = tokio::select! {
+            let (update, is_heartbeat_due) = tokio::select! {
                 Some(update) = self.updates.changed() => (Some(update), false),
                 Some(_) = self.statuses.changed() => (None, false),
                 Some(_) = self.flag_changes.changed() => (None, false),
                 _ = heartbeat.tick() => (None, true),
             };
-            self.catch_up(update, is_beat_due);
+            self.catch_up(update, is_heartbeat_due);
         }
     }
 
-    fn catch_up(&mut self, update: Option<Update>, is_beat_due: bool) {
+    fn catch_up(&mut self, update: Option<Update>, is_heartbeat_due: bool) {
         while let Some(Some(_)) = self.flag_changes.changed().now_or_never() {}
         // The status comes first, so that it never vouches for an update that is still to be sent.
         let (status, at) = (self.client.status(), Instant::now());
@@ -84,21 +84,21 @@ impl Follower {
             true => Staleness::last_resort(at),
             false => Staleness::of(&status, at),
         };
-        let beats = u64::from(is_beat_due || staleness.is_news_after(self.told));
-        if beats > 0 {
+        let heartbeats = u64::from(is_heartbeat_due || staleness.differs_from(self.told));
+        if heartbeats > 0 {
             self.told = staleness;
         }
         let environment_id = self.client.environment_id();
 
         let mut replaced = None;
-        self.bulletin.send_if_modified(|bulletin| {
-            bulletin.environment_id = environment_id.and_then(|id| id.try_into().ok());
-            bulletin.staleness = staleness;
-            bulletin.beats += beats;
+        self.published.send_if_modified(|published| {
+            published.environment_id = environment_id.and_then(|id| id.try_into().ok());
+            published.staleness = staleness;
+            published.heartbeats += heartbeats;
             replaced = revision
                 .clone()
-                .and_then(|new| bulletin.revision.replace(new));
-            revision.is_some() || beats > 0
+                .and_then(|new| published.revision.replace(new));
+            revision.is_some() || heartbeats > 0
         });
         if std::mem::replace(&mut self.state, status.state()) != self.state {
             tracing::info!("the state is now {}", self.state);
@@ -107,7 +107,7 @@ impl Follower {
 
     /// Each update becomes a revision, since a caller from another replica may hold any of them.
     fn next_revision(&mut self, mut first: Option<Update>) -> Option<Arc<Revision>> {
-        let (published, mut latest) = (self.bulletin.borrow().revision.clone(), None);
+        let (published, mut latest) = (self.published.borrow().revision.clone(), None);
         let (overrides, held) = (Overrides::of(&self.client), self.catalog.as_ref());
         // Catalogs share overrides that have not changed, so that nothing compares them again.
         let (overrides, mut are_overrides_new) = match held.map(|it| &it.overrides) {

@@ -7,11 +7,11 @@ mod encoder;
 mod follower;
 mod gzip;
 mod history;
-mod ledger;
-mod loans;
 mod overriding;
 mod own_item;
 mod payload;
+mod reader_budget;
+mod readers;
 mod revision;
 mod staleness;
 mod wire;
@@ -23,20 +23,20 @@ use hyper::header::HeaderValue;
 pub(super) use self::bare_items::{BareItems, BareJson, Wanted};
 pub(super) use self::encoder::Encoder;
 pub(super) use self::follower::Follower;
-pub(super) use self::loans::{Lent, Loans, Precedence};
 pub(super) use self::payload::{Payload, is_small};
+pub(super) use self::reader_budget::{PayloadFrames, Precedence, ReaderBudget};
 pub(super) use self::revision::{Extent, Revision};
 pub(super) use self::staleness::Staleness;
 pub(super) use self::wire::{Format, Protocol};
 
 /// What an environment has for its callers. Streams wake whenever it is announced.
 #[derive(Clone)]
-pub(super) struct Bulletin {
+pub(super) struct Published {
     /// `None` until there are flags.
     pub(super) revision: Option<Arc<Revision>>,
     pub(super) staleness: Staleness,
     pub(super) environment_id: Option<HeaderValue>,
     /// Streams send a comment whenever this has risen.
-    pub(super) beats: u64,
+    pub(super) heartbeats: u64,
     pub(super) is_closing: bool,
 }

@@ -90,7 +90,7 @@ impl Staleness {
     }
 
     /// Whether callers who were `told` that would now be wrong.
-    pub(super) fn is_news_after(self, told: Self) -> bool {
+    pub(super) fn differs_from(self, told: Self) -> bool {
         match (self.age.is_zero(), told.age.is_zero()) {
             (false, false) => self.age.abs_diff(told.age_at(self.at)) >= WORTH_TELLING,
             (is_fresh, was_fresh) => is_fresh != was_fresh,
@@ -114,14 +114,14 @@ mod tests {
             age: secs(age),
             silence: secs(age),
         };
-        for (told, later, is_news) in [
+        for (told, later, has_changed) in [
             (seen(0, 0), seen(0, 20), false),
             (seen(0, 0), seen(1, 1), true),
             (seen(5, 0), seen(0, 1), true),
             (seen(5, 0), seen(25, 20), false),
             (seen(5, 0), seen(1, 20), true),
         ] {
-            assert_eq!(later.is_news_after(told), is_news, "{told:?} {later:?}");
+            assert_eq!(later.differs_from(told), has_changed, "{told:?} {later:?}");
         }
     }
 }

@@ -12,9 +12,9 @@ use flagkeel::Context;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::wire::Wishes;
+use super::wire::ResultOptions;
 use crate::relay::directory::Credential;
-use crate::relay::flags::{Lent, Loans, is_small};
+use crate::relay::flags::{PayloadFrames, ReaderBudget, is_small};
 
 /// A stream, as its connection and its publisher share it.
 pub(in crate::relay) struct Subscriber {
@@ -25,7 +25,7 @@ pub(in crate::relay) struct Subscriber {
 }
 
 pub(in crate::relay) enum Wants {
-    Results(Context, Wishes),
+    Results(Context, ResultOptions),
     /// This event, at the start and whenever some context's results may have changed.
     Notice(&'static [u8]),
 }
@@ -33,7 +33,7 @@ pub(in crate::relay) enum Wants {
 #[derive(Default)]
 struct Mailbox {
     /// It goes before `small`.
-    large: Option<Lent>,
+    large: Option<PayloadFrames>,
     small: Vec<u8>,
     /// What the caller said it holds, until it is first sent anything.
     basis: Option<u64>,
@@ -71,7 +71,7 @@ impl Subscriber {
 
     pub(in crate::relay) fn poll_next(&self, cx: &task::Context<'_>) -> Poll<Delivery> {
         let mut mailbox = self.mailbox.lock();
-        if let Some(frame) = mailbox.large.as_mut().and_then(Lent::next) {
+        if let Some(frame) = mailbox.large.as_mut().and_then(PayloadFrames::next) {
             return Poll::Ready(Delivery::Frame(frame));
         }
         mailbox.large = None;
@@ -93,13 +93,17 @@ impl Subscriber {
     }
 
     /// Gives the reader's waker, if it waits.
-    pub(super) fn post(&self, events: &[u8], loans: &Arc<Loans>) -> Result<Option<Waker>, Full> {
+    pub(super) fn post(
+        &self,
+        events: &[u8],
+        budget: &Arc<ReaderBudget>,
+    ) -> Result<Option<Waker>, Full> {
         let mut mailbox = self.mailbox.lock();
         if is_small(mailbox.small.len() + events.len()) {
             mailbox.small.extend_from_slice(events);
-        } else if mailbox.large.is_none() && loans.has_room() {
+        } else if mailbox.large.is_none() && budget.has_room() {
             let all = [&mem::take(&mut mailbox.small), events].concat();
-            mailbox.large = Some(loans.lend(all.into(), &self.hang_up));
+            mailbox.large = Some(budget.frames(all.into(), &self.hang_up));
         } else {
             return Err(Full);
         }

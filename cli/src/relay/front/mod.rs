@@ -17,22 +17,22 @@ use tokio::sync::mpsc;
 
 pub(super) use self::mailbox::{Delivery, Subscriber, Wants};
 use self::publisher::Publisher;
-pub(super) use self::wire::{HEARTBEAT, PING, Wishes, poll_body, state_in};
+pub(super) use self::wire::{HEARTBEAT, PING, ResultOptions, poll_body, state_in};
+use super::counters::Count;
 use super::directory::Audience;
 use super::environment::Environment;
-use super::tally::Count;
 
 /// What one environment has for those who ask for results.
 pub(super) struct Front {
-    browsers: Outlet,
-    phones: Outlet,
+    browsers: AudienceState,
+    phones: AudienceState,
     /// For callers with the SDK key.
     pub(super) all_flags: Latest,
     /// Flags that were evaluated for streams.
     pub(super) stream_evaluations: Arc<Count>,
 }
 
-struct Outlet {
+struct AudienceState {
     flags: Latest,
     /// It starts with the first stream.
     publisher: OnceLock<mpsc::Sender<Arc<Subscriber>>>,
@@ -45,23 +45,23 @@ pub(super) struct Latest(Arc<Mutex<VisibleFlags>>);
 impl Front {
     pub(super) fn new(client: &Client) -> Self {
         let latest = |kind| Latest(Arc::new(Mutex::new(client.visible_flags(kind))));
-        let outlet = |kind| Outlet {
+        let state_of = |kind| AudienceState {
             flags: latest(kind),
             publisher: OnceLock::new(),
         };
         Self {
-            browsers: outlet(SdkKind::Browser),
-            phones: outlet(SdkKind::Mobile),
+            browsers: state_of(SdkKind::Browser),
+            phones: state_of(SdkKind::Mobile),
             all_flags: latest(SdkKind::Server),
             stream_evaluations: Arc::default(),
         }
     }
 
     pub(super) fn flags_of(&self, audience: Audience) -> &Latest {
-        &self.outlet(audience).flags
+        &self.state_of(audience).flags
     }
 
-    fn outlet(&self, audience: Audience) -> &Outlet {
+    fn state_of(&self, audience: Audience) -> &AudienceState {
         match audience {
             Audience::Browser => &self.browsers,
             Audience::Phone => &self.phones,
@@ -75,9 +75,9 @@ pub(super) async fn subscribe(
     audience: Audience,
     subscriber: &Arc<Subscriber>,
 ) -> Option<()> {
-    let outlet = environment.front.outlet(audience);
-    let start = || Publisher::start(environment, outlet.flags.last());
-    let publisher = outlet.publisher.get_or_init(start);
+    let state_of = environment.front.state_of(audience);
+    let start = || Publisher::start(environment, state_of.flags.last());
+    let publisher = state_of.publisher.get_or_init(start);
     publisher.send(Arc::clone(subscriber)).await.ok()
 }
 

@@ -5,7 +5,7 @@ use std::mem;
 
 use flagkeel::{VisibleFlags, VisibleResults};
 
-use super::wire::{Digest, Form, Transfer, Wishes, ordering_version};
+use super::wire::{Digest, Form, ResultOptions, Transfer, ordering_version};
 
 /// The digest of each result that a stream holds, at its flag's slot.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Record {
 /// What to evaluate for each stream, and where the results lie in its record.
 pub(super) struct Round {
     pub(super) flags: VisibleFlags,
-    pub(super) occasion: Occasion,
+    pub(super) trigger: Trigger,
     /// That of each of the `flags`.
     slots: Vec<usize>,
     deleted: Vec<(String, usize)>,
@@ -27,7 +27,7 @@ pub(super) struct Round {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
+pub(super) enum Trigger {
     /// The streams are new, or have fallen behind.
     Start,
     Change,
@@ -77,12 +77,12 @@ impl Layout {
         drop(visible);
         (self.free_slots).extend(deleted.iter().map(|(_, slot)| slot));
         self.version = self.version.max(highest_version(&changed)) + 1;
-        let round = self.round(changed, Occasion::Change);
+        let round = self.round(changed, Trigger::Change);
         Some(Round { deleted, ..round })
     }
 
     pub(super) fn start(&self) -> Round {
-        self.round(self.flags.clone(), Occasion::Start)
+        self.round(self.flags.clone(), Trigger::Start)
     }
 
     /// `None` if no visible flag depends on a big segment.
@@ -90,14 +90,14 @@ impl Layout {
         self.flags.needing_lookups().next()?;
         self.version += 1;
         let flags = self.flags.only(self.flags.needing_lookups());
-        Some(self.round(flags, Occasion::Lookup))
+        Some(self.round(flags, Trigger::Lookup))
     }
 
-    fn round(&self, flags: VisibleFlags, occasion: Occasion) -> Round {
+    fn round(&self, flags: VisibleFlags, trigger: Trigger) -> Round {
         Round {
             slots: flags.iter().map(|(key, _)| self.slots[key]).collect(),
             flags,
-            occasion,
+            trigger,
             deleted: Vec::new(),
             slot_count: self.slots.len() + self.free_slots.len(),
             version: self.version,
@@ -121,18 +121,18 @@ impl Round {
         events: &mut Vec<u8>,
         results: &VisibleResults,
         record: &mut Record,
-        wishes: Wishes,
+        options: ResultOptions,
         basis: Option<u64>,
     ) {
-        let form = match self.occasion {
-            Occasion::Start => Form::Put,
-            Occasion::Change | Occasion::Lookup => Form::Changes,
+        let form = match self.trigger {
+            Trigger::Start => Form::Put,
+            Trigger::Change | Trigger::Lookup => Form::Changes,
         };
-        let mut transfer = Transfer::new(events, wishes, form, self.version);
+        let mut transfer = Transfer::new(events, options, form, self.version);
         record.grow_to(self.slot_count);
         for (result, &slot) in results.iter().zip(&self.slots) {
             // An outage of the store is no reason to take a context out of its segments.
-            if !(self.occasion == Occasion::Lookup && result.has_store_error()) {
+            if !(self.trigger == Trigger::Lookup && result.has_store_error()) {
                 record.set(slot, transfer.put(&result, record.digests[slot]));
             }
         }

@@ -16,7 +16,7 @@ const MAX_VERSION: u64 = i32::MAX as u64;
 
 /// How a caller wants its results.
 #[derive(Clone, Copy)]
-pub(in crate::relay) struct Wishes {
+pub(in crate::relay) struct ResultOptions {
     pub(in crate::relay) protocol: Protocol,
     pub(in crate::relay) with_reasons: bool,
 }
@@ -46,7 +46,7 @@ pub(super) enum Form {
 /// One answer, or the events of one change.
 pub(super) struct Transfer<'a> {
     out: &'a mut Vec<u8>,
-    wishes: Wishes,
+    options: ResultOptions,
     form: Form,
     /// That of patches, of deletions and of an FDv2 payload.
     version: u64,
@@ -55,11 +55,16 @@ pub(super) struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     /// It clears `out`.
-    pub(super) fn new(out: &'a mut Vec<u8>, wishes: Wishes, form: Form, version: u64) -> Self {
+    pub(super) fn new(
+        out: &'a mut Vec<u8>,
+        options: ResultOptions,
+        form: Form,
+        version: u64,
+    ) -> Self {
         out.clear();
         Self {
             out,
-            wishes,
+            options,
             form,
             version: version.min(MAX_VERSION),
             is_empty: true,
@@ -76,7 +81,7 @@ impl<'a> Transfer<'a> {
         let (size_before, was_empty) = (self.out.len(), self.is_empty);
         self.before_result(result.key(), version);
         let start = self.out.len();
-        result.write_json(self.out, self.wishes.with_reasons);
+        result.write_json(self.out, self.options.with_reasons);
         // Each edit raises the flag's version, so that alone is no news, or every edit would go to
         // everyone. The events of a tracked result need the true one, though.
         let tracked_version = result.is_tracked().then_some(flag_version);
@@ -89,7 +94,7 @@ impl<'a> Transfer<'a> {
         }
         self.out.pop();
         self.text(r#","flagVersion":"#).number(flag_version);
-        match (self.wishes.protocol, self.form) {
+        match (self.options.protocol, self.form) {
             (Protocol::Fdv2, _) => self.text("}}").end_event(),
             (Protocol::Fdv1, Form::Changes) => self.text(",").id(result.key(), version).end_event(),
             (Protocol::Fdv1, _) => self.text(r#","version":"#).number(version).text("}"),
@@ -100,7 +105,7 @@ impl<'a> Transfer<'a> {
     pub(super) fn delete(&mut self, key: &str) {
         let version = self.version;
         self.begin();
-        match self.wishes.protocol {
+        match self.options.protocol {
             Protocol::Fdv1 => self.event("delete").text("{"),
             Protocol::Fdv2 => self.event("delete-object").text(r#"{"kind":"flag-eval","#),
         };
@@ -113,7 +118,7 @@ impl<'a> Transfer<'a> {
             return;
         }
         let version = self.version;
-        if self.wishes.protocol == Protocol::Fdv1 {
+        if self.options.protocol == Protocol::Fdv1 {
             self.begin();
             match self.form {
                 Form::Poll => self.text("}"),
@@ -141,7 +146,7 @@ impl<'a> Transfer<'a> {
         if !std::mem::take(&mut self.is_empty) {
             return;
         }
-        match (self.wishes.protocol, self.form) {
+        match (self.options.protocol, self.form) {
             (Protocol::Fdv1, Form::Poll) => self.text("{"),
             (Protocol::Fdv1, Form::Put) => self.event("put").text("{"),
             (Protocol::Fdv1, Form::Changes) => self,
@@ -153,7 +158,7 @@ impl<'a> Transfer<'a> {
     fn before_result(&mut self, key: &str, version: u64) {
         let comma = if self.is_empty { "" } else { "," };
         self.begin();
-        match (self.wishes.protocol, self.form) {
+        match (self.options.protocol, self.form) {
             (Protocol::Fdv1, Form::Changes) => self.event("patch"),
             (Protocol::Fdv1, _) => self.text(comma).string(key).text(":"),
             (Protocol::Fdv2, _) => {
@@ -215,12 +220,12 @@ impl<'a> Transfer<'a> {
 /// The answer to a poll.
 pub(in crate::relay) fn poll_body(
     results: &VisibleResults,
-    wishes: Wishes,
+    options: ResultOptions,
     basis: Option<u64>,
 ) -> Vec<u8> {
     let mut body = Vec::with_capacity(16 << 10);
     // The state orders nothing, and replicas are to give one answer.
-    let mut transfer = Transfer::new(&mut body, wishes, Form::Poll, 1);
+    let mut transfer = Transfer::new(&mut body, options, Form::Poll, 1);
     let digests = results.iter().map(|result| transfer.put(&result, 0));
     let state = digests.fold(0, u64::wrapping_add);
     transfer.finish(state, basis);

@@ -25,8 +25,8 @@ pub(super) fn caller_of(
     let directory = relay.directory.load();
     let found = opened_by_sdk_key(&directory, headers);
     let has_place = match found {
-        Some(_) => peer.place.take_for_server(),
-        None => peer.place.is_regular(),
+        Some(_) => peer.slot.take_for_server(),
+        None => peer.slot.is_regular(),
     };
     if !has_place {
         relay.traffic.refused_connections.up();

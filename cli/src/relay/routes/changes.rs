@@ -26,7 +26,7 @@ pub(super) async fn answer(environment: &Environment, uri: &Uri) -> Result<Reply
     let body = spawn_blocking(move || changes(&client, key.as_deref(), start).to_string());
     let body = body.await.or(Err(Refusal::stopping()))?;
     let reply = reply::whole(StatusCode::OK, JSON, body + "\n").with(CACHE_CONTROL, "no-store");
-    Ok(reply.with_staleness(&environment.bulletin.borrow()))
+    Ok(reply.with_staleness(&environment.published.borrow()))
 }
 
 fn changes(client: &Client, key: Option<&str>, start: Option<SystemTime>) -> Value {

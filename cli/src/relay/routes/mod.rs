@@ -7,7 +7,7 @@ mod changes;
 mod events;
 mod front;
 mod health;
-mod lent;
+mod large_reply;
 mod metrics;
 mod ofrep;
 mod ofrep_json;

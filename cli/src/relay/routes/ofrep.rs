@@ -16,7 +16,7 @@ use tokio::task::block_in_place;
 
 use super::ofrep_json::{Disclosure, Failure, read_context, write_result};
 use super::reply::{self, JSON, Refusal, Reply, ReplyExt};
-use super::{Request, body, lent};
+use super::{Request, body, large_reply};
 use crate::relay::Relay;
 use crate::relay::environment::Environment;
 use crate::relay::key_order::KeyOrder;
@@ -62,7 +62,7 @@ pub(super) async fn one_flag(
     let mut json = Vec::with_capacity(RESULT_BYTES);
     let has_floats = || flags.has_floats(&key);
     write_result(&mut json, &key, &detail, has_floats, Disclosure::Full);
-    Ok(reply::whole(status, JSON, json).with_staleness(&environment.bulletin.borrow()))
+    Ok(reply::whole(status, JSON, json).with_staleness(&environment.published.borrow()))
 }
 
 pub(super) async fn all_flags(
@@ -78,7 +78,7 @@ pub(super) async fn all_flags(
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
     let flags = environment.client.for_context_async(&context).await;
-    let _turn = lent::turn(environment).await?;
+    let _turn = large_reply::permit(environment).await?;
     let evaluate = || {
         let results = flags.all_flags(AllFlagsOptions::new());
         (results.is_valid()).then(|| bulk_json(&flags, &results, &environment.key_order))
@@ -96,11 +96,11 @@ pub(super) async fn all_flags(
     let etag = etag.expect("hexadecimal digits can stand in a header");
     let reply = match reply::is_held(&head.headers, &etag) {
         true => reply::empty(StatusCode::NOT_MODIFIED),
-        false => lent::json(&environment.answer_loans, json.into(), hang_up),
+        false => large_reply::json(&environment.answer_budget, json.into(), hang_up),
     };
     Ok(reply
         .with_value(ETAG, etag)
-        .with_staleness(&environment.bulletin.borrow()))
+        .with_staleness(&environment.published.borrow()))
 }
 
 /// The results are written in the client's order, which is much faster, and then moved into place.

@@ -10,9 +10,9 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use super::reply::{self, Refusal, Reply, ReplyExt};
-use super::{Request, lent};
+use super::{Request, large_reply};
 use crate::relay::environment::Environment;
-use crate::relay::flags::{BareJson, Bulletin, Wanted, is_small};
+use crate::relay::flags::{BareJson, Published, Wanted, is_small};
 
 pub(super) fn has_route(path: &str) -> bool {
     let path = path.trim_matches('/');
@@ -25,22 +25,22 @@ pub(super) async fn answer(
     hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
     environment.usage.polls.up();
-    let (found, bulletin) = find(environment, wanted_by(request.uri().path())?).await?;
+    let (found, published) = find(environment, wanted_by(request.uri().path())?).await?;
     let found = found.ok_or_else(no_such_item)?;
     let etag = found.etag();
     let reply = if reply::is_held(request.headers(), &etag) {
         reply::empty(StatusCode::NOT_MODIFIED)
     } else {
         if !is_small(found.json.size()) {
-            drop(lent::turn(environment).await?);
+            drop(large_reply::permit(environment).await?);
         }
-        lent::json(&environment.answer_loans, found.json, hang_up)
+        large_reply::json(&environment.answer_budget, found.json, hang_up)
     };
     Ok(reply
         .with_value(ETAG, etag)
         .with(CACHE_CONTROL, "private, no-cache")
         .with(VARY, "Authorization")
-        .about(&bulletin))
+        .about(&published))
 }
 
 /// A key is all that follows its kind, since PHP does not escape a slash in one.
@@ -61,16 +61,16 @@ fn wanted_by(path: &str) -> Result<Wanted, Refusal> {
 async fn find(
     environment: &Environment,
     wanted: Wanted,
-) -> Result<(Option<BareJson>, Bulletin), Refusal> {
+) -> Result<(Option<BareJson>, Published), Refusal> {
     // The lock comes first, so that no request takes the items back to an older revision.
     let mut items = Arc::clone(&environment.bare_items).lock_owned().await;
-    let bulletin = environment.bulletin.borrow().clone();
-    let revision = bulletin.revision.clone().ok_or_else(Refusal::no_flags)?;
+    let published = environment.published.borrow().clone();
+    let revision = published.revision.clone().ok_or_else(Refusal::no_flags)?;
     if let Some(found) = items.ready(&revision, &wanted) {
-        return Ok((found, bulletin));
+        return Ok((found, published));
     }
     let made = spawn_blocking(move || items.make(&revision, &wanted)).await;
-    Ok((made.or(Err(Refusal::stopping()))?, bulletin))
+    Ok((made.or(Err(Refusal::stopping()))?, published))
 }
 
 fn no_such_item() -> Refusal {

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::basis::Basis;
 use super::reply::{self, Refusal, Reply, ReplyExt};
-use super::{Request, lent};
+use super::{Request, large_reply};
 use crate::relay::environment::Environment;
 use crate::relay::flags::{Extent, Format, Precedence, Protocol};
 
@@ -30,14 +30,14 @@ pub(super) async fn answer(
     let basis = Basis::of(request.uri(), protocol);
     // Both of one moment, or older flags might go out as fresh.
     let lacks = {
-        let bulletin = environment.bulletin.borrow();
-        let revision = bulletin.revision.as_ref().ok_or_else(Refusal::no_flags)?;
+        let published = environment.published.borrow();
+        let revision = published.revision.as_ref().ok_or_else(Refusal::no_flags)?;
         let lacks = basis.lacks_of(revision);
         // A caller may keep the ETag of an answer that it could not apply.
         let holds_other_flags = basis.is_given() && lacks != Extent::Nothing;
         if !holds_other_flags && reply::is_held(request.headers(), &revision.etag) {
             let unchanged = reply::empty(StatusCode::NOT_MODIFIED);
-            return Ok(tagged(unchanged, revision.etag.clone()).about(&bulletin));
+            return Ok(tagged(unchanged, revision.etag.clone()).about(&published));
         }
         lacks
     };
@@ -60,12 +60,12 @@ pub(super) async fn answer(
     if encoded.extent == Extent::Everything {
         environment.usage.full_transfers.up();
     }
-    let mut bulletin = environment.bulletin.borrow().clone();
-    if bulletin.revision.as_ref().map(|it| it.number) != Some(encoded.revision) {
-        bulletin.staleness = encoded.staleness;
+    let mut published = environment.published.borrow().clone();
+    if published.revision.as_ref().map(|it| it.number) != Some(encoded.revision) {
+        published.staleness = encoded.staleness;
     }
-    let reply = lent::json(&environment.loans, encoded.payload, hang_up);
-    let reply = tagged(reply, encoded.etag).about(&bulletin);
+    let reply = large_reply::json(&environment.budget, encoded.payload, hang_up);
+    let reply = tagged(reply, encoded.etag).about(&published);
     Ok(match format {
         Format::GzippedPoll(_) => reply.with(CONTENT_ENCODING, "gzip"),
         _ => reply,

@@ -12,7 +12,7 @@ use hyper::header::{
 };
 use hyper::{Response, StatusCode};
 
-use crate::relay::flags::Bulletin;
+use crate::relay::flags::Published;
 
 const STALENESS: HeaderName = HeaderName::from_static("x-flagkeel-stale-ms");
 const HEARD: HeaderName = HeaderName::from_static("x-flagkeel-heard-ms");
@@ -64,18 +64,18 @@ pub(super) trait ReplyExt: Sized {
         self.with_value(name, HeaderValue::from_static(value))
     }
 
-    fn with_staleness(self, bulletin: &Bulletin) -> Self {
-        match bulletin.staleness.millis() {
+    fn with_staleness(self, published: &Published) -> Self {
+        match published.staleness.millis() {
             0 => self.with_value(STALENESS, const { HeaderValue::from_static("0") }),
             millis => self.with_value(STALENESS, millis.into()),
         }
     }
 
     /// Says how stale the flags are, and whose.
-    fn about(self, bulletin: &Bulletin) -> Self {
-        let heard = bulletin.staleness.heard_millis().into();
-        let reply = self.with_staleness(bulletin).with_value(HEARD, heard);
-        match &bulletin.environment_id {
+    fn about(self, published: &Published) -> Self {
+        let heard = published.staleness.heard_millis().into();
+        let reply = self.with_staleness(published).with_value(HEARD, heard);
+        match &published.environment_id {
             Some(id) => reply.with_value(ENVIRONMENT, id.clone()),
             None => reply,
         }

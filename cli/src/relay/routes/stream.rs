@@ -18,7 +18,7 @@ use super::reply::{self, Reply, ReplyExt};
 use crate::relay::directory::CallerKey;
 use crate::relay::environment::Environment;
 use crate::relay::flags::{
-    Bulletin, Extent, Format, Lent, Precedence, Protocol, Revision, Staleness, is_small,
+    Extent, Format, PayloadFrames, Precedence, Protocol, Published, Revision, Staleness, is_small,
 };
 
 /// How often a stream that waits for room says how far behind it is.
@@ -33,15 +33,15 @@ pub(super) fn open(
 ) -> Reply {
     environment.usage.open_streams.up();
     key.open_streams.up();
-    let bulletin = environment.bulletin.borrow();
+    let published = environment.published.borrow();
     let reader = Reader {
         environment: Arc::clone(environment),
         key: Arc::clone(key),
-        bulletin: environment.bulletin.subscribe(),
+        published: environment.published.subscribe(),
         hang_up: Arc::clone(hang_up),
         protocol,
         holds: Holds::Basis(Basis::of_stream(request, protocol)),
-        beats: bulletin.beats,
+        heartbeats: published.heartbeats,
         behind: None,
         sending: None,
     };
@@ -49,20 +49,20 @@ pub(super) fn open(
         let bytes = reader.next().await?;
         Some((Ok(Frame::data(bytes)), reader))
     });
-    reply::event_stream(frames.boxed()).about(&bulletin)
+    reply::event_stream(frames.boxed()).about(&published)
 }
 
 struct Reader {
     environment: Arc<Environment>,
     key: Arc<CallerKey>,
-    bulletin: watch::Receiver<Bulletin>,
+    published: watch::Receiver<Published>,
     hang_up: Arc<Notify>,
     protocol: Protocol,
     holds: Holds,
-    beats: u64,
+    heartbeats: u64,
     /// The age of the caller's flags, once it has been told that they are behind.
     behind: Option<Box<Staleness>>,
-    sending: Option<Lent>,
+    sending: Option<PayloadFrames>,
 }
 
 enum Holds {
@@ -85,13 +85,13 @@ impl Reader {
     async fn next(&mut self) -> Option<Bytes> {
         let mut has_room = false;
         loop {
-            if let Some(frame) = self.sending.as_mut().and_then(Lent::next) {
+            if let Some(frame) = self.sending.as_mut().and_then(PayloadFrames::next) {
                 return Some(frame);
             }
             self.sending = None;
             // What seldom waits is boxed, or its size would count for every stream.
             match self.due() {
-                Due::Nothing => self.bulletin.changed().await.ok()?,
+                Due::Nothing => self.published.changed().await.ok()?,
                 Due::Comment(comment) => return Some(comment),
                 Due::Step(events, number) if is_small(events.len()) => {
                     self.holds = Holds::Revision(number);
@@ -101,14 +101,15 @@ impl Reader {
                     }
                 }
                 Due::Step(events, number)
-                    if has_room || self.environment.loans.is_lent(&events) =>
+                    if has_room || self.environment.budget.has_readers(&events) =>
                 {
                     self.holds = Holds::Revision(number);
-                    self.sending = Some(self.environment.loans.lend(events.into(), &self.hang_up));
+                    self.sending =
+                        Some(self.environment.budget.frames(events.into(), &self.hang_up));
                 }
                 Due::Step(events, _) => {
                     drop(events);
-                    let room = self.environment.loans.room_for_changes();
+                    let room = self.environment.budget.room_for_changes();
                     if Box::pin(timeout(WHILE_WAITING, room)).await.is_err() {
                         return Some(self.say_behind());
                     }
@@ -143,12 +144,12 @@ impl Reader {
             environment.usage.full_transfers.up();
         }
         self.holds = Holds::Revision(encoded.revision);
-        self.sending = Some(environment.loans.lend(encoded.payload, &self.hang_up));
+        self.sending = Some(environment.budget.frames(encoded.payload, &self.hang_up));
         Some(())
     }
 
     fn say_behind(&mut self) -> Bytes {
-        let staleness = self.bulletin.borrow().staleness;
+        let staleness = self.published.borrow().staleness;
         let behind = || {
             Box::new(
                 staleness
@@ -161,11 +162,11 @@ impl Reader {
 
     /// Flags go before a comment, since it may say that they are fresh.
     fn due(&mut self) -> Due {
-        let bulletin = self.bulletin.borrow_and_update();
-        if bulletin.is_closing || self.key.is_removed() {
+        let published = self.published.borrow_and_update();
+        if published.is_closing || self.key.is_removed() {
             return Due::End;
         }
-        match (&bulletin.revision, &self.holds) {
+        match (&published.revision, &self.holds) {
             (Some(_), Holds::Basis(_)) => return Due::Transfer,
             (Some(revision), &Holds::Revision(held)) if held != revision.number => {
                 let step = revision.step_from(held, self.protocol);
@@ -173,11 +174,11 @@ impl Reader {
             }
             _ => {}
         }
-        if self.behind.take().is_none() && self.beats == bulletin.beats {
+        if self.behind.take().is_none() && self.heartbeats == published.heartbeats {
             return Due::Nothing;
         }
-        self.beats = bulletin.beats;
-        Due::Comment(comment(bulletin.staleness))
+        self.heartbeats = published.heartbeats;
+        Due::Comment(comment(published.staleness))
     }
 }
 

@@ -18,8 +18,8 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Peer;
-use super::places::{Admission, BRIEFLY};
 use super::probes::with_probes;
+use super::slots::{Admission, SHORT_TIMEOUT};
 use super::socket::{Socket, Transport};
 use crate::relay::{Relay, routes};
 
@@ -63,14 +63,14 @@ impl Connection {
     async fn speak_https(&mut self, socket: TcpStream, tls: TlsAcceptor) {
         let limit = self.relay.limits.request_timeout;
         let handshake = async {
-            timeout(self.patience(limit), socket.peek(&mut [0])).await??;
+            timeout(self.idle_limit(limit), socket.peek(&mut [0])).await??;
             tls.accept_with(socket, |tls| tls.set_buffer_limit(Some(TLS_BUFFER_BYTES)))
                 .await
         };
         // A crowd's handshakes wait for the processor, and none would end if they were hurried.
         let limit = match self.admission {
             Admission::Served => limit,
-            Admission::PastLimit { .. } => limit.min(BRIEFLY),
+            Admission::PastLimit { .. } => limit.min(SHORT_TIMEOUT),
         };
         if let Ok(Ok(socket)) = timeout(limit, handshake).await {
             self.speak_http(socket).await;
@@ -83,7 +83,7 @@ impl Connection {
         // might never see the refusal.
         if self.answer_requests(&socket).await {
             let _ = timeout(
-                self.patience(BRIEFLY),
+                self.idle_limit(SHORT_TIMEOUT),
                 io::copy(&mut socket, &mut io::sink()),
             )
             .await;
@@ -96,7 +96,7 @@ impl Connection {
         let service = service_fn(|request| async move {
             has_asked.store(true, Relaxed);
             let mut reply = routes::answer(relay, request, peer).await;
-            if !peer.place.is_regular() {
+            if !peer.slot.is_regular() {
                 let close = HeaderValue::from_static("close");
                 reply.headers_mut().insert(CONNECTION, close);
             }
@@ -105,8 +105,8 @@ impl Connection {
         let admission = self.admission;
         // Hyper's own limit on this cannot be lifted for a caller that finds a place after all.
         let silence = async {
-            if let Admission::PastLimit { patience } = admission {
-                Box::pin(sleep(patience)).await;
+            if let Admission::PastLimit { idle_limit } = admission {
+                Box::pin(sleep(idle_limit)).await;
                 if !has_asked.load(Relaxed) {
                     return;
                 }
@@ -134,10 +134,10 @@ impl Connection {
         false
     }
 
-    fn patience(&self, usual: Duration) -> Duration {
+    fn idle_limit(&self, usual: Duration) -> Duration {
         match self.admission {
             Admission::Served => usual,
-            Admission::PastLimit { patience } => usual.min(patience),
+            Admission::PastLimit { idle_limit } => usual.min(idle_limit),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 mod connection;
 mod peer;
-mod places;
 mod probes;
+mod slots;
 mod socket;
 
 use std::io;
@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use self::connection::Connection;
 pub(super) use self::peer::Peer;
-use self::places::Places;
+use self::slots::Slots;
 use super::Relay;
 use super::config::Limits;
 use crate::output::Failure;
@@ -31,7 +31,7 @@ pub(super) const LAST_REQUESTS: Duration = Duration::from_secs(3);
 pub(super) struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    places: Arc<Places>,
+    slots: Arc<Slots>,
 }
 
 /// The connections that were open when the server stopped listening.
@@ -48,7 +48,7 @@ impl Server {
         Ok(Self {
             address: listener.local_addr().map_err(failure)?,
             listener,
-            places: Arc::new(Places::new(limits, reserved_descriptors).map_err(failure)?),
+            slots: Arc::new(Slots::new(limits, reserved_descriptors).map_err(failure)?),
         })
     }
 
@@ -66,14 +66,14 @@ impl Server {
             let next = async {
                 let accepted = self.accept().await;
                 let may_be_public = relay.directory.load().serves_public();
-                (accepted, self.places.take(may_be_public).await)
+                (accepted, self.slots.take(may_be_public).await)
             };
-            let ((socket, address), (admission, place)) = tokio::select! {
+            let ((socket, address), (admission, slot)) = tokio::select! {
                 biased;
                 () = &mut stop => return OpenConnections(stopping),
                 next = next => next,
             };
-            let peer = Peer::new(place, address.ip());
+            let peer = Peer::new(slot, address.ip());
             let connection = Connection::new(relay, admission, peer, stopping.subscribe());
             tokio::spawn(connection.serve(socket, relay.directory.load().tls.clone()));
         }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use super::places::Place;
+use super::slots::Slot;
 
 pub(in crate::relay) struct Peer {
-    pub(in crate::relay) place: Place,
+    pub(in crate::relay) slot: Slot,
     /// Ends the connection.
     pub(in crate::relay) hang_up: Arc<Notify>,
     /// Its address is not one of the internet's.
@@ -16,9 +16,9 @@ pub(in crate::relay) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(place: Place, address: IpAddr) -> Self {
+    pub(super) fn new(slot: Slot, address: IpAddr) -> Self {
         Self {
-            place,
+            slot,
             hang_up: Arc::default(),
             is_private: is_private(address),
         }

@@ -17,12 +17,12 @@ use tokio::time::interval;
 use tracing::Instrument;
 
 use super::mailbox::{Full, Subscriber, Wants};
-use super::record::{Layout, Occasion, Record, Round};
+use super::record::{Layout, Record, Round, Trigger};
 use super::wire::HEARTBEAT;
+use crate::relay::counters::Count;
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Bulletin, Loans};
+use crate::relay::flags::{Published, ReaderBudget};
 use crate::relay::public::PublicThreads;
-use crate::relay::tally::Count;
 
 /// Each tick sees to the streams whose time has come, so that they do not all wake at once.
 const TICK: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ const TICK: Duration = Duration::from_secs(1);
 const HEARTBEAT_TICKS: u64 = 20;
 /// Between the pings for big segments. Each makes a caller poll, most often for nothing.
 const LOOKUP_PING_TICKS: u64 = 15 * HEARTBEAT_TICKS;
-const TURN: Duration = Duration::from_millis(5);
+const TIME_SLICE: Duration = Duration::from_millis(5);
 /// How many streams start at once.
 const BATCH: usize = 256;
 /// About how many keys are looked up in the big segment store at once.
@@ -47,7 +47,7 @@ pub(super) struct Publisher {
     ticks: u64,
     joined: u64,
     threads: PublicThreads,
-    loans: Arc<Loans>,
+    budget: Arc<ReaderBudget>,
     evaluations: Arc<Count>,
 }
 
@@ -68,11 +68,11 @@ impl Publisher {
         let publisher = Self::new(
             flags,
             environment.public_threads.clone(),
-            Arc::clone(&environment.public_loans),
+            Arc::clone(&environment.public_budget),
             Arc::clone(&environment.front.stream_evaluations),
         );
         let changes = environment.client.flag_changes();
-        let run = publisher.run(arrivals, changes, environment.bulletin.subscribe());
+        let run = publisher.run(arrivals, changes, environment.published.subscribe());
         tokio::spawn(run.instrument(environment.span.clone()));
         sender
     }
@@ -80,7 +80,7 @@ impl Publisher {
     fn new(
         flags: VisibleFlags,
         threads: PublicThreads,
-        loans: Arc<Loans>,
+        budget: Arc<ReaderBudget>,
         evaluations: Arc<Count>,
     ) -> Self {
         Self {
@@ -90,7 +90,7 @@ impl Publisher {
             ticks: 0,
             joined: 0,
             threads,
-            loans,
+            budget,
             evaluations,
         }
     }
@@ -99,15 +99,15 @@ impl Publisher {
         mut self,
         mut arrivals: mpsc::Receiver<Arc<Subscriber>>,
         mut changes: FlagChanges,
-        mut bulletin: watch::Receiver<Bulletin>,
+        mut published: watch::Receiver<Published>,
     ) {
         let (mut ticks, mut arrived) = (interval(TICK), Vec::new());
-        while !bulletin.borrow().is_closing {
+        while !published.borrow().is_closing {
             let mut is_tick = false;
             tokio::select! {
                 Some(_) = changes.changed() => {}
                 // It also tells of a credential that is removed.
-                Ok(()) = bulletin.changed() => self.drop_unwelcome(),
+                Ok(()) = published.changed() => self.drop_unauthorized(),
                 _ = ticks.tick() => is_tick = true,
                 count = arrivals.recv_many(&mut arrived, BATCH) => if count == 0 {
                     break;
@@ -134,9 +134,9 @@ impl Publisher {
         });
     }
 
-    fn drop_unwelcome(&mut self) {
-        self.members.retain(|it| it.welcome().is_some());
-        self.newcomers.retain(|it| it.welcome().is_some());
+    fn drop_unauthorized(&mut self) {
+        self.members.retain(|it| it.if_authorized().is_some());
+        self.newcomers.retain(|it| it.if_authorized().is_some());
     }
 
     /// Sends members what has changed, and newcomers everything. `None` if the relay is stopping.
@@ -167,14 +167,18 @@ impl Publisher {
         let mut readers = Vec::new();
         for members in [&mut self.members, &mut self.newcomers] {
             members.retain(|member| {
-                let beat = || member.welcome()?.post(HEARTBEAT, &self.loans).ok();
+                let beat = || member.if_authorized()?.post(HEARTBEAT, &self.budget).ok();
                 !is_due(member, HEARTBEAT_TICKS) || beat().map(|it| readers.extend(it)).is_some()
             });
         }
         wake(readers).await;
         if let Some(round) = self.layout.lookup() {
             let due = self.members.extract_if(.., |member| {
-                let has_context = || member.welcome().is_some_and(|it| it.context().is_some());
+                let has_context = || {
+                    member
+                        .if_authorized()
+                        .is_some_and(|it| it.context().is_some())
+                };
                 is_due(member, LOOKUP_PING_TICKS)
                     || (is_due(member, HEARTBEAT_TICKS) && has_context())
             });
@@ -189,7 +193,7 @@ impl Publisher {
         let needs_lookups = round.flags.needing_lookups().next().is_some();
         let mut worker = Worker {
             round,
-            loans: Arc::clone(&self.loans),
+            budget: Arc::clone(&self.budget),
             evaluations: Arc::clone(&self.evaluations),
             looked_up: Vec::new(),
         };
@@ -198,16 +202,16 @@ impl Publisher {
                 worker.look_up(&waiting).await;
             }
             let mut served = mem::take(&mut self.members);
-            let turn = move || {
+            let run_slice = move || {
                 (
-                    worker.turn(&mut waiting, &mut served),
+                    worker.run_slice(&mut waiting, &mut served),
                     worker,
                     waiting,
                     served,
                 )
             };
             let readers;
-            (readers, worker, waiting, self.members) = self.threads.run(turn).await?;
+            (readers, worker, waiting, self.members) = self.threads.run(run_slice).await?;
             wake(readers).await;
         }
         Some(())
@@ -217,7 +221,7 @@ impl Publisher {
 /// One round, as it goes from turn to turn.
 struct Worker {
     round: Round,
-    loans: Arc<Loans>,
+    budget: Arc<ReaderBudget>,
     evaluations: Arc<Count>,
     /// For each of the last that wait, if the round needs big segments.
     looked_up: Vec<Option<VisibleResults>>,
@@ -227,7 +231,7 @@ impl Worker {
     async fn look_up(&mut self, waiting: &[Member]) {
         let (flags, mut keys) = (&self.round.flags, 0);
         let has_room = |member: &&Member| {
-            let count = || Some(member.welcome()?.context()?.kinds().count());
+            let count = || Some(member.if_authorized()?.context()?.kinds().count());
             let before = keys;
             keys += count().unwrap_or(1);
             before < LOOKUPS
@@ -236,13 +240,17 @@ impl Worker {
         let lookups = waiting[waiting.len() - count..]
             .iter()
             .map(|member| async move {
-                Some(flags.for_context_async(member.welcome()?.context()?).await)
+                Some(
+                    flags
+                        .for_context_async(member.if_authorized()?.context()?)
+                        .await,
+                )
             });
         self.looked_up = join_all(lookups).await;
     }
 
     /// Serves from the end of `waiting`, and gives the readers to wake.
-    fn turn(&mut self, waiting: &mut Vec<Member>, served: &mut Vec<Member>) -> Vec<Waker> {
+    fn run_slice(&mut self, waiting: &mut Vec<Member>, served: &mut Vec<Member>) -> Vec<Waker> {
         let (began, mut events, mut readers) = (Instant::now(), Vec::new(), Vec::new());
         while let Some(mut member) = waiting.pop() {
             let is_last_looked_up = self.looked_up.len() == 1;
@@ -251,7 +259,7 @@ impl Worker {
                 readers.extend(reader);
                 served.push(member);
             }
-            if is_last_looked_up || began.elapsed() >= TURN {
+            if is_last_looked_up || began.elapsed() >= TIME_SLICE {
                 break;
             }
         }
@@ -264,22 +272,22 @@ impl Worker {
         results: Option<VisibleResults>,
         events: &mut Vec<u8>,
     ) -> Result<Option<Waker>, Full> {
-        let (round, subscriber) = (&self.round, member.welcome().ok_or(Full)?);
-        let (context, wishes) = match &subscriber.wants {
-            Wants::Notice(event) => return subscriber.post(event, &self.loans),
-            Wants::Results(context, wishes) => (context, *wishes),
+        let (round, subscriber) = (&self.round, member.if_authorized().ok_or(Full)?);
+        let (context, options) = match &subscriber.wants {
+            Wants::Notice(event) => return subscriber.post(event, &self.budget),
+            Wants::Results(context, options) => (context, *options),
         };
-        let basis = match round.occasion {
-            Occasion::Start if !self.loans.has_room() => return Err(Full),
-            Occasion::Start => subscriber.take_basis(),
-            Occasion::Change | Occasion::Lookup => None,
+        let basis = match round.trigger {
+            Trigger::Start if !self.budget.has_room() => return Err(Full),
+            Trigger::Start => subscriber.take_basis(),
+            Trigger::Change | Trigger::Lookup => None,
         };
         let results = results.unwrap_or_else(|| round.flags.for_context(context));
-        round.write(events, &results, &mut member.record, wishes, basis);
+        round.write(events, &results, &mut member.record, options, basis);
         self.evaluations.add(round.flag_count() as u64);
         match events.is_empty() {
             true => Ok(None),
-            false => subscriber.post(events, &self.loans),
+            false => subscriber.post(events, &self.budget),
         }
     }
 }
@@ -293,7 +301,7 @@ async fn wake(readers: Vec<Waker>) {
 
 impl Member {
     /// `None` if its connection or its credential has gone.
-    fn welcome(&self) -> Option<Arc<Subscriber>> {
+    fn if_authorized(&self) -> Option<Arc<Subscriber>> {
         let subscriber = self.subscriber.upgrade();
         subscriber.filter(|it| !it.credential.is_removed())
     }

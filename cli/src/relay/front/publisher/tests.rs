@@ -14,7 +14,7 @@ use super::*;
 use crate::relay::config::Limits;
 use crate::relay::directory::{CallerKey, Credential};
 use crate::relay::flags::Protocol;
-use crate::relay::front::{Delivery, PING, Wishes};
+use crate::relay::front::{Delivery, PING, ResultOptions};
 
 /// Whether everyone is a member. With `None` it fails.
 #[derive(Clone)]
@@ -86,14 +86,14 @@ async fn streams_get_heartbeats_and_follow_big_segments() {
     let mut publisher = Publisher::new(
         client.visible_flags(SdkKind::Browser),
         PublicThreads::new(&limits),
-        Arc::new(Loans::of_public_answers(&Span::none(), &limits)),
+        Arc::new(ReaderBudget::of_public_answers(&Span::none(), &limits)),
         Arc::default(),
     );
-    let wishes = Wishes {
+    let options = ResultOptions {
         protocol: Protocol::Fdv1,
         with_reasons: false,
     };
-    let results = |n| Wants::Results(Context::user(format!("u-{n}")).unwrap(), wishes);
+    let results = |n| Wants::Results(Context::user(format!("u-{n}")).unwrap(), options);
     let subscribe = |wants| {
         let credential = Credential::new(&CallerKey::new(None));
         let subscriber = Subscriber::new(wants, None, credential, &Arc::default());

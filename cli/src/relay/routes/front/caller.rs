@@ -57,8 +57,8 @@ impl Caller {
             expected.is_some_and(|it| it.as_bytes().ct_eq(given.as_bytes()).into())
         });
         let why = "the environment is in secure mode, and `h` is not the context's hash";
-        let (place, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
-        if place > 0 {
+        let (slot, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
+        if slot > 0 {
             self.environment.usage.accepted_key_requests.up();
         }
         self.credential.depend_on(signer);

@@ -66,7 +66,7 @@ async fn admit(
     if !route.takes(request.method()) {
         return Err(wrong_method(route.methods()));
     }
-    if !peer.place.take_for_public() {
+    if !peer.slot.take_for_public() {
         return Err(full(relay));
     }
     let caller = Caller::of(relay, route.access, &request)?;
@@ -90,7 +90,7 @@ async fn serve(
     peer: &Peer,
 ) -> Result<Reply, Refusal> {
     let hang_up = &peer.hang_up;
-    let stream_place = |weight| match peer.place.take_for_stream(weight) {
+    let stream_slot = |weight| match peer.slot.take_for_stream(weight) {
         true => Ok(()),
         false => Err(full(relay)),
     };
@@ -103,18 +103,18 @@ async fn serve(
         Purpose::Stream(protocol, in_path) => {
             let (call, context, weight) =
                 with_context(relay, caller, protocol, in_path, request).await?;
-            stream_place(weight.streams)?;
+            stream_slot(weight.streams)?;
             stream::open(call, Some(context), hang_up).await
         }
         Purpose::Ping => {
-            stream_place(1)?;
+            stream_slot(1)?;
             let call = Call::new(caller, Protocol::Fdv1, request.into_parts().0);
             stream::open(call, None, hang_up).await
         }
         Purpose::Events(route) => events::accept(relay, caller, request, route).await,
         Purpose::Ofrep => ofrep::answer(relay, caller, request, hang_up).await,
         Purpose::OfrepEvents => {
-            stream_place(1)?;
+            stream_slot(1)?;
             let call = Call::new(caller, Protocol::Fdv1, request.into_parts().0);
             Ok(stream::of(call, Wants::Notice(ofrep::REFETCH), hang_up))
         }

@@ -12,7 +12,7 @@ use crate::relay::Relay;
 use crate::relay::routes::ofrep::{bad_request, key_in};
 use crate::relay::routes::ofrep_json::{Disclosure, Failure, read_context, write_result};
 use crate::relay::routes::reply::{Refusal, Reply};
-use crate::relay::routes::{Request, lent};
+use crate::relay::routes::{Request, large_reply};
 
 /// What a stream sends in place of a ping.
 pub(super) const REFETCH: &[u8] = b"event: message\ndata: {\"type\":\"refetchEvaluation\"}\n\n";
@@ -43,20 +43,20 @@ pub(super) async fn answer(
         flags = flags.only([key]);
     }
     let results = poll::looked_up(environment, &flags, &context).await?;
-    lent::public_room(environment).await?;
-    let (loans, hang_up) = (Arc::clone(&environment.public_loans), Arc::clone(hang_up));
+    large_reply::public_room(environment).await?;
+    let (budget, hang_up) = (Arc::clone(&environment.public_budget), Arc::clone(hang_up));
     let answer = move || {
         // Those that waited for their turn with this one may have taken the room.
-        loans.has_room().then(|| match key {
+        budget.has_room().then(|| match key {
             Some(key) => {
                 let (status, json) = one_flag(&results, &key);
-                let mut reply = lent::json(&loans, json.into(), &hang_up);
+                let mut reply = large_reply::json(&budget, json.into(), &hang_up);
                 *reply.status_mut() = status;
                 reply
             }
             None => {
                 let json = all_flags(&results, caller.credential.text());
-                poll::tagged(json, &head.headers, &loans, &hang_up)
+                poll::tagged(json, &head.headers, &budget, &hang_up)
             }
         })
     };

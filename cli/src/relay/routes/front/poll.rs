@@ -14,34 +14,34 @@ use super::{Call, context};
 use crate::relay::Relay;
 use crate::relay::directory::Audience;
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Loans, Protocol};
-use crate::relay::front::{Wishes, poll_body, state_in};
+use crate::relay::flags::{Protocol, ReaderBudget};
+use crate::relay::front::{ResultOptions, poll_body, state_in};
 use crate::relay::routes::body::{self, Content};
 use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
-use crate::relay::routes::{Request, lent, parameter};
+use crate::relay::routes::{Request, large_reply, parameter};
 
 pub(super) async fn answer(
     call: Call,
     context: Context,
     hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
-    let (environment, wishes, basis) = (&call.environment, wishes_of(&call), basis_of(&call));
-    let (threads, loans) = (&environment.public_threads, &environment.public_loans);
+    let (environment, options, basis) = (&call.environment, options_of(&call), basis_of(&call));
+    let (threads, budget) = (&environment.public_threads, &environment.public_budget);
     let flags = current_flags(environment, call.audience).await?;
     let results = looked_up(environment, &flags, &context).await?;
-    lent::public_room(environment).await?;
-    let (loans, hang_up, headers) = (Arc::clone(loans), Arc::clone(hang_up), call.head.headers);
+    large_reply::public_room(environment).await?;
+    let (budget, hang_up, headers) = (Arc::clone(budget), Arc::clone(hang_up), call.head.headers);
     // Those that waited for their turn with this one may have taken the room.
     let work = move || {
-        let json = loans
+        let json = budget
             .has_room()
-            .then(|| poll_body(&results, wishes, basis))?;
-        Some(tagged(json, &headers, &loans, &hang_up))
+            .then(|| poll_body(&results, options, basis))?;
+        Some(tagged(json, &headers, &budget, &hang_up))
     };
     let reply = threads.try_run(work).await.ok_or_else(Refusal::busy)?;
     Ok(reply
         .ok_or_else(Refusal::busy)?
-        .about(&environment.bulletin.borrow()))
+        .about(&environment.published.borrow()))
 }
 
 pub(super) async fn current_flags(
@@ -73,7 +73,7 @@ pub(super) async fn looked_up(
     if flags.needing_lookups().next().is_none() {
         return Ok(flags.for_context(context));
     }
-    let turn = environment.public_lookups.turn(context.kinds().count());
+    let turn = environment.public_lookups.permit(context.kinds().count());
     let _turn = turn.await.ok_or_else(Refusal::busy)?;
     Ok(flags.for_context_async(context).await)
 }
@@ -108,7 +108,7 @@ pub(in crate::relay::routes) async fn answer_keyed(
     let flags = match latest.if_current() {
         Some(flags) => flags,
         None => {
-            let _turn = lent::turn(environment).await?;
+            let _turn = large_reply::permit(environment).await?;
             block_in_place(|| latest.catch_up())
         }
     };
@@ -116,18 +116,18 @@ pub(in crate::relay::routes) async fn answer_keyed(
         return Err(Refusal::no_flags());
     }
     let results = flags.for_context_async(&context).await;
-    let wishes = Wishes {
+    let options = ResultOptions {
         protocol: Protocol::Fdv1,
         with_reasons: parameter(&head.uri, "withReasons").is_some_and(|it| it == "true"),
     };
-    let _turn = lent::turn(environment).await?;
-    let json = block_in_place(|| poll_body(&results, wishes, None));
-    let reply = tagged(json, &head.headers, &environment.answer_loans, hang_up);
-    Ok(reply.about(&environment.bulletin.borrow()))
+    let _turn = large_reply::permit(environment).await?;
+    let json = block_in_place(|| poll_body(&results, options, None));
+    let reply = tagged(json, &head.headers, &environment.answer_budget, hang_up);
+    Ok(reply.about(&environment.published.borrow()))
 }
 
-pub(super) fn wishes_of(call: &Call) -> Wishes {
-    Wishes {
+pub(super) fn options_of(call: &Call) -> ResultOptions {
+    ResultOptions {
         protocol: call.protocol,
         with_reasons: call.with_reasons,
     }
@@ -140,7 +140,7 @@ pub(super) fn basis_of(call: &Call) -> Option<u64> {
 pub(super) fn tagged(
     json: Vec<u8>,
     request: &HeaderMap,
-    loans: &Arc<Loans>,
+    budget: &Arc<ReaderBudget>,
     hang_up: &Arc<Notify>,
 ) -> Reply {
     let hash = FixedState::default().hash_one(&json);
@@ -148,7 +148,7 @@ pub(super) fn tagged(
     let etag = etag.expect("hexadecimal digits can stand in a header");
     let reply = match reply::is_held(request, &etag) {
         true => reply::empty(StatusCode::NOT_MODIFIED),
-        false => lent::json(loans, json.into(), hang_up),
+        false => large_reply::json(budget, json.into(), hang_up),
     };
     reply
         .with_value(ETAG, etag)

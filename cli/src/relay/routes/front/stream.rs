@@ -12,12 +12,12 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Call;
-use super::poll::{basis_of, wishes_of};
+use super::poll::{basis_of, options_of};
+use crate::relay::counters::Count;
 use crate::relay::directory::Audience;
 use crate::relay::environment::Environment;
 use crate::relay::front::{self, Delivery, HEARTBEAT, PING, Subscriber, Wants};
 use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
-use crate::relay::tally::Count;
 
 /// How often a stream that waits for its turn shows that it is alive.
 const WHILE_WAITING: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ pub(super) async fn open(
     hang_up: &Arc<Notify>,
 ) -> Result<Reply, Refusal> {
     let wants = context.map_or(Wants::Notice(PING), |it| {
-        Wants::Results(it, wishes_of(&call))
+        Wants::Results(it, options_of(&call))
     });
     Ok(of(call, wants, hang_up))
 }
@@ -46,7 +46,7 @@ pub(super) fn of(call: Call, wants: Wants, hang_up: &Arc<Notify>) -> Reply {
         let bytes = reader.next().await?;
         Some((Ok(Frame::data(bytes)), reader))
     });
-    reply::event_stream(frames.boxed()).about(&environment.bulletin.borrow())
+    reply::event_stream(frames.boxed()).about(&environment.published.borrow())
 }
 
 struct Reader {
@@ -69,7 +69,7 @@ impl Reader {
                 return Some(frame);
             }
             if self.subscriber.credential.is_removed()
-                || self.environment.bulletin.borrow().is_closing
+                || self.environment.published.borrow().is_closing
             {
                 return None;
             }
@@ -85,7 +85,7 @@ impl Reader {
     }
 
     async fn subscribe(&self) -> Option<()> {
-        self.environment.public_loans.room().await;
+        self.environment.public_budget.room().await;
         front::subscribe(&self.environment, self.audience, &self.subscriber).await
     }
 }

@@ -14,24 +14,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::relay::config::Limits;
 
 /// How many callers past the limit are heard at one time. Any more wait in the listener's backlog.
-const MAX_SPARE_PLACES: usize = 1024;
+const MAX_SPARE_SLOTS: usize = 1024;
 /// For upstream and for files.
 const OTHER_DESCRIPTORS: usize = 384;
 /// For a caller past the limit to ask, and for any caller to read its last answer.
-pub(super) const BRIEFLY: Duration = Duration::from_secs(2);
+pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same while spare places are short, so that a silent crowd cannot hold up the backlog.
-const IN_A_CROWD: Duration = Duration::from_millis(250);
+const TIMEOUT_UNDER_LOAD: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Admission {
     Served,
-    /// There are too many. It is heard, if it is never silent for longer than `patience`.
+    /// There are too many. It is heard, if it is never silent for longer than `idle_limit`.
     PastLimit {
-        patience: Duration,
+        idle_limit: Duration,
     },
 }
 
-pub(super) struct Places {
+pub(super) struct Slots {
     regular: Arc<Semaphore>,
     spare: Arc<Semaphore>,
     spare_count: usize,
@@ -42,8 +42,8 @@ pub(super) struct Places {
 }
 
 /// What one connection holds.
-pub(in crate::relay) struct Place {
-    places: Arc<Places>,
+pub(in crate::relay) struct Slot {
+    slots: Arc<Slots>,
     held: Mutex<Held>,
 }
 
@@ -55,11 +55,11 @@ struct Held {
     public_streams: Option<OwnedSemaphorePermit>,
 }
 
-impl Places {
+impl Slots {
     /// Raises the limit on open files. Reaching that would cut off upstream and the cache file too.
     pub(super) fn new(limits: &Limits, reserved: usize) -> io::Result<Self> {
         let wanted = limits.connections;
-        let needed = wanted + MAX_SPARE_PLACES + OTHER_DESCRIPTORS + reserved;
+        let needed = wanted + MAX_SPARE_SLOTS + OTHER_DESCRIPTORS + reserved;
         let descriptors = rlimit::increase_nofile_limit(needed as u64)? as usize;
         let (regular, spare) = share_out(descriptors.saturating_sub(reserved), wanted);
         if regular < wanted {
@@ -76,9 +76,8 @@ impl Places {
     }
 
     /// Waits for a place. Hanging up for want of one would turn health checks away with the rest.
-    pub(super) async fn take(self: &Arc<Self>, may_be_public: bool) -> (Admission, Place) {
-        let wait_for =
-            async |places: &Arc<Semaphore>| Arc::clone(places).acquire_owned().await.ok();
+    pub(super) async fn take(self: &Arc<Self>, may_be_public: bool) -> (Admission, Slot) {
+        let wait_for = async |slots: &Arc<Semaphore>| Arc::clone(slots).acquire_owned().await.ok();
         let regular = async {
             let public = match may_be_public {
                 true => wait_for(&self.public).await,
@@ -98,19 +97,23 @@ impl Places {
                 self.past_limit()
             }
         };
-        let (places, held) = (Arc::clone(self), Mutex::new(held));
-        (admission, Place { places, held })
+        let (slots, held) = (Arc::clone(self), Mutex::new(held));
+        (admission, Slot { slots, held })
     }
 
     fn past_limit(&self) -> Admission {
         let taken = self.spare_count - self.spare.available_permits();
-        let is_crowded = taken > self.spare_count / 8;
-        let patience = if is_crowded { IN_A_CROWD } else { BRIEFLY };
-        Admission::PastLimit { patience }
+        let are_spares_short = taken > self.spare_count / 8;
+        let idle_limit = if are_spares_short {
+            TIMEOUT_UNDER_LOAD
+        } else {
+            SHORT_TIMEOUT
+        };
+        Admission::PastLimit { idle_limit }
     }
 }
 
-impl Place {
+impl Slot {
     pub(in crate::relay) fn is_regular(&self) -> bool {
         self.held.lock().regular.is_some()
     }
@@ -126,26 +129,26 @@ impl Place {
     pub(in crate::relay) fn take_for_public(&self) -> bool {
         let mut held = self.held.lock();
         held.public_streams = None;
-        held.public = (held.public.take()).or_else(|| try_take(&self.places.public, 1));
+        held.public = (held.public.take()).or_else(|| try_take(&self.slots.public, 1));
         held.public.is_some() && self.make_regular(&mut held)
     }
 
     /// For a public stream that counts as `weight` streams, until the connection's next request.
     pub(in crate::relay) fn take_for_stream(&self, weight: u32) -> bool {
         let mut held = self.held.lock();
-        held.public_streams = try_take(&self.places.public_streams, weight);
+        held.public_streams = try_take(&self.slots.public_streams, weight);
         held.public_streams.is_some()
     }
 
     fn make_regular(&self, held: &mut Held) -> bool {
-        held.regular = (held.regular.take()).or_else(|| try_take(&self.places.regular, 1));
+        held.regular = (held.regular.take()).or_else(|| try_take(&self.slots.regular, 1));
         held.spare.take_if(|_| held.regular.is_some());
         held.regular.is_some()
     }
 }
 
-fn try_take(places: &Arc<Semaphore>, count: u32) -> Option<OwnedSemaphorePermit> {
-    Arc::clone(places).try_acquire_many_owned(count).ok()
+fn try_take(slots: &Arc<Semaphore>, count: u32) -> Option<OwnedSemaphorePermit> {
+    Arc::clone(slots).try_acquire_many_owned(count).ok()
 }
 
 /// Some places are always left for server-side SDKs, whatever the limit on open files has done.
@@ -162,7 +165,7 @@ fn most_of(count: usize) -> usize {
 fn share_out(descriptors: usize, wanted: usize) -> (usize, usize) {
     let all = descriptors - OTHER_DESCRIPTORS.min(descriptors / 2);
     let spare = all.saturating_sub(wanted).max(all.div_ceil(8));
-    let spare = spare.min(MAX_SPARE_PLACES);
+    let spare = spare.min(MAX_SPARE_SLOTS);
     (wanted.min(all - spare), spare)
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::{Format, Payload, is_small};
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Readers {
     readers: HashMap<u64, Reader>,
     next_reader: u64,
     /// How many readers each piece has, by its address.
@@ -34,7 +34,7 @@ fn address(piece: &Bytes) -> usize {
     piece.as_ptr().addr()
 }
 
-impl Ledger {
+impl Readers {
     pub(super) fn open(&mut self, payload: Payload, hang_up: Arc<Notify>, now: Instant) -> u64 {
         for piece in payload.pieces() {
             let readers = self.pieces.entry(address(piece)).or_default();
@@ -97,23 +97,24 @@ impl Ledger {
         )
     }
 
-    /// Whether what is kept only for its readers takes up less than `budget`.
-    pub(super) fn is_within(&self, budget: usize) -> bool {
+    /// Whether what is kept only for its readers takes up less than `max_bytes`.
+    pub(super) fn is_within(&self, max_bytes: usize) -> bool {
         let current = || {
             let pieces = self.current.values().flat_map(Payload::pieces);
             // The formats may have a constant piece in common.
             let mut seen = HashSet::new();
-            let lent = pieces.filter(|it| self.has_readers(it) && seen.insert(address(it)));
-            lent.map(Bytes::len).sum::<usize>()
+            let being_read = pieces.filter(|it| self.has_readers(it) && seen.insert(address(it)));
+            being_read.map(Bytes::len).sum::<usize>()
         };
-        self.bytes < budget || self.bytes - current() < budget
+        self.bytes < max_bytes || self.bytes - current() < max_bytes
     }
 
     /// Spares the readers of a current payload, since dropping them would free nothing.
-    pub(super) fn hang_up_on_stalled(&mut self, patience: Duration, now: Instant) {
+    pub(super) fn hang_up_on_stalled(&mut self, stall_timeout: Duration, now: Instant) {
         for reader in self.readers.values_mut() {
             let is_current = || self.current.values().any(|it| it.is(&reader.payload));
-            if !reader.is_hung_up_on && now - reader.last_progress >= patience && !is_current() {
+            if !reader.is_hung_up_on && now - reader.last_progress >= stall_timeout && !is_current()
+            {
                 reader.is_hung_up_on = true;
                 reader.hang_up.notify_one();
             }
@@ -138,36 +139,36 @@ mod tests {
 
     #[test]
     fn a_piece_counts_once_and_only_after_it_is_replaced() {
-        let (mut ledger, now, shared) = (Ledger::default(), Instant::now(), piece());
+        let (mut readers, now, shared) = (Readers::default(), Instant::now(), piece());
         let [old, new] = [(); 2].map(|()| Payload::new(vec![shared.clone(), piece()]));
-        ledger.set_current(FORMAT, old.clone());
-        let readers = [&old, &old].map(|it| ledger.open(it.clone(), Arc::default(), now));
-        assert!(ledger.is_within(1));
+        readers.set_current(FORMAT, old.clone());
+        let opened = [&old, &old].map(|it| readers.open(it.clone(), Arc::default(), now));
+        assert!(readers.is_within(1));
 
-        ledger.set_current(FORMAT, new.clone());
-        ledger.open(new, Arc::default(), now);
-        for reader in readers {
-            assert!(!ledger.is_within(PIECE) && ledger.is_within(PIECE + 1));
-            ledger.close(reader);
+        readers.set_current(FORMAT, new.clone());
+        readers.open(new, Arc::default(), now);
+        for reader in opened {
+            assert!(!readers.is_within(PIECE) && readers.is_within(PIECE + 1));
+            readers.close(reader);
         }
-        assert!(ledger.is_within(1));
+        assert!(readers.is_within(1));
     }
 
     #[test]
     fn only_a_stalled_reader_of_a_replaced_payload_is_hung_up_on() {
-        let (mut ledger, start) = (Ledger::default(), Instant::now());
+        let (mut readers, start) = (Readers::default(), Instant::now());
         let [old, new] = [(); 2].map(|()| Payload::from(piece()));
-        ledger.set_current(FORMAT, new.clone());
-        let readers = [&old, &old, &new].map(|payload| {
+        readers.set_current(FORMAT, new.clone());
+        let opened = [&old, &old, &new].map(|payload| {
             let hang_up = Arc::<Notify>::default();
             (
-                ledger.open(payload.clone(), hang_up.clone(), start),
+                readers.open(payload.clone(), hang_up.clone(), start),
                 hang_up,
             )
         });
-        ledger.note_progress(readers[0].0, start + 99 * STALLED + STALLED / 2);
-        ledger.hang_up_on_stalled(STALLED, start + 100 * STALLED);
-        let dropped = readers.map(|(_, hang_up)| hang_up.notified().now_or_never().is_some());
+        readers.note_progress(opened[0].0, start + 99 * STALLED + STALLED / 2);
+        readers.hang_up_on_stalled(STALLED, start + 100 * STALLED);
+        let dropped = opened.map(|(_, hang_up)| hang_up.notified().now_or_never().is_some());
         assert_eq!(dropped, [false, true, false]);
     }
 }

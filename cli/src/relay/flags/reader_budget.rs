@@ -14,10 +14,10 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use tracing::Span;
 
-use super::ledger::Ledger;
+use super::readers::Readers;
 use super::{Format, Payload, is_small};
 use crate::relay::config::Limits;
-use crate::relay::tally::Count;
+use crate::relay::counters::Count;
 
 /// A reader shows its progress by taking a frame, which is at most this large.
 const FRAME_BYTES: usize = 64 << 10;
@@ -33,30 +33,30 @@ pub(in crate::relay) enum Precedence {
     Running,
 }
 
-pub(in crate::relay) struct Loans {
+pub(in crate::relay) struct ReaderBudget {
     span: Span,
-    budget: usize,
+    max_bytes: usize,
     /// What the log says when the budget is used up.
     full: &'static str,
     /// A reader that has taken nothing for so long is making no progress.
-    patience: Duration,
+    stall_timeout: Duration,
     send_timeout: Duration,
-    ledger: Mutex<Ledger>,
+    readers: Mutex<Readers>,
     changes_queue: tokio::sync::Mutex<()>,
     pub(in crate::relay) dropped_readers: Count,
     last_warning: Mutex<Option<Instant>>,
 }
 
-impl Loans {
+impl ReaderBudget {
     /// For transfers, which a caller on a slow line would have to begin again.
     pub(in crate::relay) fn of_flags(span: &Span, limits: &Limits) -> Self {
         Self {
             span: span.clone(),
-            budget: limits.history_bytes,
+            max_bytes: limits.history_bytes,
             full: "slow readers hold as much as `history_bytes` allows",
-            patience: Duration::from_secs(30),
+            stall_timeout: Duration::from_secs(30),
             send_timeout: limits.send_timeout,
-            ledger: Mutex::default(),
+            readers: Mutex::default(),
             changes_queue: tokio::sync::Mutex::default(),
             dropped_readers: Count::default(),
             last_warning: Mutex::default(),
@@ -66,8 +66,8 @@ impl Loans {
     /// For answers that no other caller shares, and that are of no use for long.
     pub(in crate::relay) fn of_answers(span: &Span, limits: &Limits) -> Self {
         Self {
-            budget: limits.history_bytes.div_ceil(2),
-            patience: Duration::from_secs(3),
+            max_bytes: limits.history_bytes.div_ceil(2),
+            stall_timeout: Duration::from_secs(3),
             ..Self::of_flags(span, limits)
         }
     }
@@ -75,78 +75,79 @@ impl Loans {
     /// The same for browsers and phones.
     pub(in crate::relay) fn of_public_answers(span: &Span, limits: &Limits) -> Self {
         Self {
-            budget: limits.public_unread_bytes,
+            max_bytes: limits.public_unread_bytes,
             full: "slow readers hold as much as `public_unread_bytes` allows",
             ..Self::of_answers(span, limits)
         }
     }
 
     /// The payload as frames. Until they are all written, `hang_up` may be told to give them back.
-    pub(in crate::relay) fn lend(
+    pub(in crate::relay) fn frames(
         self: &Arc<Self>,
         payload: Payload,
         hang_up: &Arc<Notify>,
-    ) -> Lent {
-        let loan = (!is_small(payload.size())).then(|| {
+    ) -> PayloadFrames {
+        let registration = (!is_small(payload.size())).then(|| {
             let (payload, hang_up) = (payload.clone(), Arc::clone(hang_up));
-            let reader = self.ledger.lock().open(payload, hang_up, Instant::now());
-            let loans = Arc::clone(self);
-            Arc::new(Loan { loans, reader })
+            let reader = self.readers.lock().open(payload, hang_up, Instant::now());
+            let budget = Arc::clone(self);
+            Arc::new(Registration { budget, reader })
         });
-        Lent {
+        PayloadFrames {
             payload,
-            loan,
+            registration,
             next_piece: 0,
             rest: Bytes::new(),
         }
     }
 
     /// Whether one more reader of these bytes would hold no more memory.
-    pub(in crate::relay) fn is_lent(&self, bytes: &Bytes) -> bool {
-        self.ledger.lock().has_readers(bytes)
+    pub(in crate::relay) fn has_readers(&self, bytes: &Bytes) -> bool {
+        self.readers.lock().has_readers(bytes)
     }
 
     /// This payload is kept in any case, so its pieces do not count.
     pub(super) fn set_current(&self, format: Format, payload: &Payload) {
-        self.ledger.lock().set_current(format, payload.clone());
+        self.readers.lock().set_current(format, payload.clone());
     }
 
     pub(in crate::relay) fn has_room(&self) -> bool {
-        self.ledger.lock().is_within(self.budget)
+        self.readers.lock().is_within(self.max_bytes)
     }
 
     /// Waits until another payload may be lent.
     pub(in crate::relay) async fn room(&self) {
-        self.wait_until(|ledger| ledger.is_within(self.budget))
+        self.wait_until(|readers| readers.is_within(self.max_bytes))
             .await;
     }
 
     /// The same for all the flags. If nobody reads the last such payload, it costs nothing to replace.
     pub(super) async fn room_for_all(&self, format: Format, precedence: Precedence) {
-        let budget = self.budget_for(precedence);
-        self.wait_until(|ledger| !ledger.is_being_read(format) || ledger.is_within(budget))
+        let max_bytes = self.max_bytes_for(precedence);
+        self.wait_until(|readers| !readers.is_being_read(format) || readers.is_within(max_bytes))
             .await;
     }
 
     pub(in crate::relay) async fn room_for_changes(&self) {
         let _first = self.changes_queue.lock().await;
-        let budget = self.budget_for(Precedence::Running);
-        self.wait_until(|ledger| ledger.is_within(budget)).await;
+        let max_bytes = self.max_bytes_for(Precedence::Running);
+        self.wait_until(|readers| readers.is_within(max_bytes))
+            .await;
     }
 
-    fn budget_for(&self, precedence: Precedence) -> usize {
+    fn max_bytes_for(&self, precedence: Precedence) -> usize {
         match precedence {
-            Precedence::Newcomer => self.budget,
-            Precedence::Running => self.budget.saturating_add(self.budget / 2),
+            Precedence::Newcomer => self.max_bytes,
+            Precedence::Running => self.max_bytes.saturating_add(self.max_bytes / 2),
         }
     }
 
-    async fn wait_until(&self, has_room: impl Fn(&Ledger) -> bool) {
+    async fn wait_until(&self, has_room: impl Fn(&Readers) -> bool) {
         let began = Instant::now();
-        while !has_room(&self.ledger.lock()) {
-            self.ledger
+        while !has_room(&self.readers.lock()) {
+            self.readers
                 .lock()
-                .hang_up_on_stalled(self.patience, Instant::now());
+                .hang_up_on_stalled(self.stall_timeout, Instant::now());
             if began.elapsed() >= WORTH_A_WARNING {
                 self.warn(format_args!(
                     "callers are kept waiting, since {}",
@@ -174,34 +175,34 @@ impl Loans {
     }
 }
 
-struct Loan {
-    loans: Arc<Loans>,
+struct Registration {
+    budget: Arc<ReaderBudget>,
     reader: u64,
 }
 
-impl Drop for Loan {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let loans = &self.loans;
-        let Some(reader) = loans.ledger.lock().close(self.reader) else {
+        let budget = &self.budget;
+        let Some(reader) = budget.readers.lock().close(self.reader) else {
             return;
         };
         if reader.is_hung_up_on {
-            loans.note_dropped_reader(loans.full);
-        } else if cfg!(target_os = "linux") && reader.longest_pause >= loans.send_timeout {
-            loans.note_dropped_reader("`send_timeout` had passed");
+            budget.note_dropped_reader(budget.full);
+        } else if cfg!(target_os = "linux") && reader.longest_pause >= budget.send_timeout {
+            budget.note_dropped_reader("`send_timeout` had passed");
         }
     }
 }
 
 /// The frames of a payload that are still to be sent.
-pub(in crate::relay) struct Lent {
+pub(in crate::relay) struct PayloadFrames {
     payload: Payload,
-    loan: Option<Arc<Loan>>,
+    registration: Option<Arc<Registration>>,
     next_piece: usize,
     rest: Bytes,
 }
 
-impl Iterator for Lent {
+impl Iterator for PayloadFrames {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
@@ -210,8 +211,11 @@ impl Iterator for Lent {
             self.next_piece += 1;
         }
         let bytes = self.rest.split_to(self.rest.len().min(FRAME_BYTES));
-        Some(match self.loan.clone() {
-            Some(loan) => Bytes::from_owner(Frame { bytes, loan }),
+        Some(match self.registration.clone() {
+            Some(registration) => Bytes::from_owner(Frame {
+                bytes,
+                registration,
+            }),
             None => bytes,
         })
     }
@@ -220,7 +224,7 @@ impl Iterator for Lent {
 /// The connection drops it once the system has taken it.
 struct Frame {
     bytes: Bytes,
-    loan: Arc<Loan>,
+    registration: Arc<Registration>,
 }
 
 impl AsRef<[u8]> for Frame {
@@ -231,7 +235,7 @@ impl AsRef<[u8]> for Frame {
 
 impl Drop for Frame {
     fn drop(&mut self) {
-        let mut ledger = self.loan.loans.ledger.lock();
-        ledger.note_progress(self.loan.reader, Instant::now());
+        let mut readers = self.registration.budget.readers.lock();
+        readers.note_progress(self.registration.reader, Instant::now());
     }
 }

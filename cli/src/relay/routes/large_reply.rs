@@ -14,32 +14,32 @@ use tokio::time::{Instant, timeout_at};
 
 use super::reply::{JSON, Refusal, Reply, ReplyExt};
 use crate::relay::environment::Environment;
-use crate::relay::flags::{Loans, Payload};
+use crate::relay::flags::{Payload, ReaderBudget};
 
 /// How long an answer for a single caller may wait for room.
-const BRIEFLY: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 /// Waits until a large answer may be made that no other caller shares. The turn is to be held while
 /// it is made and lent.
-pub(super) async fn turn(environment: &Environment) -> Result<SemaphorePermit<'_>, Refusal> {
-    let deadline = Instant::now() + BRIEFLY;
-    let turn = environment.answer_turns.acquire().await;
+pub(super) async fn permit(environment: &Environment) -> Result<SemaphorePermit<'_>, Refusal> {
+    let deadline = Instant::now() + MAX_WAIT;
+    let permit = environment.answer_permits.acquire().await;
     // Each may take milliseconds, so other environments' requests go between them.
     yield_now().await;
-    let room = timeout_at(deadline, environment.answer_loans.room()).await;
+    let room = timeout_at(deadline, environment.answer_budget.room()).await;
     room.or(Err(Refusal::try_later("too many answers are still unread")))?;
-    turn.or(Err(Refusal::stopping()))
+    permit.or(Err(Refusal::stopping()))
 }
 
 /// Waits until a large answer may be made for a browser or a phone.
 pub(super) async fn public_room(environment: &Environment) -> Result<(), Refusal> {
-    let room = timeout_at(Instant::now() + BRIEFLY, environment.public_loans.room()).await;
+    let room = timeout_at(Instant::now() + MAX_WAIT, environment.public_budget.room()).await;
     room.or(Err(Refusal::try_later("too many answers are still unread")))
 }
 
-pub(super) fn json(loans: &Arc<Loans>, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
+pub(super) fn json(budget: &Arc<ReaderBudget>, payload: Payload, hang_up: &Arc<Notify>) -> Reply {
     let size = payload.size();
-    let frames = loans.lend(payload, hang_up);
+    let frames = budget.frames(payload, hang_up);
     let frames = stream::iter(frames.map(|bytes| Ok(Frame::data(bytes))));
     Response::new(Either::Right(StreamBody::new(frames.boxed())))
         .with(CONTENT_TYPE, JSON)
