@@ -85,6 +85,17 @@ impl Driver {
     }
 
     /// Runs until `shutdown` is released, whatever the sources do.
+    ///
+    /// Each pass gives the [`Schedule`] one input, runs the one attempt that it then wants, and
+    /// waits for a command, a report or the earliest deadline. A failed attempt is retried, or after
+    /// a failure such as a 401 its source is parked. These deadlines move the client between sources:
+    ///
+    /// - `PauseAfterPark`: a source has just been parked, and the next available one starts.
+    /// - `Unpark`: the parked source is available again.
+    /// - `FirstResult` and `Fallback`: the active source has brought nothing, or has kept failing,
+    ///   for too long. The next available one takes over.
+    /// - `Recovery`: the client goes back to an available source that is earlier in the list.
+    /// - `Fdv1Ttl`: the fallback to FDv1 that the service directed ends.
     pub(crate) async fn run(
         mut self,
         shutdown: &Latch,

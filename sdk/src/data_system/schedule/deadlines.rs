@@ -2,16 +2,18 @@
 
 use tokio::time::Instant;
 
-/// Of several that are due at once, the first here is acted on first.
+/// Deadlines that are due at the same time are acted on in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Deadline {
-    /// This source's retry wait, park or poll interval ends.
+    /// This source's park ends. A source is parked for exactly as long as it has this deadline.
+    Unpark(usize),
+    /// This source's retry wait or poll interval ends.
     OwnWait(usize),
     /// The wait that the server asked of this source ends. Nothing cuts it short.
     ServerWait(usize),
-    /// The directed fallback ends.
+    /// The fallback to FDv1 that the service directed ends.
     Fdv1Ttl,
-    /// The pause after a park ends.
+    /// The next source may start, after a park.
     PauseAfterPark,
 
     /// The attempt has brought no success, or a poll no sign of life.
@@ -25,17 +27,33 @@ pub(super) enum Deadline {
     /// The stream has been healthy for the reset threshold.
     Healthy,
 
-    /// The turn has brought no success. It also bounds the wait for a directive's data.
+    /// The active source has brought no success. It also bounds the wait for a directive's data.
     FirstResult,
-    /// The source has gone on failing since its first error.
+    /// The active source has gone on failing since its first error, so another may take over.
     Fallback,
-    /// A better source is to be tried again.
+    /// A source that is ahead of the active one in the list may take over again.
     Recovery,
 }
 
 impl Deadline {
     pub(super) fn is_a_wait(self) -> bool {
-        matches!(self, Self::OwnWait(_) | Self::ServerWait(_))
+        matches!(
+            self,
+            Self::Unpark(_) | Self::OwnWait(_) | Self::ServerWait(_)
+        )
+    }
+
+    /// Whether the client chose the wait, and so may cut it short.
+    pub(super) fn is_own_wait(self) -> bool {
+        matches!(
+            self,
+            Self::Unpark(_) | Self::OwnWait(_) | Self::PauseAfterPark
+        )
+    }
+
+    pub(super) fn is_met_by_success(self) -> bool {
+        use Deadline::{Answer, Fallback, FirstResult, Lag, Stall};
+        matches!(self, Answer | Stall | Lag | FirstResult | Fallback)
     }
 
     pub(super) fn is_of_attempt(self) -> bool {
@@ -98,5 +116,34 @@ impl Deadlines {
 
     pub(super) fn earliest(&self) -> Option<Instant> {
         self.0.iter().map(|(_, time)| *time).min()
+    }
+
+    /// Parks a source until `until`, or for as long as it has to wait anyway.
+    pub(super) fn park(&mut self, index: usize, until: Instant) {
+        let end = self.waits_until(index).map_or(until, |end| end.max(until));
+        self.clear(Deadline::OwnWait(index));
+        self.set(Deadline::Unpark(index), end);
+    }
+
+    /// A source that is parked stays parked until the server's wait is over too.
+    pub(super) fn obey_server(&mut self, index: usize, until: Instant) {
+        self.extend(Deadline::ServerWait(index), until);
+        if self.is_parked(index) {
+            self.extend(Deadline::Unpark(index), until);
+        }
+    }
+
+    pub(super) fn is_parked(&self, index: usize) -> bool {
+        self.has(Deadline::Unpark(index))
+    }
+
+    /// When a source becomes available, if it is not yet.
+    pub(super) fn waits_until(&self, index: usize) -> Option<Instant> {
+        let waits = [Deadline::Unpark, Deadline::OwnWait, Deadline::ServerWait];
+        waits.iter().filter_map(|wait| self.get(wait(index))).max()
+    }
+
+    pub(super) fn is_available(&self, index: usize) -> bool {
+        self.waits_until(index).is_none()
     }
 }
