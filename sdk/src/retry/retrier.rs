@@ -36,6 +36,13 @@ pub(crate) struct Verdict {
     pub(crate) error: SourceError,
 }
 
+impl Verdict {
+    /// Whether the server or the application chose the wait.
+    pub(crate) fn is_imposed(&self) -> bool {
+        self.server_wait.is_some() || self.is_chosen
+    }
+}
+
 /// A wait before `Retry-After` has its say.
 #[derive(Clone, Copy, Debug)]
 struct OwnWait {

@@ -12,14 +12,11 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::batch::Batch;
-use super::{Dispatcher, INITIAL_WINDOW};
+use super::keys::Keys;
+use super::outbox::Outbox;
+use super::window::INITIAL_WINDOW;
 use crate::sdk_key::SdkKey;
 
-/// No further request for a forwarded batch is made while this much is being sent.
-pub(super) const MAX_FORWARDING_BYTES: usize = 32 << 20;
-/// A part of a forwarded batch counts this many times its size. Its request is a copy, which takes
-/// memory beyond the forwarder's capacity.
-pub(super) const PART_WEIGHT: usize = 4;
 /// With this many batches in the outbox, failures no longer draw more in.
 const FULL_OUTBOX: usize = 2 * INITIAL_WINDOW;
 
@@ -120,74 +117,24 @@ impl Backlog {
         mem::take(self).events as u64
     }
 
-    fn pop(&mut self) -> Option<Batch> {
-        let (batch, after_flush) = self.batches.pop_front()?;
-        self.events -= batch.events;
-        Some(Batch::forwarded(batch, after_flush))
-    }
-}
-
-impl Dispatcher {
-    /// Keeps one untried batch in the outbox.
+    /// Keeps one untried forwarded batch in the outbox.
     ///
     /// A full outbox takes another after each success and each retry, so that bad batches cannot
     /// shut out good ones, and an outage adds to it no faster than retries are made.
-    pub(super) fn admit_forwarded(&mut self) {
+    pub(super) fn admit(&mut self, outbox: &mut Outbox, keys: &Keys) {
         let is_next = |batch: &Batch| {
-            batch.is_forwarded() && !batch.history.is_tried && !self.awaits_key(batch)
+            batch.is_forwarded() && !batch.history.is_tried && !keys.awaits_key(batch)
         };
-        let is_full = self.outbox.batches.len() >= FULL_OUTBOX && self.backlog.has_new_batch_failed;
-        if self.backlog.is_empty() || is_full || self.outbox.iter().any(is_next) {
+        let is_full = outbox.batches.len() >= FULL_OUTBOX && self.has_new_batch_failed;
+        if self.is_empty() || is_full || outbox.iter().any(is_next) {
             return;
         }
-        self.outbox.batches.extend(self.backlog.pop());
+        outbox.batches.extend(self.pop());
     }
 
-    /// Whether a request for this batch may go beside those under way.
-    pub(super) fn has_room_for(&self, batch: &Batch) -> bool {
-        let is_going_well = self.last_error.is_none() && self.splits_since_success == 0;
-        // A request from before the failure may hang, and says nothing of how the service is now.
-        let is_none_since = || self.flights.iter().all(|it| self.predates_failure(it));
-        if batch.is_in_flight() || !(is_going_well || is_none_since()) {
-            return false;
-        }
-        match batch.is_forwarded() {
-            true if !is_going_well => true,
-            true => {
-                let bytes = self.flights.iter().map(|flight| flight.bytes);
-                self.flights.len() < self.window.size()
-                    && bytes.sum::<usize>() < MAX_FORWARDING_BYTES
-            }
-            false => !self.is_sending_own(),
-        }
-    }
-
-    /// Offers each batch of the environment to `take`, with its key, its sender's headers, its ID
-    /// and its JSON. Those that are not taken stay.
-    pub(in crate::events) fn hand_over(
-        &mut self,
-        mut take: impl FnMut(&SdkKey, Option<HeaderMap>, Option<u64>, &[u8]) -> bool,
-    ) {
-        let is_ours = |key: &SdkKey| match key.environment_id().zip(self.key.environment_id()) {
-            Some((theirs, ours)) => theirs == ours,
-            None => key.is_sibling_of(&self.key),
-        };
-        let mut stays = |batch: &Batch| {
-            !(is_ours(&batch.key)
-                && take(
-                    &batch.key,
-                    batch.sender_headers(),
-                    batch.id,
-                    &batch.to_json(),
-                ))
-        };
-        self.outbox.batches.retain(&mut stays);
-        while let Some(batch) = self.backlog.pop() {
-            self.outbox.batches.extend(Some(batch).filter(&mut stays));
-        }
-    }
-
-    pub(super) fn is_sending_own(&self) -> bool {
-        self.flights.iter().any(|flight| !flight.is_forwarded)
+    pub(super) fn pop(&mut self) -> Option<Batch> {
+        let (batch, after_flush) = self.batches.pop_front()?;
+        self.events -= batch.events;
+        Some(Batch::forwarded(batch, after_flush))
     }
 }

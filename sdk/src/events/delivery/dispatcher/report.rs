@@ -6,7 +6,6 @@ use std::{fmt, mem};
 
 use tokio::time::Instant;
 
-use super::Dispatcher;
 use super::batch::Batch;
 use crate::error::SourceError;
 use crate::retry::{Action, Verdict};
@@ -62,7 +61,7 @@ pub(in crate::events) enum Loss {
 
 #[derive(Debug, Default)]
 pub(super) struct DeliveryLog {
-    totals: Totals,
+    pub(super) totals: Totals,
     notices: VecDeque<Notice>,
     /// When each kind of loss was last logged, and how much of it there has been since.
     losses: BTreeMap<Loss, (Option<Instant>, u64)>,
@@ -125,28 +124,6 @@ fn ends_quiet_time(logged_at: &mut Option<Instant>, now: Instant) -> bool {
         *logged_at = Some(now);
     }
     is_over
-}
-
-impl Dispatcher {
-    pub(in crate::events) fn progress(&self, now: Instant) -> Progress {
-        let is_at_rest = self.flights.is_empty() && !self.outbox.is_empty();
-        let own = self.outbox.iter().filter(|batch| !batch.is_forwarded());
-        let events: usize = self.outbox.iter().map(Batch::event_count).sum();
-        Progress {
-            totals: self.log.totals,
-            held_events: events + self.backlog.event_count(),
-            held_bytes: own.map(Batch::event_bytes).sum(),
-            seen_flush: self.flush,
-            settled_flush: self
-                .outbox
-                .settled_flush()
-                .min(self.backlog.settled_flush()),
-            held_until: self.pauses.for_retries(now).filter(|_| is_at_rest),
-            is_parked: is_at_rest && self.pauses.is_parked(now),
-            last_error: self.last_error.clone(),
-            last_batch_size: self.outbox.last_collection_size,
-        }
-    }
 }
 
 impl fmt::Display for Loss {
