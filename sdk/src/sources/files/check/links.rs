@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::flag_checks::out_of_range;
+use super::flag::{out_of_range, warn_of_misleading_index};
 use super::inspector::{Inspector, ItemId};
 use super::spelling;
 use crate::model::ItemKind;
@@ -54,111 +54,112 @@ pub(super) enum Offer<'a> {
 
 pub(super) type Outlines<'a> = BTreeMap<ItemId<'a>, Outline<'a>>;
 
-impl<'a> Inspector<'a> {
-    /// Checks that each link leads to something.
-    pub(super) fn link_targets(&mut self, items: &Outlines<'a>) {
-        let mut guesses = 0..MAX_GUESSES;
-        for (id, outline) in items {
-            (self.file, self.item) = (outline.file, Some(*id));
-            self.is_from_service = outline.is_from_service;
-            for link in &outline.links {
-                let offer = items.get(&link.to).map(|target| target.offer);
-                match offer.filter(|offer| !matches!(offer, Offer::Deleted)) {
-                    Some(offer) => self.needed_variation(link, offer),
-                    None => self.missing(link, guesses.next().map(|_| items)),
-                }
+/// Checks that each link leads to something.
+pub(super) fn check_link_targets<'a>(cx: &mut Inspector<'a>, items: &Outlines<'a>) {
+    let mut guesses = 0..MAX_GUESSES;
+    for (id, outline) in items {
+        (cx.file, cx.item) = (outline.file, Some(*id));
+        cx.is_from_service = outline.is_from_service;
+        for link in &outline.links {
+            let offer = items.get(&link.to).map(|target| target.offer);
+            match offer.filter(|offer| !matches!(offer, Offer::Deleted)) {
+                Some(offer) => check_needed_variation(cx, link, offer),
+                None => refuse_missing(cx, link, guesses.next().map(|_| items)),
             }
         }
     }
+}
 
-    fn missing(&mut self, link: &ItemLink<'a>, candidates: Option<&Outlines<'a>>) {
-        let (kind, key) = link.to;
-        let others = candidates.into_iter().flat_map(Outlines::keys);
-        let others = others.filter(|id| id.0 == kind && id.1 != key);
-        let advice = match spelling::nearest(key, others.map(|id| id.1)) {
-            Some(guess) => format!("write {:?}, or define it", short(guess.name)),
-            None => format!("define it under `{kind}s`"),
-        };
-        let text = format!("no file has the {kind} {:?}; {advice}", short(key));
-        self.refuse_if_typed(link.place, text);
-    }
+fn refuse_missing<'a>(
+    cx: &mut Inspector<'a>,
+    link: &ItemLink<'a>,
+    candidates: Option<&Outlines<'a>>,
+) {
+    let (kind, key) = link.to;
+    let others = candidates.into_iter().flat_map(Outlines::keys);
+    let others = others.filter(|id| id.0 == kind && id.1 != key);
+    let advice = match spelling::nearest(key, others.map(|id| id.1)) {
+        Some(guess) => format!("write {:?}, or define it", short(guess.name)),
+        None => format!("define it under `{kind}s`"),
+    };
+    let text = format!("no file has the {kind} {:?}; {advice}", short(key));
+    cx.refuse_if_typed(link.place, text);
+}
 
-    fn needed_variation(&mut self, link: &ItemLink<'a>, offer: Offer<'a>) {
-        let Some((variation, position)) = link.variation.and_then(|v| Some((v, v.as_count()?)))
-        else {
-            return;
-        };
-        let owner = format!("the flag {:?}", short(link.to.1));
-        match offer {
-            Offer::Variations(values) => {
-                self.misleading_index(variation, values);
-                if let Some(text) = out_of_range(position, values.len(), &owner) {
-                    self.refuse_if_typed(variation.source, text);
-                }
-            }
-            Offer::PlainFalse => {
-                let text = format!(
-                    "{owner} is under `flagValues`, where false is its only variation and cannot \
-                     turn this flag off; define it under `flags`"
-                );
-                self.refuse(variation.source, text);
-            }
-            Offer::Deleted | Offer::Unknown => {}
-        }
-    }
-
-    /// Checks that no chain of links comes back on itself or is too long to follow. The walk keeps
-    /// its own stack, since a chain can be as long as the file.
-    pub(super) fn chains(&mut self, items: &Outlines<'a>) {
-        // `None` while the item is on the path.
-        let mut lengths = HashMap::<ItemId<'a>, Option<usize>>::new();
-        for (&start, outline) in items.iter().filter(|(_, item)| !item.links.is_empty()) {
-            if lengths.contains_key(&start) {
-                continue;
-            }
-            lengths.insert(start, None);
-            let mut path = vec![(start, outline, outline.links.iter())];
-            while let Some((id, outline, links)) = path.last_mut() {
-                (self.file, self.item) = (outline.file, Some(*id));
-                let Some(link) = links.next() else {
-                    let length = self.longest_chain(outline, &lengths);
-                    lengths.insert(*id, Some(length));
-                    path.pop();
-                    continue;
-                };
-                match (lengths.get(&link.to), items.get(&link.to)) {
-                    (Some(None), _) => {
-                        let (kind, key) = (link.to.0, short(link.to.1));
-                        let text =
-                            format!("the {kind} {key:?} leads back to this one; break the cycle");
-                        self.refuse(link.place, text);
-                    }
-                    (None, Some(next)) => {
-                        lengths.insert(link.to, None);
-                        path.push((link.to, next, next.links.iter()));
-                    }
-                    _ => {}
-                }
+fn check_needed_variation<'a>(cx: &mut Inspector<'a>, link: &ItemLink<'a>, offer: Offer<'a>) {
+    let Some((variation, position)) = link.variation.and_then(|v| Some((v, v.as_count()?))) else {
+        return;
+    };
+    let owner = format!("the flag {:?}", short(link.to.1));
+    match offer {
+        Offer::Variations(values) => {
+            warn_of_misleading_index(cx, variation, values);
+            if let Some(text) = out_of_range(position, values.len(), &owner) {
+                cx.refuse_if_typed(variation.source, text);
             }
         }
-    }
-
-    fn longest_chain(
-        &mut self,
-        outline: &Outline<'a>,
-        lengths: &HashMap<ItemId<'a>, Option<usize>>,
-    ) -> usize {
-        let through = |link: &ItemLink<'a>| Some(((*lengths.get(&link.to)?)? + 1, link.place));
-        let Some((length, place)) = outline.links.iter().filter_map(through).max() else {
-            return 0;
-        };
-        if length == MAX_CHAIN + 1 {
+        Offer::PlainFalse => {
             let text = format!(
-                "prerequisites and segments nest more than {MAX_CHAIN} deep from here; shorten \
-                 the chain"
+                "{owner} is under `flagValues`, where false is its only variation and cannot \
+                 turn this flag off; define it under `flags`"
             );
-            self.refuse(place, text);
+            cx.refuse(variation.source, text);
         }
-        length
+        Offer::Deleted | Offer::Unknown => {}
     }
+}
+
+/// Checks that no chain of links comes back on itself or is too long to follow. The walk keeps
+/// its own stack, since a chain can be as long as the file.
+pub(super) fn check_chains<'a>(cx: &mut Inspector<'a>, items: &Outlines<'a>) {
+    // `None` while the item is on the path.
+    let mut lengths = HashMap::<ItemId<'a>, Option<usize>>::new();
+    for (&start, outline) in items.iter().filter(|(_, item)| !item.links.is_empty()) {
+        if lengths.contains_key(&start) {
+            continue;
+        }
+        lengths.insert(start, None);
+        let mut path = vec![(start, outline, outline.links.iter())];
+        while let Some((id, outline, links)) = path.last_mut() {
+            (cx.file, cx.item) = (outline.file, Some(*id));
+            let Some(link) = links.next() else {
+                let length = longest_chain(cx, outline, &lengths);
+                lengths.insert(*id, Some(length));
+                path.pop();
+                continue;
+            };
+            match (lengths.get(&link.to), items.get(&link.to)) {
+                (Some(None), _) => {
+                    let (kind, key) = (link.to.0, short(link.to.1));
+                    let text =
+                        format!("the {kind} {key:?} leads back to this one; break the cycle");
+                    cx.refuse(link.place, text);
+                }
+                (None, Some(next)) => {
+                    lengths.insert(link.to, None);
+                    path.push((link.to, next, next.links.iter()));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn longest_chain<'a>(
+    cx: &mut Inspector<'a>,
+    outline: &Outline<'a>,
+    lengths: &HashMap<ItemId<'a>, Option<usize>>,
+) -> usize {
+    let through = |link: &ItemLink<'a>| Some(((*lengths.get(&link.to)?)? + 1, link.place));
+    let Some((length, place)) = outline.links.iter().filter_map(through).max() else {
+        return 0;
+    };
+    if length == MAX_CHAIN + 1 {
+        let text = format!(
+            "prerequisites and segments nest more than {MAX_CHAIN} deep from here; shorten \
+             the chain"
+        );
+        cx.refuse(place, text);
+    }
+    length
 }

@@ -1,18 +1,15 @@
 //! Checking flag files.
 //!
-//! The model reads data from the service leniently, so a slip in a file would be served with some
-//! meaning or other. These checks refuse whatever its writer cannot have meant.
+//! The model reads data from the service leniently, so a mistake in a file would be served with some
+//! meaning or other. These checks refuse whatever its writer cannot have meant. Each is a function
+//! that looks at one part of the file's tree, and reports to the [`Inspector`] that it has as `cx`.
 
-mod clause_checks;
-mod confusable_text;
-mod flag_checks;
-mod index_checks;
+mod clause;
+mod flag;
 mod inspector;
 mod links;
-mod operands;
-mod rollout_checks;
 mod sections;
-mod segment_checks;
+mod segment;
 mod shapes;
 mod spelling;
 mod structure;
@@ -55,7 +52,7 @@ pub(super) fn check(
         (inspector.file, inspector.item) = (position, None);
         inspector.is_from_service = false;
         match root {
-            Ok(Some(root)) => inspector.root(root, &mut all),
+            Ok(Some(root)) => sections::check_root(&mut inspector, root, &mut all),
             Ok(None) if purpose == Purpose::Overrides && !file.text.trim().is_empty() => {}
             // Taken for a save that is not over, since a file that is meant to be empty can say so.
             Ok(None) => inspector.refuse_at(0, "it is empty; to have no flags, write {}".into()),
@@ -64,9 +61,9 @@ pub(super) fn check(
     }
     // What a file that could not be read has is not known.
     if purpose == Purpose::AllFlags && roots.iter().all(Result::is_ok) {
-        inspector.link_targets(&all.outlines);
+        links::check_link_targets(&mut inspector, &all.outlines);
     }
-    inspector.chains(&all.outlines);
+    links::check_chains(&mut inspector, &all.outlines);
     (all.changes, locate(files, inspector.remarks))
 }
 
@@ -75,7 +72,7 @@ pub(super) fn check_value(file: &FileText<'_>, max_bytes: usize) -> Result<Value
     let (files, root) = (slice::from_ref(file), file.parse(max_bytes));
     let mut inspector = Inspector::new(files, Purpose::AllFlags);
     match &root {
-        Ok(Some(root)) => inspector.any_value(root, root.source),
+        Ok(Some(root)) => structure::check_any_value(&mut inspector, root, root.source),
         Ok(None) => {}
         Err(error) => inspector.refuse_at(error.offset, error.message.clone()),
     }
