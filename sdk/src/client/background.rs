@@ -96,7 +96,7 @@ impl Background {
             tokio::join!(
                 free(retired),
                 audit(&dataset, &status),
-                dataset.keep_history(),
+                dataset.history.run(),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 join_all(overrides.into_iter().map(|file| file.follow(&status))),
                 OptionFuture::from(key_file.map(KeyFile::follow)),

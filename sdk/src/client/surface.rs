@@ -410,7 +410,7 @@ impl Client {
     /// assert_eq!(&*client.history().pop().unwrap().summary, "fallthrough: 25, now 50");
     /// ```
     pub fn history(&self) -> Vec<HistoryEntry> {
-        self.reader.dataset().history()
+        self.reader.dataset().history.entries()
     }
 
     /// The part of the [`history`](Self::history) that can bear on one flag: its own entries, those

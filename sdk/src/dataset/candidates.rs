@@ -1,4 +1,16 @@
 //! The copies of the flags that a client holds, and which of them is served. No I/O.
+//!
+//! One copy is served, whole. A copy that arrives replaces it if it is the newer by [`is_newer`]:
+//! by versions, then by age, then by rank. These cases are settled before that rule is asked:
+//!
+//! - An update on the connection that delivered the served copy always replaces it.
+//! - A last-resort file never replaces another kind of copy, and any other kind replaces it.
+//! - Environments are not compared. A source's flags for another environment are served at once.
+//! - The service has the last word. Flags that a source heard from it after the served copy was
+//!   last current win, even with lower versions.
+//! - A store's copy is ignored while a source's is fresh. It always wins if there are no sources.
+//!
+//! A source's copy that loses is kept aside, and takes that source's deltas until it is the newer.
 
 use std::mem;
 use std::time::Duration;

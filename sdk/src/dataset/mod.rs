@@ -1,38 +1,42 @@
 //! Which flags are served, where they came from and how fresh they are.
 //!
-//! Sources, the cache file and a store all offer their flags here, and [`candidates`] serves the
-//! newest, by the one rule in [`order`]. One swap then publishes the flags with their provenance, so readers never wait and
-//! never see one without the other.
+//! Three suppliers offer whole copies of the flags: sources through [`Dataset::commit`], the cache
+//! file through [`Dataset::restore`], and a store through [`Dataset::offer_stored`]. [`candidates`]
+//! decides which copy is served, by the rule in [`order`]. Overrides lie over whichever that is.
+//!
+//! [`Dataset::publish`] then swaps in the flags together with their provenance, so readers never
+//! wait and never see one without the other.
 
-mod auditing;
 mod candidates;
 mod feed;
 mod fingerprint;
 mod freshness;
 mod history;
-mod inheriting;
 mod item_hash;
 mod listeners;
 mod offers;
 pub(crate) mod order;
 mod overrides;
 mod provenance;
-mod store_offers;
 mod supplier;
 #[cfg(test)]
 mod tests;
 mod update;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
 use tokio::sync::Notify;
+use tokio::time::sleep;
 
-use self::candidates::Candidates;
+use self::candidates::{Candidate, Candidates};
 pub(crate) use self::feed::Audience;
 use self::feed::Feed;
 pub use self::feed::Updates;
@@ -40,29 +44,35 @@ pub(crate) use self::fingerprint::{Fingerprints, overrides_fingerprint};
 pub(crate) use self::freshness::Freshness;
 pub use self::history::{ChangedItem, HistoryEntry};
 use self::history::{History, Transition};
-pub(crate) use self::inheriting::Frozen;
 pub(crate) use self::item_hash::hashed_full_form;
 use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
-pub(crate) use self::offers::{Cached, Receipt};
+use self::offers::Draft;
+pub(crate) use self::offers::{Cached, Receipt, StoredCopy};
 pub(crate) use self::overrides::Layer;
 use self::overrides::Overrides;
 pub(crate) use self::provenance::{Basis, Provenance, Validator};
 pub use self::provenance::{Origin, Undecodable};
-pub(crate) use self::store_offers::StoredCopy;
 pub(crate) use self::supplier::{Family, Rank, Supplier};
-use self::update::Touched;
 pub use self::update::{FlagSet, RawItem, Update};
-use crate::model::{Key, Retire, Snapshot};
-use crate::runtime::{Clock, Moment};
+use self::update::{Touched, touched_by};
+use crate::error::{SourceError, SourceErrorKind};
+use crate::logging;
+use crate::model::{ChangeSet, Contents, ItemKind, Key, Retire, Snapshot};
+use crate::runtime::{Clock, Moment, blocking};
 use crate::sdk_key::SdkKey;
+
+/// After this many invalid transfers in a row, the selector itself is the suspect.
+const MAX_INVALID_TRANSFERS: u32 = 3;
+/// The audit waits this long, so that on one core the application's first reads come first.
+const AUDIT_DELAY: Duration = Duration::from_millis(20);
 
 pub(crate) struct Dataset {
     served: ArcSwap<Served>,
     /// Whoever publishes takes turns by this lock. Readers do not touch it.
     guarded: Mutex<Guarded>,
     listeners: Listeners,
-    history: History,
+    pub(crate) history: History,
     pub(crate) fingerprints: Arc<Fingerprints>,
     audit_wanted: Notify,
     retire: Retire,
@@ -183,6 +193,253 @@ impl Dataset {
         self.history.close();
     }
 
+    pub(crate) fn history_of(&self, flag: &str) -> Vec<HistoryEntry> {
+        self.history.entries_of(flag, &self.current())
+    }
+
+    // Offers from sources and the cache file.
+
+    /// Does the work of a source's update, which can take long.
+    ///
+    /// One source delivers at a time, so no other's update comes between this and its commit.
+    pub(crate) fn draft(
+        &self,
+        changes: ChangeSet,
+        from: &Supplier,
+        key: &SdkKey,
+    ) -> Result<Draft, SourceError> {
+        let base = {
+            let candidates = &self.guarded.lock().candidates;
+            match changes.replaces_all {
+                true => &candidates.served,
+                false => candidates.base(from, key, "the client was sent only changes")?,
+            }
+            .contents
+            .clone()
+        };
+        let mut draft = self.compile(&base, changes, key.clone());
+        draft.provenance.family = Some(from.family.clone());
+        Ok(draft)
+    }
+
+    /// About how many bytes [`draft`](Self::draft) would read.
+    pub(crate) fn work_for(&self, changes: &ChangeSet) -> usize {
+        let guarded = self.guarded.lock();
+        changes.byte_size() + guarded.candidates.own().contents.work_beyond(changes)
+    }
+
+    /// Keeps a source's update, and serves it unless newer flags are held. Returns false for a last
+    /// resort that is of no use.
+    pub(crate) fn commit(&self, mut draft: Draft, from: &Supplier, receipt: Receipt) -> bool {
+        let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
+        let candidates = &mut guarded.candidates;
+        if from.rank < candidates.own().provenance.rank {
+            return false;
+        }
+        receipt.stamp(&mut draft.provenance, from, now);
+        let base = candidates.own().revision;
+        let is_new_connection = candidates.own().provenance.connection != Some(receipt.connection);
+        let own = Candidate {
+            contents: draft.contents,
+            provenance: draft.provenance,
+            revision: candidates.next_revision(),
+        };
+        let revisions = (base, own.revision);
+        let before = candidates.served.revision;
+        candidates.offer_own(own, now);
+        let is_delta_served = (before, candidates.served.revision) == revisions;
+        let is_set_aside = candidates.served.revision != revisions.1 && !from.is_last_resort();
+        guarded.invalid_transfers = 0;
+        self.publish(guarded, draft.touched.filter(|_| is_delta_served));
+        if is_set_aside && is_new_connection {
+            logging::warn!(source = %from.name, "the source has older flags than those that are served");
+        }
+        true
+    }
+
+    /// [`draft`](Self::draft) and [`commit`](Self::commit) in one, under the key now in force.
+    pub(crate) fn commit_now(
+        &self,
+        changes: ChangeSet,
+        from: &Supplier,
+        freshness: Freshness,
+    ) -> Result<bool, SourceError> {
+        let receipt = Receipt {
+            connection: 0,
+            poll_interval: Duration::ZERO,
+            freshness,
+            heard: None,
+        };
+        Ok(self.commit(self.draft(changes, from, &self.key())?, from, receipt))
+    }
+
+    /// A source says that the flags which it can build on are current.
+    pub(crate) fn confirm(
+        &self,
+        from: &Supplier,
+        key: &SdkKey,
+        receipt: Receipt,
+    ) -> Result<(), SourceError> {
+        let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
+        let what = "the client was said to be current";
+        let mut own = guarded.candidates.base(from, key, what)?.clone();
+        receipt.stamp(&mut own.provenance, from, now);
+        guarded.candidates.offer_own(own, now);
+        guarded.invalid_transfers = 0;
+        self.publish(guarded, None);
+        Ok(())
+    }
+
+    /// Says how fresh a source's flags are, now that its stream has ended, stalled or gone on.
+    pub(crate) fn set_freshness(&self, freshness: Freshness) {
+        let mut guarded = self.guarded.lock();
+        guarded.candidates.own_mut().provenance.freshness = freshness;
+        self.publish(guarded, None);
+    }
+
+    /// What a source may resume from: nothing, unless the flags held are its family's.
+    pub(crate) fn basis_for(&self, source: &Supplier, key: &SdkKey) -> Basis {
+        let guarded = self.guarded.lock();
+        let own = &guarded.candidates.own().provenance;
+        match own.belongs_to(&source.family, key) {
+            true => own.basis.clone(),
+            false => Basis::default(),
+        }
+    }
+
+    pub(crate) fn set_validator(&self, validator: Validator) {
+        let mut guarded = self.guarded.lock();
+        let own = &mut guarded.candidates.own_mut().provenance;
+        // Relay Proxy's offline mode gives no selector, and one ETag whatever its flags are.
+        if own.family != Some(Family::Fdv2) || own.basis.selector.is_some() {
+            own.basis.validator = Some(validator);
+        }
+    }
+
+    pub(crate) fn note_invalid_transfer(&self, from: &Supplier, key: &SdkKey) {
+        let guarded = &mut *self.guarded.lock();
+        let own = &mut guarded.candidates.own_mut().provenance;
+        guarded.invalid_transfers += u32::from(own.belongs_to(&from.family, key));
+        if guarded.invalid_transfers == MAX_INVALID_TRANSFERS {
+            (own.basis, guarded.invalid_transfers) = (Basis::default(), 0);
+        }
+    }
+
+    /// Whether an FDv1 change of this version is newer than what it would replace.
+    pub(crate) fn is_newer(&self, changes: &ChangeSet, version: u64) -> bool {
+        let guarded = self.guarded.lock();
+        let contents = &guarded.candidates.own().contents;
+        let changes = changes.changes.iter();
+        let mut held = changes.filter_map(|change| contents.text_of(change.kind, &change.key));
+        held.all(|held| version > held.version)
+    }
+
+    /// Whether a last resort would be kept.
+    pub(crate) fn admits_last_resort(&self) -> bool {
+        self.guarded.lock().candidates.own().provenance.rank <= Rank::LastResort
+    }
+
+    /// Takes the cache file's flags, unless a source has delivered any.
+    pub(crate) fn restore(&self, flags: ChangeSet, about: Cached) {
+        let key = self.key();
+        // The file says which environment its key opens, unless that key has yet to be proven.
+        if let Some(id) = about
+            .environment
+            .as_ref()
+            .filter(|_| key.stand_in().is_none())
+        {
+            key.set_environment_id(id);
+        }
+        self.take_cached(flags, about);
+    }
+
+    fn take_cached(&self, flags: ChangeSet, about: Cached) {
+        let draft = self.compile(&Contents::default(), flags, self.key());
+        let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
+        let provenance = Provenance {
+            rank: Rank::Cache,
+            origin: Some(Origin::Cache),
+            family: about.family,
+            environment: about.environment,
+            freshness: about.freshness.unwrap_or(Freshness::unknown(now)),
+            heard: about.freshness.and(about.heard),
+            seen_at: now,
+            ..draft.provenance
+        };
+        let candidates = &mut guarded.candidates;
+        if candidates.own().provenance.rank < Rank::Cache {
+            let cached = Candidate {
+                contents: draft.contents,
+                provenance,
+                revision: candidates.next_revision(),
+            };
+            candidates.offer_own(cached, now);
+            self.publish(guarded, None);
+        }
+    }
+
+    fn compile(&self, base: &Contents, mut changes: ChangeSet, key: SdkKey) -> Draft {
+        let touched = (!changes.replaces_all).then(|| touched_by(&changes));
+        let mut provenance = Provenance::of_nothing(key, self.started);
+        provenance.basis.selector = changes.selector.take();
+        let contents = base.after(changes);
+        // Telling listeners what has changed takes an audit, and this is the place for long work.
+        provenance.note_audit(&contents, base.has_data && !self.listeners.is_empty());
+        Draft {
+            contents,
+            provenance,
+            touched,
+        }
+    }
+
+    // Offers from a store.
+
+    pub(crate) fn time_until_store_is_wanted(&self, cache_time: Duration) -> Option<Duration> {
+        let served = &self.load().provenance;
+        served.time_until_store_is_wanted(cache_time, self.clock.moment())
+    }
+
+    /// Fails if a store that names this environment is not this client's.
+    pub(crate) fn check_store(&self, environment: Option<&str>) -> Result<(), SourceError> {
+        match environment.zip(self.key().environment_id()) {
+            Some((theirs, ours)) if theirs != *ours => Err(SourceError::new(
+                SourceErrorKind::StoreError,
+                format_args!("it has the flags of the environment {theirs:?}, and not {ours:?}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Serves a store's flags, unless newer ones are held. With no sources, none are newer.
+    pub(crate) fn offer_stored(&self, copy: StoredCopy, cache_time: Duration, has_sources: bool) {
+        let mut provenance = Provenance {
+            rank: Rank::Store,
+            origin: Some(Origin::Store),
+            environment: copy.environment,
+            freshness: copy.freshness,
+            heard: copy.heard,
+            ..Provenance::of_nothing(self.key(), copy.seen_at)
+        };
+        provenance.note_audit(&copy.contents, false);
+        let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
+        let candidates = &mut guarded.candidates;
+        let served = &candidates.served.provenance;
+        if served.time_until_store_is_wanted(cache_time, now) != Some(Duration::ZERO) {
+            return;
+        }
+        // A store that names no environment is taken for that of the flags that are served.
+        provenance.key = served.key.clone();
+        let stored = Candidate {
+            contents: copy.contents,
+            provenance,
+            revision: candidates.next_revision(),
+        };
+        let touched = candidates.offer_stored(stored, !has_sources, now);
+        self.publish(guarded, touched);
+    }
+
+    // Publishing what is served.
+
     /// Shows readers the copy that is served, and then tells whoever follows it.
     ///
     /// `touched` is all that differs from what they had, if that is known.
@@ -267,6 +524,131 @@ impl Dataset {
             self.listeners.notify(affected, after);
         }
     }
+
+    /// Waits until flags are served unchecked, checks them, and lists the undecodable ones.
+    pub(crate) async fn audit_when_wanted(&self) {
+        self.audit_wanted.notified().await;
+        sleep(AUDIT_DELAY).await;
+        let served = self.current();
+        if !served.provenance.awaits_audit {
+            return;
+        }
+        let revision = served.revision;
+        let undecodable = blocking(move || Undecodable::list(&served.contents)).await;
+
+        let mut guarded = self.guarded.lock();
+        let copies = guarded.candidates.all_mut();
+        for copy in copies.filter(|copy| copy.revision == revision) {
+            copy.provenance.undecodable = Arc::clone(&undecodable);
+            copy.provenance.awaits_audit = false;
+        }
+        self.publish(guarded, None);
+    }
+
+    /// Changes one layer of overrides. Any thread may, at any time.
+    pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
+        let mut guarded = self.guarded.lock();
+        let changed = guarded.overrides.edit(layer, changes);
+        if changed.is_empty() {
+            return;
+        }
+        let edit_of = |item| (guarded.overrides.last_edit(layer, item), item);
+        let edits = Vec::from_iter(changed.iter().map(edit_of));
+        let before = self.current();
+        let mut after = Served::clone(&before);
+        Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.over(&before.contents);
+        let after = Arc::new(after);
+        self.served.store(Arc::clone(&after));
+        let at = self.clock.moment();
+        drop(guarded);
+
+        overrides::log_edits(layer, &edits);
+        overrides::warn_of_unmatched(&before, &after);
+        self.history.note(Transition {
+            before: Arc::clone(&before.snapshot),
+            after: Arc::clone(&after.snapshot),
+            changed_items: changed.clone(),
+            origin: match layer {
+                Layer::File(_) => "overrides file".into(),
+                Layer::Code => "set_override".into(),
+            },
+            at,
+        });
+        if !self.listeners.is_empty() {
+            self.listeners
+                .notify(after.affected_flags(&changed), &after);
+        }
+    }
+
+    pub(crate) fn override_definitions(&self, kind: ItemKind) -> BTreeMap<String, Value> {
+        overrides::definitions(&self.load(), kind)
+    }
+
+    // Taking over another client's flags.
+
+    /// Takes the flags of `other` as a cache file's, if it is of this environment. It is frozen,
+    /// since whoever moved from it to this one would otherwise go backward.
+    pub(crate) fn inherit(&self, other: &Arc<Self>) -> Option<Frozen> {
+        let (key, their_key) = (self.key(), other.key());
+        if !key.shares_key_with(&their_key) {
+            return None;
+        }
+        key.replace(&their_key);
+        let (served, now) = (other.freeze(), self.clock.moment());
+        let theirs = &served.provenance;
+        if theirs.rank > Rank::LastResort && theirs.key.is_sibling_of(&their_key) {
+            let mut flags = ChangeSet::full();
+            for item in served.contents.texts() {
+                flags.put_text(item.kind, item.key, item.json.into());
+            }
+            flags.selector = theirs.basis.selector.clone();
+            let dated = |freshness: Freshness| Freshness::dated(freshness.confirmed_at(now), now);
+            let about = Cached {
+                family: theirs.family.clone(),
+                environment: theirs.environment.clone(),
+                freshness: dated(theirs.freshness),
+                heard: theirs.heard().and_then(dated),
+            };
+            match their_key.stand_in() {
+                // The flags are the stand-in's, and say nothing of another key.
+                Some(_) => self.take_cached(flags, about),
+                None => self.restore(flags, about),
+            }
+        }
+        Some(Frozen(Arc::downgrade(other)))
+    }
+
+    /// Gives the flags that stay. No stream vouches for them any longer.
+    fn freeze(&self) -> Arc<Served> {
+        let mut guarded = self.guarded.lock();
+        guarded.freezes += 1;
+        let mut served = Served::clone(&self.current());
+        if served.provenance.freshness == Freshness::Live {
+            served.provenance.freshness = Freshness::as_of(self.clock.moment());
+        }
+        self.served.store(Arc::new(served));
+        self.current()
+    }
+
+    /// Puts the other's history, and whatever differs in the overrides, in place of the first load.
+    pub(crate) fn continue_history(&self, Frozen(other): &Frozen) {
+        let Some(other) = other.upgrade() else { return };
+        let [before, after] = [&*other, self].map(|it| Arc::clone(&it.current().snapshot));
+        if before.has_data() != after.has_data() {
+            return;
+        }
+        let [old, new] = [&before, &after].map(|it| it.overrides.as_deref().cloned());
+        self.history.inherit(&other.history);
+        self.history.note(Transition {
+            changed_items: old
+                .unwrap_or_default()
+                .differences(&new.unwrap_or_default()),
+            before,
+            after,
+            origin: "overrides file".into(),
+            at: self.clock.moment(),
+        });
+    }
 }
 
 impl fmt::Debug for Dataset {
@@ -274,5 +656,19 @@ impl fmt::Debug for Dataset {
         f.debug_tuple("Dataset")
             .field(&self.load().provenance)
             .finish()
+    }
+}
+
+/// While this lives, the dataset goes on serving the flags that it had.
+#[derive(Debug)]
+pub(crate) struct Frozen(Weak<Dataset>);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        if let Some(dataset) = self.0.upgrade() {
+            let mut guarded = dataset.guarded.lock();
+            guarded.freezes -= 1;
+            dataset.publish(guarded, None);
+        }
     }
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Dataset, Served, Transition};
 use crate::logging;
 use crate::model::{ChangeSet, Contents, Effect, Item, ItemKind, ItemText, Key, Snapshot};
 
@@ -28,63 +27,24 @@ impl fmt::Display for Layer {
     }
 }
 
-impl Dataset {
-    /// Changes one layer of overrides. Any thread may, at any time.
-    pub(crate) fn edit_overrides(&self, layer: Layer, changes: &ChangeSet) {
-        let mut guarded = self.guarded.lock();
-        let changed = guarded.overrides.edit(layer, changes);
-        if changed.is_empty() {
-            return;
-        }
-        let edits = Vec::from_iter(
-            (changed.iter()).map(|item| (guarded.overrides.last_edit(layer, item), item)),
-        );
-        let before = self.current();
-        let mut after = Served::clone(&before);
-        Arc::make_mut(&mut after.snapshot).overrides = guarded.overrides.over(&before.contents);
-        let after = Arc::new(after);
-        self.served.store(Arc::clone(&after));
-        let at = self.clock.moment();
-        drop(guarded);
-
-        log_edits(layer, &edits);
-        warn_of_unmatched(&before, &after);
-        self.history.note(Transition {
-            before: Arc::clone(&before.snapshot),
-            after: Arc::clone(&after.snapshot),
-            changed_items: changed.clone(),
-            origin: match layer {
-                Layer::File(_) => "overrides file".into(),
-                Layer::Code => "set_override".into(),
-            },
-            at,
-        });
-        if !self.listeners.is_empty() {
-            self.listeners
-                .notify(after.affected_flags(&changed), &after);
-        }
-    }
-
-    /// Each of the client's own overrides of one kind, by key, in wire format.
-    pub(crate) fn override_definitions(&self, kind: ItemKind) -> BTreeMap<String, Value> {
-        let definition = |item: ItemText<'_>| Some((item.key.to_owned(), item.json.parse().ok()?));
-        let served = self.load();
-        let is_own = |item: &ItemText<'_>| !served.is_overridden_by_relay(kind, item.key);
-        let own = served.overrides_of(kind).filter(is_own);
-        own.filter_map(definition).collect()
-    }
+/// Each of the client's own overrides of one kind, by key, in wire format.
+pub(super) fn definitions(served: &Snapshot, kind: ItemKind) -> BTreeMap<String, Value> {
+    let definition = |item: ItemText<'_>| Some((item.key.to_owned(), item.json.parse().ok()?));
+    let is_own = |item: &ItemText<'_>| !served.is_overridden_by_relay(kind, item.key);
+    let own = served.overrides_of(kind).filter(is_own);
+    own.filter_map(definition).collect()
 }
 
 /// What has become of one item in one layer.
 #[derive(Clone, Copy, PartialEq)]
-enum OverrideChange {
+pub(super) enum OverrideChange {
     Set,
     Cleared,
     /// It is cleared, and another layer overrides it.
     StillOverridden,
 }
 
-fn log_edits(by: Layer, edits: &[(OverrideChange, &(ItemKind, Key))]) {
+pub(super) fn log_edits(by: Layer, edits: &[(OverrideChange, &(ItemKind, Key))]) {
     for (edit, what) in [
         (OverrideChange::Set, "set"),
         (OverrideChange::Cleared, "cleared"),
@@ -138,7 +98,7 @@ type LayerItems = BTreeMap<(ItemKind, String), Item>;
 
 impl Overrides {
     /// Applies `changes` to one layer, and gives the items that they alter.
-    fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<(ItemKind, Key)> {
+    pub(super) fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<(ItemKind, Key)> {
         let items = self.layers.entry(layer).or_default();
         let before = items.clone();
         if changes.replaces_all {
@@ -164,7 +124,7 @@ impl Overrides {
         changed
     }
 
-    fn last_edit(&self, layer: Layer, (kind, key): &(ItemKind, Key)) -> OverrideChange {
+    pub(super) fn last_edit(&self, layer: Layer, (kind, key): &(ItemKind, Key)) -> OverrideChange {
         let id = (*kind, key.as_str().to_owned());
         let has_it = |items: &LayerItems| items.contains_key(&id);
         if self.layers.get(&layer).is_some_and(has_it) {

@@ -14,6 +14,8 @@ use crate::sdk_key::SdkKey;
 
 /// Fewer flags than this are checked in under a millisecond, and so before they are served.
 const MIN_LATE_AUDIT_BYTES: usize = 128 << 10;
+/// However short the cache time, a stream has this long to reconnect, and a poll to be answered.
+const MIN_STORE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Provenance {
@@ -105,6 +107,25 @@ impl Provenance {
         };
         let heard = self.heard().filter(|_| self.rank == Rank::Live);
         heard.is_some_and(|heard| heard.age(now) <= latest.age(now))
+    }
+
+    /// How long until a store should be read in place of these flags: at once unless they are a
+    /// source's, and otherwise when they are staler than a cache time and a poll interval.
+    pub(super) fn time_until_store_is_wanted(
+        &self,
+        cache_time: Duration,
+        now: Moment,
+    ) -> Option<Duration> {
+        match (self.rank, self.freshness) {
+            (Rank::Live, Freshness::Live) => None,
+            (Rank::Live, freshness) => {
+                let delay = cache_time
+                    .max(MIN_STORE_DELAY)
+                    .saturating_add(self.poll_interval);
+                Some(delay.saturating_sub(freshness.age(now)))
+            }
+            _ => Some(Duration::ZERO),
+        }
     }
 
     /// Lists the undecodable items, unless that is long work which can wait.

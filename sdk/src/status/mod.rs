@@ -52,7 +52,7 @@ impl Status {
             now,
             flags: Arc::clone(&served.snapshot),
             heard: served.provenance.heard(),
-            last_change: dataset.last_change(),
+            last_change: dataset.history.last_change(),
             fingerprints: Arc::clone(&dataset.fingerprints),
         }
     }

@@ -92,7 +92,7 @@ mod tests {
         };
         for (millis, expected) in [(900, (10, 15)), (200, (10, 0))] {
             let wait = std::time::Duration::from_millis(millis);
-            let _ = tokio::time::timeout(wait, dataset.keep_history()).await;
+            let _ = tokio::time::timeout(wait, dataset.history.run()).await;
             assert_eq!(counts(), expected);
         }
     }

@@ -21,16 +21,15 @@ use self::journal::Journal;
 use self::log::{Line, Log};
 use self::transition::Described;
 pub(super) use self::transition::Transition;
-use super::Dataset;
 use crate::duration::unix_millis;
-use crate::model::{ItemKind, Key, references};
+use crate::model::{ItemKind, Key, Snapshot, references};
 use crate::runtime::blocking;
 
 /// Less text than this is described in about a millisecond.
 const MAX_INLINE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(crate) struct History {
     state: Mutex<State>,
     /// Unix milliseconds, or 0. It is apart so that the status takes no lock.
     last_change: AtomicU64,
@@ -111,39 +110,36 @@ impl History {
         }
         self.end_burst(|_| true);
     }
-}
 
-impl Dataset {
     /// Describes large changes, and logs each burst at its end. Never ends.
-    pub(crate) async fn keep_history(&self) {
-        let history = &self.history;
-        history.state.lock().has_worker = true;
+    pub(crate) async fn run(&self) {
+        self.state.lock().has_worker = true;
         loop {
-            let due = history.state.lock().log.due();
+            let due = self.state.lock().log.due();
             match due {
-                Some(due) => drop(timeout_at(due, history.work_wanted.notified()).await),
-                None => history.work_wanted.notified().await,
+                Some(due) => drop(timeout_at(due, self.work_wanted.notified()).await),
+                None => self.work_wanted.notified().await,
             }
-            let waiting = history.state.lock().waiting.take();
+            let waiting = self.state.lock().waiting.take();
             if let Some(transition) = waiting {
-                history.record(blocking(move || transition.describe()).await);
+                self.record(blocking(move || transition.describe()).await);
             }
-            history.end_burst(|due| due <= Instant::now());
+            self.end_burst(|due| due <= Instant::now());
         }
     }
 
     pub(crate) fn last_change(&self) -> Option<SystemTime> {
-        let millis = self.history.last_change.load(Relaxed);
+        let millis = self.last_change.load(Relaxed);
         (millis > 0).then(|| UNIX_EPOCH + Duration::from_millis(millis))
     }
 
-    pub(crate) fn history(&self) -> Vec<HistoryEntry> {
-        self.history.state.lock().journal.entries()
+    pub(crate) fn entries(&self) -> Vec<HistoryEntry> {
+        self.state.lock().journal.entries()
     }
 
-    /// The entries of a flag and of all that it depends on or did, and those that name no item.
-    pub(crate) fn history_of(&self, flag: &str) -> Vec<HistoryEntry> {
-        let (mut entries, served) = (self.history(), self.current());
+    /// The entries of a flag, of all that it depends on or once did, and those that name no item.
+    pub(crate) fn entries_of(&self, flag: &str, served: &Snapshot) -> Vec<HistoryEntry> {
+        let mut entries = self.entries();
         let (mut reached, mut next) = (HashSet::new(), vec![(ItemKind::Flag, Key::new(flag))]);
         while let Some((kind, key)) = next.pop() {
             if !reached.insert((kind, key.clone())) {
@@ -171,7 +167,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::dataset::{Family, Freshness, Supplier};
+    use crate::dataset::{Dataset, Family, Freshness, Supplier};
     use crate::model::ChangeSet;
 
     fn serve(dataset: &Dataset, version: u64) {
@@ -185,15 +181,18 @@ mod tests {
     #[tokio::test]
     async fn a_large_change_waits_for_the_worker_and_then_keeps_no_old_flag_in_memory() {
         let dataset = Dataset::detached();
-        let mut worker = Box::pin(dataset.keep_history());
+        let mut worker = Box::pin(dataset.history.run());
         assert!(worker.as_mut().now_or_never().is_none());
         let flags = [1, 2, 3].map(|version| {
             serve(&dataset, version);
             Arc::downgrade(dataset.load().find_flag("large").unwrap())
         });
         let held = || flags.each_ref().map(|flag| flag.strong_count() > 0);
-        assert_eq!((dataset.history().len(), held()), (2, [false, true, true]));
-        while dataset.history().len() < 3 {
+        assert_eq!(
+            (dataset.history.entries().len(), held()),
+            (2, [false, true, true])
+        );
+        while dataset.history.entries().len() < 3 {
             worker.as_mut().now_or_never();
             tokio::task::yield_now().await;
         }
