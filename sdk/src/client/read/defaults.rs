@@ -14,9 +14,8 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use thread_local::ThreadLocal;
 
-use super::throttle::LogThrottle;
 use crate::eval::{EvalError, FlagEntry};
-use crate::logging;
+use crate::logging::{self, LogThrottle};
 use crate::model::Snapshot;
 
 /// How many mistakes of one sort get a line each. Any more share one line a minute.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Hook;
-use super::throttle::LogThrottle;
+use crate::logging::LogThrottle;
 use crate::{contain, logging};
 
 #[derive(Clone, Copy)]

@@ -16,7 +16,6 @@ mod secure_mode;
 mod stage;
 #[cfg(test)]
 mod tests;
-mod throttle;
 mod track;
 mod tracker;
 mod typed_flag;

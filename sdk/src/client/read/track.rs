@@ -5,9 +5,8 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::Reader;
-use super::throttle::LogThrottle;
 use crate::context::{Context, MAX_NESTING, if_shallow};
-use crate::logging;
+use crate::logging::{self, LogThrottle};
 
 /// Something that a context did, for [`Client::track`](crate::Client::track). A key alone converts into one.
 ///

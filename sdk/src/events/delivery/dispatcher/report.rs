@@ -8,10 +8,8 @@ use tokio::time::Instant;
 
 use super::batch::Batch;
 use crate::error::SourceError;
+use crate::logging::LogThrottle;
 use crate::retry::{Action, Verdict};
-
-/// The same thing is logged no more often than this.
-const QUIET_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::events) struct Progress {
@@ -63,9 +61,8 @@ pub(in crate::events) enum Loss {
 pub(super) struct DeliveryLog {
     pub(super) totals: Totals,
     notices: VecDeque<Notice>,
-    /// When each kind of loss was last logged, and how much of it there has been since.
-    losses: BTreeMap<Loss, (Option<Instant>, u64)>,
-    failure_logged_at: Option<Instant>,
+    losses: BTreeMap<Loss, LogThrottle>,
+    failures: LogThrottle,
     /// Whether the last that the log says of delivery is that it fails.
     is_failing: bool,
 }
@@ -87,7 +84,7 @@ impl DeliveryLog {
         let error = verdict.error.clone();
         let notice = if verdict.action == Action::Park {
             Notice::Parked(error, verdict.wait)
-        } else if !self.is_failing && ends_quiet_time(&mut self.failure_logged_at, now) {
+        } else if !self.is_failing && self.failures.count(now.into_std()).is_some() {
             Notice::Failing(error)
         } else {
             return;
@@ -98,10 +95,10 @@ impl DeliveryLog {
 
     /// Logs the losses that have been kept quiet.
     pub(super) fn finish(&mut self) {
-        let losses = mem::take(&mut self.losses).into_iter();
-        let unlogged = losses.filter(|(_, (_, amount))| *amount > 0);
-        self.notices
-            .extend(unlogged.map(|(loss, (_, amount))| Notice::Lost(loss, amount)));
+        for (loss, throttle) in mem::take(&mut self.losses) {
+            let notice = throttle.into_unlogged().map(|it| Notice::Lost(loss, it));
+            self.notices.extend(notice);
+        }
     }
 
     pub(super) fn lost(&mut self, now: Instant, loss: Loss, amount: u64) {
@@ -109,21 +106,11 @@ impl DeliveryLog {
             return;
         }
         self.totals.dropped += amount;
-        let (logged_at, unlogged) = self.losses.entry(loss).or_default();
-        *unlogged += amount;
-        if ends_quiet_time(logged_at, now) {
-            self.notices
-                .push_back(Notice::Lost(loss, mem::take(unlogged)));
+        let throttle = self.losses.entry(loss).or_default();
+        if let Some(amount) = throttle.add(amount, now.into_std()) {
+            self.notices.push_back(Notice::Lost(loss, amount));
         }
     }
-}
-
-fn ends_quiet_time(logged_at: &mut Option<Instant>, now: Instant) -> bool {
-    let is_over = logged_at.is_none_or(|last| now >= last + QUIET_TIME);
-    if is_over {
-        *logged_at = Some(now);
-    }
-    is_over
 }
 
 impl fmt::Display for Loss {
