@@ -68,6 +68,8 @@ pub mod sources;
 mod status;
 pub mod stores;
 pub mod telemetry;
+#[cfg(test)]
+mod test_support;
 pub mod testing;
 #[cfg(feature = "tower")]
 pub mod tower;

@@ -39,8 +39,8 @@ fn tag(name: &str) -> u8 {
 mod tests {
     use proptest::prelude::*;
 
-    use crate::client::read::fixtures::seeded;
     use crate::context::Context;
+    use crate::test_support::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::client::read::fixtures::{context, json_of, seeded, user};
+use crate::test_support::{context, json_of, seeded, user};
 
 fn org(key: &str) -> Context {
     Context::builder(key).kind("org").build().unwrap()

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::client::read::fixtures::{apply, flag, in_segments, matching, needing};
 use crate::model::ItemKind::{Flag, Segment};
 use crate::model::{ChangeSet, ItemKind};
+use crate::test_support::{apply, flag, in_segments, matching, needing};
 
 fn commit(dataset: &Dataset, set: ChangeSet) {
     apply(dataset, set, &json!({}));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Origin::{New, Old};
 use super::runner::Runner;
 use super::*;
-use crate::client::read::fixtures::{Rig, flag, serving, user};
+use crate::test_support::{Rig, flag, serving, user};
 
 const SERIAL: Runner = Runner {
     read_order: ReadOrder::Serial,

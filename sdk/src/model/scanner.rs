@@ -260,7 +260,7 @@ mod tests {
     use serde_json::value::RawValue;
 
     use super::*;
-    use crate::client::read::fixtures::seeded;
+    use crate::test_support::seeded;
 
     fn items(list: &str) -> Result<Vec<ItemJson>> {
         let mut items = Vec::new();

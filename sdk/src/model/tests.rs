@@ -8,9 +8,9 @@ use super::date::Date;
 use super::key_set::KeySet;
 use super::version::Version;
 use super::*;
-use crate::client::read::fixtures::{flag, in_segments, seeded};
 use crate::context::hash_text;
 use crate::model::ItemKind;
+use crate::test_support::{flag, in_segments, seeded};
 
 fn compile(json: &str) -> Entry<CompiledFlag> {
     Entry::compile("f", json)

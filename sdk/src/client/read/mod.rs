@@ -6,8 +6,6 @@ mod convert;
 mod defaults;
 mod detail;
 mod explanation;
-#[cfg(test)]
-pub(crate) mod fixtures;
 mod flag_result;
 mod guarded_hook;
 mod hooks;

@@ -13,7 +13,7 @@ use crate::model::Snapshot;
 impl Reader {
     /// Reads a flag as a `T`, or gives `default`.
     #[inline]
-    pub(in crate::client) fn read_or<'s, T: Deserialize<'s> + Serialize>(
+    pub(crate) fn read_or<'s, T: Deserialize<'s> + Serialize>(
         &self,
         snapshot: &'s Snapshot,
         request: Request<'_>,

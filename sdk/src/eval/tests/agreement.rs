@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::client::AllFlagsOptions;
-use crate::client::read::fixtures::{
-    Rig, context, flag, in_segments, json_of, matching, needing, seeded, user,
-};
 use crate::context::{Context, Privacy};
 use crate::model::{ItemKind, ItemText};
+use crate::test_support::{
+    Rig, context, flag, in_segments, json_of, matching, needing, seeded, user,
+};
 
 const KEYS: &[&str] = &["a", "b", "c", "d", "e"];
 const WORDS: &[&str] = &["a", "b", "1.0.0", "2020-01-01T00:00:00Z", "^a", "user"];

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{malformed, run_flag};
-use crate::client::read::fixtures::{context, matching, user};
 use crate::context::Context;
+use crate::test_support::{context, matching, user};
 
 /// Whether the clause matches, and whether its negation does.
 fn both_ways(mut clause: Value, who: &Context) -> [bool; 2] {

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{malformed, run, run_flag};
-use crate::client::read::fixtures::{context, flag, needing, user};
 use crate::eval::bucket;
+use crate::test_support::{context, flag, needing, user};
 
 fn rollout(rollout: Value) -> Value {
     let variations: Vec<_> = (0..10).collect();

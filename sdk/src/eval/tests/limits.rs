@@ -2,9 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{malformed, run};
-use crate::client::read::fixtures::{
-    context, flag, in_segments, json_of, matching, needing, seeded, user,
-};
+use crate::test_support::{context, flag, in_segments, json_of, matching, needing, seeded, user};
 
 /// Flag `f` over `depth` levels of prerequisites, each of which lists the next `width` times.
 fn prerequisites(depth: usize, width: usize) -> Value {

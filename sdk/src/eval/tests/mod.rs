@@ -6,8 +6,8 @@ mod segments;
 
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::Rig;
 use crate::context::Context;
+use crate::test_support::Rig;
 
 /// Evaluates the flag `f`, and gives its variation and reason.
 fn run(data: Value, context: &Context) -> (Option<usize>, Value) {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{malformed, run};
-use crate::client::read::fixtures::{context, in_segments, matching, needing, user};
 use crate::context::Context;
 use crate::eval::membership::LookupResult;
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, Scope, evaluate};
 use crate::model::{Item, ItemKind, Snapshot};
+use crate::test_support::{context, in_segments, matching, needing, user};
 
 fn run_segment(segment: Value, who: &Context) -> (Option<usize>, Value) {
     run(

@@ -3,11 +3,11 @@ use std::collections::VecDeque;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, context, flag, seeded, user};
 use crate::context::{AttributeRef, Context};
 use crate::events::RecorderSettings;
 use crate::events::seen::Seen;
 use crate::migration::{Operation, Origin, Stage, Tracker};
+use crate::test_support::{Rig, context, flag, seeded, user};
 
 fn rig(change: impl FnOnce(&mut RecorderSettings)) -> Rig {
     let mut settings = RecorderSettings::default();

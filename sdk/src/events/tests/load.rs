@@ -6,8 +6,8 @@ use std::thread;
 use allocation_counter::measure;
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, flag, needing, user};
 use crate::events::Summary;
+use crate::test_support::{Rig, flag, needing, user};
 
 #[test]
 fn counts_are_exact_while_threads_read_and_flags_change_and_flushes_run() {

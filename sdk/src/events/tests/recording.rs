@@ -3,11 +3,11 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use crate::client::CustomEvent;
-use crate::client::read::fixtures::{Rig, flag, needing, user};
 use crate::context::Context;
 use crate::duration::unix_millis;
 use crate::events::RecorderSettings;
 use crate::events::buffer::MAX_HELD_BYTES;
+use crate::test_support::{Rig, flag, needing, user};
 
 /// A rig with the flag `f`, to which the user `a` is already known.
 fn rig_with(members: Value) -> Rig {

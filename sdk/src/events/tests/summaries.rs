@@ -4,9 +4,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, context, flag, needing, user};
 use crate::duration::unix_millis;
 use crate::events::Summary;
+use crate::test_support::{Rig, context, flag, needing, user};
 
 #[test]
 fn counters_are_by_version_and_variation_across_threads() {

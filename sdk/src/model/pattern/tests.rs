@@ -2,8 +2,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{Matcher, ORDINARY_BYTES, PatternCompiler, RegexTree, portable_pattern};
-use crate::client::read::fixtures::{matching, seeded};
 use crate::model::{CompiledFlag, Entry};
+use crate::test_support::{matching, seeded};
 
 /// `None` if the pattern is invalid. Both engines must agree.
 fn finds(source: &str, text: &str) -> Option<bool> {

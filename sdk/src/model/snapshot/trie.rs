@@ -215,7 +215,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::client::read::fixtures::seeded;
+    use crate::test_support::seeded;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]

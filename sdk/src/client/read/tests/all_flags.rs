@@ -1,8 +1,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, flag, matching, needing, serving, user};
 use crate::client::{AllFlags, AllFlagsOptions, EvalError};
+use crate::test_support::{Rig, flag, matching, needing, serving, user};
 
 fn all(flags: Value, options: AllFlagsOptions) -> AllFlags {
     let rig = Rig::new(json!({"flags": flags}));

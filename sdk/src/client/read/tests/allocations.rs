@@ -1,11 +1,9 @@
 use allocation_counter::measure;
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{
-    Rig, context, flag, in_segments, matching, needing, serving, user,
-};
 use crate::client::{AllFlagsOptions, Flag};
 use crate::context::Context;
+use crate::test_support::{Rig, context, flag, in_segments, matching, needing, serving, user};
 
 fn flags_of_every_class() -> Value {
     let rule = |attribute, op, value: Value| {

@@ -3,8 +3,8 @@ use serde_json::json;
 
 use crate::client::EvalError;
 use crate::client::read::Tracker;
-use crate::client::read::fixtures::{Rig, flag, in_segments, matching, needing, serving, user};
 use crate::context::Privacy;
+use crate::test_support::{Rig, flag, in_segments, matching, needing, serving, user};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Limits {

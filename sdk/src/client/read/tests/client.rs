@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::client::read::fixtures::user;
 use crate::client::{AllFlagsOptions, Client, Flag};
 use crate::migration::{Migrator, Stage};
+use crate::test_support::user;
 
 #[tokio::test]
 async fn every_way_of_reading_through_a_client_agrees() {

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, needing, user};
 use crate::client::{
     AllFlagsOptions, CustomEvent, Detail, EvaluationInfo, Hook, HookData, TrackInfo,
 };
 use crate::events::RecorderSettings;
+use crate::test_support::{Rig, needing, user};
 
 type Log = Arc<Mutex<Vec<Value>>>;
 

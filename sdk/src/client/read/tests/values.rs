@@ -2,9 +2,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::client::read::fixtures::{Rig, context, flag, matching, serving, user};
 use crate::client::read::secure_mode_hash;
 use crate::client::{ContextView, Detail, EvalError, Flag, Reader};
+use crate::test_support::{Rig, context, flag, matching, serving, user};
 
 /// Reads this value as a `T`, or gives `None` if it is of the wrong type.
 fn read<T: DeserializeOwned + Serialize + Default>(value: Value) -> Option<T> {

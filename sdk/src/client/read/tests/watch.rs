@@ -4,9 +4,9 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::client::read::fixtures::{Rig, apply, flag, in_segments, matching, serving, user};
 use crate::client::{FlagChanges, ValueChange, Watch};
 use crate::model::ChangeSet;
+use crate::test_support::{Rig, apply, flag, in_segments, matching, serving, user};
 
 /// The change that is ready now, if any.
 fn ready(watch: &mut Watch<i64>) -> Option<(i64, i64)> {

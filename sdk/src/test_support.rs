@@ -1,4 +1,5 @@
-//! A dataset, a recorder and a reader wired together, and short ways to write flag data.
+//! What the unit tests of all modules share: a dataset, a recorder and a reader wired together, and
+//! short ways to write flag data.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{ContextView, Hook, Reader, ReaderParts, Request};
+use crate::client::read::{ContextView, Hook, Reader, ReaderParts, Request};
 use crate::context::Context;
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::events::{Recorder, RecorderSettings};
