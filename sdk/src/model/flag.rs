@@ -71,6 +71,10 @@ impl Definition for CompiledFlag {
         Self::compile(key, read_item(json, &mut String::new())?, patterns)
     }
 
+    fn fall_through_to_default(&mut self) {
+        self.fallthrough = Choice::NoValue;
+    }
+
     fn glance(&self) -> Glance {
         Glance::of(self)
     }
@@ -202,7 +206,6 @@ impl Rule {
         patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
         let choice = WireChoice {
-            has_no_value: false,
             variation: rule.variation,
             rollout: rule.rollout,
         };

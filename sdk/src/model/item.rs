@@ -25,6 +25,8 @@ pub(crate) trait Definition: Sized {
 
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
+    fn fall_through_to_default(&mut self) {}
+
     fn glance(&self) -> Glance {
         Glance::default()
     }
@@ -42,6 +44,7 @@ pub(crate) struct Entry<T> {
     pub(crate) key: Key,
     compiled: OnceLock<Compiled<T>>,
     is_deleted: bool,
+    falls_to_default: bool,
     pub(crate) version: u64,
     /// As received, for the cache file, a store and the feed of updates.
     pub(crate) json: SharedText,
@@ -67,6 +70,7 @@ impl<T: Definition> Entry<T> {
             key,
             version: json.version,
             is_deleted: json.is_deleted,
+            falls_to_default: json.falls_to_default,
             json: json.text,
             compiled: OnceLock::new(),
             diagnosis: OnceLock::new(),
@@ -184,7 +188,11 @@ impl<T: Definition> Entry<T> {
             if let Some(cause) = cause_of_stand_in(&self.json) {
                 return Err(cause.into());
             }
-            T::decode(self.key.as_str(), &self.json, patterns)
+            let mut definition = T::decode(self.key.as_str(), &self.json, patterns)?;
+            if self.falls_to_default {
+                definition.fall_through_to_default();
+            }
+            Ok(definition)
         });
         if self.diagnosis.get().is_none() {
             let diagnosis = decoded.as_ref().and_then(Diagnosis::of).map(Arc::new);

@@ -17,7 +17,7 @@ pub(super) struct Salt<'a> {
 pub(crate) enum Choice {
     Fixed(u32),
     Rollout(Box<Rollout>),
-    /// The caller gets its default, and no error.
+    /// The caller gets its default, and no error. No JSON compiles to this.
     NoValue,
     /// There is nothing to pick, or the attribute to bucket by is invalid.
     Malformed,
@@ -47,9 +47,6 @@ pub(crate) struct Bucketing {
 
 impl Choice {
     pub(super) fn compile(choice: WireChoice<'_>, salt: Salt<'_>) -> Self {
-        if choice.has_no_value {
-            return Self::NoValue;
-        }
         if let Some(variation) = choice.variation {
             return Self::Fixed(variation.index());
         }

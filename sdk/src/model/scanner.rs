@@ -19,6 +19,9 @@ pub(crate) struct ItemJson {
     pub(super) version: u64,
     /// A tombstone is one whatever else it holds.
     pub(super) is_deleted: bool,
+    /// The flag's fallthrough gives the caller's default. Only `TestFlags` sets this, since the
+    /// protocol cannot say it. It is kept out of the JSON so that no source can.
+    pub(crate) falls_to_default: bool,
 }
 
 impl From<Box<str>> for ItemJson {
@@ -29,6 +32,7 @@ impl From<Box<str>> for ItemJson {
             text: SharedText::Own(text),
             version,
             is_deleted,
+            falls_to_default: false,
         }
     }
 }
@@ -142,6 +146,7 @@ impl<'a> Scanner<'a> {
             text,
             version,
             is_deleted,
+            falls_to_default: false,
         })
     }
 

@@ -89,9 +89,6 @@ pub(super) struct WireRule<'a> {
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object with a variation or a rollout")]
 pub(super) struct WireChoice<'a> {
-    /// Only `TestFlags` writes this. The protocol cannot give some contexts their own default.
-    #[serde(default, rename = "flagkeelNoValue")]
-    pub(super) has_no_value: bool,
     pub(super) variation: Option<Int>,
     #[serde(borrow)]
     pub(super) rollout: Option<WireRollout<'a>>,

@@ -11,7 +11,7 @@ use super::{FlagKey, FlagRead, Tracked};
 use crate::client::Client;
 use crate::context::{Context, MAX_NESTING, cut_short, nests_within};
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
-use crate::model::{ChangeSet, Item, ItemKind};
+use crate::model::{ChangeSet, Effect, Item, ItemKind};
 
 /// Flags that a test sets, behind a real [`Client`]. It needs no runtime, key or network, and
 /// starts no thread.
@@ -161,7 +161,12 @@ impl TestFlags {
         let values = all.entry(key.to_owned()).or_default();
         edit(values);
         values.version += 1;
-        self.commit(|changes| changes.put(ItemKind::Flag, key, &values.to_flag()))
+        self.commit(|changes| {
+            changes.put(ItemKind::Flag, key, &values.to_flag());
+            if let Some(Effect::Put(json)) = changes.changes.last_mut().map(|it| &mut it.effect) {
+                json.falls_to_default = values.for_everyone.is_none();
+            }
+        })
     }
 
     #[track_caller]
@@ -216,7 +221,7 @@ impl Values {
             .chain(&self.for_everyone);
         let fallthrough = match self.for_everyone {
             Some(_) => json!({"variation": self.for_contexts.len()}),
-            None => json!({"flagkeelNoValue": true}),
+            None => json!({}),
         };
         json!({
             "version": self.version,

@@ -1,6 +1,7 @@
 //! JSON that is sound but odd spoils only the reads that need the odd part.
 
 use flagkeel::sources::{Paged, Pagination};
+use flagkeel::testing::TestFlags;
 use flagkeel::{AllFlagsOptions, Client, Context, DataSystem, EvalError};
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
@@ -148,4 +149,23 @@ fn an_odd_record_does_not_fail_a_paged_load() {
         let found = ["plain", "unused", "used"].map(|key| client.variation(key, &user, -1.0));
         assert_eq!(found, expected);
     }
+}
+
+#[test]
+fn a_service_cannot_write_the_flag_that_test_flags_makes_with_set_for() {
+    let falling_to = |choice| json!({"on": true, "variations": [7], "fallthrough": choice});
+    let fixed = falling_to(json!({"flagkeelNoValue": true, "variation": 0}));
+    let empty = falling_to(json!({"flagkeelNoValue": true}));
+    let client = serving(Data::new().flag("fixed", fixed).flag("empty", empty));
+    let user = Context::user("a").unwrap();
+    let read = |client: &Client, key| {
+        let detail = client.variation_detail(key, &user, -1);
+        (detail.value, detail.reason.error())
+    };
+    assert_eq!(read(&client, "fixed"), (7, None));
+    assert_eq!(read(&client, "empty"), (-1, Some(EvalError::MalformedFlag)));
+
+    let flags = TestFlags::new();
+    flags.set_for("for-another", &Context::user("b").unwrap(), 7);
+    assert_eq!(read(&flags.client(), "for-another"), (-1, None));
 }
