@@ -1,6 +1,5 @@
 //! The handle that an application holds, and its builder.
 
-mod assemble;
 mod background;
 mod builder;
 mod goals;
@@ -26,10 +25,9 @@ pub(crate) use self::builder::Simulated;
 use self::goals::GoalService;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
-    EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
-    Watch,
+    EvaluationInfo, Explanation, Flag, FlagChanges, FlagResult, Hook, HookData, Reason, ReasonKind,
+    SdkKind, TrackInfo, ValueChange, VisibleFlags, VisibleResults, Watch,
 };
-pub use self::read::{Explanation, FlagResult, SdkKind, VisibleFlags, VisibleResults};
 use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
 pub use self::settings::Settings;

@@ -1,9 +1,7 @@
 //! Keeping flags current: which source runs when, and carrying what it brings to the dataset.
 
 mod activity;
-mod declared;
 mod driver;
-mod running;
 mod schedule;
 mod settings;
 mod source_list;

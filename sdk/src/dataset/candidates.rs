@@ -15,8 +15,8 @@
 use std::mem;
 use std::time::Duration;
 
+use super::feed::Touched;
 use super::order::{Recency, Versions, is_newer};
-use super::update::Touched;
 use super::{Basis, Freshness, Provenance, Rank, Supplier};
 use crate::error::SourceError;
 use crate::model::{ChangeSet, Contents, Key, Mark, RelayOverride};

@@ -18,10 +18,8 @@ mod offers;
 pub(crate) mod order;
 mod overrides;
 mod provenance;
-mod supplier;
 #[cfg(test)]
 mod tests;
-mod update;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -38,8 +36,8 @@ use tokio::time::sleep;
 
 use self::candidates::{Candidate, Candidates};
 pub(crate) use self::feed::Audience;
-use self::feed::Feed;
-pub use self::feed::Updates;
+use self::feed::{Feed, Touched, touched_by};
+pub use self::feed::{FlagSet, RawItem, Update, Updates};
 pub(crate) use self::fingerprint::{Fingerprints, overrides_fingerprint};
 pub(crate) use self::freshness::Freshness;
 pub use self::history::{ChangedItem, HistoryEntry};
@@ -51,11 +49,8 @@ use self::offers::Draft;
 pub(crate) use self::offers::{Cached, Receipt, StoredCopy};
 pub(crate) use self::overrides::Layer;
 use self::overrides::Overrides;
-pub(crate) use self::provenance::{Basis, Provenance, Validator};
+pub(crate) use self::provenance::{Basis, Family, Provenance, Rank, Supplier, Validator};
 pub use self::provenance::{Origin, Undecodable};
-pub(crate) use self::supplier::{Family, Rank, Supplier};
-pub use self::update::{FlagSet, RawItem, Update};
-use self::update::{Touched, touched_by};
 use crate::error::{SourceError, SourceErrorKind};
 use crate::logging;
 use crate::model::{ChangeSet, Contents, ItemKind, Key, Retire, Snapshot};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::update::Touched;
+use super::feed::Touched;
 use super::{Family, Freshness, Origin, Provenance, Rank, Supplier};
 use crate::model::Contents;
 use crate::runtime::Moment;

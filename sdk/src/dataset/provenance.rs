@@ -1,4 +1,4 @@
-//! What is known of a set of flags, apart from the flags themselves.
+//! What is known of a set of flags apart from the flags themselves, such as who supplied it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use http::HeaderValue;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::{Family, Freshness, Rank};
+use super::Freshness;
 use crate::model::{Contents, ItemKind};
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
@@ -194,5 +194,50 @@ impl Undecodable {
         let mut items: Vec<_> = contents.audit().undecodable().map(describe).collect();
         items.sort_by(|a, b| (a.kind, &a.key).cmp(&(b.kind, &b.key)));
         items.into()
+    }
+}
+
+/// Orders copies of the flags where neither versions nor ages do. Overrides lie over them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Nothing,
+    /// A flag file that is an initializer, or is listed after another synchronizer, here or at a
+    /// relay. Any other copy takes its place.
+    LastResort,
+    Cache,
+    Store,
+    /// Any other source's.
+    Live,
+}
+
+/// Sources that can resume from each other's selectors, and send changes to each other's data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Fdv2,
+    Fdv1,
+    Files,
+    /// One source by itself, named by its place in the settings.
+    Alone(Arc<str>),
+}
+
+/// A source, as the dataset knows it.
+#[derive(Clone, Debug)]
+pub(crate) struct Supplier {
+    pub(crate) name: Arc<str>,
+    pub(crate) family: Family,
+    pub(crate) rank: Rank,
+}
+
+impl Supplier {
+    pub(crate) fn live(name: impl Into<Arc<str>>, family: Family) -> Self {
+        Self {
+            name: name.into(),
+            family,
+            rank: Rank::Live,
+        }
+    }
+
+    pub(crate) fn is_last_resort(&self) -> bool {
+        self.rank == Rank::LastResort
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::kept_cause::KeptCause;
+use super::KeptCause;
 use crate::duration::FOREVER;
 use crate::secret::is_url;
 

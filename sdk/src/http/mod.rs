@@ -1,6 +1,5 @@
 //! The one HTTP client: headers, timeouts, redirects and size limits.
 
-mod declared;
 mod endpoints;
 mod gzip;
 mod identity;

@@ -1,16 +1,20 @@
-//! Settings of the HTTP client.
+//! The settings of the HTTP client, in code or in a settings file.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{ClientBuilder, NoProxy, Proxy, redirect};
+use serde::{Deserialize, Deserializer};
 
 use super::proxy::{self, Exceptions};
 use super::tls::Trust;
 use super::transport::Sockets;
 use super::{Endpoints, Http, Identity, Transport, UrlSetting};
 use crate::callback::Callback;
+use crate::declaring::{Given, InnerTable, naming_keys};
+use crate::duration;
 use crate::error::{ConfigError, ensure, positive, with_causes};
+use crate::secret::Secret;
 
 type Customize = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 
@@ -158,4 +162,36 @@ fn unusable(error: reqwest::Error) -> ConfigError {
     let error = error.without_url();
     let cause = with_causes(&error);
     ConfigError::new(format!("the HTTP settings cannot be used: {cause}")).caused_by(error)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of settings")]
+struct DeclaredHttp {
+    proxy: Option<UrlSetting>,
+    root_certificates: Option<Secret>,
+    danger_accept_invalid_certificates: bool,
+    #[serde(with = "duration")]
+    connect_timeout: Option<Duration>,
+    max_transfer_size: Option<usize>,
+}
+
+/// The keys are the setters' names.
+impl<'de> Deserialize<'de> for HttpSettings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        naming_keys(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for InnerTable<HttpSettings> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let it = DeclaredHttp::deserialize(deserializer)?;
+        let roots = it.root_certificates.map(|pem| pem.text);
+        let settings = HttpSettings::new()
+            .given(it.proxy, HttpSettings::proxy)
+            .given(roots, HttpSettings::root_certificates)
+            .danger_accept_invalid_certificates(it.danger_accept_invalid_certificates)
+            .given(it.connect_timeout, HttpSettings::connect_timeout)
+            .given(it.max_transfer_size, HttpSettings::max_transfer_size);
+        Ok(Self(settings))
+    }
 }

@@ -5,11 +5,10 @@
 //! [`Client::migration_variation`](crate::Client::migration_variation).
 
 mod migrator;
-mod runner;
 #[cfg(test)]
 mod tests;
 
 pub use migrator::Migrator;
-pub use runner::{ReadOrder, Written};
+pub use migrator::{ReadOrder, Written};
 
 pub use crate::client::read::{Operation, Origin, Stage, Tracker};

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Origin::{New, Old};
-use super::runner::Runner;
+use super::migrator::Runner;
 use super::*;
 use crate::test_support::{Rig, flag, serving, user};
 

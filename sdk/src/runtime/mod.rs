@@ -1,6 +1,5 @@
 //! Where the SDK's background work runs, and how callers wait for it.
 
-mod alarm;
 mod clock;
 mod latch;
 mod offload;
@@ -34,7 +33,7 @@ impl Host {
     /// The application's runtime, if it gives one. If not, a thread of the SDK's own, which no load
     /// on the application can hold up.
     pub(crate) fn on(runtime: Option<Handle>, span: Span) -> Result<Self, ConfigError> {
-        alarm::start().map_err(no_thread)?;
+        wait::start().map_err(no_thread)?;
         if let Some(handle) = runtime {
             return Ok(Self {
                 handle,

@@ -6,7 +6,6 @@
 //! any source, implement [`Wrapper`].
 
 mod any_source;
-mod attempt;
 mod fdv1;
 mod fdv2;
 mod files;
@@ -23,16 +22,14 @@ mod streaming;
 mod wrapper;
 
 pub use self::any_source::AnySource;
-pub use self::attempt::Attempt;
-pub(crate) use self::attempt::Report;
 pub(crate) use self::fdv2::is_selector;
 pub use self::files::{Document, Files, Finding};
 pub(crate) use self::files::{FileSet, constant_flag};
 pub use self::paged::{Page, Paged, Pagination, Paginator};
 pub use self::polling::{Fdv1Polling, Polling};
 pub(crate) use self::prepare::{Pace, PreparedSource, SharedParts, SourceSpec};
-pub(crate) use self::source::DynSource;
-pub use self::source::Source;
+pub use self::source::{Attempt, Source};
+pub(crate) use self::source::{DynSource, Report};
 pub(crate) use self::stream_log::StreamLog;
 pub use self::streaming::{Fdv1Streaming, Streaming};
 pub use self::wrapper::Wrapper;

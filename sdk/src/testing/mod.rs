@@ -4,12 +4,8 @@
 //! retry strategy, make a [`Failure`](crate::retry::Failure), and to test a paginator, a
 //! [`Page`](crate::sources::Page).
 
-mod call_log;
-mod flag_key;
 mod test_attempt;
 mod test_flags;
 
-pub use self::call_log::{FlagRead, Tracked};
-pub use self::flag_key::FlagKey;
 pub use self::test_attempt::{Delivery, TestAttempt};
-pub use self::test_flags::TestFlags;
+pub use self::test_flags::{FlagKey, FlagRead, TestFlags, Tracked};

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::call_log::CallLog;
-use super::{FlagKey, FlagRead, Tracked};
-use crate::client::Client;
+use crate::client::{Client, Detail, EvaluationInfo, Flag, Hook, HookData, Reason, TrackInfo};
 use crate::context::{Context, MAX_NESTING, cut_short, nests_within};
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
 use crate::model::{ChangeSet, Effect, Item, ItemKind};
@@ -231,5 +230,89 @@ impl Values {
             "rules": self.for_contexts.iter().enumerate().map(rule).collect::<Value>(),
             "fallthrough": fallthrough,
         })
+    }
+}
+
+/// A read of one flag.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FlagRead {
+    /// The flag's key.
+    pub key: String,
+    /// Whom it was read for.
+    pub context: Context,
+    /// What the caller got, which may be its default.
+    pub value: Value,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// A call of [`Client::track`](crate::Client::track).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tracked {
+    /// The event's key.
+    pub key: String,
+    /// Whom it was about.
+    pub context: Context,
+    /// Its data, or null.
+    pub data: Value,
+    /// Its metric, if it had one.
+    pub metric: Option<f64>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct CallLog {
+    pub(super) reads: Mutex<Vec<FlagRead>>,
+    tracked: Mutex<Vec<Tracked>>,
+}
+
+impl Hook for CallLog {
+    fn after_evaluation(&self, info: &EvaluationInfo<'_>, _: HookData, detail: &Detail<&Value>) {
+        self.reads.lock().push(FlagRead {
+            key: info.flag_key().to_owned(),
+            context: info.context().clone(),
+            value: detail.value.clone(),
+            reason: detail.reason.clone(),
+        });
+    }
+
+    fn after_track(&self, info: &TrackInfo<'_>) {
+        self.tracked.lock().push(Tracked {
+            key: info.key().to_owned(),
+            context: info.context().clone(),
+            data: info.data().clone(),
+            metric: info.metric(),
+        });
+    }
+}
+
+/// Names a flag that can be set to a `V`: a key, which takes any JSON, or a [`Flag<V>`].
+///
+/// ```compile_fail,E0308
+/// use flagkeel::{Flag, testing::TestFlags};
+///
+/// const PAGE_SIZE: Flag<u32> = Flag::new("page-size", || 20);
+///
+/// TestFlags::new().set(&PAGE_SIZE, "fifty"); // It takes only a `u32`.
+/// ```
+pub trait FlagKey<V> {
+    /// The flag's key, and `value` as JSON.
+    fn with_value(&self, value: V) -> (&str, Value);
+}
+
+impl<K: AsRef<str> + ?Sized, V: Into<Value>> FlagKey<V> for K {
+    fn with_value(&self, value: V) -> (&str, Value) {
+        (self.as_ref(), value.into())
+    }
+}
+
+impl<V: Serialize> FlagKey<V> for Flag<V> {
+    #[track_caller]
+    fn with_value(&self, value: V) -> (&str, Value) {
+        match serde_json::to_value(value) {
+            Ok(value) => (self.key(), value),
+            Err(cause) => panic!("the value for {self:?} cannot be written as JSON: {cause}"),
+        }
     }
 }

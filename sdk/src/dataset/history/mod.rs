@@ -3,7 +3,6 @@
 //! A change is described after it is served, and outside the dataset's lock. A large one is left to
 //! the background work, so that it holds up neither a source nor the runtime.
 
-mod entry;
 mod journal;
 mod log;
 mod transition;
@@ -16,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::entry::{ChangedItem, HistoryEntry};
 use self::journal::Journal;
+pub use self::journal::{ChangedItem, HistoryEntry};
 use self::log::{Line, Log};
 use self::transition::Described;
 pub(super) use self::transition::Transition;

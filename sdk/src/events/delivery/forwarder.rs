@@ -6,19 +6,20 @@ use std::sync::Arc;
 use std::{error, fmt};
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
 use super::collector::Collector;
-use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
-use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
+use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW, MAX_REQUEST_BYTES};
 use super::front_ends::FrontEnds;
 use super::sender::Route;
-use super::{DeliveryHandle, EventStats, Platform};
+use super::{DeliveryHandle, EventStats, PAYLOAD_ID, Platform, SCHEMA};
 use crate::error::ConfigError;
 use crate::sdk_key::SdkKey;
 
@@ -31,6 +32,16 @@ const MAX_DIAGNOSTIC_BYTES: usize = 64 << 10;
 const MAX_WAITING_SINGLE_TRIES: usize = 1024;
 /// Halved down to single events, one refused batch from anyone could cause a million requests.
 const MAX_PUBLIC_SPLITS: u8 = 4;
+const SENDER_HEADERS: [&str; 8] = [
+    PAYLOAD_ID,
+    SCHEMA,
+    "user-agent",
+    "x-launchdarkly-instance-id",
+    "x-launchdarkly-tags",
+    "x-launchdarkly-unsummarized",
+    "x-launchdarkly-user-agent",
+    "x-launchdarkly-wrapper",
+];
 
 /// A request that is not made again if it fails.
 #[derive(Debug)]
@@ -343,3 +354,50 @@ impl fmt::Display for ForwardError {
 }
 
 impl error::Error for ForwardError {}
+
+/// The headers that describe a batch and its sender. They are copied, since a server's own share
+/// the whole buffer that they were read into.
+pub(super) fn sender_headers(request: &HeaderMap) -> HeaderMap {
+    let copy = |name| {
+        let value = HeaderValue::from_bytes(request.get(name)?.as_bytes()).ok()?;
+        Some((HeaderName::from_static(name), value))
+    };
+    SENDER_HEADERS.into_iter().filter_map(copy).collect()
+}
+
+/// Checks that each event could be delivered, and allocates nothing.
+fn count_events(json: &[u8]) -> Result<usize, ForwardError> {
+    let size: BatchSize = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
+    match size.largest + "[]".len() <= MAX_REQUEST_BYTES {
+        true => Ok(size.events),
+        false => Err(ForwardError::TooLarge),
+    }
+}
+
+#[derive(Default)]
+struct BatchSize {
+    events: usize,
+    largest: usize,
+}
+
+impl<'de> Deserialize<'de> for BatchSize {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for BatchSize {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(event) = list.next_element::<&RawValue>()? {
+            self.events += 1;
+            self.largest = self.largest.max(event.get().len());
+        }
+        Ok(self)
+    }
+}

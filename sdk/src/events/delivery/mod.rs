@@ -1,10 +1,8 @@
 //! Getting recorded events to the service, and losing none that could be kept.
 
 mod collector;
-mod declared;
 mod diagnostics;
 mod dispatcher;
-mod foreign_batch;
 mod forwarder;
 mod front_ends;
 mod handle;
@@ -20,3 +18,6 @@ pub use self::handle::{EventStats, FlushError};
 pub(crate) use self::run::DeliveryLoop;
 pub use self::settings::Events;
 pub(crate) use self::settings::Pipeline;
+
+const PAYLOAD_ID: &str = "x-launchdarkly-payload-id";
+const SCHEMA: &str = "x-launchdarkly-event-schema";

@@ -13,10 +13,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::{Request, Url};
 use uuid::Uuid;
 
-use super::Platform;
 use super::dispatcher::Post;
-use super::foreign_batch::{PAYLOAD_ID, SCHEMA};
 use super::forwarder::SingleTry;
+use super::{PAYLOAD_ID, Platform, SCHEMA};
 use crate::error::SourceError;
 use crate::http::Http;
 use crate::logging;

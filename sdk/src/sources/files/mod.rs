@@ -4,7 +4,6 @@ mod check;
 mod document;
 mod file_set;
 mod finding;
-mod folder;
 mod follow;
 mod json;
 mod parse;
@@ -13,8 +12,6 @@ mod tests;
 mod tree;
 #[cfg(feature = "yaml")]
 mod yaml;
-#[cfg(feature = "yaml")]
-mod yaml_scalar;
 
 use std::path::{self, PathBuf};
 use std::time::Duration;

@@ -1,6 +1,5 @@
 //! The cache file: read once at the start, and written off the update path.
 
-mod disk;
 mod format;
 mod saving;
 #[cfg(test)]

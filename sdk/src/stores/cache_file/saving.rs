@@ -1,10 +1,13 @@
-//! Writing the file, which other processes may be writing too.
+//! Writing the file, which other processes may be writing too. It is replaced in one step, so that
+//! every reader, and every crash, finds a whole one.
 
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, SystemTime};
-use std::{fs, io, thread};
 
-use super::disk;
 use super::format::{self, Encoded, Keys, Metadata};
 use crate::dataset::order::{Recency, Versions, is_newer};
 use crate::dataset::{Family, Freshness, Rank, Served};
@@ -14,6 +17,14 @@ use crate::sdk_key::SdkKey;
 
 /// How often a write is tried while other processes get in between.
 const ATTEMPTS: u32 = 5;
+const SUFFIX: &str = ".flagkeel-tmp";
+
+/// No write takes this long, so an older temporary file was left by a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+
+/// No header is longer, and a file that is no cache file may have no line end at all.
+const MAX_HEADER: u64 = 4096;
+const WRITE_BYTES: usize = 64 << 10;
 
 /// What this process last knew of the file.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +69,7 @@ impl Saved {
         self.dealt_with = Some((flags.revision, provenance.key.clone(), ours.confirmed_at));
         for attempt in 0..ATTEMPTS {
             thread::sleep(Duration::from_millis(5) * attempt);
-            let found = disk::header(path);
+            let found = header(path);
             let theirs = Keys::of(&found);
             let shared_keys = theirs.as_ref().and_then(|theirs| ours.keys.with(theirs));
             let newer = (shared_keys.is_some() && found != self.header)
@@ -72,7 +83,7 @@ impl Saved {
             let (contents, mut about) = newer.unwrap_or((flags.contents.clone(), ours.clone()));
             about.keys = shared_keys.unwrap_or(about.keys);
             let file = Encoded::new(&contents, &about)?;
-            if disk::replace(path, &found, |out| file.write_to(out))? {
+            if replace(path, &found, |out| file.write_to(out))? {
                 self.header = if is_ours { file.header } else { Vec::new() };
                 return Ok(self);
             }
@@ -87,7 +98,7 @@ impl Saved {
     /// Adds `key` to the file's keys, if a sibling of it is among them. It blocks.
     pub(super) fn add_key(mut self, path: &Path, key: SdkKey) -> io::Result<Self> {
         for _ in 0..ATTEMPTS {
-            let found = disk::header(path);
+            let found = header(path);
             let Some(header) = format::header_with(&found, &key) else {
                 self.key_checked = Some(key);
                 return Ok(self);
@@ -97,10 +108,7 @@ impl Saved {
                 out.write_all(&header)?;
                 out.write_all(format::split(&file).1)
             };
-            if file.starts_with(&found)
-                && disk::replace(path, &found, copy)?
-                && self.header == found
-            {
+            if file.starts_with(&found) && replace(path, &found, copy)? && self.header == found {
                 self.header = header;
             }
         }
@@ -139,4 +147,65 @@ fn read_if_newer(
         }
     };
     (!is_newer(versions, recency(ours), recency(&theirs))).then_some((their_flags, theirs))
+}
+
+/// The first line of the file at `path`, or nothing if that cannot be read.
+pub(super) fn header(path: &Path) -> Vec<u8> {
+    let mut line = Vec::new();
+    if let Ok(file) = File::open(path) {
+        let _ = BufReader::new(file.take(MAX_HEADER)).read_until(b'\n', &mut line);
+    }
+    line
+}
+
+/// Replaces the file, unless its header is no longer `expected` because another process got there
+/// first. Returns whether it did.
+pub(super) fn replace(
+    path: &Path,
+    expected: &[u8],
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<bool> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    // First, since they may be what has filled the disk.
+    remove_abandoned(folder);
+    let mut prefix = OsString::from(path.file_name().unwrap_or_default());
+    prefix.push(".");
+    // It is made readable by its owner alone, under a name that no other process uses.
+    let mut file = tempfile::Builder::new()
+        .prefix(&prefix)
+        .suffix(SUFFIX)
+        .tempfile_in(folder)?;
+    let mut buffered = BufWriter::with_capacity(WRITE_BYTES, &mut file);
+    write(&mut buffered)?;
+    buffered.into_inner()?;
+    file.as_file().sync_all()?;
+    // Writers take turns by the old file's lock, on a file system that has locks.
+    let old = File::open(path).ok();
+    let lock = old.as_ref().map(File::try_lock);
+    if matches!(lock, Some(Err(TryLockError::WouldBlock))) || header(path) != expected {
+        return Ok(false);
+    }
+    file.persist(path)?;
+    Ok(true)
+}
+
+fn remove_abandoned(folder: &Path) {
+    let is_abandoned = |entry: &fs::DirEntry| {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        entry
+            .file_name()
+            .as_encoded_bytes()
+            .ends_with(SUFFIX.as_bytes())
+            && age() > Some(ABANDONED_AFTER)
+    };
+    for entry in fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_abandoned)
+    {
+        // Another process may have got there first.
+        let _ = fs::remove_file(entry.path());
+    }
 }

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::disk;
 use super::format::{self, Encoded, Keys, Metadata, Unusable};
+use super::saving;
 use crate::dataset::Family;
 use crate::model::{ChangeSet, Contents, ItemKind};
 use crate::sdk_key::SdkKey;
@@ -28,7 +28,7 @@ fn decode(file: &[u8], key: Option<&SdkKey>) -> Result<(ChangeSet, Metadata), Un
 }
 
 fn replace(path: &Path, expected: &[u8], contents: &[u8]) -> io::Result<bool> {
-    disk::replace(path, expected, |out| out.write_all(contents))
+    saving::replace(path, expected, |out| out.write_all(contents))
 }
 
 fn flags() -> impl Strategy<Value = Contents> {

@@ -5,10 +5,10 @@ use std::slice;
 use futures_util::future::try_join_all;
 use tokio::task::yield_now;
 
-use super::samples::{
-    RACING_WRITERS, expect, expect_all, expect_each, flag, segment, swap, tombstone, with,
+use super::{
+    Check, CheckResult, RACING_WRITERS, expect, expect_all, expect_each, flag, segment, swap,
+    tombstone, with,
 };
-use super::{Check, CheckResult};
 use crate::model::ItemKind::{Flag, Segment};
 use crate::stores::{FlagStore, Swap};
 

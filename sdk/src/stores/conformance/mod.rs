@@ -1,17 +1,21 @@
 //! The rules that every [`FlagStore`] must keep, as a suite that anyone can run on their own.
 
 mod item_rules;
-mod probe_rules;
 mod record_rules;
-mod samples;
 
+use std::collections::BTreeMap;
 use std::error::Error;
-use std::fmt;
+use std::fmt::{self, Debug};
 
 use futures_util::future::BoxFuture;
+use serde_json::json;
 
 use super::worker::{BULK_LIMIT, guarded};
-use super::{FlagStore, StoreError};
+use super::{FlagStore, StoreError, StoredItem, Swap};
+use crate::model::ItemKind;
+
+/// How many writers race.
+const RACING_WRITERS: u64 = 6;
 
 type CheckResult = Result<(), StoreError>;
 type Check<'a> = (&'static str, BoxFuture<'a, CheckResult>);
@@ -35,7 +39,7 @@ pub async fn check_flag_store(store: &impl FlagStore) -> Result<(), ConformanceE
     run(vec![("a new store is empty and not initialized", is_empty)]).await?;
     let mut checks = item_rules::checks(store);
     checks.extend(record_rules::checks(store));
-    checks.extend(probe_rules::checks(store));
+    checks.extend(record_rules::probe_checks(store));
     run(checks).await
 }
 
@@ -92,3 +96,69 @@ impl fmt::Debug for ConformanceError {
 }
 
 impl Error for ConformanceError {}
+
+fn flag(key: &str, version: u64) -> StoredItem {
+    StoredItem {
+        kind: ItemKind::Flag,
+        key: key.to_owned(),
+        json: json!({"key": key, "version": version}).to_string(),
+    }
+}
+
+fn segment(key: &str, version: u64) -> StoredItem {
+    StoredItem {
+        kind: ItemKind::Segment,
+        ..flag(key, version)
+    }
+}
+
+/// `item`, with one more member.
+fn with(mut item: StoredItem, member: &str) -> StoredItem {
+    item.json.insert_str(1, &format!("{member},"));
+    item
+}
+
+fn tombstone(item: StoredItem) -> StoredItem {
+    with(item, r#""deleted":true"#)
+}
+
+/// The swap of `held` for `new`.
+fn swap(held: &StoredItem, new: Option<&StoredItem>) -> Swap {
+    Swap {
+        kind: held.kind,
+        key: held.key.clone(),
+        held: Some(held.json.clone()),
+        json: new.map(|item| item.json.clone()),
+    }
+}
+
+fn expect<T: PartialEq + Debug>(what: &str, got: T, expected: T) -> CheckResult {
+    if got == expected {
+        return Ok(());
+    }
+    let [got, expected] = [got, expected].map(|value| format!("{value:?}"));
+    Err(format!("{what} gave {got:.200}, and should give {expected:.200}").into())
+}
+
+/// Checks that `get_all` gives exactly these items.
+async fn expect_all(store: &impl FlagStore, items: &[StoredItem]) -> CheckResult {
+    let all = store.get_all().await?;
+    let mut rest = BTreeMap::from_iter(all.iter().map(|it| ((it.kind, &it.key), &it.json)));
+    for StoredItem { kind, key, json } in items {
+        let what = format!("for the {kind} `{key}`, `get_all`");
+        expect(&what, rest.remove(&(*kind, key)), Some(json))?;
+    }
+    if let Some(((kind, key), _)) = rest.first_key_value() {
+        return Err(format!("`get_all` gave the {kind} `{key}`, which should not be there").into());
+    }
+    expect("counting `get_all`'s items", all.len(), items.len())
+}
+
+/// The same, and that `get` gives each.
+async fn expect_each(store: &impl FlagStore, items: &[StoredItem]) -> CheckResult {
+    for StoredItem { kind, key, json } in items {
+        let what = format!("for the {kind} `{key}`, `get`");
+        expect(&what, store.get(*kind, key).await?.as_ref(), Some(json))?;
+    }
+    expect_all(store, items).await
+}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
-use super::digest::StoreKey;
+use super::record::StoreKey;
 use super::view::StoreView;
 use super::{FlagStore, Probe, StoredItem, Swap};
 use crate::contain;

@@ -8,7 +8,6 @@
 //! - Writers keep a record beside the items, by which readers date them and fetch what has changed.
 
 mod backoff;
-mod digest;
 mod flag_store;
 mod guarded_store;
 mod reader;

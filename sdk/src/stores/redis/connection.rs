@@ -1,14 +1,19 @@
-//! Taking a request to the server that has its key, through failovers and redirects.
+//! Taking a request to the server that has its key, through failovers and redirects. A read of
+//! several keys makes one round trip to each server that has some of them.
 //!
 //! The redis crate's own cluster connection cannot be given one store's TLS settings, needs
 //! `CLUSTER SLOTS`, which a read-only account lacks, and may send a transaction again on a new
 //! connection, without its `WATCH`.
 
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ::redis::cluster_routing::Slot;
-use ::redis::{ConnectionAddr, ErrorKind, RedisError, RedisResult, ServerErrorKind, pipe};
+use ::redis::{
+    Arg, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
+    ServerErrorKind, Value, from_redis_value, pipe,
+};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
@@ -16,13 +21,12 @@ use tokio::task::JoinSet;
 
 use super::Redis;
 use super::deployment::Topology;
-use super::hashes::KINDS;
-use super::routes::{RedisNode, Routes, redirect_target};
+use super::layout::KINDS;
 use super::sentinel::expect_master;
-use super::server_link::{BULK, Link, RequestOptions};
-use super::tracking::KeyTracker;
+use super::server_link::{BULK, KeyTracker, Link, QUICK, RequestOptions};
 
 const MAX_REDIRECTS: usize = 5;
+const MAX_FORMER_OWNERS: usize = 16;
 
 type Reached = (ConnectionAddr, Link);
 
@@ -37,7 +41,7 @@ pub(super) struct Connections {
 
 impl Redis {
     /// Runs `read` where `key` is, on the connection that reads share. It may be run more than once.
-    pub(super) async fn read_at<T, F: Future<Output = RedisResult<T>>>(
+    async fn read_at<T, F: Future<Output = RedisResult<T>>>(
         &self,
         key: &[u8],
         limit: Duration,
@@ -58,7 +62,7 @@ impl Redis {
     }
 
     /// The server that a request for `key` would go to first.
-    pub(super) fn first_node(&self, key: &[u8]) -> Option<ConnectionAddr> {
+    fn first_node(&self, key: &[u8]) -> Option<ConnectionAddr> {
         let node = self.connections.routes.lock().node_for(Slot::for_key(key));
         node.map(|node| node.address.clone())
     }
@@ -212,6 +216,92 @@ impl Redis {
         }
         Ok(link)
     }
+
+    /// Runs reads. Each names its one key first, and none runs before the first.
+    pub(super) async fn read<T: FromRedisValue>(
+        &self,
+        commands: &Pipeline,
+        limit: Duration,
+    ) -> RedisResult<T> {
+        let is_tracked = false;
+        let options = ReadOptions { limit, is_tracked };
+        let answers = self.read_each(commands, options).await?.into_iter();
+        let values = answers.map(|(value, _)| value).collect();
+        Ok(from_redis_value(Value::Array(values))?)
+    }
+
+    pub(super) async fn read_tracked(
+        &self,
+        commands: &Pipeline,
+    ) -> RedisResult<Vec<TrackedAnswer>> {
+        let (limit, is_tracked) = (QUICK, true);
+        self.read_each(commands, ReadOptions { limit, is_tracked })
+            .await
+    }
+
+    async fn read_each(
+        &self,
+        commands: &Pipeline,
+        options: ReadOptions,
+    ) -> RedisResult<Vec<TrackedAnswer>> {
+        if !self.deployment.is_cluster() {
+            let read = |link| ask(link, commands, options);
+            return self.read_at(b"", options.limit, read).await;
+        }
+        let mut answers = Vec::new();
+        for (places, group) in self.by_node(commands) {
+            let found = self.read_group(&group, options).await?;
+            answers.extend(places.into_iter().zip(found));
+        }
+        answers.sort_by_key(|(place, _)| *place);
+        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
+    }
+
+    /// The commands for each node, and their places among `commands`.
+    fn by_node(&self, commands: &Pipeline) -> Vec<(Vec<usize>, Pipeline)> {
+        let (mut nodes, mut groups) = (Vec::new(), Vec::new());
+        for (place, command) in commands.cmd_iter().enumerate() {
+            let node = self.first_node(key_of(command));
+            let known = nodes.iter().position(|known| *known == node);
+            let index = known.unwrap_or_else(|| {
+                nodes.push(node);
+                groups.push((Vec::new(), pipe()));
+                groups.len() - 1
+            });
+            let (places, group) = &mut groups[index];
+            places.push(place);
+            group.add_command(command.clone());
+        }
+        groups
+    }
+
+    /// A redirect is for one key only, so after one each command finds its own way.
+    async fn read_group(
+        &self,
+        group: &Pipeline,
+        options: ReadOptions,
+    ) -> RedisResult<Vec<TrackedAnswer>> {
+        if group.len() > 1 {
+            let key = group.cmd_iter().next().map(key_of).unwrap_or_default();
+            let unless_redirected = |link| async move {
+                match ask(link, group, options).await {
+                    Err(error) if error.redirect_node().is_some() => Ok(None),
+                    outcome => outcome.map(Some),
+                }
+            };
+            if let Some(answers) = self.read_at(key, options.limit, unless_redirected).await? {
+                return Ok(answers);
+            }
+        }
+        let mut answers = Vec::new();
+        for command in group.cmd_iter() {
+            let mut alone = pipe();
+            alone.add_command(command.clone());
+            let read = |link| ask(link, &alone, options);
+            answers.extend(self.read_at(key_of(command), options.limit, read).await?);
+        }
+        Ok(answers)
+    }
 }
 
 /// Writes can be hours apart, and servers and gateways close connections that sit idle.
@@ -229,4 +319,93 @@ pub(super) fn most_informative(failures: Vec<RedisError>) -> RedisError {
 
 pub(super) fn is_refusal(error: &RedisError, kind: ServerErrorKind) -> bool {
     error.kind() == ErrorKind::Server(kind)
+}
+
+/// The answer to a command, and the revision that its connection's tracker gave with it.
+type TrackedAnswer = (Value, Option<u64>);
+
+#[derive(Clone, Copy)]
+struct ReadOptions {
+    limit: Duration,
+    is_tracked: bool,
+}
+
+async fn ask(
+    mut link: Link,
+    commands: &Pipeline,
+    options: ReadOptions,
+) -> RedisResult<Vec<TrackedAnswer>> {
+    let (values, revision) = match link.tracker.clone() {
+        Some(tracker) if options.is_tracked => tracker.query(&mut link, commands).await?,
+        _ => (link.query(commands).await?, None),
+    };
+    Ok(values.into_iter().map(|value| (value, revision)).collect())
+}
+
+fn key_of(command: &Cmd) -> &[u8] {
+    match command.args_iter().nth(1) {
+        Some(Arg::Simple(key)) => key,
+        _ => b"",
+    }
+}
+
+/// A server, and the connections to it.
+pub(super) struct RedisNode {
+    pub(super) address: ConnectionAddr,
+    /// Locked only to clone or make the connection, so that reads run side by side.
+    shared: tokio::sync::Mutex<Option<Link>>,
+    /// `WATCH` belongs to a connection, so a write takes this one out while it uses it.
+    exclusive: Mutex<Option<Link>>,
+}
+
+#[derive(Default)]
+pub(super) struct Routes {
+    /// The first is asked for any key that is not known to be elsewhere.
+    nodes: Vec<Arc<RedisNode>>,
+    owners: HashMap<Slot, Arc<RedisNode>>,
+    /// Where slots have been, latest first. They lead back into a cluster that has lost the nodes
+    /// of the URL.
+    former_owners: VecDeque<ConnectionAddr>,
+}
+
+impl Routes {
+    fn node_for(&self, slot: Slot) -> Option<Arc<RedisNode>> {
+        self.owners.get(&slot).or(self.nodes.first()).cloned()
+    }
+
+    /// The node at an address. If it is new, its reads use `link`.
+    fn node_at(&mut self, address: ConnectionAddr, link: Option<Link>) -> Arc<RedisNode> {
+        if let Some(node) = self.nodes.iter().find(|node| node.address == address) {
+            return Arc::clone(node);
+        }
+        let node = Arc::new(RedisNode {
+            address,
+            shared: link.into(),
+            exclusive: Mutex::default(),
+        });
+        self.nodes.push(Arc::clone(&node));
+        node
+    }
+
+    fn assign(&mut self, slot: Slot, owner: &Arc<RedisNode>) {
+        self.owners.insert(slot, Arc::clone(owner));
+        self.former_owners.retain(|known| *known != owner.address);
+        self.former_owners.push_front(owner.address.clone());
+        self.former_owners.truncate(MAX_FORMER_OWNERS);
+    }
+
+    fn forget(&mut self, lost: &Arc<RedisNode>) {
+        self.nodes.retain(|node| !Arc::ptr_eq(node, lost));
+        self.owners.retain(|_, node| !Arc::ptr_eq(node, lost));
+    }
+}
+
+/// Where a redirect leads. It leaves out the host if that is the one that sent it.
+fn redirect_target(target: &str, sender: &ConnectionAddr) -> Option<ConnectionAddr> {
+    let (host, port) = target.rsplit_once(':')?;
+    let host = match sender {
+        ConnectionAddr::Tcp(own, _) if host.is_empty() => own,
+        _ => host.trim_matches(['[', ']']),
+    };
+    Some(ConnectionAddr::Tcp(host.to_owned(), port.parse().ok()?))
 }

@@ -2,18 +2,12 @@
 
 mod connection;
 mod deployment;
-mod hashes;
 mod item_writes;
-mod pipelining;
-mod probing;
-mod routes;
-mod segment_sets;
+mod layout;
 mod sentinel;
 mod server_link;
 mod stored_text;
 mod tls;
-mod tracking;
-mod transaction;
 
 use std::fmt;
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use http::HeaderMap;
 use serde_json::value::RawValue;
 
 use super::{Envelope, Forwarded};
-use crate::events::delivery::foreign_batch::PAYLOAD_ID;
+use crate::events::delivery::PAYLOAD_ID;
 use crate::events::{Drained, Summary};
 use crate::sdk_key::SdkKey;
 

@@ -14,7 +14,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::batch::Batch;
 use super::keys::Keys;
 use super::outbox::Outbox;
-use super::window::INITIAL_WINDOW;
+use super::requests::INITIAL_WINDOW;
 use crate::sdk_key::SdkKey;
 
 /// With this many batches in the outbox, failures no longer draw more in.

@@ -29,7 +29,6 @@ mod report;
 mod requests;
 #[cfg(test)]
 mod tests;
-mod window;
 
 use std::error::Error;
 use std::time::Duration;
@@ -49,8 +48,8 @@ use self::keys::Keys;
 use self::outbox::Outbox;
 use self::report::{DeliveryLog, Loss};
 pub(super) use self::report::{Notice, Progress};
+pub(super) use self::requests::INITIAL_WINDOW;
 use self::requests::{InFlight, Requests};
-pub(super) use self::window::INITIAL_WINDOW;
 use crate::error::SourceError;
 use crate::events::Drained;
 use crate::retry::{Action, Doubling, Jitter, Retrier, Verdict};

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use super::FileSet;
-use super::folder::Listing;
+use super::file_set::Listing;
 use crate::runtime::blocking;
 use crate::sources::{ChangeSet, SourceError};
 

@@ -15,7 +15,7 @@ use crate::model::{ChangeSet, ItemKind};
 use crate::retry::Jitter;
 use crate::runtime::compute;
 use crate::stores::database::backoff::Backoff;
-use crate::stores::database::digest::StoreKey;
+use crate::stores::database::record::StoreKey;
 use crate::stores::database::{DynFlagStore, ItemCounts, PersistentStore};
 use crate::stores::report::store_error;
 

@@ -10,7 +10,7 @@ use crate::dataset::{Freshness, StoredCopy};
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in, tombstone};
 use crate::runtime::Moment;
 use crate::stores::database::ItemCounts;
-use crate::stores::database::digest::{Digest, StoreKey};
+use crate::stores::database::record::{Digest, StoreKey};
 use crate::stores::database::view::StoreView;
 
 /// How long a writer is given to finish a write, before the store is taken as it is.

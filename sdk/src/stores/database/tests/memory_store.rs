@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::model::ItemKind;
 use crate::runtime::Clock;
-use crate::stores::database::digest::StoreKey;
+use crate::stores::database::record::StoreKey;
 use crate::stores::{FlagStore, ItemCounts, Probe, StoreError, StoredItem, Survey, Swap};
 
 const LATENCY: Duration = Duration::from_millis(2);

@@ -19,7 +19,7 @@ use crate::model::{ChangeSet, ItemKind};
 use crate::retry::Jitter;
 use crate::runtime::{Clock, Host, Latch, Moment, keep_work_on_this_thread};
 use crate::sdk_key::SdkKey;
-use crate::stores::database::digest::StoreKey;
+use crate::stores::database::record::StoreKey;
 use crate::stores::{PersistentStore, Reading, StoreReport, StoreSettings, StoredFlags};
 
 pub(super) const CACHE_TIME: Duration = Duration::from_secs(15);

@@ -7,7 +7,7 @@ use crate::dataset::order::{compare_items, same_salt, say_the_same};
 use crate::model::{ItemKind, ItemText, tombstone};
 use crate::stores::Swap;
 use crate::stores::database::ItemCounts;
-use crate::stores::database::digest::{Digest, StoreKey};
+use crate::stores::database::record::{Digest, StoreKey};
 use crate::stores::write_order::WriteStage;
 
 /// How a stored item stands to the writer's.

@@ -1,7 +1,6 @@
 //! Keeping a store level with what the sources deliver.
 
 mod differences;
-mod environment;
 mod plan;
 mod planner;
 mod run;

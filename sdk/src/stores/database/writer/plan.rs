@@ -1,22 +1,28 @@
-//! Which of the differences that a writer finds it may mend. No I/O.
+//! Which of the differences that a writer finds it may repair. No I/O.
 //!
 //! Any number of processes may write to one store, some with older flags, and some that keep no
-//! record. One order decides whose flags are the newer. Where it does not favour this writer, that
-//! still raises versions and refills a kind that is lost, and it stops vouching for the record.
+//! record. [`order`](crate::dataset::order) decides whose flags are the newer. A writer that loses
+//! still raises versions and refills a kind that is lost, but no longer vouches for the record. It
+//! leaves another environment's store alone.
 
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 use super::differences::{Difference, Differences, Mismatch, swaps_for};
-use super::environment::looks_foreign;
 use super::planner::Action;
 use super::target::Target;
 use crate::dataset::Rank;
 use crate::dataset::order::{Recency, Versions, is_newer};
 use crate::model::ItemKind;
 use crate::runtime::Moment;
+use crate::sdk_key::SdkKey;
 use crate::stores::Swap;
-use crate::stores::database::digest::StoreKey;
+use crate::stores::database::record::StoreKey;
 use crate::stores::database::view::StoreView;
+
+const TAKE_OVER: &str = "give each environment a prefix of its own or, to take this one over, \
+                         stop its writers and empty it";
 
 #[derive(Debug)]
 pub(super) struct WritePlan {
@@ -148,4 +154,58 @@ impl Evidence<'_> {
         let theirs = recency(heard.or(self.undated_age), Rank::Store);
         found.has_only(Mismatch::SameVersion) || is_newer(versions, ours, theirs)
     }
+}
+
+/// The store's environment and the writer's, if both are named and they differ.
+pub(super) fn other_environment<'a>(
+    view: &'a StoreView,
+    target: &'a Target,
+) -> Option<(&'a str, &'a str)> {
+    let theirs = view.record.as_ref()?.environment.as_deref()?;
+    let ours = target.provenance.environment.as_deref()?;
+    (theirs != ours).then_some((theirs, ours))
+}
+
+/// Whether a store that no name tells from ours is another environment's, by its key and its salts.
+/// One that has none of our flags may only be out of date, unless it has a name or a writer.
+pub(super) fn looks_foreign(
+    found: &Differences,
+    view: &StoreView,
+    target: &Target,
+    has_other_writer: bool,
+) -> bool {
+    let record = view.record.as_ref();
+    let is_named = record.is_some_and(|record| record.environment.is_some());
+    let is_ours = (is_named && target.provenance.environment.is_some())
+        || record.is_some_and(|record| record.key == Some(key_name(&target.provenance.key)));
+    let have_flags = found.digest.counts.flags > 0 && target.digest.counts.flags > 0;
+    let is_claimed = have_flags && (is_named || has_other_writer);
+    let is_other = match found.shared_flags {
+        0 => is_claimed,
+        shared => !found.has_same_salt && 2 * found.other_salts >= shared,
+    };
+    !is_ours && is_other
+}
+
+/// Why the writer leaves the store alone, if it does.
+pub(super) fn refusal(view: &StoreView, target: &Target, looks_foreign: bool) -> Option<String> {
+    let cause = match other_environment(view, target) {
+        Some((theirs, ours)) => {
+            format!("it has the flags of the environment {theirs:?}, and not {ours:?}")
+        }
+        None if looks_foreign => {
+            "its flags have other salts, so they are taken to be another environment's".into()
+        }
+        None => return None,
+    };
+    Some(format!("{cause}; {TAKE_OVER}"))
+}
+
+/// Tells SDK keys apart, and gives none away.
+pub(super) fn key_name(key: &SdkKey) -> String {
+    let hash = Sha256::digest(format!("flagkeel-record:{}", key.expose()));
+    hash.iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

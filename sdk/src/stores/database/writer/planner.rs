@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::environment::{other_environment, refusal};
-use super::plan::{Evidence, WritePlan};
+use super::plan::{Evidence, WritePlan, other_environment, refusal};
 use super::target::Target;
 use crate::runtime::Moment;
-use crate::stores::database::digest::StoreKey;
 use crate::stores::database::record::Record;
+use crate::stores::database::record::StoreKey;
 use crate::stores::database::view::StoreView;
 
 /// A source that is merely late has caught up by then.

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::differences::Differences;
-use super::environment::looks_foreign;
-use super::plan::WritePlan;
+use super::plan::{WritePlan, looks_foreign};
 use super::planner::{Action, Planner, is_lost};
 use super::stamp::Stamp;
 use super::target::Target;

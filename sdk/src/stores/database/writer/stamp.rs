@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::environment::key_name;
-use super::plan::WritePlan;
+use super::plan::{WritePlan, key_name};
 use super::planner::comparison_interval;
 use super::target::Target;
 use crate::dataset::Freshness;

@@ -9,7 +9,7 @@ use crate::dataset::{Freshness, Provenance, Update, hashed_full_form};
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
-use crate::stores::database::digest::{Digest, StoreKey, hash_of};
+use crate::stores::database::record::{Digest, StoreKey, hash_of};
 
 /// How many of its earlier sets a writer knows again.
 const SETS_REMEMBERED: usize = 256;

@@ -1,18 +1,29 @@
-//! Flags and segments in Redis: a hash for each kind, and a key that marks a full set.
+//! What is kept where in Redis. Flags and segments have a hash each, and a key that marks a full
+//! set. Big segments have two sets for each context, and the time of the last synchronization.
+//!
+//! A probe gets the record, the counts, a revision and the time in one small request. A read-only
+//! account may not use `TIME`. So writers keep a key that expires on a fixed date, and the time is
+//! that date less what the key has left to live.
 
-use ::redis::{Cmd, Pipeline, pipe};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ::redis::{Cmd, Pipeline, RedisResult, Value, from_redis_value, pipe};
+use tokio::time::timeout;
 
 use super::Redis;
-use super::item_writes::ItemWrite;
+use super::item_writes::{ItemWrite, Transaction, WriteOutcome, unwatch};
 use super::server_link::{BULK, Link, QUICK};
 use super::stored_text::StoredText;
-use super::transaction::{Transaction, WriteOutcome, unwatch};
 use crate::model::ItemKind;
-use crate::stores::{FlagStore, Probe, StoreError, StoredItem, Survey, Swap};
+use crate::stores::{
+    BigSegmentStore, FlagStore, ItemCounts, Membership, Probe, StoreError, StoredItem, Survey, Swap,
+};
 
 pub(super) const KINDS: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
 pub(super) const INITIALIZED: &str = "$inited";
-pub(super) const RECORD: &str = "$flagkeel";
+const RECORD: &str = "$flagkeel";
 /// Where a scan begins, and how many items it asks for. Later counts follow from the items' sizes.
 const FIRST_FLAGS: &str = "0 200";
 const FIRST_SEGMENTS: &str = "+0 40";
@@ -20,6 +31,11 @@ const FIRST_SEGMENTS: &str = "+0 40";
 const SCAN_BYTES: usize = 2 << 20;
 const FEWEST_SCANNED: usize = 10;
 const MOST_SCANNED: usize = 10_000;
+const CLOCK: &str = "$flagkeel-clock";
+/// The start of the year 3000, in Unix milliseconds.
+const CLOCK_EXPIRY: u64 = 32_503_680_000_000;
+/// In a cluster, the clock's node may be silent while the record's is well.
+const CLOCK_WRITE_LIMIT: Duration = Duration::from_secs(1);
 
 impl FlagStore for Redis {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
@@ -161,6 +177,58 @@ impl Redis {
             ItemKind::Segment => "segments",
         })
     }
+
+    async fn read_survey(&self) -> RedisResult<Survey> {
+        survey_in(self.read(&self.survey_questions(), QUICK).await?)
+    }
+
+    async fn read_probe(&self) -> RedisResult<Probe> {
+        let mut questions = self.survey_questions();
+        questions.pttl(self.key(CLOCK));
+        let (mut answers, revisions): (Vec<_>, Vec<_>) =
+            self.read_tracked(&questions).await?.into_iter().unzip();
+        let time = time_from(from_redis_value(answers.pop().unwrap_or(Value::Nil))?);
+        self.lacks_clock.store(time.is_none(), SeqCst);
+        let survey = survey_in(answers)?;
+        let revision = match (&*revisions, survey.counts) {
+            // A hash that expires as it is counted is reported only after the answer.
+            ([_, _, Some(flags), Some(segments), _], Some(counts)) => {
+                let parts = (flags, segments, counts.flags, counts.segments);
+                Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(parts))
+            }
+            _ => None,
+        };
+        Ok(Probe {
+            survey,
+            revision,
+            time,
+        })
+    }
+
+    /// Makes the clock's key if the last probe found none. If that fails, the next call tries again.
+    async fn ensure_clock(&self) {
+        if !self.lacks_clock.load(SeqCst) {
+            return;
+        }
+        let (key, mut writes) = (self.key(CLOCK), pipe());
+        writes.set_nx(&key, "");
+        writes.cmd("PEXPIREAT").arg(&key).arg(CLOCK_EXPIRY);
+        let writes = &writes;
+        let write = self.write(&key, |mut link| async move { link.query(writes).await });
+        if let Ok(Ok(())) = timeout(CLOCK_WRITE_LIMIT, write).await {
+            self.lacks_clock.store(false, SeqCst);
+        }
+    }
+
+    fn survey_questions(&self) -> Pipeline {
+        let [flags, segments] = KINDS.map(|kind| self.hash(kind));
+        let mut questions = pipe();
+        // The record first: what is counted after it is no older than it.
+        questions.get(self.key(RECORD));
+        questions.exists(self.key(INITIALIZED));
+        questions.hlen(flags).hlen(segments);
+        questions
+    }
 }
 
 fn items_in(
@@ -193,4 +261,43 @@ pub(super) fn in_order(
         .map(answer)
         .map(|text| text.map(String::from))
         .collect()
+}
+
+fn survey_in(answers: Vec<Value>) -> RedisResult<Survey> {
+    let (record, is_initialized, flags, segments): (Option<StoredText>, _, _, _) =
+        from_redis_value(Value::Array(answers))?;
+    Ok(Survey {
+        is_initialized,
+        record: record.map(String::from),
+        counts: Some(ItemCounts { flags, segments }),
+    })
+}
+
+/// A key with less than centuries to live has been given another expiry, and tells no time.
+fn time_from(millis_to_live: i64) -> Option<SystemTime> {
+    let now = CLOCK_EXPIRY.checked_sub(millis_to_live.try_into().ok()?)?;
+    let time = UNIX_EPOCH.checked_add(Duration::from_millis(now));
+    time.filter(|_| now < CLOCK_EXPIRY / 2)
+}
+
+impl BigSegmentStore for Redis {
+    async fn membership(&self, context_hash: &str) -> Result<Membership, StoreError> {
+        let set = |name| self.key(format_args!("big_segment_{name}:{context_hash}"));
+        let (included, excluded): (Vec<StoredText>, Vec<StoredText>) = self
+            .read(
+                pipe().smembers(set("include")).smembers(set("exclude")),
+                QUICK,
+            )
+            .await?;
+        let [included, excluded] =
+            [included, excluded].map(|set| set.into_iter().filter_map(StoredText::exact).collect());
+        Ok(Membership { included, excluded })
+    }
+
+    async fn last_synchronized(&self) -> Result<Option<SystemTime>, StoreError> {
+        let (millis,): (Option<u64>,) = self
+            .read(pipe().get(self.key("big_segments_synchronized_on")), QUICK)
+            .await?;
+        Ok(millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))))
+    }
 }

@@ -1,11 +1,40 @@
-//! Errors in settings, without what may be a secret. A slip can put one under any key, and serde
-//! and the parsers quote what they find.
+//! Reading settings files, with errors that name the key and quote no value.
+//!
+//! A mistake can put a secret under any key, and serde and the parsers quote what they find.
 
 use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_path_to_error::Segment;
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_NAME_DIGITS: usize = 4;
+
+/// A table read with no path put before its errors, since the outermost table adds the whole path.
+#[derive(Clone, Debug)]
+pub(crate) struct InnerTable<T>(pub(crate) T);
+
+/// Reads the outermost table. An error begins with the key's path, which not every format gives,
+/// and quotes no value.
+pub(crate) fn naming_keys<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    InnerTable<T>: Deserialize<'de>,
+{
+    let InnerTable(settings) = serde_path_to_error::deserialize(deserializer).map_err(with_path)?;
+    Ok(settings)
+}
+
+/// Calls a builder's setter only for a key that the file has, so that each default stands once.
+pub(crate) trait Given: Sized {
+    fn given<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<Builder> Given for Builder {}
 
 /// Whether this reads as the name of a key, a variable or a file, and not as a URL, a token or PEM.
 pub(crate) fn is_name(text: &str) -> bool {
@@ -27,7 +56,7 @@ pub(crate) fn without_values<E: Error>(error: E) -> E {
 }
 
 /// Like [`without_values`], and with the key's path in front.
-pub(super) fn with_path<E: Error>(error: serde_path_to_error::Error<E>) -> E {
+fn with_path<E: Error>(error: serde_path_to_error::Error<E>) -> E {
     let steps = error.path().iter().map(|step| match step {
         Segment::Seq { index } => format!("[{index}]"),
         Segment::Map { key } | Segment::Enum { variant: key } => format!(".{}", shown_name(key)),

@@ -1,15 +1,17 @@
-//! Flags and segments in DynamoDB: a namespace for each kind, and a row that marks a full set.
+//! What is kept where in DynamoDB. Flags and segments have a namespace each, and a row that marks a
+//! full set. Big segments have a row for each context, and one for the last synchronization.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::types::{AttributeValue, DeleteRequest, PutRequest, WriteRequest};
 use futures_util::FutureExt;
 
-use super::DynamoDb;
-use super::batches::side_by_side;
 use super::row::{NOT_A_STRING, Row, RowId, RowMaker, TEXT, VERSION, text_in};
+use super::{DynamoDb, side_by_side};
 use crate::model::ItemKind;
 use crate::stores::write_order::WriteStage;
-use crate::stores::{FlagStore, StoreError, StoredItem, Survey, Swap};
+use crate::stores::{BigSegmentStore, FlagStore, Membership, StoreError, StoredItem, Survey, Swap};
 
 /// A flag is read before the segments that it may refer to, since it is written after them.
 const READ_ORDER: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
@@ -254,4 +256,29 @@ fn delete(id: &RowId) -> Result<WriteRequest, StoreError> {
         .set_key(Some(id.to_row()))
         .build()?;
     Ok(WriteRequest::builder().delete_request(request).build())
+}
+
+impl BigSegmentStore for DynamoDb {
+    async fn membership(&self, context_hash: &str) -> Result<Membership, StoreError> {
+        let id = RowId {
+            namespace: self.namespace("big_segments_user"),
+            key: context_hash.to_owned(),
+        };
+        let row = self.read_row(&id).await?.unwrap_or_default();
+        let set = |name| match row.get(name).map(|value| value.as_ss()) {
+            None => Ok(Vec::new()),
+            Some(Ok(segments)) => Ok(segments.clone()),
+            Some(Err(_)) => Err(format!("a context's `{name}` is not a set of strings")),
+        };
+        Ok(Membership {
+            included: set("included")?,
+            excluded: set("excluded")?,
+        })
+    }
+
+    async fn last_synchronized(&self) -> Result<Option<SystemTime>, StoreError> {
+        let row = self.read_row(&self.sole("big_segments_metadata")).await?;
+        let millis = row.and_then(|row| row.get("synchronizedOn")?.as_n().ok()?.parse().ok());
+        Ok(millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))))
+    }
 }
