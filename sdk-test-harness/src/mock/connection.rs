@@ -18,48 +18,32 @@ use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 
 use super::control;
+use super::exchange::Exchange;
+use super::hangup::{Hangup, HangupSender};
 use super::record::{Endpoint, Request};
 use super::reply::{Body, Reply};
-use super::sabotage::Exchange;
 use super::state::Shared;
 
 /// The largest request body, before and after decompression.
 const BODY_LIMIT: usize = 256 << 20;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Hangup {
-    Close,
-    Reset,
-}
-
-/// Ends a connection from outside, wherever HTTP has got to.
-#[derive(Clone, Debug)]
-pub(crate) struct Line(mpsc::Sender<Hangup>);
-
-impl Line {
-    pub(crate) fn hang_up(&self, how: Hangup) {
-        // It fails only if the connection has ended or is about to.
-        let _ = self.0.try_send(how);
-    }
-}
-
 pub(crate) async fn serve(shared: Shared, tls: Option<TlsAcceptor>, mut socket: TcpStream) {
     let _ticket = shared.lock().connections.enter();
-    let (sender, mut hangups) = mpsc::channel(1);
-    let line = Line(sender);
+    let (sender, mut receiver) = mpsc::channel(1);
+    let hangups = HangupSender(sender);
     let talk = async {
         match tls {
-            None => speak_http(&shared, &line, &mut socket).await,
+            None => speak_http(&shared, &hangups, &mut socket).await,
             Some(tls) => {
                 if let Ok(secure) = tls.accept(&mut socket).await {
-                    speak_http(&shared, &line, secure).await;
+                    speak_http(&shared, &hangups, secure).await;
                 }
             }
         }
     };
     let hangup = tokio::select! {
         biased;
-        hangup = hangups.recv() => hangup,
+        hangup = receiver.recv() => hangup,
         () = talk => None,
     };
     if let Some(Hangup::Reset) = hangup {
@@ -67,8 +51,12 @@ pub(crate) async fn serve(shared: Shared, tls: Option<TlsAcceptor>, mut socket: 
     }
 }
 
-async fn speak_http(shared: &Shared, line: &Line, io: impl AsyncRead + AsyncWrite + Unpin) {
-    let service = service_fn(|request| respond(shared.clone(), line.clone(), request));
+async fn speak_http(
+    shared: &Shared,
+    hangups: &HangupSender,
+    io: impl AsyncRead + AsyncWrite + Unpin,
+) {
+    let service = service_fn(|request| respond(shared.clone(), hangups.clone(), request));
     // A client that leaves in mid-response is no fault of ours.
     let _ = hyper::server::conn::http1::Builder::new()
         .serve_connection(TokioIo::new(io), service)
@@ -77,7 +65,7 @@ async fn speak_http(shared: &Shared, line: &Line, io: impl AsyncRead + AsyncWrit
 
 async fn respond(
     shared: Shared,
-    line: Line,
+    hangups: HangupSender,
     request: http::Request<Incoming>,
 ) -> Result<Response<Body>, Box<dyn Error + Send + Sync>> {
     let (head, body) = request.into_parts();
@@ -92,7 +80,7 @@ async fn respond(
     }
     if let Some(resource) = head.uri.path().strip_prefix("/control/") {
         let reply = control::answer(&mut shared.lock(), &head.method, resource, &body);
-        return Ok(reply.into_response(None, line, Vec::new()));
+        return Ok(reply.into_response(None, hangups, Vec::new()));
     }
     let mut request = Request {
         endpoint: Endpoint::of_path(head.uri.path()),
@@ -112,7 +100,7 @@ async fn respond(
         let reply = Exchange {
             state,
             request: &request,
-            line: &line,
+            hangups: &hangups,
         }
         .answer(&fault);
         let status = reply.as_ref().map(|reply: &Reply| reply.status);
@@ -133,7 +121,7 @@ async fn respond(
     if !fault.delay.is_zero() {
         tokio::time::sleep(fault.delay).await;
     }
-    Ok(reply.into_response(fault.chunk_size, line, tickets))
+    Ok(reply.into_response(fault.chunk_size, hangups, tickets))
 }
 
 fn decompress(body: &[u8]) -> Option<Bytes> {

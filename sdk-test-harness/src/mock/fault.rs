@@ -220,7 +220,7 @@ impl Fault {
 }
 
 #[track_caller]
-fn status_code(status: u16) -> StatusCode {
+pub(super) fn status_code(status: u16) -> StatusCode {
     StatusCode::from_u16(status).expect("not an HTTP status")
 }
 

@@ -25,17 +25,17 @@
 //!
 //! [`Endpoint`] lists the routes and [`Fault`] what can go wrong on them.
 
-mod builder;
 mod connection;
 mod control;
 mod data;
+mod exchange;
 mod fault;
+mod hangup;
 mod inspect;
 mod pages;
 mod record;
 mod reply;
 mod routes;
-mod sabotage;
 mod service;
 mod sink;
 mod state;
@@ -44,9 +44,8 @@ mod streams;
 mod tls;
 mod wire;
 
-pub use builder::MockBuilder;
 pub(crate) use data::constant_flag;
 pub use data::{Changes, Data};
 pub use fault::Fault;
 pub use record::{Endpoint, Request};
-pub use service::MockService;
+pub use service::{MockBuilder, MockService};

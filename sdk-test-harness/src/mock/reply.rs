@@ -11,7 +11,7 @@ use http_body_util::StreamBody;
 use hyper::body::Frame;
 use tokio::sync::mpsc;
 
-use super::connection::{Hangup, Line};
+use super::hangup::{Hangup, HangupSender};
 use super::record::Endpoint;
 use super::state::Ticket;
 
@@ -71,7 +71,7 @@ impl Reply {
     pub(crate) fn into_response(
         mut self,
         chunk_size: Option<usize>,
-        line: Line,
+        hangups: HangupSender,
         tickets: Vec<Ticket>,
     ) -> Response<Body> {
         if matches!(self.then, Then::End) && chunk_size.is_none() {
@@ -80,7 +80,7 @@ impl Reply {
                 .or_insert(self.body.len().into());
         }
         let mut parts = stream::iter([self.body])
-            .chain(self.then.into_stream(line))
+            .chain(self.then.into_stream(hangups))
             .boxed();
         if let Some(size) = chunk_size {
             parts = parts.flat_map(move |part| split(part, size)).boxed();
@@ -97,13 +97,13 @@ impl Reply {
 }
 
 impl Then {
-    fn into_stream(self, line: Line) -> BoxStream<'static, Bytes> {
+    fn into_stream(self, hangups: HangupSender) -> BoxStream<'static, Bytes> {
         match self {
             Self::End => stream::empty().boxed(),
             Self::Wait => stream::pending().boxed(),
             Self::Close => stream::once(async move {
                 tokio::time::sleep(DRAIN).await;
-                line.hang_up(Hangup::Close);
+                hangups.hang_up(Hangup::Close);
                 std::future::pending().await
             })
             .boxed(),

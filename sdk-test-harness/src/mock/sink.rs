@@ -5,7 +5,6 @@ use std::collections::{HashSet, VecDeque};
 use http::StatusCode;
 use serde_json::Value;
 
-use super::MockService;
 use super::record::{Endpoint, Request};
 
 /// How many payload IDs are remembered. A retry follows its first attempt far sooner.
@@ -19,42 +18,12 @@ pub(crate) struct Sink {
     pub(crate) front_ends: VecDeque<(Endpoint, Vec<Value>)>,
     pub(crate) event_count: usize,
     pub(crate) events_per_request: Option<usize>,
-    bytes_per_request: Option<(usize, StatusCode)>,
-    events_kept_per_request: Option<usize>,
-    refused_text: Option<(String, StatusCode)>,
+    pub(crate) bytes_per_request: Option<(usize, StatusCode)>,
+    pub(crate) events_kept_per_request: Option<usize>,
+    pub(crate) refused_text: Option<(String, StatusCode)>,
     ids: HashSet<String>,
     ids_by_age: VecDeque<String>,
     kept: usize,
-}
-
-/// Being particular about analytics events, as gateways and Relay Proxy are.
-impl MockService {
-    /// Answers `status` to a request whose body, decompressed, has more than `bytes`.
-    ///
-    /// # Panics
-    ///
-    /// If the status does not have three digits.
-    #[track_caller]
-    pub fn refuse_events_over(&self, bytes: usize, status: u16) {
-        let status = StatusCode::from_u16(status).expect("not an HTTP status");
-        self.shared.lock().sink.bytes_per_request = Some((bytes, status));
-    }
-
-    /// Answers `status` to a request whose body has `text` in it.
-    ///
-    /// # Panics
-    ///
-    /// If the status does not have three digits.
-    #[track_caller]
-    pub fn refuse_events_with(&self, text: &str, status: u16) {
-        let status = StatusCode::from_u16(status).expect("not an HTTP status");
-        self.shared.lock().sink.refused_text = Some((text.to_owned(), status));
-    }
-
-    /// Keeps only this many events from the start of each request, and accepts it all the same.
-    pub fn keep_first_events(&self, count: usize) {
-        self.shared.lock().sink.events_kept_per_request = Some(count);
-    }
 }
 
 impl Sink {

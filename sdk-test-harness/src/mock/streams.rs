@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::connection::{Hangup, Line};
+use super::hangup::{Hangup, HangupSender};
 use super::store::Format;
 use super::wire::HEARTBEAT;
 
@@ -23,21 +23,26 @@ struct Stream {
     format: Format,
     feed: Feed,
     sender: mpsc::Sender<Bytes>,
-    line: Line,
+    hangups: HangupSender,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Streams(Vec<Stream>);
 
 impl Streams {
-    pub(crate) fn open(&mut self, format: Format, feed: Feed, line: Line) -> mpsc::Receiver<Bytes> {
+    pub(crate) fn open(
+        &mut self,
+        format: Format,
+        feed: Feed,
+        hangups: HangupSender,
+    ) -> mpsc::Receiver<Bytes> {
         let (sender, receiver) = mpsc::channel(BACKLOG);
         self.0.retain(|stream| !stream.sender.is_closed());
         self.0.push(Stream {
             format,
             feed,
             sender,
-            line,
+            hangups,
         });
         receiver
     }
@@ -75,7 +80,7 @@ impl Streams {
     pub(crate) fn reset(&mut self) {
         self.silence();
         for stream in self.0.iter().filter(|stream| !stream.sender.is_closed()) {
-            stream.line.hang_up(Hangup::Reset);
+            stream.hangups.hang_up(Hangup::Reset);
         }
     }
 

@@ -9,9 +9,9 @@ use futures_util::stream::{self, StreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, LOCATION};
 use http::{HeaderValue, StatusCode};
 
-use super::connection::{Hangup, Line};
 use super::data::{Item, Kind, constant_flag};
 use super::fault::{Effect, Fault};
+use super::hangup::{Hangup, HangupSender};
 use super::record::{Endpoint, Request};
 use super::reply::{Reply, Then};
 use super::routes;
@@ -26,7 +26,7 @@ const BLOCK: usize = 64 * 1024;
 pub(crate) struct Exchange<'a> {
     pub(crate) state: &'a mut State,
     pub(crate) request: &'a Request,
-    pub(crate) line: &'a Line,
+    pub(crate) hangups: &'a HangupSender,
 }
 
 impl Exchange<'_> {
@@ -88,7 +88,7 @@ impl Exchange<'_> {
     }
 
     fn reset(&self) -> Option<Reply> {
-        self.line.hang_up(Hangup::Reset);
+        self.hangups.hang_up(Hangup::Reset);
         None
     }
 
@@ -97,7 +97,7 @@ impl Exchange<'_> {
         let endpoint = self.request.endpoint;
         match endpoint.format() {
             Some(format) if endpoint.is_stream() && reply.status == StatusCode::OK => reply.then(
-                Then::Follow(self.state.streams.open(format, feed, self.line.clone())),
+                Then::Follow(self.state.streams.open(format, feed, self.hangups.clone())),
             ),
             _ => reply,
         }
