@@ -1,5 +1,8 @@
 //! Half a surrogate pair, which JavaScript leaves in a text that it cuts within an emoji.
 //! `serde_json` refuses the whole of any JSON that has one.
+//!
+//! The library repairs flags by decoding each string, with a private type. A request's body is
+//! repaired as bytes, so that one with no such half is not copied.
 
 use std::borrow::Cow;
 

@@ -12,6 +12,7 @@ const MARKS: [&str; 4] = [
     "flagkeelOffset",
     "flagkeelOriginal",
 ];
+/// The members that `check` takes for notes. A test holds this list to the schema's.
 const NOTES: [&str; 8] = [
     "comment",
     "description",
@@ -131,5 +132,25 @@ fn make_numbers_plain(value: &mut Value) {
                 *value = (whole as i64).into();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flagkeel::sources::Files;
+
+    use super::NOTES;
+
+    #[test]
+    fn the_notes_are_those_of_the_schema_and_the_expiry_date() {
+        let (_, rest) = Files::JSON_SCHEMA.split_once("^([_$]|x-|(").unwrap();
+        let listed = rest
+            .split_once(')')
+            .unwrap()
+            .0
+            .replace("notes?", "note|notes");
+        let mut names = Vec::from_iter(listed.split('|').chain(["expires"]));
+        names.sort_unstable();
+        assert_eq!(names, NOTES);
     }
 }

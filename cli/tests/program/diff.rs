@@ -4,15 +4,14 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Run};
+use crate::support::{Folder, Run, merged};
 
 /// A boolean flag that is on and gives false, with these members in the place of its own.
 fn flag(members: Value) -> Value {
-    let mut flag = json!({
+    let flag = json!({
         "on": true, "variations": [false, true], "offVariation": 0, "fallthrough": {"variation": 0},
     });
-    (flag.as_object_mut().unwrap()).extend(members.as_object().unwrap().clone());
-    flag
+    merged(flag, members)
 }
 
 fn file(members: Value) -> Value {

@@ -1,17 +1,10 @@
 //! The manual's samples: each file is checked, and each `console` command is run.
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, iter};
-
-use crate::support::{Folder, PROGRAM, Run};
+use crate::support::{Folder, Run, shell};
 
 /// Returns how many files and commands the page has.
 fn follow(page: &str) -> (usize, usize) {
     let (folder, mut files, mut commands) = (Folder::new(), 0, 0);
-    let search = env::var_os("PATH").unwrap();
-    let own = Path::new(PROGRAM).parent().unwrap().to_owned();
-    let search = env::join_paths(iter::once(own).chain(env::split_paths(&search))).unwrap();
     for block in page.split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {
             ("yaml", text) if text.starts_with("# broken.yaml") => {
@@ -25,11 +18,8 @@ fn follow(page: &str) -> (usize, usize) {
             ("console", text) => {
                 for exchange in text.strip_prefix("$ ").unwrap().split("\n$ ") {
                     let (line, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
-                    let mut shell = Command::new("sh");
-                    shell
-                        .args(["-c", line])
-                        .env("PATH", &search)
-                        .env("NO_COLOR", "1");
+                    let mut shell = shell();
+                    shell.args(["-c", line]).env("NO_COLOR", "1");
                     let run = Run::of(shell.current_dir(&folder.0));
                     assert_eq!(
                         (run.out.trim_end(), &*run.err),

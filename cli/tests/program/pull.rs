@@ -7,7 +7,7 @@ use flagkeel::{AllFlagsOptions, Client, Context, Events};
 use sdk_test_harness::mock::{Data, Endpoint, Fault, MockService};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, KEY, Run};
+use crate::support::{Folder, KEY, Run, merged};
 
 fn pull(folder: &Folder, mock: &MockService, name: &str) -> Run {
     folder.run(&format!("pull --url {} --out {name}", mock.url()))
@@ -57,11 +57,8 @@ fn what_a_flag_file_may_not_have_is_named_and_still_evaluates_as_the_service_has
     let halves = json!({"rollout": {"variations": [{"variation": 0, "weight": 50000}, {"variation": 1, "weight": 50000}]}});
     let not_gone = json!({"op": "segmentMatch", "values": ["gone"], "negate": true});
     let flag = |more: Value| {
-        let mut flag = json!({"on": true, "variations": [0, 1], "fallthrough": halves});
-        flag.as_object_mut()
-            .unwrap()
-            .extend(more.as_object().unwrap().clone());
-        flag
+        let flag = json!({"on": true, "variations": [0, 1], "fallthrough": halves});
+        merged(flag, more)
     };
     let data = Data::new()
         .value("no: \"#\u{85}", "yes\u{7f}\u{2028} 😀\n")

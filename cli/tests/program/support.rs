@@ -1,14 +1,32 @@
 //! What the tests share.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs, iter};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_flagkeel");
 pub(crate) const KEY: &str = "sdk-3f9c1e7a-test-key";
+
+/// A shell that finds the program under test as `flagkeel`.
+pub(crate) fn shell() -> Command {
+    let own = Path::new(PROGRAM).parent().unwrap().to_owned();
+    let others = env::var_os("PATH").unwrap();
+    let path = env::join_paths(iter::once(own).chain(env::split_paths(&others)));
+    let mut shell = Command::new("sh");
+    shell.env("PATH", path.unwrap());
+    shell
+}
+
+/// `object`, with the members of `more` in the place of its own.
+pub(crate) fn merged(mut object: Value, more: Value) -> Value {
+    for (name, member) in more.as_object().into_iter().flatten() {
+        object[name] = member.clone();
+    }
+    object
+}
 
 /// A folder to run the program in.
 pub(crate) struct Folder(pub(crate) TempDir);

@@ -132,6 +132,14 @@ impl Stream {
         }
     }
 
+    /// Asserts that nothing but comments come before a clean end.
+    #[track_caller]
+    pub(super) fn assert_ends(mut self) {
+        while let Some(block) = self.block() {
+            assert!(block.starts_with(':'), "{block}");
+        }
+    }
+
     /// The next event, as a poll would list it.
     #[track_caller]
     pub(super) fn event(&mut self) -> Value {

@@ -1,34 +1,28 @@
 //! The manual's page on flags in git, followed from top to bottom.
 
-use std::path::Path;
 use std::process::Command;
 use std::{env, fs, iter};
 
 use super::{Relay, wait_until};
-use crate::support::{Folder, KEY, PROGRAM, Run};
+use crate::support::{Folder, KEY, Run, shell};
 
 const PAGE: &str = include_str!("../../../../docs/flags-in-git.md");
 
-fn shell(line: &str, folder: &Folder) -> Command {
-    let search = env::var_os("PATH").unwrap();
-    let own = Path::new(PROGRAM).parent().unwrap().to_owned();
-    let search = env::join_paths(iter::once(own).chain(env::split_paths(&search))).unwrap();
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", line])
+fn step(line: &str, folder: &Folder) -> Command {
+    let mut step = shell();
+    step.args(["-ec", line])
         .current_dir(folder.path("repository"));
-    shell.env("PATH", search).env("FLAGKEEL_SDK_KEY", KEY);
-    shell.env("GIT_CONFIG_GLOBAL", folder.path("gitconfig"));
-    shell
-        .env("GITHUB_BASE_REF", "main")
+    step.env("FLAGKEEL_SDK_KEY", KEY);
+    step.env("GIT_CONFIG_GLOBAL", folder.path("gitconfig"));
+    step.env("GITHUB_BASE_REF", "main")
         .env("RUNNER_TEMP", folder.path(""));
-    shell.env("GITHUB_STEP_SUMMARY", folder.path("summary.md"));
-    shell
+    step.env("GITHUB_STEP_SUMMARY", folder.path("summary.md"));
+    step
 }
 
 #[track_caller]
 fn run(line: &str, folder: &Folder) -> Run {
-    Run::of(&mut shell(line, folder))
+    Run::of(&mut step(line, folder))
 }
 
 /// Runs the job's steps as GitHub does, but for the one that installs the program.
@@ -73,7 +67,7 @@ fn its_commands_print_what_it_shows_and_its_job_and_its_relay_work() {
             .contains("5% go from `true` to `false`")
     );
 
-    let mut command = shell(&format!(r#"exec {} "$@""#, relays[0]), &folder);
+    let mut command = step(&format!(r#"exec {} "$@""#, relays[0]), &folder);
     let relay = Relay::spawn(command.arg("sh"));
     let diff = || run(&format!("flagkeel diff {} flags", relay.url), &folder);
     assert_eq!(diff().ok(), "No change\n");

@@ -14,16 +14,16 @@ use serde_json::json;
 use super::caller::{Answer, escaped, gzip};
 use super::events::batch;
 use super::running::environment;
-use super::{Relay, service, wait_until};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, service, wait_until};
 use crate::support::{Folder, KEY};
 
-const BOTH: &str = "client_id = 'web-1'\nmobile_key = 'mob-1'\n";
-const BROWSER: &str = "/events/bulk/web-1";
+const NEXT_CREDENTIALS: &str = "client_id = 'web-2'\nmobile_key = 'mob-2'\n";
+const BROWSER: &str = "/events/bulk/page-id";
 
 /// A browser's request or a phone's, by its path.
 fn post(relay: &Relay, path: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
     let request = match path.starts_with("/mobile") {
-        true => relay.with_key("mob-1", Method::POST, path),
+        true => relay.with_key(MOBILE_KEY, Method::POST, path),
         false => relay.without_key(Method::POST, path),
     };
     request.body(body.into())
@@ -58,8 +58,8 @@ fn slow_config(mock: &MockService, more: &str) -> String {
 #[test]
 fn each_kind_arrives_once_under_its_own_credential_through_two_relays() {
     let mock = service();
-    let mut first = Relay::of(&mock, BOTH);
-    let mut second = Relay::configured(&(environment(&first.url) + BOTH)).ready();
+    let mut first = Relay::of(&mock, CREDENTIALS);
+    let mut second = Relay::configured(&(environment(&first.url) + CREDENTIALS)).ready();
     let headers = [
         ("x-launchdarkly-event-schema", "4"),
         ("x-launchdarkly-tags", "application-id/shop"),
@@ -72,7 +72,7 @@ fn each_kind_arrives_once_under_its_own_credential_through_two_relays() {
         ("/mobile", "b", batch(10..11)),
         ("/mobile/events", "c", batch(11..12)),
         ("/mobile/events/bulk", "d", batch(12..13)),
-        ("/events/diagnostic/web-1", "", "{}".into()),
+        ("/events/diagnostic/page-id", "", "{}".into()),
         ("/mobile/events/diagnostic", "", "{}".into()),
     ] {
         let request = post(&second, path, gzip(body.as_bytes()))
@@ -82,10 +82,10 @@ fn each_kind_arrives_once_under_its_own_credential_through_two_relays() {
         assert_eq!(Answer::to(request).status, 202, "{path}");
     }
     for (endpoint, credential, authorization) in [
-        (BrowserEvents, "web-1", None),
-        (BrowserDiagnostic, "web-1", None),
-        (MobileEvents, "mob-1", Some("mob-1")),
-        (MobileDiagnostic, "mob-1", Some("mob-1")),
+        (BrowserEvents, CLIENT_ID, None),
+        (BrowserDiagnostic, CLIENT_ID, None),
+        (MobileEvents, MOBILE_KEY, Some(MOBILE_KEY)),
+        (MobileDiagnostic, MOBILE_KEY, Some(MOBILE_KEY)),
     ] {
         let request = &mock.wait_for_requests(endpoint, 1)[0];
         assert_eq!(request.credential(), Some(credential));
@@ -106,9 +106,10 @@ fn each_kind_arrives_once_under_its_own_credential_through_two_relays() {
 #[test]
 fn an_image_carries_events_in_either_alphabet() {
     let mock = service();
-    let relay = Relay::of(&mock, BOTH);
-    let image =
-        |text: &str| Answer::to(relay.without_key(Method::GET, &format!("/a/web-1.gif?d={text}")));
+    let relay = Relay::of(&mock, CREDENTIALS);
+    let image = |text: &str| {
+        Answer::to(relay.without_key(Method::GET, &format!("/a/page-id.gif?d={text}")))
+    };
     let list = |number| json!([{"data": number, "key": "???>>>~"}]).to_string();
     let standard = STANDARD.encode(list(0));
     assert!(standard.contains('+') && standard.contains('/'));
@@ -130,7 +131,7 @@ fn an_image_carries_events_in_either_alphabet() {
     for bad in ["", "*", &STANDARD.encode("{}")] {
         assert_eq!(image(bad).status, 400);
     }
-    for path in [BROWSER, "/mobile", "/events/diagnostic/web-1"] {
+    for path in [BROWSER, "/mobile", "/events/diagnostic/page-id"] {
         assert_eq!(status(&relay, path, ""), 400);
     }
 }
@@ -140,7 +141,7 @@ fn a_refused_client_id_and_a_flood_take_nothing_from_phones_or_servers() {
     let (mock, folder) = (service(), Folder::new());
     mock.set_client_id(Some("another"));
     let limits = "[limits]\npublic_held_event_bytes = 100_000\nheld_event_bytes = 50_000";
-    let relay = slow_to_retry(&mock, &folder, &format!("{BOTH}{limits}"));
+    let relay = slow_to_retry(&mock, &folder, &format!("{CREDENTIALS}{limits}"));
     assert_eq!(status(&relay, BROWSER, batch(0..100)), 202);
     relay.wait_for_log("HTTP 404 (check the client-side ID)", 1);
     let flood = (1..100).map(|it| status(&relay, BROWSER, batch(it * 100..it * 100 + 100)));
@@ -177,9 +178,9 @@ fn diagnostic_events_that_wait_count_against_the_limit() {
     let mock = service();
     mock.fault(BrowserDiagnostic, Fault::hang());
     let limits = "[limits]\npublic_held_event_bytes = 100_000";
-    let relay = Relay::of(&mock, &format!("{BOTH}{limits}"));
+    let relay = Relay::of(&mock, &format!("{CREDENTIALS}{limits}"));
     let event = json!({"text": "x".repeat(20_000)}).to_string();
-    let answers = [(); 3].map(|()| status(&relay, "/events/diagnostic/web-1", &*event));
+    let answers = [(); 3].map(|()| status(&relay, "/events/diagnostic/page-id", &*event));
     assert_eq!(answers, [202, 202, 503]);
 }
 
@@ -187,7 +188,7 @@ fn diagnostic_events_that_wait_count_against_the_limit() {
 fn a_batch_of_refused_events_causes_few_requests() {
     let mock = service();
     mock.refuse_events_with("bad", 413);
-    let relay = Relay::of(&mock, BOTH);
+    let relay = Relay::of(&mock, CREDENTIALS);
     let bad = json!(vec!["bad"; 5000]).to_string();
     assert_eq!(status(&relay, BROWSER, bad), 202);
     let mut sent = 0;
@@ -209,12 +210,12 @@ fn held_events_of_a_refused_credential_go_with_a_new_one_and_to_a_new_client() {
         let (mock, folder) = (service(), Folder::new());
         mock.set_client_id(Some("web-2"));
         mock.set_mobile_key(Some("mob-2"));
-        let mut relay = slow_to_retry(&mock, &folder, BOTH);
+        let mut relay = slow_to_retry(&mock, &folder, CREDENTIALS);
         assert_eq!(status(&relay, BROWSER, batch(0..3)), 202);
         assert_eq!(status(&relay, "/mobile", batch(3..6)), 202);
         relay.wait_for_log("event delivery is parked", 2);
 
-        let changed = BOTH.replace("-1", "-2") + other_change;
+        let changed = format!("{NEXT_CREDENTIALS}{other_change}");
         folder.save("relay.toml", slow_config(&mock, &changed));
         wait_for(&mock, BrowserEvents, 0..3);
         wait_for(&mock, MobileEvents, 3..6);
@@ -235,7 +236,7 @@ fn held_events_of_a_refused_credential_go_with_a_new_one_and_to_a_new_client() {
 fn held_events_keep_a_credential_that_upstream_still_takes() {
     for other_change in ["", "events.gzip = true\n"] {
         let (mock, folder) = (service(), Folder::new());
-        let relay = slow_to_retry(&mock, &folder, BOTH);
+        let relay = slow_to_retry(&mock, &folder, CREDENTIALS);
         for endpoint in [BrowserEvents, MobileEvents] {
             mock.fault(endpoint, Fault::status(503));
         }
@@ -243,11 +244,11 @@ fn held_events_keep_a_credential_that_upstream_still_takes() {
         assert_eq!(status(&relay, "/mobile", batch(3..6)), 202);
         relay.wait_for_log("event delivery failed", 2);
         mock.heal_all();
-        let changed = BOTH.replace("-1", "-2") + other_change;
+        let changed = format!("{NEXT_CREDENTIALS}{other_change}");
         relay.reload(&folder, &slow_config(&mock, &changed));
         wait_for(&mock, BrowserEvents, 0..3);
         wait_for(&mock, MobileEvents, 3..6);
-        for (endpoint, old) in [(BrowserEvents, "web-1"), (MobileEvents, "mob-1")] {
+        for (endpoint, old) in [(BrowserEvents, CLIENT_ID), (MobileEvents, MOBILE_KEY)] {
             let requests = mock.requests(endpoint);
             assert!(requests.iter().all(|it| it.credential() == Some(old)));
         }
@@ -260,13 +261,13 @@ fn held_events_are_delivered_when_their_credential_is_removed_or_the_relay_stops
     for endpoint in [BrowserEvents, MobileEvents] {
         mock.fault(endpoint, Fault::status(503));
     }
-    let mut relay = slow_to_retry(&mock, &folder, BOTH);
+    let mut relay = slow_to_retry(&mock, &folder, CREDENTIALS);
     assert_eq!(status(&relay, BROWSER, batch(0..3)), 202);
     assert_eq!(status(&relay, "/mobile", batch(3..6)), 202);
     relay.wait_for_log("event delivery failed", 2);
     mock.heal(BrowserEvents);
 
-    let phones_only = "mobile_key = 'mob-1'\nevents.gzip = true";
+    let phones_only = "mobile_key = 'mob-phone'\nevents.gzip = true";
     folder.save("relay.toml", slow_config(&mock, phones_only));
     wait_for(&mock, BrowserEvents, 0..3);
     relay.wait_for_log("event delivery failed", 3);
@@ -279,7 +280,7 @@ fn held_events_are_delivered_when_their_credential_is_removed_or_the_relay_stops
 fn events_that_are_lost_at_the_end_are_counted() {
     let mock = service();
     mock.set_mobile_key(Some("another"));
-    let mut relay = Relay::of(&mock, BOTH);
+    let mut relay = Relay::of(&mock, CREDENTIALS);
     assert_eq!(status(&relay, "/mobile", batch(0..3)), 202);
     relay.signal("TERM");
     assert_eq!(relay.process.wait().unwrap().code(), Some(1));
@@ -290,10 +291,10 @@ fn events_that_are_lost_at_the_end_are_counted() {
 fn with_a_flag_file_they_are_dropped() {
     let folder = Folder::new();
     folder.save("flags.yaml", "flagValues: {limit: 1}");
-    let command = "relay --flags flags.yaml --client-id web-1";
+    let command = "relay --flags flags.yaml --client-id page-id";
     let mut relay = Relay::spawn(&mut folder.command(command)).ready();
     assert_eq!(status(&relay, BROWSER, batch(0..3)), 202);
-    assert_eq!(status(&relay, "/events/diagnostic/web-1", "{}"), 202);
+    assert_eq!(status(&relay, "/events/diagnostic/page-id", "{}"), 202);
     // It would fail if it held any.
     relay.terminate();
 }

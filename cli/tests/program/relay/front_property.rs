@@ -7,9 +7,9 @@ use fastrand::Rng;
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
-use super::front_sdk::{CLIENT_ID, CREDENTIALS, Following, MOBILE_KEY, Sdk, for_segment, visible};
+use super::front_sdk::{Following, Sdk, for_segment, visible};
 use super::running::environment;
-use super::{Relay, wait_until};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, wait_until};
 use crate::support::Folder;
 
 const FLAGS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];

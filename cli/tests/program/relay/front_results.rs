@@ -5,10 +5,10 @@ use sdk_test_harness::mock::{Data, MockService};
 use serde_json::json;
 
 use super::caller::Answer;
-use super::front_sdk::{BROWSER, CREDENTIALS, FDV2, MOBILE_KEY, Sdk, for_segment, hidden, visible};
+use super::front_sdk::{BROWSER, FDV2, Sdk, for_segment, hidden, visible};
 use super::running::environment;
-use super::{Relay, wait_until};
-use crate::support::Folder;
+use super::{CREDENTIALS, MOBILE_KEY, Relay, wait_until};
+use crate::support::{Folder, merged};
 
 fn service() -> MockService {
     let needs = |keys: &[&str], variation| {
@@ -45,10 +45,9 @@ fn a_result_has_what_sdks_need_and_nothing_hidden() {
     let mock = service();
     let mut relay = Relay::of(&mock, CREDENTIALS);
     let result = |value, variation, more: serde_json::Value| {
-        let mut result =
+        let result =
             json!({"value": value, "variation": variation, "version": 1, "flagVersion": 1});
-        (result.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
-        result
+        merged(result, more)
     };
     let expected = json!({
         "fails": result(json!("other"), json!(1), json!({})),

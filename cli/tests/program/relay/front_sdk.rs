@@ -7,11 +7,8 @@ use flagkeel::reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::caller::{Answer, Stream};
-use super::{PATIENCE, Relay};
-
-pub(super) const CLIENT_ID: &str = "5f8a1c2e9b3d";
-pub(super) const MOBILE_KEY: &str = "mob-7c18e5f2";
-pub(super) const CREDENTIALS: &str = "client_id = '5f8a1c2e9b3d'\nmobile_key = 'mob-7c18e5f2'\n";
+use super::{CLIENT_ID, MOBILE_KEY, PATIENCE, Relay};
+use crate::support::merged;
 
 pub(super) type Results = BTreeMap<String, Value>;
 
@@ -37,14 +34,11 @@ pub(super) const FDV2: Sdk = Sdk {
 
 /// A flag that browsers and phones see, with `more` of its members.
 pub(super) fn visible(value: impl Into<Value>, more: Value) -> Value {
-    let mut flag = json!({
+    let flag = json!({
         "on": true, "variations": [value.into(), "other"], "fallthrough": {"variation": 0},
         "offVariation": 1, "clientSide": true,
     });
-    for (name, member) in more.as_object().into_iter().flatten() {
-        flag[name] = member.clone();
-    }
-    flag
+    merged(flag, more)
 }
 
 pub(super) fn hidden(value: impl Into<Value>) -> Value {

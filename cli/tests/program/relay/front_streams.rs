@@ -7,11 +7,9 @@ use sdk_test_harness::mock::{Changes, Data, Endpoint, Fault, MockService};
 use serde_json::{Value, json};
 
 use super::caller::{Answer, Stream};
-use super::front_sdk::{
-    BROWSER, CLIENT_ID, CREDENTIALS, FDV2, MOBILE_KEY, Sdk, for_segment, hidden, visible,
-};
+use super::front_sdk::{BROWSER, FDV2, Sdk, for_segment, hidden, visible};
 use super::running::environment;
-use super::{Relay, wait_until};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, wait_until};
 use crate::support::Folder;
 
 fn plain(value: impl Into<Value>) -> Value {

@@ -57,6 +57,11 @@ use crate::support::KEY;
 const PATIENCE: Duration = Duration::from_secs(90);
 const INSTANT: Duration = Duration::from_millis(20);
 
+const CLIENT_ID: &str = "page-id";
+const MOBILE_KEY: &str = "mob-phone";
+/// Both, as an environment's settings.
+const CREDENTIALS: &str = "client_id = 'page-id'\nmobile_key = 'mob-phone'\n";
+
 /// A mock whose flag `limit` is 1.
 fn service() -> MockService {
     MockService::with_data(Data::new().value("limit", 1).value("banner", "blue"))

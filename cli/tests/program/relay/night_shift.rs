@@ -1,14 +1,10 @@
 //! The commands of the night shift's page, against the incident that it describes.
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, iter};
-
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
 use super::{Relay, wait_until};
-use crate::support::{Folder, KEY, PROGRAM, Run};
+use crate::support::{Folder, KEY, Run, shell};
 
 const PAGE: &str = include_str!("../../../../docs/night-shift.md");
 
@@ -51,17 +47,14 @@ fn the_pages_commands_lead_to_the_cause_and_show_what_it_says() {
     mock.set_value("limit", 2);
     relay.catch_up_with(&mock);
 
-    let own = Path::new(PROGRAM).parent().unwrap().to_owned();
-    let search = env::var_os("PATH").unwrap();
-    let search = env::join_paths(iter::once(own).chain(env::split_paths(&search))).unwrap();
     let blocks = PAGE.split("```console\n$ ").skip(1);
     let blocks = blocks.map(|rest| rest.split_once("```").unwrap().0);
     let exchanges = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ ")));
     assert!(exchanges.len() >= 6);
     for exchange in exchanges {
         let (line, shown) = exchange.split_once('\n').unwrap();
-        let mut shell = Command::new("sh");
-        shell.args(["-c", line]).env("PATH", &search);
+        let mut shell = shell();
+        shell.args(["-c", line]);
         shell.envs([("NO_COLOR", "1"), ("no_proxy", "127.0.0.1")]);
         shell.envs([("RELAY", &*relay.url), ("FLAGKEEL_SDK_KEY", KEY)]);
         let run = Run::of(shell.env("OVERRIDES", &overrides).current_dir(&folder.0));

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::caller::Answer;
 use super::{Relay, service};
+use crate::support::merged;
 
 const ALL_FLAGS: &str = "/ofrep/v1/evaluate/flags";
 
@@ -19,14 +20,11 @@ fn pro() -> Value {
 }
 
 fn flag(more: Value) -> Value {
-    let mut flag = json!({
+    let flag = json!({
         "version": 7, "on": true, "variations": ["a", "b"], "offVariation": 0,
         "fallthrough": {"variation": 1},
     });
-    flag.as_object_mut()
-        .unwrap()
-        .extend(more.as_object().unwrap().clone());
-    flag
+    merged(flag, more)
 }
 
 #[test]

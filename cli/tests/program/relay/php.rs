@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::caller::{Answer, escaped};
 use super::running::environment;
-use super::{Relay, service, wait_until};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, service, wait_until};
 use crate::support::Folder;
 
 const FLAG: &str =
@@ -97,11 +97,11 @@ fn only_the_sdk_key_opens_them_and_no_flag_is_missing_before_there_are_any() {
     for endpoint in Endpoint::DATA {
         mock.fault(endpoint, Fault::status(503));
     }
-    let public = "client_id = 'web-1'\nmobile_key = 'mob-1'";
+    let public = CREDENTIALS;
     let relay = Relay::configured(&(environment(&mock.url()) + public));
     for path in ["/sdk/flags", "/sdk/flags/limit", "/sdk/segments/beta"] {
         assert_eq!(relay.get(path).status, 503);
-        for key in ["web-1", "mob-1"] {
+        for key in [CLIENT_ID, MOBILE_KEY] {
             assert_eq!(
                 Answer::to(relay.with_key(key, Method::GET, path)).status,
                 401

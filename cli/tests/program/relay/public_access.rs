@@ -4,9 +4,9 @@ use flagkeel::reqwest::Method;
 use sdk_test_harness::mock::{Endpoint, Fault};
 use serde_json::{Value, json};
 
-use super::Relay;
 use super::caller::{Answer, Stream};
-use super::public_caller::{BOTH, ID, MOBILE, OFREP, PAGE, flag, head_of, in_path, service, user};
+use super::public_caller::{OFREP, PAGE, flag, head_of, in_path, service, user};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay};
 use crate::support::{Folder, KEY};
 
 const ALLOW_ORIGIN: &str = "access-control-allow-origin";
@@ -40,8 +40,12 @@ fn keys_in(answer: &Answer) -> Value {
 #[test]
 fn a_public_credential_opens_no_server_side_route_even_where_any_key_does() {
     let mock = service();
-    let (keyed, (open, _folder)) = (Relay::of(&mock, BOTH), without_key());
-    for (relay, credential) in [(&keyed, ID), (&keyed, MOBILE), (&open, ID)] {
+    let (keyed, (open, _folder)) = (Relay::of(&mock, CREDENTIALS), without_key());
+    for (relay, credential) in [
+        (&keyed, CLIENT_ID),
+        (&keyed, MOBILE_KEY),
+        (&open, CLIENT_ID),
+    ] {
         for line in SERVER_ROUTES {
             for (name, scheme) in [
                 ("authorization", ""),
@@ -55,7 +59,7 @@ fn a_public_credential_opens_no_server_side_route_even_where_any_key_does() {
             }
         }
     }
-    assert_eq!(keys_in(&open.ofrep_as(ID, "")), json!(["web"]));
+    assert_eq!(keys_in(&open.ofrep_as(CLIENT_ID, "")), json!(["web"]));
     assert_eq!(keys_in(&open.ofrep_as("", "?auth=page-id")), json!(["web"]));
     for (request, _) in keyed.evaluations(KEY, &user(), "") {
         let (client, request) = request.build_split();
@@ -67,7 +71,7 @@ fn a_public_credential_opens_no_server_side_route_even_where_any_key_does() {
             assert!(matches!(answer.status, 401 | 404), "{answer:?}");
         }
     }
-    let as_phone = keyed.with_key(ID, Method::GET, "/mping");
+    let as_phone = keyed.with_key(CLIENT_ID, Method::GET, "/mping");
     assert_eq!(head_of(as_phone).status, 401);
     assert_eq!(head_of(keyed.by_page("GET /ping/mob-phone")).status, 404);
 }
@@ -109,7 +113,7 @@ fn a_page_reads_nothing_server_side_from_a_relay_with_no_key() {
 #[test]
 fn the_status_and_the_metrics_need_a_key_through_a_proxy_once_the_public_is_served() {
     let mock = service();
-    let (private, public) = (Relay::of(&mock, ""), Relay::of(&mock, BOTH));
+    let (private, public) = (Relay::of(&mock, ""), Relay::of(&mock, CREDENTIALS));
     let proxied = |relay: &Relay, key, path| {
         let request = relay.with_key(key, Method::GET, path);
         head_of(request.header("x-forwarded-for", "192.0.2.1")).status
@@ -118,7 +122,7 @@ fn the_status_and_the_metrics_need_a_key_through_a_proxy_once_the_public_is_serv
         assert_eq!(head_of(public.without_key(Method::GET, path)).status, 200);
         assert_eq!(proxied(&private, "", path), 200);
         assert_eq!(
-            ["", ID, KEY].map(|key| proxied(&public, key, path)),
+            ["", CLIENT_ID, KEY].map(|key| proxied(&public, key, path)),
             [403, 403, 200]
         );
     }
@@ -131,15 +135,15 @@ fn pages_read_answers_and_errors_unless_their_origin_is_not_listed() {
     let listing = |origin| {
         Relay::of(
             &mock,
-            &format!("{BOTH}allowed_origins = ['http://a', '{origin}']"),
+            &format!("{CREDENTIALS}allowed_origins = ['http://a', '{origin}']"),
         )
     };
     let (listed, unlisted) = (
         listing("HTTPS://App.example.com:443/"),
         listing("https://app.example.co"),
     );
-    for relay in [&Relay::of(&mock, BOTH), &listed] {
-        for (request, _) in relay.evaluations(ID, &user(), "") {
+    for relay in [&Relay::of(&mock, CREDENTIALS), &listed] {
+        for (request, _) in relay.evaluations(CLIENT_ID, &user(), "") {
             let answer = head_of(request);
             assert_eq!((answer.status, answer.header(ALLOW_ORIGIN)), (200, PAGE));
             assert!(
@@ -187,7 +191,7 @@ fn pages_read_answers_and_errors_unless_their_origin_is_not_listed() {
         }
         assert!(!relay.ofrep_as(KEY, "").headers.contains_key(ALLOW_ORIGIN));
     }
-    for (request, _) in unlisted.evaluations(ID, &user(), "") {
+    for (request, _) in unlisted.evaluations(CLIENT_ID, &user(), "") {
         let answer = head_of(request);
         assert_eq!(
             (answer.status, answer.headers.get(ALLOW_ORIGIN)),
@@ -196,17 +200,18 @@ fn pages_read_answers_and_errors_unless_their_origin_is_not_listed() {
     }
     let preflight = head_of(unlisted.by_page("OPTIONS /eval/page-id"));
     assert!(!preflight.headers.contains_key(ALLOW_ORIGIN));
-    assert_eq!(unlisted.ofrep_as(MOBILE, "").status, 200);
+    assert_eq!(unlisted.ofrep_as(MOBILE_KEY, "").status, 200);
 }
 
 #[test]
 fn a_context_in_a_path_may_be_padded_or_in_the_old_form() {
     let mock = service();
-    let relay = Relay::of(&mock, BOTH);
+    let relay = Relay::of(&mock, CREDENTIALS);
     let context = in_path(&json!({"key": "u"}));
     for padding in ["", "=", "%3D"] {
-        let answer =
-            Answer::to(relay.by_page(&format!("GET /sdk/evalx/{ID}/users/{context}{padding}")));
+        let answer = Answer::to(relay.by_page(&format!(
+            "GET /sdk/evalx/{CLIENT_ID}/users/{context}{padding}"
+        )));
         assert_eq!(answer.json()["web"]["value"], 1);
     }
 }
@@ -214,7 +219,7 @@ fn a_context_in_a_path_may_be_padded_or_in_the_old_form() {
 #[test]
 fn a_context_may_have_half_an_emoji() {
     let mock = service();
-    let relay = Relay::of(&mock, BOTH);
+    let relay = Relay::of(&mock, CREDENTIALS);
     let context = r#"{"kind": "user", "key": "u", "targetingKey": "u", "name": "Zoe \ud83d"}"#;
     let poll = Answer::to(
         relay
@@ -222,7 +227,7 @@ fn a_context_may_have_half_an_emoji() {
             .body(context),
     );
     assert_eq!(poll.json()["web"]["value"], 1);
-    for key in [ID, KEY] {
+    for key in [CLIENT_ID, KEY] {
         let request = relay.with_key(key, Method::POST, &format!("{OFREP}/web"));
         let answer = Answer::to(request.body(format!(r#"{{"context": {context}}}"#)));
         assert_eq!(answer.json()["value"], 1);
@@ -234,7 +239,7 @@ fn goals_come_from_upstream_once_and_without_the_sdk_key() {
     let (mock, goals) = (service(), r#"[{"key":"buy","kind":"click"}]"#);
     let goals_of = |relay: &Relay| Answer::to(relay.by_page("GET /sdk/goals/page-id")).text();
     mock.fault(Endpoint::Other, Fault::status(200).body(goals));
-    let relay = Relay::of(&mock, BOTH);
+    let relay = Relay::of(&mock, CREDENTIALS);
     assert_eq!([goals_of(&relay), goals_of(&relay)], [goals; 2]);
     let [request] = &mock.requests(Endpoint::Other)[..] else {
         panic!("upstream was not asked once");
@@ -246,15 +251,15 @@ fn goals_come_from_upstream_once_and_without_the_sdk_key() {
 
     mock.heal_all();
     mock.fault(Endpoint::Other, Fault::status(500));
-    assert_eq!(goals_of(&Relay::of(&mock, BOTH)), "[]");
+    assert_eq!(goals_of(&Relay::of(&mock, CREDENTIALS)), "[]");
     assert_eq!(goals_of(&without_key().0), "[]");
 }
 
 #[test]
 fn ofrep_shows_each_credential_its_own_flags_and_records_nothing() {
     let mock = service();
-    let mut relay = Relay::of(&mock, BOTH);
-    for (credential, visible, hidden) in [(ID, "web", "app"), (MOBILE, "app", "web")] {
+    let mut relay = Relay::of(&mock, CREDENTIALS);
+    for (credential, visible, hidden) in [(CLIENT_ID, "web", "app"), (MOBILE_KEY, "app", "web")] {
         let all = relay.ofrep_as(credential, "");
         assert_eq!(keys_in(&all), json!([visible]));
         let one = relay.ofrep_as(credential, &format!("/{visible}"));
@@ -278,10 +283,10 @@ fn ofrep_shows_each_credential_its_own_flags_and_records_nothing() {
 #[test]
 fn ofrep_names_a_stream_that_says_when_to_ask_again() {
     let mock = service();
-    let relay = Relay::of(&mock, BOTH);
-    let first = relay.ofrep_as(ID, "");
+    let relay = Relay::of(&mock, CREDENTIALS);
+    let first = relay.ofrep_as(CLIENT_ID, "");
     let again = || {
-        let request = relay.with_key(ID, Method::POST, OFREP);
+        let request = relay.with_key(CLIENT_ID, Method::POST, OFREP);
         let request = request.header("if-none-match", first.header("etag"));
         Answer::to(request.body(r#"{"context": {"targetingKey": "u-17"}}"#))
     };

@@ -9,9 +9,6 @@ use serde_json::{Value, json};
 use super::Relay;
 use super::caller::Answer;
 
-pub(super) const ID: &str = "page-id";
-pub(super) const MOBILE: &str = "mob-phone";
-pub(super) const BOTH: &str = "client_id = 'page-id'\nmobile_key = 'mob-phone'\n";
 pub(super) const PAGE: &str = "https://app.example.com";
 pub(super) const OFREP: &str = "/ofrep/v1/evaluate/flags";
 

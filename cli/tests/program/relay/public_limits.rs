@@ -11,11 +11,11 @@ use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
 use super::caller::{Answer, gzip, read_to_end};
-use super::public_caller::{BOTH, ID, flag, head_of, in_path, service, user};
-use super::{PATIENCE, Relay, wait_until};
+use super::public_caller::{flag, head_of, in_path, service, user};
+use super::{CLIENT_ID, CREDENTIALS, PATIENCE, Relay, wait_until};
 
 fn limited(mock: &MockService, limits: &str) -> Relay {
-    Relay::of(mock, &format!("{BOTH}[limits]\n{limits}"))
+    Relay::of(mock, &format!("{CREDENTIALS}[limits]\n{limits}"))
 }
 
 /// Reads the head of the next answer, and returns its status.
@@ -28,7 +28,10 @@ fn status_on(socket: &TcpStream) -> u16 {
 
 /// Opens streams until one is refused.
 fn all_streams(relay: &Relay, context: &Value) -> Vec<TcpStream> {
-    let request = format!("GET /eval/{ID}/{} HTTP/1.1\r\n\r\n", in_path(context));
+    let request = format!(
+        "GET /eval/{CLIENT_ID}/{} HTTP/1.1\r\n\r\n",
+        in_path(context)
+    );
     let sockets = std::iter::repeat_with(|| relay.raw(&request));
     sockets.take_while(|it| status_on(it) == 200).collect()
 }
@@ -39,7 +42,7 @@ fn streams_and_idle_connections_of_the_public_leave_servers_their_places() {
     let relay = limited(&mock, "connections = 40");
     let streams = all_streams(&relay, &user());
     assert_eq!(streams.len(), 18);
-    assert_eq!(relay.ofrep_as(ID, "").status, 200);
+    assert_eq!(relay.ofrep_as(CLIENT_ID, "").status, 200);
 
     let beginnings = [
         "",
@@ -47,7 +50,7 @@ fn streams_and_idle_connections_of_the_public_leave_servers_their_places() {
         "REPORT /eval/page-id HTTP/1.1\r\ncontent-length: 9\r\n\r\n",
     ];
     let mut crowd = Vec::from_iter((0..150).map(|it| relay.raw(beginnings[it % 3])));
-    let refusal = relay.ofrep_as(ID, "");
+    let refusal = relay.ofrep_as(CLIENT_ID, "");
     assert_eq!((refusal.status, refusal.header("retry-after")), (503, "1"));
     assert!(refusal.headers.contains_key("access-control-allow-origin"));
 
@@ -74,7 +77,7 @@ fn streams_and_idle_connections_of_the_public_leave_servers_their_places() {
     }
     assert!(relay.has_metric("flagkeel_relay_refused_connections_total 0"));
     drop((crowd, streams));
-    wait_until("a place", || relay.ofrep_as(ID, "").status == 200);
+    wait_until("a place", || relay.ofrep_as(CLIENT_ID, "").status == 200);
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn heavy_contexts_need_room_that_light_ones_do_not() {
     let relay = limited(&mock, "public_held_event_bytes = 100_000");
     let heavy = json!({"kind": "user", "key": "u", "list": vec![json!({"a": 0}); 120]});
     let statuses = |context: &Value| {
-        let requests = relay.evaluations(ID, context, "").into_iter();
+        let requests = relay.evaluations(CLIENT_ID, context, "").into_iter();
         BTreeSet::from_iter(requests.map(|(request, _)| head_of(request).status))
     };
     assert_eq!(statuses(&heavy), [200].into());
@@ -118,10 +121,10 @@ fn heavy_contexts_need_room_that_light_ones_do_not() {
 #[test]
 fn a_large_context_is_refused_in_a_path_a_body_or_a_gzipped_body() {
     let mock = service();
-    let relay = Relay::of(&mock, BOTH);
+    let relay = Relay::of(&mock, CREDENTIALS);
     let of_size = |size| json!({"kind": "user", "key": "u", "name": "n".repeat(size)});
     for (size, status) in [(16_000, 200), (17_000, 413)] {
-        for (request, _) in relay.evaluations(ID, &of_size(size), "") {
+        for (request, _) in relay.evaluations(CLIENT_ID, &of_size(size), "") {
             assert_eq!(head_of(request).status, status);
         }
         let request = relay.by_page("REPORT /sdk/evalx/page-id/context");
@@ -141,7 +144,7 @@ fn costly_evaluations_for_the_public_keep_no_server_waiting() {
     let mock = MockService::with_data(Data::new().flag("costly", costly).value("limit", 1));
     let relay = limited(&mock, "public_threads = 1");
     let context = json!({"kind": "user", "key": "u", "tags": vec!["some-other-tag"; 900]});
-    let poll = || Answer::to(relay.evaluations(ID, &context, "").remove(0).0).status;
+    let poll = || Answer::to(relay.evaluations(CLIENT_ID, &context, "").remove(0).0).status;
 
     let [answered, refused] = [(); 2].map(|()| AtomicUsize::new(0));
     let (is_over, began) = (AtomicBool::new(false), Instant::now());
@@ -188,13 +191,13 @@ fn unread_answers_of_the_public_have_a_budget_of_their_own() {
         "public_unread_bytes = 1_000_000\nhistory_bytes = 2_000_000",
     );
     let request = format!(
-        "GET /sdk/evalx/{ID}/contexts/{} HTTP/1.1\r\n\r\n",
+        "GET /sdk/evalx/{CLIENT_ID}/contexts/{} HTTP/1.1\r\n\r\n",
         in_path(&user())
     );
     let unread = relay.raw(&request);
     assert_eq!(status_on(&unread), 200);
     assert_eq!(relay.ofrep_as(crate::support::KEY, "").status, 200);
     assert_eq!(relay.status("droppedReaders"), 0);
-    wait_until("room", || relay.ofrep_as(ID, "").status == 200);
+    wait_until("room", || relay.ofrep_as(CLIENT_ID, "").status == 200);
     assert_eq!(relay.status("droppedReaders"), 1);
 }

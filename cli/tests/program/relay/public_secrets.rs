@@ -4,29 +4,24 @@ use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
 use super::caller::{Answer, Stream};
-use super::public_caller::{BOTH, ID, MOBILE, flag, in_path};
+use super::public_caller::{flag, in_path};
 use super::running::environment;
-use super::{Relay, wait_until};
-use crate::support::{Folder, KEY};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, wait_until};
+use crate::support::{Folder, KEY, merged};
 
 /// It is in everything hidden.
 const MARKER: &str = "hush";
 /// It is in every part of the context.
 const PERSON: &str = "someone";
 
-fn with(mut flag: Value, more: Value) -> Value {
-    (flag.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
-    flag
-}
-
 /// Each `round` gives the visible flags other values, and the hidden ones too.
 fn data(round: u32) -> Data {
     let hidden = flag(format!("hush-value-{round}"), false, false);
     let visible = |more| {
         let values = json!({"variations": [round, "hush-other-value"], "offVariation": 0});
-        with(
-            with(flag(0, true, true), values),
-            with(json!({"salt": "hush-salt"}), more),
+        merged(
+            merged(flag(0, true, true), values),
+            merged(json!({"salt": "hush-salt"}), more),
         )
     };
     let in_segment = json!([{"attribute": "", "op": "segmentMatch", "values": ["hush-segment"]}]);
@@ -45,7 +40,7 @@ fn data(round: u32) -> Data {
         .flag("hush-overridden", hidden.clone())
         .flag(
             "hush-broken",
-            with(hidden.clone(), json!({"variations": []})),
+            merged(hidden.clone(), json!({"variations": []})),
         )
         .flag(&format!("hush-passing-{round}"), hidden)
         .raw_flag(
@@ -82,7 +77,7 @@ fn a_marker_in_everything_hidden_is_in_no_public_answer() {
         json!({"flagValues": overrides}).to_string(),
     );
     let config = format!(
-        "{}{BOTH}overrides_file = 'overrides.json'",
+        "{}{CREDENTIALS}overrides_file = 'overrides.json'",
         environment(&mock.url())
     );
     let relay = Relay::in_folder(&folder, &config).ready();
@@ -96,7 +91,7 @@ fn a_marker_in_everything_hidden_is_in_no_public_answer() {
     let bad_user = json!({"kind": "someone!", "key": PERSON, "anonymous": PERSON});
 
     let (mut seen, mut streams, mut refusals) = (String::new(), Vec::new(), String::new());
-    for credential in [ID, MOBILE] {
+    for credential in [CLIENT_ID, MOBILE_KEY] {
         for query in ["", "withReasons=true"] {
             for (request, is_stream) in relay.evaluations(credential, &user, query) {
                 if is_stream {
@@ -166,7 +161,7 @@ fn a_marker_in_everything_hidden_is_in_no_public_answer() {
     mock.delete_flag("hush-flag");
     mock.upsert_flag("targeted", flag("hush-now-hidden", false, false));
     wait_until("the change", || {
-        relay.ofrep_as(ID, "/targeted").status == 404
+        relay.ofrep_as(CLIENT_ID, "/targeted").status == 404
     });
     mock.upsert_flag("last", flag(7003, true, true));
     streams.iter_mut().for_each(|it| read_up_to(it, "7003"));

@@ -5,9 +5,9 @@ use flagkeel::{Client, Context};
 use sdk_test_harness::mock::Endpoint;
 
 use super::caller::{Answer, Stream};
-use super::public_caller::{BOTH, ID, MOBILE, flag, head_of, in_path, service, user};
+use super::public_caller::{flag, head_of, in_path, service, user};
 use super::running::environment;
-use super::{Relay, wait_until};
+use super::{CLIENT_ID, CREDENTIALS, MOBILE_KEY, Relay, wait_until};
 use crate::support::{Folder, KEY, Run};
 
 fn hash_under(key: &str, user: &str) -> String {
@@ -21,13 +21,6 @@ fn browser_stream(relay: &Relay, id: &str, hash: &str) -> Stream {
     let mut stream = Stream::to(relay.by_page(&line));
     assert_eq!(stream.event()["event"], "put");
     stream
-}
-
-#[track_caller]
-fn assert_ends(mut stream: Stream) {
-    while let Some(block) = stream.block() {
-        assert!(block.starts_with(':'), "{block}");
-    }
 }
 
 #[test]
@@ -74,35 +67,35 @@ fn credentials_come_and_go_while_the_client_and_other_streams_run_on() {
     let mut server = relay.stream("/all");
     assert_eq!(server.event()["event"], "put");
     mock.wait_for_streams(1);
-    for (request, _) in relay.evaluations(ID, &user(), "") {
+    for (request, _) in relay.evaluations(CLIENT_ID, &user(), "") {
         let answer = head_of(request);
         assert!(matches!(answer.status, 401 | 404), "{answer:?}");
         assert!(!answer.headers.contains_key("access-control-allow-origin"));
     }
 
-    folder.save("id", ID);
-    let public = format!("{plain}client_id = {{ file = 'id' }}\nmobile_key = '{MOBILE}'\n");
+    folder.save("id", CLIENT_ID);
+    let public = format!("{plain}client_id = {{ file = 'id' }}\nmobile_key = '{MOBILE_KEY}'\n");
     relay.reload(&folder, &public);
-    let browser = browser_stream(&relay, ID, "");
+    let browser = browser_stream(&relay, CLIENT_ID, "");
     let path = format!("/meval/{}", in_path(&user()));
-    let mut phone = Stream::to(relay.with_key(MOBILE, Method::GET, &path));
+    let mut phone = Stream::to(relay.with_key(MOBILE_KEY, Method::GET, &path));
     assert_eq!(phone.event()["event"], "put");
 
     folder.save("id", "next-id");
-    assert_ends(browser);
-    assert_eq!(relay.ofrep_as(ID, "").status, 401);
+    browser.assert_ends();
+    assert_eq!(relay.ofrep_as(CLIENT_ID, "").status, 401);
     let browser = browser_stream(&relay, "next-id", "");
     relay.reload(&folder, &format!("{public}secure_mode = true"));
-    assert_ends(browser);
+    browser.assert_ends();
     let browser = browser_stream(&relay, "next-id", &hash_under(KEY, "u-17"));
     let elsewhere = "secure_mode = true\nallowed_origins = ['https://other.example.com']";
     relay.reload(&folder, &format!("{public}{elsewhere}"));
-    assert_ends(browser);
+    browser.assert_ends();
 
     mock.upsert_flag("app", flag(5, false, true));
     assert_eq!(phone.event()["data"]["value"], 5);
     relay.reload(&folder, &plain);
-    assert_ends(phone);
+    phone.assert_ends();
     assert_eq!(server.event()["event"], "patch");
     mock.upsert_flag("app", flag(6, false, true));
     assert_eq!(server.event()["event"], "patch");
@@ -114,19 +107,22 @@ fn an_sdk_key_that_is_saved_as_the_client_id_never_becomes_public() {
     let (mock, folder) = (service(), Folder::new());
     let settings = "accept_keys = ['old-key']\nclient_id = { file = 'id' }";
     let config = environment(&mock.url()) + settings;
-    let relay = Relay::in_folder(folder.save("id", ID), &config).ready();
+    let relay = Relay::in_folder(folder.save("id", CLIENT_ID), &config).ready();
     folder.save("id", "old-key");
     wait_until("the refusal", || {
         relay.has_metric("flagkeel_relay_config_refused 1")
     });
     assert_eq!(head_of(relay.by_page("GET /ping/old-key")).status, 404);
-    assert_eq!(relay.ofrep_as(ID, "").status, 200);
+    assert_eq!(relay.ofrep_as(CLIENT_ID, "").status, 200);
 }
 
 #[test]
 fn secure_mode_binds_every_route_with_a_context_to_a_hash_under_a_live_key() {
     let (mock, folder) = (service(), Folder::new());
-    let secure = format!("{}{BOTH}secure_mode = true\n", environment(&mock.url()));
+    let secure = format!(
+        "{}{CREDENTIALS}secure_mode = true\n",
+        environment(&mock.url())
+    );
     let relay = Relay::in_folder(&folder, &format!("{secure}accept_keys = ['old-key']")).ready();
     let (current, old) = (hash_under(KEY, "u-17"), hash_under("old-key", "u-17"));
     let check = |credential, query: &str, status| {
@@ -134,26 +130,30 @@ fn secure_mode_binds_every_route_with_a_context_to_a_hash_under_a_live_key() {
             let name = format!("{request:?}");
             assert_eq!(head_of(request).status, status, "{name}");
         }
-        let key = if credential == ID { "web" } else { "app" };
+        let key = if credential == CLIENT_ID {
+            "web"
+        } else {
+            "app"
+        };
         let one_flag = relay.ofrep_as(credential, &format!("/{key}?{query}"));
         assert_eq!(one_flag.status, status);
     };
-    check(ID, &format!("h={current}"), 200);
-    check(ID, &format!("h={old}"), 200);
-    check(MOBILE, "", 200);
-    check(ID, "", 400);
+    check(CLIENT_ID, &format!("h={current}"), 200);
+    check(CLIENT_ID, &format!("h={old}"), 200);
+    check(MOBILE_KEY, "", 200);
+    check(CLIENT_ID, "", 400);
     for wrong in [
         "",
         &current[..32],
         &hash_under(KEY, "u-18"),
-        &hash_under(ID, "u-17"),
+        &hash_under(CLIENT_ID, "u-17"),
     ] {
-        check(ID, &format!("h={wrong}"), 400);
+        check(CLIENT_ID, &format!("h={wrong}"), 400);
     }
-    let refusal = Answer::to(relay.evaluations(ID, &user(), "").remove(0).0);
+    let refusal = Answer::to(relay.evaluations(CLIENT_ID, &user(), "").remove(0).0);
     assert!(!refusal.text().contains(&current));
 
-    let [mut kept, ended] = [&current, &old].map(|hash| browser_stream(&relay, ID, hash));
+    let [mut kept, ended] = [&current, &old].map(|hash| browser_stream(&relay, CLIENT_ID, hash));
     let has = |name: &str, value: usize| {
         relay.has_metric(&format!(
             r#"flagkeel_relay_{name}{{environment="default"}} {value}"#
@@ -161,14 +161,14 @@ fn secure_mode_binds_every_route_with_a_context_to_a_hash_under_a_live_key() {
     };
     assert!(has(
         "accepted_key_requests_total",
-        relay.evaluations(ID, &user(), "").len() + 2
+        relay.evaluations(CLIENT_ID, &user(), "").len() + 2
     ));
     wait_until("the streams' counts", || {
         has("streams", 2) && has("public_streams", 2) && has("accepted_key_streams", 1)
     });
     relay.reload(&folder, &secure);
-    assert_ends(ended);
-    check(ID, &format!("h={old}"), 400);
+    ended.assert_ends();
+    check(CLIENT_ID, &format!("h={old}"), 400);
     mock.upsert_flag("web", flag(5, true, false));
     assert_eq!(kept.event()["data"]["value"], 5);
 }

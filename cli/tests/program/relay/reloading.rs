@@ -68,13 +68,6 @@ impl Relay {
 }
 
 #[track_caller]
-fn assert_ends(mut stream: Stream) {
-    while let Some(block) = stream.block() {
-        assert!(block.starts_with(':'), "{block}");
-    }
-}
-
-#[track_caller]
 pub(super) fn assert_arrive(mock: &MockService, names: &[&str]) {
     wait_until("the events", || {
         mock.events_of_kind("custom").len() >= names.len()
@@ -110,7 +103,7 @@ fn environments_come_and_go_and_the_others_notice_nothing() {
     relay.track("other-key", "last");
 
     folder.save("relay.toml", &one);
-    assert_ends(others_stream);
+    others_stream.assert_ends();
     assert_eq!(relay.limit_for("other-key"), 401);
     assert_eq!(relay.get("/ready/other").status, 404);
     assert!(!relay.get("/metrics").text().contains(r#""other""#));
@@ -162,7 +155,7 @@ fn a_new_upstream_in_an_outage_keeps_the_flags_and_gets_the_held_events() {
 
     relay.reload(&folder, &(environment(&new.url()) + "events.gzip = false"));
     relay.reload(&folder, &environment(&new.url()));
-    assert_ends(stream);
+    stream.assert_ends();
     assert_eq!(relay.limit_for(KEY), 1);
     assert!(relay.get("/changes").text().contains("earlier"));
     relay.track(KEY, "b");
@@ -292,7 +285,7 @@ fn a_rotation_in_an_outage_refuses_nobody_and_loses_nothing() {
 
     assert!(relay.has_metric(r#"flagkeel_relay_accepted_key_streams{environment="default"} 1"#));
     relay.reload(&folder, &config("'new'", ""));
-    assert_ends(old_stream);
+    old_stream.assert_ends();
     assert_eq!(relay.limit_for("old"), 401);
     mock.set_value("limit", 3);
     assert_eq!(new_stream.transfer(), "xfer-changes +limit");
@@ -310,7 +303,7 @@ fn secrets_are_followed_even_while_the_file_or_another_secret_is_bad() {
     let relay = Relay::in_folder(&folder, &(a + &named("b", "{ file = 'b.key' }", &mock))).ready();
     let stream = relay.stream_with("first");
     folder.save("a.key", "second\n");
-    assert_ends(stream);
+    stream.assert_ends();
     assert_eq!(relay.limit_for("first"), 401);
     wait_until("the new key", || relay.limit_for("second") == 1);
 

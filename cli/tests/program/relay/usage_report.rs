@@ -7,10 +7,8 @@ use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 use serde_json::{Value, json};
 
 use super::caller::{Answer, Stream};
-use super::{Relay, service, wait_until};
+use super::{CREDENTIALS, MOBILE_KEY, Relay, service, wait_until};
 use crate::support::KEY;
-
-const BOTH: &str = "client_id = 'web-1'\nmobile_key = 'mob-1'\n";
 
 /// A request with this credential, from this SDK. `{c}` in the path stands for a context.
 fn call(relay: &Relay, key: &str, agent: &str, path: &str) -> RequestBuilder {
@@ -28,7 +26,7 @@ fn only_report(mock: &MockService) -> Value {
 #[test]
 fn streams_and_polls_are_reported_by_platform_and_user_agent() {
     let mock = service();
-    let mut relay = Relay::of(&mock, BOTH);
+    let mut relay = Relay::of(&mock, CREDENTIALS);
     let page = |path| call(&relay, "", "Mozilla", path).header("x-launchdarkly-user-agent", "JS/3");
     drop(Stream::to(call(&relay, KEY, "Gone/1", "/all")));
     wait_until("the stream's end", || {
@@ -37,17 +35,17 @@ fn streams_and_polls_are_reported_by_platform_and_user_agent() {
     let _open = [
         call(&relay, KEY, "Go/7", "/all"),
         call(&relay, KEY, "Go/7", "/sdk/stream"),
-        call(&relay, "mob-1", "iOS/9", "/meval/{c}"),
-        page("/eval/web-1/{c}"),
-        page("/ping/web-1"),
+        call(&relay, MOBILE_KEY, "iOS/9", "/meval/{c}"),
+        page("/eval/page-id/{c}"),
+        page("/ping/page-id"),
     ]
     .map(Stream::to);
     for poll in [
         call(&relay, KEY, "PHP/6", "/sdk/flags/limit"),
         call(&relay, KEY, "PHP/6", "/sdk/flags"),
         call(&relay, KEY, "Go/7", "/sdk/poll"),
-        call(&relay, "mob-1", "iOS/9", "/sdk/poll/eval/{c}"),
-        page("/sdk/evalx/web-1/contexts/{c}"),
+        call(&relay, MOBILE_KEY, "iOS/9", "/sdk/poll/eval/{c}"),
+        page("/sdk/evalx/page-id/contexts/{c}"),
     ] {
         assert_eq!(Answer::to(poll).status, 200);
     }
@@ -87,10 +85,10 @@ fn streams_and_polls_are_reported_by_platform_and_user_agent() {
 #[test]
 fn any_number_of_user_agents_takes_little_room_and_each_poll_is_counted() {
     let mock = service();
-    let mut relay = Relay::of(&mock, BOTH);
+    let mut relay = Relay::of(&mock, CREDENTIALS);
     for number in 0..150 {
         let agent = format!("{number}{}", "x".repeat(5000));
-        Answer::to(call(&relay, "", &agent, "/sdk/evalx/web-1/contexts/{c}"));
+        Answer::to(call(&relay, "", &agent, "/sdk/evalx/page-id/contexts/{c}"));
     }
     Answer::to(call(&relay, KEY, "Go/7", "/sdk/poll"));
     relay.terminate();
@@ -108,9 +106,9 @@ fn nothing_is_sent_with_events_off_or_with_no_caller() {
     Relay::of(&mock, "").terminate();
     let config = super::running::environment(&mock.url());
     let config = config.replace("events.diagnostics = false", "events.enabled = false");
-    let mut relay = Relay::configured(&(config + BOTH)).ready();
+    let mut relay = Relay::configured(&(config + CREDENTIALS)).ready();
     assert_eq!(relay.get("/sdk/poll").status, 200);
-    let events = relay.without_key(Method::POST, "/events/bulk/web-1");
+    let events = relay.without_key(Method::POST, "/events/bulk/page-id");
     assert_eq!(Answer::to(events.body("[{}]")).status, 202);
     relay.terminate();
     assert!(mock.all_requests().iter().all(|it| it.method == "GET"));

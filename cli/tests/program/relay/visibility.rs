@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::caller::Answer;
 use super::running::environment;
-use super::{Relay, service, wait_until};
+use super::{MOBILE_KEY, Relay, service, wait_until};
 use crate::support::Folder;
 
 const FILE: &str = "
@@ -120,7 +120,7 @@ fn an_override_is_as_visible_as_the_flag_beneath_it() {
 fn a_files_flag_from_an_earlier_relay_is_hidden_from_phones() {
     let mock = service();
     let flag = r#"{"flagkeel":"file","key":"of-file","version":1,"on":false,"offVariation":0,"variations":[1]}"#;
-    let relay = Relay::of(&mock, "mobile_key = 'mob-1'");
+    let relay = Relay::of(&mock, "mobile_key = 'mob-phone'");
     mock.wait_for_streams(1);
     mock.push_event(
         "put-object",
@@ -128,7 +128,7 @@ fn a_files_flag_from_an_earlier_relay_is_hidden_from_phones() {
     );
     mock.push_event("payload-transferred", r#"{"state":"next","version":9}"#);
     wait_until("the flag", || relay.status("flagCount") == 3);
-    let poll = relay.with_key("mob-1", Method::POST, "/msdk/evalx/context");
+    let poll = relay.with_key(MOBILE_KEY, Method::POST, "/msdk/evalx/context");
     let results = Answer::to(poll.body(r#"{"key": "u"}"#)).json();
     assert_eq!(
         Vec::from_iter(results.as_object().unwrap().keys()),

@@ -3,9 +3,9 @@
 use sdk_test_harness::mock::{Changes, Data, MockService};
 use serde_json::{Value, json};
 
-use super::host::{CLIENT_ID, FrontEnd, Host, Kind, MOBILE_KEY};
+use super::host::{FrontEnd, Host, Kind};
 use super::process::{Language, RealClient};
-use crate::relay::{Relay, wait_until};
+use crate::relay::{CLIENT_ID, MOBILE_KEY, Relay, wait_until};
 
 const fn kind(sdk: &'static str, fdv2: bool, report: bool) -> Kind {
     Kind { sdk, fdv2, report }

@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 
 use super::process::{Language, RealClient};
 use crate::relay::balancer::Balancer;
-use crate::relay::{Relay, wait_until};
-
-pub(super) const CLIENT_ID: &str = "5f0c1e2d3b4a59687796a5b4";
-pub(super) const MOBILE_KEY: &str = "mob-for-tests";
+use crate::relay::{CLIENT_ID, MOBILE_KEY, Relay, wait_until};
 
 /// An SDK, and how it is set up.
 #[derive(Clone, Copy, Debug)]

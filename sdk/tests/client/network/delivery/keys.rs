@@ -2,6 +2,7 @@
 
 use flagkeel::sources::Streaming;
 use flagkeel::{Client, Context};
+use pollster::block_on;
 use sdk_test_harness::mock::{Endpoint, Fault, MockService};
 
 use super::{assert_arrived, evaluate, evaluations, manual, payload_ids, start, track};
@@ -180,9 +181,4 @@ fn a_successor_takes_batches_past_its_capacity_but_none_once_it_is_closed() {
             .dropped(),
         3
     );
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().build();
-    runtime.unwrap().block_on(future)
 }
