@@ -32,7 +32,7 @@ impl Comparisons {
         }
     }
 
-    /// It completes "the context's attribute is this value, ".
+    /// The problem is worded to follow "the context's attribute is this value, ".
     pub(crate) fn problem(&self, value: &Value) -> Option<String> {
         let elements = value.as_array().map_or(slice::from_ref(value), |list| list);
         elements.iter().find_map(|element| {

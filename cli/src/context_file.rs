@@ -14,7 +14,7 @@ use crate::output::{Failure, refuse_url};
 const MAX_LINE: usize = 4 << 20;
 const ONE_ON_EACH: &str = r#"write one whole context on each line, such as {"key": "u-17"}"#;
 
-/// It prints as the place of the line that was read last, such as `users.jsonl:7`.
+/// The file prints as the place of the line that was read last, such as `users.jsonl:7`.
 pub(crate) struct ContextFile {
     name: String,
     reader: BufReader<Box<dyn Read>>,
@@ -33,7 +33,8 @@ impl ContextFile {
             Ok(file) => Box::new(file),
             Err(error) => return Err(Failure::misuse(format_args!("{name}: {error}"))),
         };
-        // It turns UTF-16 with a byte order mark into UTF-8, and leaves all else to the parser.
+        // The decoder turns UTF-16 with a byte order mark into UTF-8, and leaves all else to the
+        // parser.
         let text = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
             .strip_bom(true)

@@ -53,7 +53,7 @@ impl Kinds {
     }
 }
 
-/// It warns of each kind of slip once, at its first line, and is cheap enough for every context.
+/// Warns of each kind of mistake once, at its first line. It is cheap enough for every context.
 pub(crate) struct ContextNeeds {
     kinds: Kinds,
     /// By kind, name and the JSON pointer into the attribute.

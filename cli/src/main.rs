@@ -98,7 +98,7 @@ fn run(command: Command, out: &mut dyn Write) -> Outcome {
             Ok(ExitCode::SUCCESS)
         }
         Command::Completions { shell } => {
-            // It would panic if it wrote to a closed pipe itself.
+            // The generator would panic if it wrote to a closed pipe itself.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "flagkeel", &mut script);
             out.write_all(&script)?;

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 pub(crate) struct RawMembers<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> RawMembers<'a> {
-    /// What is not an object has none. Of a repeated member, the last counts.
+    /// JSON that is not an object has no members. Of a repeated member, the last counts.
     pub(crate) fn of(json: Option<&'a str>) -> Self {
         let mut reader = serde_json::Deserializer::from_str(json.unwrap_or_default());
         reader.deserialize_map(Self::default()).unwrap_or_default()

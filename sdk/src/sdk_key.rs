@@ -30,7 +30,7 @@ struct Known {
 #[derive(Default)]
 struct Siblings {
     accepted: Vec<HeaderValue>,
-    /// Those that this one has replaced, the latest first.
+    /// The keys that this one has replaced, the latest first.
     replaced: Vec<HeaderValue>,
 }
 
@@ -120,7 +120,7 @@ impl SdkKey {
                 environment_id,
             })
         });
-        // The old key may itself be the one that was given by mistake.
+        // The old key may itself be unproven, so the key that stood in for it comes first.
         let mut proven = old.known.proven.load_full().into_iter().chain(own_word);
         self.known
             .proven
@@ -139,7 +139,7 @@ impl SdkKey {
         })));
     }
 
-    /// For a service that names no environment, and so can prove nothing.
+    /// Stops waiting for proof of the key, since the service names no environment.
     pub(crate) fn expect_nothing(&self) {
         self.known.proven.store(None);
     }
@@ -156,7 +156,7 @@ impl SdkKey {
         })
     }
 
-    /// The key that events of this moment belong to. They keep it even if it is removed later.
+    /// The key that events recorded now belong to. They keep it even if it is removed later.
     pub(crate) fn for_events(&self) -> Self {
         self.stand_in().unwrap_or_else(|| self.clone())
     }

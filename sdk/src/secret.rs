@@ -98,7 +98,7 @@ struct SecretPlace {
 impl SecretPlace {
     fn read(self, may_be_empty: bool) -> Result<Secret, String> {
         let (place, text) = match (self.env, &self.file) {
-            // What stands there may be the secret itself, so it is not quoted.
+            // The name may be the secret itself, so it is not quoted.
             (Some(name), None) if !is_variable_name(&name) => {
                 return Err("`env` takes the bare name of a variable, as in FLAGS_SDK_KEY".into());
             }
@@ -125,7 +125,7 @@ fn is_variable_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// False for what may be the secret itself.
+/// Whether the text reads as a path, and so cannot be the secret itself.
 pub(crate) fn is_path(path: &Path) -> bool {
     const EXTENSIONS: [&str; 7] = ["crt", "json", "key", "pem", "txt", "yaml", "yml"];
     let mut parts = path.iter().map(|part| part.to_string_lossy());

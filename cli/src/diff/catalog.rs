@@ -74,7 +74,7 @@ impl<'a> Catalog<'a> {
         if let Some(reach) = known.get(&name) {
             return *reach;
         }
-        // It stays so on every early return, and is what a cycle finds.
+        // The entry stays `None` on every early return, which is also what a cycle finds.
         known.insert(name, None);
         if item.is_faulty || depth > MAX_DEPTH {
             return None;

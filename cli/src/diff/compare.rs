@@ -107,7 +107,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn compare_plans(&mut self, name: Name<'a>, [old, new]: &[Plan<'a>; 2]) -> Vec<Reason<'a>> {
-        // What a fallible item refers to may lead back to it.
+        // A fallible item's references are not followed, since they may lead back to it.
         let is_followed = !self.fallible.contains(&name);
         let mut reasons = Vec::new();
         self.compare_prerequisites([old, new], is_followed, &mut reasons);

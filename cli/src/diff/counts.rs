@@ -24,7 +24,7 @@ pub(super) struct Counts {
 pub(super) struct Group {
     pub(super) values: [Option<Value>; 2],
     pub(super) count: usize,
-    /// Those of its first contexts.
+    /// The keys of the group's first contexts.
     pub(super) keys: Vec<String>,
 }
 

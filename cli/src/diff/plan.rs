@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::definition::{Clause, Definition, IN};
 use super::split::{Outcome, Split};
 
-/// What is asked of an item.
+/// What an evaluation wants to know of an item.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Question {
     Value,

@@ -79,7 +79,7 @@ pub(super) enum Reason<'a> {
     PrerequisiteRemoved {
         key: &'a str,
     },
-    /// Other contexts meet it, for these reasons.
+    /// The prerequisite is now met by other contexts, for these reasons.
     Prerequisite {
         key: &'a str,
         needed: Outcome<'a>,
@@ -89,7 +89,7 @@ pub(super) enum Reason<'a> {
     },
     /// A member that is compared only by its text.
     Member(Member<'a>),
-    /// It may fail to evaluate, and something that it reaches was edited.
+    /// The item may fail to evaluate, and something that it reaches was edited.
     Unproven,
     Visibility {
         clients: &'static str,
@@ -103,8 +103,8 @@ impl Reason<'_> {
         !matches!(self, Self::Visibility { .. } | Self::Events(_))
     }
 
-    /// Those of a prerequisite. They are shown one level deep, since their number could double
-    /// with each level.
+    /// The reasons of a prerequisite. They are shown one level deep, since their number could
+    /// double with each level.
     pub(super) fn inner(&self) -> &[Self] {
         match self {
             Self::Prerequisite { reasons, .. } => reasons,

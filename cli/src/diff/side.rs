@@ -21,7 +21,7 @@ pub(super) struct Side {
     pub(super) items: FlagSet,
 }
 
-/// Which side it is.
+/// Whether a side is the old or the new one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Age {
     Old,

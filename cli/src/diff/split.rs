@@ -109,7 +109,7 @@ impl<'a> Split<'a> {
         })
     }
 
-    /// It is empty only if every context keeps its outcome.
+    /// The shares that move. There are none only if every context keeps its outcome.
     pub(super) fn moves(&self, new: &Self) -> Vec<Move<'a>> {
         let sizes = match self.rebucketed_by(new) {
             Some(_) => self.independent_pairs(new),

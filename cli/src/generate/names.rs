@@ -7,7 +7,7 @@ use heck::{ToKebabCase, ToShoutySnakeCase, ToUpperCamelCase};
 /// How one sort of name is written.
 struct Style {
     plain: fn(&str) -> String,
-    /// The text that has the first claim to a name.
+    /// Gives the one text that keeps a name without a suffix, if several would share it.
     owner: fn(&str) -> String,
     /// What stands before a suffix.
     separator: char,

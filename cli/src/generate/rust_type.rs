@@ -40,7 +40,7 @@ enum Shape<'a> {
 }
 
 impl RustType {
-    /// The error goes on from "it is `text`, ".
+    /// The error is worded to follow "it is `text`, ".
     pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let is_allowed = |c: char| c.is_alphanumeric() || " _:<>,()[];".contains(c);
         let parsed = Some(text)

@@ -23,21 +23,21 @@ impl Count {
     }
 }
 
-/// Of the whole relay.
+/// The counters of the whole relay.
 #[derive(Debug, Default)]
 pub(super) struct Traffic {
     pub(super) open_connections: Count,
     pub(super) refused_connections: Count,
-    /// Browsers and phones that found no place for their connection or their stream.
+    /// Browsers and phones that found no slot for their connection or their stream.
     pub(super) refused_public_callers: Count,
     pub(super) unknown_keys: Count,
 }
 
-/// Of one environment.
+/// The counters of one environment.
 #[derive(Debug, Default)]
 pub(super) struct Usage {
     pub(super) open_streams: Count,
-    /// Those among them that are browsers' and phones'.
+    /// The open streams that are browsers' and phones'.
     pub(super) public_streams: Count,
     /// Requests with a key other than the `sdk_key`, or with a hash under one.
     pub(super) accepted_key_requests: Count,

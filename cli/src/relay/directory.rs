@@ -11,7 +11,7 @@ use super::config::{FrontEnds, Origins};
 use super::counters::Count;
 use super::environment::Environment;
 
-/// It is replaced whole, so that a request never meets half a change.
+/// The directory is replaced whole, so that a request never meets half a change.
 #[derive(Default)]
 pub(super) struct Directory {
     pub(super) entries: Vec<Entry>,
@@ -52,7 +52,7 @@ pub(super) enum Audience {
     Phone,
 }
 
-/// What let a public caller in. Its stream is to end once this is removed, which
+/// The credential that let a public caller in. The caller's stream ends once this is removed, which
 /// [`Environment::wake_streams`] announces.
 #[derive(Clone)]
 pub(super) struct Credential {
@@ -107,8 +107,8 @@ impl Entry {
 }
 
 impl PublicAccess {
-    /// It keeps each key of `self` whose streams may stay open. Stricter terms for browsers make the
-    /// client ID a new key, so that every page has to meet them.
+    /// The access for new settings, which keeps each key whose streams may stay open. Stricter
+    /// terms for browsers make the client ID a new key, so that every page has to meet them.
     pub(super) fn changed_to(&self, wanted: &FrontEnds) -> Self {
         let key = |old: Option<&Arc<CallerKey>>, text: &Option<String>| {
             let kept = old.filter(|it| it.text == *text).cloned();

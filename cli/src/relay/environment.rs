@@ -39,14 +39,14 @@ pub(super) struct Environment {
     pub(super) encoder: Encoder,
     pub(super) bare_items: Arc<Mutex<BareItems>>,
     pub(super) budget: Arc<ReaderBudget>,
-    /// Those of OFREP's answers for all flags.
+    /// The budget for OFREP's answers for all flags.
     pub(super) answer_budget: Arc<ReaderBudget>,
     /// A permit for each thread that may be making a large answer.
     pub(super) answer_permits: Semaphore,
     /// Where all work for browsers and phones is done.
     pub(super) public_threads: PublicThreads,
     pub(super) public_lookups: PublicLookups,
-    /// Those of their answers and streams. Wait for room before making a large one.
+    /// The budget for public answers and streams. Wait for room before making a large one.
     pub(super) public_budget: Arc<ReaderBudget>,
     pub(super) goals: Goals,
     pub(super) front: Front,
@@ -143,7 +143,7 @@ impl Environment {
         }
     }
 
-    /// This environment as the one that takes another's events. It does not close before it has them.
+    /// Makes this environment the one that takes another's events. It stays open until it has them.
     pub(super) fn as_successor(&self) -> Option<Successor> {
         Some(Successor::Environment {
             forwarder: self.forwarder.clone(),
@@ -192,13 +192,14 @@ impl Environment {
     }
 }
 
-/// What may take the events of an environment that closes.
+/// The receiver of a closing environment's events.
 pub(super) enum Successor {
     Environment {
         forwarder: EventForwarder,
         _handover: OwnedMutexGuard<()>,
     },
-    /// A new key, if upstream refuses the old one and says that both open one environment.
+    /// A new key takes them, if upstream refuses the old one and says that both open one
+    /// environment.
     Key(String),
 }
 

@@ -19,7 +19,8 @@ pub(super) enum LogFormat {
 }
 
 impl LogFormat {
-    /// It takes nothing from the `log` crate, through which the stream parser would quote every flag.
+    /// Nothing is taken from the `log` crate, through which the stream parser would quote every
+    /// flag.
     pub(super) fn install(self) -> Result<(), Failure> {
         let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
         // Whichever lines are wanted, they name their environment.

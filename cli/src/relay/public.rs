@@ -35,8 +35,8 @@ impl PublicThreads {
         run_in(permit.ok()?.ok()?, work).await
     }
 
-    /// For what open streams are owed. Turns go in order, so split long work. `None` if the relay
-    /// is stopping.
+    /// Runs work for open streams, which cannot be refused. Turns go in order, so split long work.
+    /// `None` if the relay is stopping.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -46,7 +46,7 @@ impl PublicThreads {
 }
 
 /// Turns to ask an environment's big segment store. Server-side SDKs read the same store, and one
-/// lookup that times out in a crowd has the relay's client do without it for a while.
+/// lookup that times out under load has the relay's client do without it for a while.
 pub(super) struct PublicLookups(Semaphore);
 
 impl PublicLookups {

@@ -8,7 +8,7 @@ use super::descriptors::public_requests;
 use super::directory::Audience;
 
 pub(super) struct PublicForwarders {
-    /// Of each audience, so that neither can take the other's room.
+    /// The capacity of each audience, so that neither can take the other's room.
     capacity: usize,
     max_requests: usize,
     browsers: Mutex<Option<EventForwarder>>,
@@ -25,7 +25,8 @@ impl PublicForwarders {
         }
     }
 
-    /// Held events go with a new credential. If theirs is only removed, they still go with that.
+    /// Held events move to a new credential. If theirs is only removed, they are still sent with
+    /// it.
     pub(super) fn follow(&self, client: &Client, front: &FrontEnds) {
         let (client_id, mobile_key) = (front.client_id.as_ref(), front.mobile_key.as_ref());
         let browsers = client_id.map(|id| client.browser_event_forwarder(id, self.capacity));

@@ -43,7 +43,7 @@ struct Slot {
 
 #[derive(Clone)]
 struct Running {
-    /// What it runs with, but for the keys. Those are always the ones that are wanted.
+    /// The settings that the environment runs with. Its keys are always the wanted ones instead.
     settings: Arc<Upstream>,
     environment: Arc<Environment>,
 }
@@ -103,7 +103,7 @@ impl Supervisor {
             let running = self.slots.iter().flat_map(|it| &it.running);
             running.for_each(|it| it.environment.client.retry_now());
         }
-        // Last, so that whoever waits for the line can rely on it.
+        // This is logged last, so that whoever waits for the line can rely on it.
         if has_changed && !self.config.is_refused() {
             tracing::info!("the configuration has been read again");
         }
@@ -235,8 +235,8 @@ impl Slot {
         self.keys.iter().chain(self.public.keys().map(|it| it.0))
     }
 
-    /// Ends the streams that `next` does not take over. If its environment is to be retired, it
-    /// gives that, and the one that takes its events.
+    /// Ends the streams that `next` does not take over. If the environment is to be retired,
+    /// returns it and the successor that takes its events.
     fn hand_over_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
         let Running {
             settings,
@@ -290,7 +290,7 @@ impl Supervision {
     }
 }
 
-/// For each of the `wanted`, the place of the one whose place it takes.
+/// For each of the `wanted` environments, the position of the one that it replaces.
 fn predecessors(wanted: &[Arc<Upstream>], had: &[&Upstream]) -> Vec<Option<usize>> {
     let likenesses: [fn(&Upstream, &Upstream) -> bool; 4] = [
         |new, old| new.sdk_key() == old.sdk_key(),

@@ -19,7 +19,7 @@ pub(super) struct Case {
 /// A JSON Pointer, and what is wrong there.
 type Mistake = (String, String);
 
-/// All the cases in their order, or else every slip.
+/// All the cases in their order, or else every mistake.
 pub(super) fn read(file: &Document) -> Result<Vec<Case>, Vec<Finding>> {
     let root = file.value()?;
     let Some(entries) = root.as_array().filter(|entries| !entries.is_empty()) else {

@@ -116,7 +116,7 @@ fn is_flag_file(json: &str) -> bool {
             || name.starts_with(['_', '$'])
             || name.starts_with("x-")
     };
-    // What a service wrote may have sections that are newer than flagkeel.
+    // A file that a service wrote may have sections that are newer than flagkeel.
     any_flag_has(&["variations", "key", "version"])
         || (file.names().all(is_known) && (file.has("flagValues") || any_flag_has(&["variations"])))
 }

@@ -76,7 +76,7 @@ pub(super) fn objects<'a>(
     (of.list(name).into_iter()).map(|it| RawMembers::of(Some(it.get())))
 }
 
-/// Those of a flag that is off count too, since it may be turned on.
+/// The references of a flag that is off count too, since it may be turned on.
 fn references_of(item: &RawMembers<'_>) -> Vec<(ItemKind, String)> {
     let flags = objects(item, "prerequisites").map(|it| (ItemKind::Flag, it.value("key")));
     let segments = objects(item, "rules")

@@ -26,7 +26,7 @@ pub(super) struct Search {
     meanings: Vec<Vec<(Form, usize)>>,
 }
 
-/// What a text has shown so far. Each is a pattern, and the form in which it stood.
+/// The matches in a text so far. Each is a pattern, and the form in which it stood.
 #[derive(Default)]
 struct Matches {
     found: HashSet<(usize, Form)>,

@@ -42,7 +42,7 @@ impl std::error::Error for LoadError {}
 /// Reads a flag file. Its extension, in any letter case, says whether it is JSON or YAML.
 ///
 /// Its flags are not checked, since a real service may send any, and SDKs must be tested against
-/// them. `flagkeel check` lists a file's slips.
+/// them. `flagkeel check` lists a file's mistakes.
 ///
 /// # Errors
 ///

@@ -1,4 +1,4 @@
-//! What a service answers under each fault.
+//! One request, and what the mock answers to it under each fault.
 
 use std::io::{self, Write};
 

@@ -14,7 +14,7 @@ pub(crate) struct HangupSender(pub(crate) mpsc::Sender<Hangup>);
 
 impl HangupSender {
     pub(crate) fn hang_up(&self, how: Hangup) {
-        // It fails only if the connection has ended or is about to.
+        // Sending fails only if the connection has ended or is about to.
         let _ = self.0.try_send(how);
     }
 }

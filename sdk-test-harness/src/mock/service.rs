@@ -195,7 +195,7 @@ impl MockService {
     }
 }
 
-/// Being particular about analytics events, as gateways and Relay Proxy are.
+/// Refusing analytics events, as gateways and Relay Proxy do.
 impl MockService {
     /// Answers `status` to a request whose body, decompressed, has more than `bytes`.
     ///

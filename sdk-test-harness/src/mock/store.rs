@@ -59,7 +59,7 @@ impl Store {
         &self.data
     }
 
-    /// It has characters that a client must escape, as the real service's has.
+    /// The selector has characters that a client must escape, as the real service's has.
     pub(crate) fn selector(&self) -> String {
         format!("(p:{:016x}:{})", self.run, self.version)
     }

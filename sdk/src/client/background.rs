@@ -42,7 +42,8 @@ impl Background {
         shutdown: Latch,
         close_timeout: Duration,
     ) -> Result<impl Future<Output = ()> + Send + 'static, ConfigError> {
-        // A little less than `close` waits, so that it finds the work ended and the losses counted.
+        // The grace is a little shorter than `close` waits, so that `close` finds the losses
+        // counted.
         let grace = close_timeout * 19 / 20;
         let sources_stopped = Latch::default();
         let stop_stores = sources_stopped.release_on_drop();
@@ -119,7 +120,7 @@ async fn audit(dataset: &Dataset, status: &Publisher) {
     }
 }
 
-/// Frees replaced flags, which the last request to read them would otherwise have to.
+/// Frees replaced flags here, so that the last request to read them does not have to.
 async fn free(mut retired: UnboundedReceiver<Contents>) {
     let mut batch = Vec::new();
     while retired.recv_many(&mut batch, usize::MAX).await > 0 {
@@ -128,7 +129,7 @@ async fn free(mut retired: UnboundedReceiver<Contents>) {
     }
 }
 
-/// Carries word of the background work to the status and the hooks.
+/// Passes what the data system reports on to the status and the hooks.
 #[derive(Clone)]
 pub(super) struct StatusLink {
     pub(super) status: Arc<Publisher>,
@@ -145,7 +146,7 @@ impl ActivitySink for StatusLink {
     }
 }
 
-/// Tells everyone that the background work is over, when it is dropped, however that came about.
+/// Dropping this announces that the background work is over, however it ended.
 pub(super) struct Cleanup {
     link: StatusLink,
     shutdown: Latch,

@@ -46,7 +46,7 @@ pub struct ClientBuilder {
     pub(super) cache_file: Option<PathBuf>,
     pub(super) stores: StoreSettings,
     pub(super) overrides_files: Vec<PathBuf>,
-    /// What the files said when the client was made from them.
+    /// The flags of a client that was made from flag files, as they were read then.
     file_data: Option<ChangeSet>,
     predecessor: Option<Arc<Dataset>>,
     pub(super) span: Span,
@@ -56,7 +56,7 @@ pub struct ClientBuilder {
     pub(crate) simulated: Option<Simulated>,
 }
 
-/// What makes a client's run the same each time. Only the SDK's own tests set it.
+/// The seed and date that make a client's run repeatable. Only the SDK's own tests set them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Simulated {
     pub(crate) seed: u64,
@@ -499,7 +499,7 @@ impl ClientBuilder {
     }
 }
 
-/// What a client has before any source has run.
+/// The flags and files that a client has loaded before any source has run.
 #[derive(Default)]
 struct Loaded {
     predecessor: Option<Frozen>,

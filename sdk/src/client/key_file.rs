@@ -12,18 +12,18 @@ use crate::runtime::blocking;
 use crate::sdk_key::SdkKey;
 use crate::secret::Secret;
 
-/// What the file says counts once two looks in a row have found it, since one may catch half a save.
+/// A new key counts once two reads in a row have found it, since one may catch half a save.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct KeyFile {
     path: PathBuf,
-    /// What the file last said. A key that the application sets stays until this changes.
+    /// The key last read from the file. A key that the application sets stays until this changes.
     last_text: Result<SdkKey, String>,
     control: Weak<Control>,
 }
 
 impl KeyFile {
-    /// `None` for what can be read only once, such as a pipe.
+    /// `None` for a path that can be read only once, such as a pipe.
     pub(super) fn at(path: &Path, control: &Arc<Control>) -> Option<Self> {
         Some(Self {
             // The process may change its directory later.

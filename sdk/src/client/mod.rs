@@ -51,7 +51,8 @@ pub struct Client {
     control: Arc<Control>,
 }
 
-/// The lines to the background work. That work holds none of this, so it ends when this is dropped.
+/// The handle's links to the background work. That work holds none, so it ends when this is
+/// dropped.
 #[derive(Debug)]
 struct Control {
     status: Arc<Publisher>,
@@ -61,7 +62,7 @@ struct Control {
     key_changes: Arc<Notify>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
-    /// The background work keeps it, so that its connections end with that.
+    /// Weak, so that the service's connections end with the background work, which owns it.
     goals: Weak<GoalService>,
     privacy: Privacy,
     shutdown: Latch,
@@ -107,14 +108,14 @@ impl Control {
         self.restart(Command::KeyChanged);
     }
 
-    /// The status hears first, so that a `ready` or `refresh` on the next line goes by it.
+    /// The status is told first, so that a `ready` or `refresh` straight after sees the restart.
     fn restart(&self, command: Command) {
         self.status.hear(News::RestartAsked);
         self.command(command);
     }
 
     fn command(&self, command: Command) {
-        // It fails only when the client is closed or has no sources, and then there is nothing to do.
+        // Sending fails only if the client is closed or has no sources, and then nothing is to do.
         let _ = self.commands.send(command);
     }
 }

@@ -27,7 +27,7 @@ pub(super) async fn any_flags(client: &Client, timeout: Duration) -> Result<(), 
     .await
 }
 
-/// Gives up early if no source will run in time, unless what is awaited `may_come_anyway`.
+/// Gives up early if no source will run in time, unless the flags `may_come_anyway`.
 async fn wait(
     client: &Client,
     timeout: Duration,
@@ -67,8 +67,8 @@ pub(super) async fn refreshed(
         return Ok(());
     }
     let fetch = async {
-        // The first round may have had its data before this call. A third would bring no more
-        // than the second, from a relay whose own flags are stale.
+        // The first round may have fetched its data before this call, so a second may be needed. A
+        // third would bring no more, from a relay whose own flags are stale.
         for _ in 0..2 {
             if asked.state() == State::Off || !run_round(client).await {
                 break;

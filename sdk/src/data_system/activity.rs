@@ -1,4 +1,4 @@
-//! What the schedule says of itself. Nothing here changes merely because time passes.
+//! What the schedule reports to the status. Nothing here changes merely because time passes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub(crate) struct Activity {
     /// Something has gone wrong, or the key has changed, since the last success.
     pub(crate) is_failing: bool,
     pub(crate) plan: Plan,
-    /// How many retries and changes of key the application has been obeyed in.
+    /// How many calls of `retry_now` and changes of key the schedule has acted on.
     pub(crate) restarts: u64,
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct Incident {
     pub(crate) parked_for: Option<Duration>,
 }
 
-/// What the schedule has in mind.
+/// Each source's state, and when it runs next.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub(crate) synchronizers: Vec<SourcePlan>,

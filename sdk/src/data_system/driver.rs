@@ -41,11 +41,11 @@ pub(crate) struct Driver {
     sources: Vec<Callback<dyn DynSource>>,
     running: Option<Running>,
     dataset: Arc<Dataset>,
-    /// What the dataset was last told.
+    /// The freshness that the dataset was last given.
     last_freshness: Option<Freshness<Instant>>,
     /// How fresh the running source says that its own flags are. Only a relay's are not live.
     claimed: Freshness,
-    /// The same, for the source of the flags held.
+    /// How fresh the source of the flags held said that its own flags were.
     upstream: Freshness,
     /// When the running source last heard from the service, if it is a relay that says.
     heard: Option<Freshness>,
@@ -120,7 +120,7 @@ impl Driver {
                 () = until(self.schedule.next_deadline()) => Input::Tick,
             };
         }
-        // So that the cache file says how fresh its flags really were.
+        // The last freshness is published, so that the cache file has the flags' true age.
         self.schedule.handle(Instant::now(), Input::Closed);
         self.publish_freshness();
     }
@@ -156,7 +156,7 @@ impl Driver {
         }
     }
 
-    /// The schedule's word with a date on it, or a relay's if that is the older.
+    /// The schedule's freshness with a date on it, or the relay's if that is the older.
     fn overall(&self, freshness: Freshness<Instant>, upstream: Freshness) -> Freshness {
         let now = self.dataset.clock().moment();
         match freshness {
@@ -249,7 +249,7 @@ impl Driver {
                     let age = ages.heard.unwrap_or(ages.stale);
                     self.heard = Some(Freshness::Aging { at: now, age });
                 }
-                // Unless its stream has delivered the flags held, this is about those to come.
+                // A heartbeat confirms the flags held only if its own stream delivered them.
                 if self.last_freshness == Some(Freshness::Live) {
                     let receipt = self.receipt(Freshness::Live);
                     self.dataset.confirm(from, key, receipt)?;
@@ -328,7 +328,7 @@ async fn next_report(running: &mut Option<Running>) -> (AttemptId, SdkKey, Repor
 /// once, and two sources can never overlap.
 pub(super) struct Running {
     id: AttemptId,
-    /// The key that it asks with, which the application may have changed since.
+    /// The SDK key that the attempt uses. The application may have changed it since.
     pub(super) key: SdkKey,
     future: Fuse<BoxFuture<'static, ()>>,
     reports: mpsc::Receiver<Report>,

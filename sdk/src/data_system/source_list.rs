@@ -17,7 +17,7 @@ pub(crate) struct SourceList {
     /// The initializers, the synchronizers, and then the sources that are only fallbacks.
     pub(super) sources: Vec<PreparedSource>,
     pub(super) synchronizers: Range<usize>,
-    /// For each source, where a directive that it gets sends the client.
+    /// For each source, the index of the one to use when it is directed to FDv1.
     pub(super) fallbacks: Vec<Option<usize>>,
     pub(super) timers: Timers,
 }
@@ -79,7 +79,7 @@ impl SourceList {
         !self.is_empty() && sources.all(|source| source.spec.supplier.family == Family::Files)
     }
 
-    /// That of the first synchronizer.
+    /// Whether the first synchronizer streams or polls.
     pub(crate) fn pace(&self) -> Option<Pace> {
         let synchronizers = &self.sources[self.synchronizers.clone()];
         synchronizers.first().map(|first| first.spec.pace)
@@ -150,8 +150,8 @@ impl SourceList {
     }
 }
 
-/// One poll, where the synchronizers are the service's and there is a URL to poll it at. Anywhere
-/// else it would fetch flags from, and send the key to, a service that the settings do not name.
+/// The default is one poll, if the synchronizers are the service's and it has a poll URL. Otherwise
+/// a poll would fetch flags from, and send the key to, a service that the settings do not name.
 fn default_initializers(synchronizers: &[AnySource], endpoints: &Endpoints) -> Vec<AnySource> {
     let can_poll =
         endpoints.given(Service::Poll).is_some() || endpoints.given(Service::Stream).is_none();

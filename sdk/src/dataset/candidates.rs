@@ -32,7 +32,7 @@ const RELAY_HEARTBEAT: Duration = Duration::from_secs(25);
 pub(super) struct Candidate {
     pub(super) contents: Contents,
     pub(super) provenance: Provenance,
-    /// Tells the contents from any others that the dataset has held.
+    /// A number that no other contents of this dataset have had.
     pub(super) revision: u64,
 }
 
@@ -75,7 +75,7 @@ impl Candidates {
         self.displaced.iter_mut().chain([&mut self.served])
     }
 
-    /// The flags that a delta or a confirmation is about. `what` says which of the two came.
+    /// The copy that a delta or a confirmation refers to. `what` names which, for the error.
     pub(super) fn base(
         &self,
         from: &Supplier,
@@ -116,7 +116,8 @@ impl Candidates {
         }
     }
 
-    /// Serves a store's copy, unless it is the older. Gives what it changes of the store's last one.
+    /// Serves a store's copy, unless it is the older. Returns what differs from the store's last
+    /// one.
     pub(super) fn offer_stored(
         &mut self,
         mut stored: Candidate,
@@ -130,7 +131,7 @@ impl Candidates {
         if !has_last_word && !is_stored_newer(versions, ours, served, now) {
             return None;
         }
-        // Flags that follow those served were current after those were last heard.
+        // Stored flags that follow the served ones are at least as fresh as those were.
         let is_successor =
             served.rank == Rank::Store || (served.rank > Rank::LastResort && versions.has_higher);
         if ours.freshness.is_unknown() && is_successor {
@@ -152,8 +153,8 @@ impl Candidates {
         Some(changed.into_iter().map(entry).collect())
     }
 
-    /// Gives `copy` just the overrides of the relay that the client is in touch with, so that they
-    /// begin and end whichever copy is served.
+    /// Gives `copy` the overrides of the relay that the client hears from, and no others. A relay's
+    /// overrides thus begin and end whichever copy is served.
     fn take_overrides(&mut self, copy: &mut Candidate, own: &Candidate, now: Moment) {
         let source = &own.provenance;
         let silence = now.instant - source.seen_at.instant;
@@ -203,7 +204,8 @@ fn is_own_newer(own: &Candidate, served: &Candidate, now: Moment) -> bool {
     if ours.rank.min(theirs.rank) <= Rank::LastResort {
         return ours.rank >= theirs.rank;
     }
-    // The date in a file or a record may be from a wrong clock, so they count from their arrival.
+    // The date in a cache file or a store may be from a wrong clock, so their arrival counts
+    // instead.
     let arrival = Freshness::as_of(theirs.seen_at).age(now);
     let is_since_arrival = ours.heard().is_some_and(|heard| heard.age(now) <= arrival);
     if ours.was_heard_after(theirs, now) && (theirs.rank == Rank::Live || is_since_arrival) {
@@ -214,7 +216,7 @@ fn is_own_newer(own: &Candidate, served: &Candidate, now: Moment) -> bool {
     if versions.has_lower && theirs.heard.is_none() {
         return false;
     }
-    // Of one set, the source's word on its age is the latest, unless a store is being read.
+    // If both have the same flags, the source knows their age best, unless a store is being read.
     (!versions.differ && theirs.rank != Rank::Store) || is_newer_copy(versions, ours, theirs, now)
 }
 
@@ -230,7 +232,7 @@ fn is_stored_newer(
     if versions.differ && served.was_heard_after(ours, now) {
         return false;
     }
-    // The reader has already ordered what the store's record dates.
+    // The store's reader has already ordered the copies that the record dates.
     let is_next = served.rank == Rank::Store && (ours.heard.is_some() || !versions.differ);
     is_next || is_newer_copy(versions, ours, served, now)
 }

@@ -22,7 +22,7 @@ const BACKLOG: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     Application,
-    /// It keeps a copy outside the process, so it also hears when only their provenance changes.
+    /// A writer of the cache file or a store, which is also told when only the provenance changes.
     Writer,
 }
 
@@ -91,7 +91,7 @@ impl Feed {
 }
 
 impl Unread {
-    /// What waits here shares its flags with the latest update, so it holds little else in memory.
+    /// The updates that wait share the latest one's flags, so they hold little else in memory.
     fn push(&mut self, mut update: Update) -> Option<Waker> {
         if update.is_full() || self.updates.len() >= BACKLOG {
             self.updates.clear();

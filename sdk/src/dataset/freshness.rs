@@ -9,7 +9,7 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 /// No flags are really 20 years old.
 const MIN_UNKNOWN_AGE: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
 
-/// The schedule, which knows no date, has a bare `Instant` for its time.
+/// `Time` is a bare `Instant` in the schedule, which knows no date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Freshness<Time = Moment> {
     /// Any change would arrive at once.
@@ -78,8 +78,8 @@ impl Freshness {
         }
     }
 
-    /// By whichever clock has gone further. The monotonic one may stand still while a serverless
-    /// function is frozen, and the date may be set back.
+    /// The age by whichever clock has gone further. The monotonic one may stand still while a
+    /// serverless function is frozen, and the date may be set back.
     pub(crate) fn age(self, now: Moment) -> Duration {
         match self {
             Self::Live => Duration::ZERO,

@@ -121,7 +121,7 @@ impl Inbox {
         self.waker.take()
     }
 
-    /// Keys of flags that exist are bounded by the flags. Only those that came and went are not.
+    /// Drops the notices of deleted flags. Those of existing flags are bounded by their number.
     fn prune(&mut self, snapshot: &Snapshot) {
         self.pruned_to = self.pruned_to.min(self.queue.len());
         if self.queue.len() > 2 * self.pruned_to + SPARE_NOTICES {

@@ -64,7 +64,7 @@ const AUDIT_DELAY: Duration = Duration::from_millis(20);
 
 pub(crate) struct Dataset {
     served: ArcSwap<Served>,
-    /// Whoever publishes takes turns by this lock. Readers do not touch it.
+    /// Every publisher holds this lock. Readers do not touch it.
     guarded: Mutex<Guarded>,
     listeners: Listeners,
     pub(crate) history: History,
@@ -92,7 +92,7 @@ pub(crate) struct Served {
     pub(crate) provenance: Provenance,
     /// A source has delivered or confirmed flags, though newer ones may be served.
     pub(crate) has_live_source: bool,
-    /// The same for as long as the contents are.
+    /// This number stays the same until the contents are replaced.
     pub(crate) revision: u64,
 }
 
@@ -292,7 +292,7 @@ impl Dataset {
         self.publish(guarded, None);
     }
 
-    /// What a source may resume from: nothing, unless the flags held are its family's.
+    /// The selector and ETag that a source may resume from: none, unless its family sent the flags.
     pub(crate) fn basis_for(&self, source: &Supplier, key: &SdkKey) -> Basis {
         let guarded = self.guarded.lock();
         let own = &guarded.candidates.own().provenance;
@@ -581,8 +581,8 @@ impl Dataset {
 
     // Taking over another client's flags.
 
-    /// Takes the flags of `other` as a cache file's, if it is of this environment. It is frozen,
-    /// since whoever moved from it to this one would otherwise go backward.
+    /// Takes the flags of `other` as if from a cache file, if it is of this environment. `other` is
+    /// frozen, since a reader that moved from it to this dataset could otherwise go backward.
     pub(crate) fn inherit(&self, other: &Arc<Self>) -> Option<Frozen> {
         let (key, their_key) = (self.key(), other.key());
         if !key.shares_key_with(&their_key) {
@@ -613,7 +613,7 @@ impl Dataset {
         Some(Frozen(Arc::downgrade(other)))
     }
 
-    /// Gives the flags that stay. No stream vouches for them any longer.
+    /// Stops publishing, and returns the flags that stay served. They begin to age.
     fn freeze(&self) -> Arc<Served> {
         let mut guarded = self.guarded.lock();
         guarded.freezes += 1;
@@ -625,7 +625,7 @@ impl Dataset {
         self.current()
     }
 
-    /// Puts the other's history, and whatever differs in the overrides, in place of the first load.
+    /// Replaces this history's first load with the other's history, and any change of overrides.
     pub(crate) fn continue_history(&self, Frozen(other): &Frozen) {
         let Some(other) = other.upgrade() else { return };
         let [before, after] = [&*other, self].map(|it| Arc::clone(&it.current().snapshot));

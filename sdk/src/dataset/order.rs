@@ -30,7 +30,7 @@ pub(crate) fn same_salt(ours: ItemText<'_>, theirs: ItemText<'_>) -> Option<bool
     Some(ours? == theirs?)
 }
 
-/// What the versions of our items say, beside theirs.
+/// How the versions of our items compare with theirs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Versions {
     /// Some item is not the same in both, or is in only one.
@@ -59,13 +59,13 @@ impl Versions {
         versions
     }
 
-    /// `None` unless some differ, and all of those point one way.
+    /// `None` unless some versions differ, and all of those point one way.
     pub(crate) fn order(self) -> Option<Ordering> {
         Some(self.has_higher.cmp(&self.has_lower)).filter(|order| order.is_ne())
     }
 }
 
-/// What speaks for a copy where its versions do not.
+/// The age and rank of a copy, which decide where its versions do not.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Recency {
     /// How long ago it was heard from the flag service, if that is known.

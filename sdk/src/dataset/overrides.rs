@@ -35,7 +35,7 @@ pub(super) fn definitions(served: &Snapshot, kind: ItemKind) -> BTreeMap<String,
     own.filter_map(definition).collect()
 }
 
-/// What has become of one item in one layer.
+/// The effect of an edit on one item of one layer.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum OverrideChange {
     Set,
@@ -68,7 +68,7 @@ pub(super) fn log_edits(by: Layer, edits: &[(OverrideChange, &(ItemKind, Key))])
     }
 }
 
-/// Names each override that has just turned out to lie over nothing, whether it came first or last.
+/// Warns of each override that now has no item beneath it, whichever of the two changed.
 pub(super) fn warn_of_unmatched(before: &Snapshot, after: &Snapshot) {
     for kind in [ItemKind::Flag, ItemKind::Segment] {
         let known = BTreeSet::from_iter(unmatched(before, kind));
@@ -140,7 +140,7 @@ impl Overrides {
         self.layers.values().flat_map(LayerItems::values).cloned()
     }
 
-    /// These, and beneath them a relay's that are among `flags`. `None` if nothing is overridden.
+    /// These overrides, laid over a relay's in `flags`. `None` if nothing is overridden.
     pub(super) fn over(&self, flags: &Contents) -> Option<Arc<Contents>> {
         let all = match flags.relay_overrides().next() {
             Some(_) => Contents::of(flags.relay_overrides().chain(self.items())),

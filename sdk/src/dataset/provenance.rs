@@ -34,9 +34,9 @@ pub(crate) struct Provenance {
     pub(crate) poll_interval: Duration,
     /// When they were last known to be current.
     pub(crate) freshness: Freshness,
-    /// When the flag service was last heard on them. A stream that is silent may be dead.
+    /// When these flags were last heard from the flag service. A silent stream may be dead.
     pub(super) heard: Option<Freshness>,
-    /// When this process had them, or last had a source's word on them.
+    /// When the flags reached this process, or a source last confirmed them.
     pub(super) seen_at: Moment,
     pub(crate) undecodable: Arc<[Undecodable]>,
     /// The flags are yet to be checked, so `undecodable` is empty.
@@ -76,7 +76,7 @@ impl Provenance {
         matches!(self.family, Some(Family::Fdv1 | Family::Fdv2))
     }
 
-    /// When the flag service was last heard on the flags. A flag file is its own service.
+    /// When these flags were last heard from the flag service. A flag file is its own service.
     pub(crate) fn heard(&self) -> Option<Freshness> {
         match (self.rank, &self.family) {
             (Rank::Live, Some(Family::Files)) => Some(self.freshness),
@@ -143,7 +143,7 @@ impl Provenance {
     }
 }
 
-/// What names the data held, so that its source need not send it again.
+/// The selector and ETag of the data held, with which its source need not send it again.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Basis {
     pub(crate) selector: Option<String>,
@@ -206,7 +206,7 @@ pub(crate) enum Rank {
     LastResort,
     Cache,
     Store,
-    /// Any other source's.
+    /// The flags of any other source.
     Live,
 }
 

@@ -24,7 +24,7 @@ impl ConfigError {
         }
     }
 
-    /// A setting that led to `cause`, which says all that there is to say.
+    /// An error whose whole message is that of `cause`.
     pub(crate) fn from_cause(cause: impl Error + Send + Sync + 'static) -> Self {
         Self::new(cause.to_string()).caused_by(cause)
     }

@@ -28,11 +28,11 @@ impl KeptCause {
     }
 }
 
-// It is only ever read, so a panic cannot leave it half changed.
+// The cause is only ever read, so a panic cannot leave it half changed.
 impl UnwindSafe for KeptCause {}
 impl RefUnwindSafe for KeptCause {}
 
-// The message beside it says the same, and has been made fit for a log.
+// The cause is not shown, since the error's message says the same and is fit for a log.
 impl fmt::Debug for KeptCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.0.is_some() { "Some(..)" } else { "None" })

@@ -43,7 +43,7 @@ pub struct SourceError {
     message: Arc<str>,
     cause: KeptCause,
     pub(crate) response: Option<Arc<FailedResponse>>,
-    /// Set where it is not the retry policy's to judge.
+    /// If this is set, it decides between a retry and a park, and the retry policy is not asked.
     pub(crate) severity: Option<Severity>,
     pub(crate) detail: FailureDetail,
 }
@@ -98,7 +98,7 @@ impl SourceError {
         }
     }
 
-    /// A failure that trying again soon will not mend. The source is parked.
+    /// A failure that trying again soon will not fix. The source is parked.
     pub fn terminal(message: impl fmt::Display) -> Self {
         Self::new(SourceErrorKind::Unknown, message).with_severity(Severity::Unexpected)
     }
@@ -230,7 +230,7 @@ pub(crate) struct FailedResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
-    /// When it was sent, by the server's clock if it says. Ours need not agree with that.
+    /// When the response was sent, by the server's clock if it says. Ours need not agree with that.
     pub(crate) time: SystemTime,
     /// What `Retry-After` asked for, counted from the arrival of the response.
     pub(crate) retry_after: Option<Duration>,

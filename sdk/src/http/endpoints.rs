@@ -62,7 +62,7 @@ impl UrlSetting {
 
     pub(super) fn parse_proxy(&self) -> Result<Url, ConfigError> {
         let url = self.parse("proxy")?;
-        // Otherwise part of a password would be looked up as the host.
+        // An unescaped password would otherwise have a part of it looked up as the host.
         ensure(
             url.path() == "/" && url.query().is_none() && url.fragment().is_none(),
             "`proxy` has more after its host and port; remove that, and in a password write \

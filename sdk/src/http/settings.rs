@@ -30,7 +30,7 @@ pub struct HttpSettings {
     pub(crate) connect_timeout: Duration,
     pub(crate) max_transfer: usize,
     customize: Option<Callback<Customize>>,
-    /// Takes the place of the network.
+    /// The simulation's transport, which takes the place of the network.
     pub(crate) transport: Option<Callback<dyn Transport>>,
 }
 
@@ -86,7 +86,7 @@ impl HttpSettings {
         self
     }
 
-    /// Has the last word on the `reqwest` client, for a client certificate, a resolver or the like.
+    /// Adjusts the `reqwest` client last of all, for a client certificate, a resolver or the like.
     ///
     /// Do not set a `timeout`, which would end healthy streams. The SDK follows redirects itself,
     /// and `reqwest` adds any `default_headers` wherever they lead.

@@ -1,4 +1,4 @@
-//! Whom to trust, told to whichever TLS library is built in.
+//! Which certificates to trust, for whichever TLS library is built in.
 
 use std::fmt;
 
@@ -51,7 +51,7 @@ impl Trust {
             _ => {
                 // reqwest would panic if there were none.
                 crypto_provider()?;
-                // Left alone it prefers native-tls, which any other crate can turn on.
+                // By default reqwest prefers native-tls, which any other crate can turn on.
                 let builder = || builder().tls_backend_rustls();
                 let with_bundled_roots = || {
                     let bundled = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
@@ -110,7 +110,7 @@ pub(crate) fn crypto_provider()
     }
 }
 
-/// The message of a failed connection, with the cure if rustls's own words hide it.
+/// The message of a failed connection, with advice on the fix if rustls's own words give none.
 pub(crate) fn with_advice(message: String) -> String {
     if !message.contains("CaUsedAsEndEntity") {
         return message;

@@ -39,7 +39,8 @@ impl Sockets {
             .http1_only()
             .pool_max_idle_per_host(MAX_KEPT_CONNECTIONS)
             .connector_layer(MapResponseLayer::new(|connection| {
-                // One that completes after its request has taken another belongs to no request.
+                // A connection that completes after its request has taken another belongs to no
+                // request.
                 let _ = HAS_CONNECTED.try_with(|has_connected| has_connected.set(true));
                 connection
             }))

@@ -43,11 +43,11 @@ impl Verdict {
     }
 }
 
-/// A wait before `Retry-After` has its say.
+/// The client's own wait, before any `Retry-After` lengthens it.
 #[derive(Clone, Copy, Debug)]
 struct OwnWait {
     wait: Duration,
-    /// By a strategy, and not by default.
+    /// Whether a strategy chose the wait.
     is_chosen: bool,
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-/// It can be read from any thread. A test's runtime may have paused it.
+/// The clock can be read from any thread. A test's runtime may have paused it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clock {
     runtime: Option<Handle>,

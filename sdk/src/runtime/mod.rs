@@ -86,8 +86,8 @@ impl Host {
                 let _span = self.span.entered();
                 let _last = last;
                 runtime.run(async {
-                    // With one thread for blocking work in hand, such work waits its turn when the
-                    // system gives no more. With none, tokio would panic.
+                    // One thread for blocking work is started now. If the system later gives no
+                    // more, such work waits for that one, whereas with none tokio would panic.
                     let _ = contain::call(|| tokio::task::spawn_blocking(|| ()));
                     task.await;
                 });

@@ -63,8 +63,8 @@ fn real_sleep(time: Duration) -> Option<Sleep> {
     Some(sleep(time))
 }
 
-/// A value that is made once in each process. Each also has a lock of its own, since `fork` may
-/// copy one that is held.
+/// A value that is made once in each process. Each process also has a lock of its own, since `fork`
+/// may copy one that is held.
 struct PerProcess<T>(ArcSwapOption<(u32, Mutex<Option<T>>)>);
 
 impl<T: Clone> PerProcess<T> {

@@ -80,7 +80,7 @@ pub trait Wrapper: Send + Sync + 'static {
 /// Puts a wrapper round a source once that has been built.
 pub(super) type Wrap = dyn Fn(PreparedSource) -> PreparedSource + Send + Sync;
 
-/// What the data system runs.
+/// The wrapper and its source, as the data system runs them.
 struct WrappedSource<W>(CheckedSource<W>);
 
 impl<W: Wrapper> DynSource for WrappedSource<W> {
@@ -119,7 +119,7 @@ impl<W: Wrapper> Source for CheckedSource<W> {
     async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
         let (sender, mut reports) = mpsc::channel(1);
         let inner = attempt.reporting_to(sender);
-        // Its end drops the sender, so that the reports before an error are still passed on.
+        // The source's end drops the sender, so the reports before an error are still passed on.
         let running = async move { self.source.run_boxed(&inner).await };
         let passing_on = async {
             while let Some(report) = reports.recv().await {

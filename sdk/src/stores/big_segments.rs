@@ -52,9 +52,9 @@ pub trait BigSegmentStore: Send + Sync + 'static {
 /// The big segments that name one context, each as `<segment key>.g<generation>`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Membership {
-    /// Those that include it. Inclusion beats exclusion.
+    /// The segments that include it. Inclusion beats exclusion.
     pub included: Vec<String>,
-    /// Those that exclude it.
+    /// The segments that exclude it.
     pub excluded: Vec<String>,
 }
 
@@ -155,15 +155,15 @@ impl<S: BigSegmentStore> DynBigSegmentStore for S {
 
 type InclusionBySegment = Arc<HashMap<String, bool>>;
 
-/// Whose lookup it is. Anyone can call as a browser or a phone, so theirs are remembered apart, where
-/// they cannot push out the answers that a server's reads need in an outage.
+/// Who a lookup is for. Anyone can call as a browser or a phone, so their answers are cached apart,
+/// where they cannot push out those that a server's reads need in an outage.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Asker {
     Server,
     FrontEnd,
 }
 
-/// What one kind of asker has had from the store.
+/// The cache of the store's answers for one kind of asker.
 #[derive(Debug)]
 struct Answers {
     cache: Option<Mutex<LruCache<String, (InclusionBySegment, Instant)>>>,
@@ -180,7 +180,7 @@ pub(crate) struct BigSegmentReader {
     was_synchronized: AtomicBool,
     /// `None` until the first poll has ended.
     status: watch::Receiver<Option<BigSegmentStoreStatus>>,
-    /// Taken by the task that polls, so that listeners end with it.
+    /// The task that polls takes this, so that listeners end with it.
     publisher: Mutex<Option<watch::Sender<Option<BigSegmentStoreStatus>>>>,
 }
 
@@ -251,7 +251,7 @@ impl BigSegmentReader {
     }
 
     pub(crate) fn status_changes(&self) -> impl Stream<Item = BigSegmentStoreStatus> + use<> {
-        // The receiver that is cloned has seen nothing, so a status already known is news to it.
+        // The cloned receiver has seen nothing, so the stream begins with any status already known.
         stream::unfold(self.status.clone(), |mut changes| async {
             changes.changed().await.ok()?;
             let status = (*changes.borrow_and_update())?;
@@ -355,7 +355,8 @@ impl BigSegmentReader {
         Some(segments)
     }
 
-    /// With no `segments`, the store's last answer stands, or an outage would let a blocked user in.
+    /// With no `segments`, the store's last answer is used, or an outage would let a blocked user
+    /// in.
     fn membership_of(
         &self,
         asker: Asker,

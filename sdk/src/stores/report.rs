@@ -11,10 +11,10 @@ pub(crate) type Reporter = Callback<dyn Fn(StoreReport) + Send + Sync>;
 pub(crate) enum StoreReport {
     /// The store has answered, and the dataset has what it said.
     Readable,
-    /// It has answered that it has no flags, and the client has no other source.
+    /// The store has answered that it has no flags, and the client has no other source.
     Empty(SourceError),
     Unreadable(SourceError),
-    /// Its trouble goes on, and the dataset may have what it could still say.
+    /// The store is still failing, and the dataset may have what could still be read.
     Unchanged,
     /// The store is up to date again, after it could not be written.
     Writable,

@@ -149,7 +149,7 @@ impl Figures<'_> {
                 source.state == SourceState::Parked,
             );
             self.level("flagkeel_source_parks", &own, source.park_count);
-            // A first failure shows as an increase only if there was a zero before it.
+            // A first failure shows as an increase only if the series had a zero before it.
             failures.entry(source.name).or_default();
         }
         for (source, count) in failures {

@@ -41,7 +41,7 @@ use crate::model::{ChangeSet, Effect, Item, ItemKind};
 #[derive(Debug)]
 pub struct TestFlags {
     client: Client,
-    /// Also keeps to the dataset's rule of one writer at a time.
+    /// The values that were set. The lock also gives the dataset one writer at a time.
     values: Mutex<HashMap<String, Values>>,
     calls: Arc<CallLog>,
 }

@@ -39,7 +39,7 @@ pub(super) struct ConfigText {
 
 impl ConfigText {
     pub(super) fn read(path: &Path) -> Result<Arc<Self>, String> {
-        // An error would quote it, and it may have a password.
+        // A URL is refused, since an error would quote it and it may have a password.
         if path.to_string_lossy().contains("://") {
             return Err("--config is a URL; give the path of a file".into());
         }

@@ -15,12 +15,12 @@ const SETTLING: Duration = Duration::from_secs(1);
 
 pub(in crate::relay) struct ConfigFollower {
     options: RelayOptions,
-    /// The last good one. What needs a restart is as it was at the start.
+    /// The last good configuration. Settings that need a restart are as they were at the start.
     current: Config,
     needs_restart: Vec<&'static str>,
     /// The files, as they are saved now, cannot be used.
     is_refused: bool,
-    /// What the last look found, and since when it has been so.
+    /// The inputs as they were last read, and since when they have been so.
     seen: Option<(Inputs, Instant)>,
     dealt_with: Option<Inputs>,
 }
@@ -51,7 +51,8 @@ impl Inputs {
 
 impl ConfigFollower {
     pub(in crate::relay) fn open(options: RelayOptions) -> Result<Self, String> {
-        // First, so that a save which comes between the two counts as a change.
+        // The inputs are read before the configuration, so that a save in between counts as a
+        // change.
         let dealt_with = Inputs::read(&options, None);
         let current = Config::of(&options)?;
         current.upstreams.iter().try_for_each(|it| it.check())?;
@@ -81,7 +82,8 @@ impl ConfigFollower {
         &self.needs_restart
     }
 
-    /// Whether anything may have changed. If it `is_asked`, it takes the saves to be whole. It blocks.
+    /// Whether anything may have changed. If a reload `is_asked` for, it does not wait for the
+    /// files to settle. It blocks.
     pub(in crate::relay) fn look(&mut self, is_asked: bool) -> bool {
         let Some(inputs) = self.inputs() else {
             if is_asked {

@@ -50,7 +50,7 @@ impl FrontEnds {
     }
 }
 
-/// It must stand in a path and in a header as it is.
+/// A credential must be fit for a path and a header without escaping.
 pub(super) fn credential(text: &str) -> Result<String, String> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if text.starts_with("sdk-") {

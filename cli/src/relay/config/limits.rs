@@ -18,10 +18,10 @@ pub(in crate::relay) struct Limits {
     pub(in crate::relay) connections: usize,
     #[serde(deserialize_with = "amount")]
     pub(in crate::relay) header_bytes: usize,
-    /// Of a batch of events, once it is decompressed.
+    /// The size of a batch of events, once it is decompressed.
     #[serde(deserialize_with = "amount")]
     pub(in crate::relay) body_bytes: usize,
-    /// Of an OFREP request.
+    /// The size of an OFREP request.
     #[serde(deserialize_with = "amount")]
     pub(in crate::relay) context_bytes: usize,
     /// For each environment.
@@ -40,7 +40,8 @@ pub(in crate::relay) struct Limits {
     /// How long a reader may take nothing of what waits for it.
     #[serde(deserialize_with = "wait")]
     pub(in crate::relay) send_timeout: Duration,
-    /// Of `connections`, for callers that have shown no SDK key. `None` stands for half.
+    /// How many of `connections` are for callers that have shown no SDK key. `None` stands for
+    /// half.
     #[serde(deserialize_with = "some_amount")]
     pub(in crate::relay) public_connections: Option<usize>,
     /// For the work of public callers, in all environments together.
@@ -48,7 +49,7 @@ pub(in crate::relay) struct Limits {
     pub(in crate::relay) public_threads: usize,
     #[serde(deserialize_with = "amount")]
     pub(in crate::relay) public_context_bytes: usize,
-    /// Of a public caller's batch of events, once it is decompressed.
+    /// The size of a public caller's batch of events, once it is decompressed.
     #[serde(deserialize_with = "amount")]
     pub(in crate::relay) public_body_bytes: usize,
     /// For each environment, apart from `held_event_bytes`.

@@ -65,7 +65,7 @@ fn unreadable(what: &str, path: &Path, why: pem::Error) -> String {
     };
     match path.exists() {
         true => format!("tls: `{what}`: {} cannot be read: {why}", path.display()),
-        // What stands there may be the private key itself.
+        // The value is not quoted, since it may be the private key itself.
         false => format!("tls: `{what}` must be the path of a PEM file: {why}"),
     }
 }

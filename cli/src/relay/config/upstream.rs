@@ -28,7 +28,7 @@ const SERVICE_SETTINGS: [&str; 6] = [
 
 pub(in crate::relay) struct Upstream {
     pub(in crate::relay) name: String,
-    /// What callers may give. The first is the relay's own key for upstream.
+    /// The keys that callers may give. The first is the relay's own key for upstream.
     pub(super) keys: Vec<String>,
     pub(in crate::relay) front: FrontEnds,
     kind: Kind,
@@ -50,12 +50,12 @@ enum Kind {
 pub(super) struct Declared {
     pub(super) settings: Settings,
     pub(super) paths: Paths,
-    /// Its table without the keys, and the files that this names. They tell whether it has changed.
+    /// The environment's table without its keys, and the files that it names. They show a change.
     definition: (Table, SecretFiles),
     source: Arc<ConfigText>,
 }
 
-/// What [`Settings`] keeps to itself.
+/// The paths among the settings, which [`Settings`] does not give out.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Paths {
@@ -103,7 +103,7 @@ impl Upstream {
         mut table: Table,
         source: &Arc<ConfigText>,
     ) -> Result<Self, &'static str> {
-        // It goes into metrics, routes and log lines as it is.
+        // The name goes into metrics, routes and log lines without escaping.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         if name.is_empty() || !name.bytes().all(is_plain) {
             return Err("this cannot name an environment; use only A-Z a-z 0-9 . _ -");
@@ -188,7 +188,7 @@ impl Upstream {
         ours == theirs
     }
 
-    /// None may be an SDK key of `all` the environments, or a credential of an `earlier` one.
+    /// No public credential may be an SDK key of `all` environments, or one of an `earlier` one's.
     pub(super) fn check_public_credentials(
         &self,
         earlier: &[Arc<Self>],

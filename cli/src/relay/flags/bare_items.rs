@@ -13,11 +13,11 @@ use super::{Payload, Revision};
 #[derive(Clone)]
 pub(in crate::relay) struct BareJson {
     pub(in crate::relay) json: Payload,
-    /// Of the text that it was made from. Versions would miss a change of a file or an override.
+    /// The digest of the original text. Versions would miss a change of a file or an override.
     digest: u128,
 }
 
-/// What has been asked for of one revision. It holds at most two copies of the flags.
+/// The answers made so far for one revision. They hold at most two copies of the flags.
 #[derive(Default)]
 pub(in crate::relay) struct BareItems {
     revision: u64,

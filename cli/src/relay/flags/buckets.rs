@@ -16,7 +16,7 @@ use super::wire::Transfer;
 
 /// A smaller bucket would compress badly, since gzip looks back 32 KiB.
 const BUCKET_BYTES: usize = 64 << 10;
-/// Of each kind. Every number of buckets is a power of two, and so divides this.
+/// The most buckets of each kind. Every number of buckets is a power of two, and so divides this.
 const MAX_BUCKETS: usize = 1024;
 const KINDS: [ItemKind; 2] = [ItemKind::Flag, ItemKind::Segment];
 

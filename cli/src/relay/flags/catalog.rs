@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::overriding::Overrides;
 use super::own_item::{OwnItem, is_override, unmarked_members};
 
-/// What a selector starts with that this relay, or one upstream of it, has made up.
+/// The prefix of a selector that this relay, or one upstream of it, has made up.
 pub(super) const OWN_SELECTOR_PREFIX: &str = "flagkeel-";
 
 /// A flag or segment, or its deletion.
@@ -40,7 +40,7 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// What a relay has made it from. Its version is then that relay's own.
+    /// The mark that says what a relay made the item from. The version is then that relay's own.
     pub(super) fn mark(self) -> Option<&'a str> {
         // A rewritten item keeps upstream's version.
         self.mark.filter(|mark| *mark != "rewritten")
@@ -79,7 +79,7 @@ impl<'a> Item<'a> {
 #[derive(Clone)]
 pub(super) struct Catalog {
     flags: FlagSet,
-    /// Those that do not go out as they were received.
+    /// The items that do not go out as they were received.
     own: Arc<OwnItems>,
     pub(super) overrides: Arc<Overrides>,
 }

@@ -21,7 +21,7 @@ const LONG_WAIT: Duration = Duration::from_secs(1);
 pub(in crate::relay) struct Encoder {
     published: watch::Receiver<Published>,
     budget: Arc<ReaderBudget>,
-    /// The environment's own, so that no other waits for its work.
+    /// The environment's own runtime, so that no other environment waits for its work.
     runtime: Handle,
     formats: parking_lot::Mutex<HashMap<Format, Arc<Queues>>>,
 }
@@ -131,7 +131,7 @@ impl Encoder {
             return ready;
         }
         let (extent, budget) = (to_send(extent), Arc::clone(&self.budget));
-        // The work keeps the lock, since its caller may leave.
+        // The blocking task owns the lock, since the caller may hang up.
         let work = self.runtime.spawn_blocking(move || {
             if let Extent::LastSteps(steps) = extent {
                 return latest.encoded(extent, latest.0.encode_last(format, steps));

@@ -1,4 +1,4 @@
-//! The task that keeps an environment's bulletin up to date.
+//! The task that publishes each change of an environment's flags and staleness.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,19 +20,19 @@ pub(in crate::relay) struct Follower {
     client: Client,
     updates: Updates,
     statuses: StatusChanges,
-    /// The only word of a change of overrides.
+    /// Only this stream announces a change of overrides.
     flag_changes: FlagChanges,
     published: watch::Sender<Published>,
     limits: Limits,
     flags: Option<FlagSet>,
     catalog: Option<Catalog>,
     state: State,
-    /// What streams were last told.
+    /// The staleness that streams were last told.
     told: Staleness,
 }
 
 impl Follower {
-    /// The bulletin has whatever flags the client has already.
+    /// Any flags that the client already has are published at once.
     pub(in crate::relay) fn new(
         client: &Client,
         limits: Limits,
@@ -77,7 +77,8 @@ impl Follower {
 
     fn catch_up(&mut self, update: Option<Update>, is_heartbeat_due: bool) {
         while let Some(Some(_)) = self.flag_changes.changed().now_or_never() {}
-        // The status comes first, so that it never vouches for an update that is still to be sent.
+        // The status is read first, so that it never vouches for an update that is still to be
+        // sent.
         let (status, at) = (self.client.status(), Instant::now());
         let revision = self.next_revision(update);
         let staleness = match self.flags.as_ref().is_some_and(FlagSet::is_last_resort) {

@@ -10,7 +10,7 @@ use super::Protocol;
 use super::catalog::{Catalog, Item};
 use crate::relay::config::Limits;
 
-/// Past this many, streams are sent everything, and so forget theirs.
+/// Past this many tombstones, streams are sent all the flags, and so forget their own tombstones.
 const MAX_TOMBSTONES: usize = 10_000;
 
 pub(super) type Versions = BTreeMap<(ItemKind, String), u64>;
@@ -19,7 +19,7 @@ pub(super) type Versions = BTreeMap<(ItemKind, String), u64>;
 pub(super) struct Step {
     pub(super) from_selector: Arc<str>,
     pub(super) from_digest: u128,
-    /// What was put or deleted.
+    /// The items that were put or deleted.
     pub(super) touched: Versions,
     pub(super) fdv1: Bytes,
     pub(super) fdv2: Bytes,

@@ -29,7 +29,7 @@ pub(super) use self::revision::{Extent, Revision};
 pub(super) use self::staleness::Staleness;
 pub(super) use self::wire::{Format, Protocol};
 
-/// What an environment has for its callers. Streams wake whenever it is announced.
+/// The state that an environment publishes to its callers. Streams wake whenever it is announced.
 #[derive(Clone)]
 pub(super) struct Published {
     /// `None` until there are flags.

@@ -125,11 +125,12 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
             .iter_mut()
             .filter(|it| is_out_of_range(it, flags))
         {
-            // It can never hold, but another override may add a value at its position.
+            // The prerequisite can never hold, but another override may add a value at its
+            // position.
             prerequisite["variation"] = i32::MAX.into();
         }
     }
-    // It is as visible as the flag beneath it, whatever it says itself, and hidden if there is none.
+    // An override is as visible as the flag beneath it, and hidden if there is none.
     flag["clientSide"] = original.value("clientSide");
     flag["clientSideAvailability"] = match flags.get(ItemKind::Flag, key) {
         Some(_) => original.value("clientSideAvailability"),

@@ -21,12 +21,12 @@ use crate::relay::counters::Count;
 
 /// A reader shows its progress by taking a frame, which is at most this large.
 const FRAME_BYTES: usize = 64 << 10;
-/// How often one who waits looks for room, and for readers that have stalled.
+/// How often a waiting caller looks for room, and for readers that have stalled.
 const RECHECK: Duration = Duration::from_millis(20);
 const WORTH_A_WARNING: Duration = Duration::from_secs(2);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
-/// A running SDK may go past the budget by half, so that slow newcomers keep no kill switch from it.
+/// A running SDK may exceed the budget by half, so that slow newcomers cannot delay a kill switch.
 #[derive(Clone, Copy)]
 pub(in crate::relay) enum Precedence {
     Newcomer,
@@ -81,7 +81,7 @@ impl ReaderBudget {
         }
     }
 
-    /// The payload as frames. Until they are all written, `hang_up` may be told to give them back.
+    /// The payload as frames. Until they are all written, `hang_up` may be notified to free them.
     pub(in crate::relay) fn frames(
         self: &Arc<Self>,
         payload: Payload,
@@ -101,7 +101,8 @@ impl ReaderBudget {
         }
     }
 
-    /// Whether one more reader of these bytes would hold no more memory.
+    /// Whether these bytes are being read already, so that another reader would hold no more
+    /// memory.
     pub(in crate::relay) fn has_readers(&self, bytes: &Bytes) -> bool {
         self.readers.lock().has_readers(bytes)
     }
@@ -115,7 +116,7 @@ impl ReaderBudget {
         self.readers.lock().is_within(self.max_bytes)
     }
 
-    /// Waits until another payload may be lent.
+    /// Waits until there is room for another payload.
     pub(in crate::relay) async fn room(&self) {
         self.wait_until(|readers| readers.is_within(self.max_bytes))
             .await;
@@ -221,7 +222,7 @@ impl Iterator for PayloadFrames {
     }
 }
 
-/// The connection drops it once the system has taken it.
+/// The connection drops a frame once the system has taken it, which shows the reader's progress.
 struct Frame {
     bytes: Bytes,
     registration: Arc<Registration>,

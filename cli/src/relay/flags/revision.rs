@@ -127,7 +127,7 @@ impl Revision {
         Some(next)
     }
 
-    /// A caller who held those would be told that it is current.
+    /// Whether this selector has named other flags, whose holder would be told that it is current.
     fn names_other_flags(&self, selector: &str, digest: u128) -> bool {
         let earlier = self.history.steps.iter();
         let earlier = earlier.map(|step| (&*step.from_selector, step.from_digest));
@@ -135,7 +135,7 @@ impl Revision {
         known.any(|(name, named)| name == selector && named != digest)
     }
 
-    /// What a caller lacks whose selector is the one that `is_held` picks.
+    /// How much to send a caller whose selector is the one that `is_held` picks.
     pub(in crate::relay) fn extent_for(&self, is_held: impl Fn(&str) -> bool) -> Extent {
         if is_held(&self.selector) {
             return Extent::Nothing;

@@ -8,7 +8,8 @@ use flagkeel::Status;
 /// heartbeats of those before it.
 const WORTH_TELLING: Duration = Duration::from_secs(1);
 
-/// Callers take flags from 1970 for a last resort, so no others are said to be older than this.
+/// Callers take flags from 1970 for a last resort, so no other flags are said to be older than
+/// this.
 const OLDEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +39,8 @@ impl Staleness {
         }
     }
 
-    /// Of flags that nobody has confirmed. They count as dating from 1970, so that a caller takes
-    /// any others to be newer.
+    /// The staleness of flags that nobody has confirmed. They count as dating from 1970, so that a
+    /// caller takes any others to be newer.
     pub(super) fn last_resort(at: Instant) -> Self {
         let age = UNIX_EPOCH.elapsed().unwrap_or(Duration::MAX);
         Self {
@@ -49,7 +50,7 @@ impl Staleness {
         }
     }
 
-    /// Of flags that are not kept up to date after `now`.
+    /// The staleness of flags that are not kept up to date after `now`.
     pub(in crate::relay) fn ageing_from(self, now: Instant) -> Self {
         let grown = |age: Duration| match age {
             Duration::ZERO => Duration::from_nanos(1),
@@ -89,7 +90,7 @@ impl Staleness {
         }
     }
 
-    /// Whether callers who were `told` that would now be wrong.
+    /// Whether callers who were `told` that staleness would now be wrong.
     pub(super) fn differs_from(self, told: Self) -> bool {
         match (self.age.is_zero(), told.age.is_zero()) {
             (false, false) => self.age.abs_diff(told.age_at(self.at)) >= WORTH_TELLING,

@@ -32,10 +32,10 @@ pub(in crate::relay) enum Wants {
 
 #[derive(Default)]
 struct Mailbox {
-    /// It goes before `small`.
+    /// A large transfer, which is sent before `small`.
     large: Option<PayloadFrames>,
     small: Vec<u8>,
-    /// What the caller said it holds, until it is first sent anything.
+    /// The state that the caller said it holds, until it is first sent anything.
     basis: Option<u64>,
     is_subscribed: bool,
     reader: Option<Waker>,
@@ -44,7 +44,7 @@ struct Mailbox {
 pub(in crate::relay) enum Delivery {
     /// It may end within an event, and the rest is then ready.
     Frame(Bytes),
-    /// Nothing more comes unless it subscribes. It counts as subscribed from here on.
+    /// Nothing more comes unless the stream subscribes. It counts as subscribed from here on.
     Unsubscribed,
 }
 

@@ -34,7 +34,7 @@ pub(super) struct Front {
 
 struct AudienceState {
     flags: Latest,
-    /// It starts with the first stream.
+    /// The publisher starts with the first stream.
     publisher: OnceLock<mpsc::Sender<Arc<Subscriber>>>,
 }
 

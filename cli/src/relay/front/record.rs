@@ -11,7 +11,7 @@ use super::wire::{Digest, Form, ResultOptions, Transfer, ordering_version};
 #[derive(Default)]
 pub(super) struct Record {
     digests: Vec<Digest>,
-    /// Their sum.
+    /// The sum of the digests.
     state: u64,
 }
 
@@ -19,7 +19,7 @@ pub(super) struct Record {
 pub(super) struct Round {
     pub(super) flags: VisibleFlags,
     pub(super) trigger: Trigger,
-    /// That of each of the `flags`.
+    /// The slot of each of the `flags`.
     slots: Vec<usize>,
     deleted: Vec<(String, usize)>,
     slot_count: usize,

@@ -48,13 +48,13 @@ pub(super) struct Transfer<'a> {
     out: &'a mut Vec<u8>,
     options: ResultOptions,
     form: Form,
-    /// That of patches, of deletions and of an FDv2 payload.
+    /// The version of patches, of deletions and of an FDv2 payload.
     version: u64,
     is_empty: bool,
 }
 
 impl<'a> Transfer<'a> {
-    /// It clears `out`.
+    /// Begins a transfer in `out`, which it clears.
     pub(super) fn new(
         out: &'a mut Vec<u8>,
         options: ResultOptions,
@@ -82,8 +82,8 @@ impl<'a> Transfer<'a> {
         self.before_result(result.key(), version);
         let start = self.out.len();
         result.write_json(self.out, self.options.with_reasons);
-        // Each edit raises the flag's version, so that alone is no news, or every edit would go to
-        // everyone. The events of a tracked result need the true one, though.
+        // The version is left out of the digest, or every edit of a flag would go to everyone. The
+        // events of a tracked result need the true version, though.
         let tracked_version = result.is_tracked().then_some(flag_version);
         let members = (result.key(), &self.out[start..], tracked_version);
         let digest = FixedState::default().hash_one(members).max(1);
@@ -224,7 +224,7 @@ pub(in crate::relay) fn poll_body(
     basis: Option<u64>,
 ) -> Vec<u8> {
     let mut body = Vec::with_capacity(16 << 10);
-    // The state orders nothing, and replicas are to give one answer.
+    // The version is fixed, since it orders nothing in a poll and replicas must give one answer.
     let mut transfer = Transfer::new(&mut body, options, Form::Poll, 1);
     let digests = results.iter().map(|result| transfer.put(&result, 0));
     let state = digests.fold(0, u64::wrapping_add);

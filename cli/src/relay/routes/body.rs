@@ -20,7 +20,7 @@ use crate::relay::environment::Environment;
 
 /// A body up to this size is always taken, and is read without a change of thread.
 const SMALL: usize = 32 << 10;
-/// Public events are read so only if that costs about as much as their request does.
+/// The same limit for public events, where reading should cost no more than the request does.
 const SMALL_PUBLIC_EVENTS: usize = 2 << 10;
 /// How many contexts of the largest size may be arriving for one environment.
 const ARRIVING_CONTEXTS: usize = 256;
@@ -239,7 +239,7 @@ fn is_gzipped(headers: &HeaderMap) -> Result<bool, Refusal> {
     }
 }
 
-/// What the last four bytes say. It is too little if the body has several members.
+/// The size in gzip's last four bytes. It is too small if the body has several members.
 fn declared_plain_size(gzipped: &[u8]) -> usize {
     let trailer = gzipped.last_chunk();
     trailer.map_or(0, |size| u32::from_le_bytes(*size) as usize)

@@ -19,12 +19,12 @@ use crate::relay::flags::{Payload, ReaderBudget};
 /// How long an answer for a single caller may wait for room.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
-/// Waits until a large answer may be made that no other caller shares. The turn is to be held while
-/// it is made and lent.
+/// Waits until a large answer may be made that no other caller shares. The permit is to be held
+/// until the answer counts in the budget.
 pub(super) async fn permit(environment: &Environment) -> Result<SemaphorePermit<'_>, Refusal> {
     let deadline = Instant::now() + MAX_WAIT;
     let permit = environment.answer_permits.acquire().await;
-    // Each may take milliseconds, so other environments' requests go between them.
+    // Each answer may take milliseconds, so other environments' requests go between them.
     yield_now().await;
     let room = timeout_at(deadline, environment.answer_budget.room()).await;
     room.or(Err(Refusal::try_later("too many answers are still unread")))?;

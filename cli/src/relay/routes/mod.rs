@@ -101,7 +101,7 @@ pub(super) async fn answer(relay: &Relay, request: Request, peer: &Peer) -> Repl
     if may_be_public(relay, route, &request) {
         let uri = request.uri().clone();
         if let Some(route) = front::Route::of(uri.path()) {
-            // Boxed, or its size would count for every connection.
+            // The future is boxed, or its size would count for every connection.
             return Box::pin(front::answer(relay, route, request, peer)).await;
         }
     }
@@ -127,7 +127,7 @@ fn may_be_public(relay: &Relay, route: Option<Route>, request: &Request) -> bool
     }
 }
 
-/// The routes of health need no place, since those who watch the relay need it most when it is full.
+/// The routes of health need no slot, since those who watch the relay need it most when it is full.
 async fn dispatch(
     relay: &Relay,
     route: Option<Route>,

@@ -28,7 +28,7 @@ pub(super) async fn answer(
 ) -> Result<Reply, Refusal> {
     environment.usage.polls.up();
     let basis = Basis::of(request.uri(), protocol);
-    // Both of one moment, or older flags might go out as fresh.
+    // The revision and its staleness are read together, or older flags might go out as fresh.
     let lacks = {
         let published = environment.published.borrow();
         let revision = published.revision.as_ref().ok_or_else(Refusal::no_flags)?;
@@ -53,7 +53,7 @@ pub(super) async fn answer(
     let transfer = environment
         .encoder
         .transfer(format, precedence, |it| basis.lacks_of(it));
-    // Boxed, or its size would count for every connection.
+    // The future is boxed, or its size would count for every connection.
     let encoded = Box::pin(timeout(LONGEST_WAIT, transfer)).await;
     let encoded = encoded.or(Err(Refusal::try_later("slow readers have left no room")))?;
     let encoded = encoded.ok_or_else(Refusal::stopping)?;

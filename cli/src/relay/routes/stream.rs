@@ -1,7 +1,7 @@
 //! `GET /sdk/stream` and `GET /all`.
 //!
 //! A stream has no queue. It knows which revision it has sent, and whenever its connection can take
-//! more it looks at the bulletin for what comes next.
+//! more it looks at what is published for what comes next.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -160,7 +160,7 @@ impl Reader {
         comment(**self.behind.get_or_insert_with(behind))
     }
 
-    /// Flags go before a comment, since it may say that they are fresh.
+    /// Flags are sent before a comment, since the comment may say that they are fresh.
     fn due(&mut self) -> Due {
         let published = self.published.borrow_and_update();
         if published.is_closing || self.key.is_removed() {

@@ -55,7 +55,7 @@ impl Connection {
     pub(super) async fn serve(mut self, socket: TcpStream, tls: Option<TlsAcceptor>) {
         match tls {
             None => self.speak_http(socket).await,
-            // Boxed, or its size would count for every plain connection too.
+            // The future is boxed, or its size would count for every plain connection too.
             Some(tls) => Box::pin(self.speak_https(socket, tls)).await,
         }
     }
@@ -67,7 +67,8 @@ impl Connection {
             tls.accept_with(socket, |tls| tls.set_buffer_limit(Some(TLS_BUFFER_BYTES)))
                 .await
         };
-        // A crowd's handshakes wait for the processor, and none would end if they were hurried.
+        // Under load, handshakes wait for the processor, so only a caller past the limit is
+        // hurried.
         let limit = match self.admission {
             Admission::Served => limit,
             Admission::PastLimit { .. } => limit.min(SHORT_TIMEOUT),
@@ -103,7 +104,7 @@ impl Connection {
             Ok::<_, Infallible>(with_probes(reply, socket))
         });
         let admission = self.admission;
-        // Hyper's own limit on this cannot be lifted for a caller that finds a place after all.
+        // Hyper's own header timeout could not be lifted for a caller that gets a slot after all.
         let silence = async {
             if let Admission::PastLimit { idle_limit } = admission {
                 Box::pin(sleep(idle_limit)).await;

@@ -1,7 +1,7 @@
 //! Finding out whether the caller of a stream has gone.
 //!
-//! One that has gone and one that has only stopped sending look the same until the relay writes.
-//! The first then resets the connection, and the next write fails and ends it.
+//! A caller that has gone and one that has only stopped sending look the same until the relay
+//! writes. The first then resets the connection, and the next write fails and ends it.
 
 use std::task::Poll;
 use std::time::Duration;

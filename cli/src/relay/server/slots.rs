@@ -1,8 +1,8 @@
 //! How many connections are open at one time, and on what terms.
 //!
 //! Nobody knows whose a connection is before its first request. So in a relay that serves browsers
-//! and phones, each counts as a public one until it shows an SDK key. Once the public places are
-//! taken, newcomers get a spare place, and an SDK key moves them to a regular one.
+//! and phones, each counts as a public one until it shows an SDK key. Once the public slots are
+//! taken, newcomers get a spare slot, and an SDK key moves them to a regular one.
 
 use std::io;
 use std::sync::Arc;
@@ -15,17 +15,17 @@ use crate::relay::config::Limits;
 
 /// How many callers past the limit are heard at one time. Any more wait in the listener's backlog.
 const MAX_SPARE_SLOTS: usize = 1024;
-/// For upstream and for files.
+/// The file descriptors kept for upstream and for files.
 const OTHER_DESCRIPTORS: usize = 384;
-/// For a caller past the limit to ask, and for any caller to read its last answer.
+/// The time for a caller past the limit to ask, and for any caller to read its last answer.
 pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
-/// The same while spare places are short, so that a silent crowd cannot hold up the backlog.
+/// That time while spare slots are short, so that many silent callers cannot hold up the backlog.
 const TIMEOUT_UNDER_LOAD: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Admission {
     Served,
-    /// There are too many. It is heard, if it is never silent for longer than `idle_limit`.
+    /// There are too many connections. This one is read, unless it is silent for `idle_limit`.
     PastLimit {
         idle_limit: Duration,
     },
@@ -35,9 +35,9 @@ pub(super) struct Slots {
     regular: Arc<Semaphore>,
     spare: Arc<Semaphore>,
     spare_count: usize,
-    /// A public connection needs one of these as well as a regular place.
+    /// A public connection needs one of these as well as a regular slot.
     public: Arc<Semaphore>,
-    /// Fewer than the public places, so that polls and events still find some.
+    /// Fewer than the public slots, so that polls and events still find some.
     public_streams: Arc<Semaphore>,
 }
 
@@ -75,7 +75,7 @@ impl Slots {
         })
     }
 
-    /// Waits for a place. Hanging up for want of one would turn health checks away with the rest.
+    /// Waits for a slot. Hanging up when there is none would turn health checks away with the rest.
     pub(super) async fn take(self: &Arc<Self>, may_be_public: bool) -> (Admission, Slot) {
         let wait_for = async |slots: &Arc<Semaphore>| Arc::clone(slots).acquire_owned().await.ok();
         let regular = async {
@@ -151,7 +151,7 @@ fn try_take(slots: &Arc<Semaphore>, count: u32) -> Option<OwnedSemaphorePermit> 
     Arc::clone(slots).try_acquire_many_owned(count).ok()
 }
 
-/// Some places are always left for server-side SDKs, whatever the limit on open files has done.
+/// Some slots are always left for server-side SDKs, whatever the limit on open files has done.
 fn public_share(regular: usize, wanted: Option<usize>) -> usize {
     wanted.unwrap_or(regular / 2).clamp(1, most_of(regular))
 }
@@ -161,7 +161,7 @@ fn most_of(count: usize) -> usize {
     (count - count.div_ceil(10)).max(1)
 }
 
-/// Returns how many regular places and how many spare ones there are descriptors for.
+/// Returns how many regular slots and how many spare ones there are descriptors for.
 fn share_out(descriptors: usize, wanted: usize) -> (usize, usize) {
     let all = descriptors - OTHER_DESCRIPTORS.min(descriptors / 2);
     let spare = all.saturating_sub(wanted).max(all.div_ceil(8));

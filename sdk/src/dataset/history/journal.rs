@@ -97,8 +97,8 @@ impl Journal {
         (members.count() + 1 >= most).then(|| self.kept.remove(oldest))?
     }
 
-    /// Takes from a burst that is too long the last entry of its largest update, or of the oldest
-    /// of those. A single change therefore outlasts a large transfer beside it.
+    /// Removes one entry from a burst that has too many: the last of its largest update, or of the
+    /// oldest such update. A single change therefore outlasts a large transfer beside it.
     fn trim(&mut self, burst: Burst) -> Option<Kept> {
         let places = self.kept.iter().enumerate();
         let listed = places.filter(|(_, it)| it.burst == burst.start && it.entry.item.is_some());

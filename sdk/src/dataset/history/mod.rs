@@ -24,13 +24,13 @@ use crate::duration::unix_millis;
 use crate::model::{ItemKind, Key, Snapshot, references};
 use crate::runtime::blocking;
 
-/// Less text than this is described in about a millisecond.
+/// A change with less text than this takes about a millisecond to describe.
 const MAX_INLINE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(crate) struct History {
     state: Mutex<State>,
-    /// Unix milliseconds, or 0. It is apart so that the status takes no lock.
+    /// Unix milliseconds, or 0. It is outside `state`, so that the status takes no lock.
     last_change: AtomicU64,
     work_wanted: Notify,
 }
@@ -49,7 +49,7 @@ impl History {
     pub(super) fn note(&self, transition: Transition) {
         let is_large = transition.is_over(MAX_INLINE_BYTES);
         let mut state = self.state.lock();
-        // Only one waits, so that old flags cannot pile up behind a slow worker.
+        // Only one transition waits, so that old flags cannot pile up behind a slow worker.
         let due = match is_large && state.has_worker {
             true => state.waiting.replace(transition),
             false => Some(transition),

@@ -49,7 +49,7 @@ impl Transition {
 
     pub(super) fn describe(mut self) -> Described {
         let mut changed_items = std::mem::take(&mut self.changed_items);
-        // If not all can be described, these are the likeliest to be asked about.
+        // If there is no room for all changes, overridden and read items come first.
         let overridden = |kind, key: &Key| self.overrides(kind, key) != [None; 2];
         let read = |kind, key: &Key| self.before.contents.is_read(kind, key);
         let is_full = changed_items.len() > MAX_PER_BURST;
@@ -164,7 +164,7 @@ impl Transition {
     }
 }
 
-/// Another source may write the same item in other words. Only then is it decoded here.
+/// Another source may write the same item as other JSON, so texts that differ are decoded.
 fn is_changed(texts: Pair<'_>) -> bool {
     let [Some(old), Some(new)] = texts else {
         return texts != [None; 2];

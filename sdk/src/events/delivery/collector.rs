@@ -14,7 +14,7 @@ use crate::sdk_key::SdkKey;
 pub(super) struct Collector {
     pub(super) recorder: Arc<Recorder>,
     key: Arc<ArcSwap<SdkKey>>,
-    /// What was recorded under earlier keys. The key changes only under this lock.
+    /// The events recorded under earlier keys. The key changes only under this lock.
     set_aside: Mutex<Vec<(SdkKey, Recording)>>,
 }
 
@@ -40,7 +40,7 @@ impl Collector {
         if !recording.is_empty() {
             set_aside.push((old_key.for_events(), recording));
         }
-        // Another environment has not been told of any.
+        // The new key may open another environment, which has not been sent these contexts.
         self.recorder.forget_contexts();
     }
 
@@ -51,7 +51,7 @@ impl Collector {
         sizes.sum::<usize>() + self.recorder.size()
     }
 
-    /// Everything recorded, oldest first. The last parcel has the key in force, and may be empty.
+    /// Everything recorded, oldest first. The last entry has the key in force, and may be empty.
     pub(super) fn collect(&self) -> Vec<KeyedEvents> {
         let recordings = {
             let mut set_aside = self.set_aside.lock();

@@ -23,7 +23,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setup {
     pub(crate) is_on_demand: bool,
-    /// That of the first synchronizer.
+    /// Whether the first synchronizer streams or polls.
     pub(crate) pace: Option<Pace>,
     pub(crate) has_sources: bool,
     pub(crate) has_store: bool,
@@ -144,7 +144,7 @@ impl Diagnostics {
         }
     }
 
-    /// Diagnostics pause while analytics wait.
+    /// Diagnostic events are not sent while the delivery of analytics waits after a failure.
     fn is_held(&self) -> bool {
         self.delivery.progress.borrow().held_until.is_some()
     }
@@ -160,7 +160,8 @@ impl Diagnostics {
         let post = || self.sender.post_diagnostic(event.to_string().into_bytes());
         let Err(error) = post().await else { return };
         logging::debug!(%error, "a diagnostic event was not delivered");
-        // Not worth more than one retry, nor any if the service refused it or asked for a wait.
+        // A diagnostic event gets one retry, and none if the service refused it or asked for a
+        // wait.
         if error
             .response
             .as_ref()

@@ -105,7 +105,7 @@ pub struct EventForwarder {
     held: HeldBytes,
     capacity: usize,
     max_requests: usize,
-    /// Hashed, so that a long one takes no more room.
+    /// The latest payload IDs. They are hashed, so that a long one takes no more room.
     recent_ids: Arc<Mutex<LruCache<[u8; 32], ()>>>,
 }
 
@@ -185,8 +185,8 @@ impl EventForwarder {
         self.hold(None, headers, json.into(), self.capacity)
     }
 
-    /// Takes a batch that another client has accepted, and that so must not be refused for room.
-    /// It keeps its `key`, as it would at a change of this client's.
+    /// Takes a batch that another client has accepted, so it is never refused for lack of room. The
+    /// batch keeps its `key`, as it would if this client's key changed.
     pub(super) fn take_over(
         &self,
         key: &SdkKey,
@@ -217,7 +217,7 @@ impl EventForwarder {
         let id = headers.get(PAYLOAD_ID).filter(|id| !id.is_empty());
         let id: Option<[u8; 32]> = id.map(|id| Sha256::digest(id).into());
 
-        // Held throughout, so that a copy succeeds only once the first has.
+        // The lock is held throughout, so that a repeated batch succeeds only once the first has.
         let mut recent_ids = self.recent_ids.lock();
         if id.is_some_and(|id| recent_ids.contains(&id)) {
             return Ok(());

@@ -32,7 +32,7 @@ pub(crate) enum Platform {
 /// Starts each kind's delivery when it is first asked for.
 #[derive(Debug)]
 pub(crate) struct FrontEnds {
-    /// Weak, or its connections would stay open after the close.
+    /// The sender is weak, or its connections would stay open after the close.
     sender: Weak<Sender>,
     rules: DispatchRules,
     starter: mpsc::UnboundedSender<DeliveryLoop>,
@@ -69,7 +69,7 @@ impl FrontEnds {
         (Arc::new(front_ends), FrontEndLoops { loops, _sender })
     }
 
-    /// New events go under `credential`. Those that wait keep theirs until the service refuses it.
+    /// New events go under `credential`. Events that wait keep theirs until the service refuses it.
     pub(super) fn forwarder(
         &self,
         platform: Platform,
@@ -110,7 +110,7 @@ impl FrontEnds {
             Collector::new(recorder, Arc::clone(&key)),
             sender,
         );
-        // It fails only if the client is closed, which the forwarder then says.
+        // Sending fails only if the client is closed, which the forwarder then reports.
         drop(self.starter.send(delivery_loop));
         Started {
             credential: key,
@@ -148,7 +148,7 @@ impl FrontEnds {
 impl FrontEndLoops {
     pub(crate) async fn run(self, shutdown: &Latch, grace: Duration) {
         let loops = stream::unfold(self.loops, |mut loops| async {
-            // One that was started just before the close has events to deliver too.
+            // A loop that was started just before the close has events to deliver too.
             tokio::select! {
                 biased;
                 started = loops.recv() => Some((started?, loops)),
@@ -178,7 +178,7 @@ impl Platform {
         }
     }
 
-    /// It must stand in a path or a header as it is.
+    /// A credential must be fit for a path or a header without escaping.
     pub(super) fn check(self, credential: &str) -> Result<(), ConfigError> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         ensure(

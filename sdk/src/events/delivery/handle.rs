@@ -36,7 +36,7 @@ pub(crate) struct DeliveryHandle {
     pub(super) progress: watch::Receiver<Progress>,
     /// How many drops a flush or close has told of already.
     reported_drops: Arc<AtomicU64>,
-    /// Who takes the events that are left at the close.
+    /// The forwarder that takes the events that are left at the close.
     pub(super) successor: Arc<OnceLock<EventForwarder>>,
     /// Only the handle of server-side events has this.
     pub(crate) front_ends: Option<Arc<FrontEnds>>,

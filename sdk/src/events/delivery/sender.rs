@@ -57,7 +57,7 @@ impl Sender {
             .await
     }
 
-    /// What describes a batch: its schema or its own sender's headers, and its ID if it has one.
+    /// A batch's headers: its schema or its own sender's headers, and its ID if it has one.
     pub(super) fn batch_headers(
         &self,
         senders: Option<HeaderMap>,
@@ -126,14 +126,15 @@ impl Sender {
         let reply = reply.success().await.map_err(|error| {
             let is_stand_in = self.key.load().stand_in().as_ref() == Some(key);
             match is_stand_in && error.status_code() == Some(401) {
-                // It parks nothing, since the new key may be proven at any moment.
+                // This error does not park delivery, since the new key may be proven at any moment.
                 true => SourceError::network(
                     "the old SDK key is refused, and the new one is not proven",
                 ),
                 false => self.explained(error),
             }
         })?;
-        // A client-side ID is in the path, where `http` does not see it.
+        // `Http` marks a key as accepted only if it is in a header, and a client-side ID is in the
+        // path.
         key.set_accepted();
         Ok(reply
             .header("date")

@@ -231,7 +231,7 @@ impl Events {
             "`capacity` is 0; set it to 1 or more, or use `Events::off`",
         )?;
         self.retry.check()?;
-        // A reference that names nothing would let the attribute out.
+        // An invalid reference would match no attribute, and so let a private one out.
         self.recorder.private_attributes.iter().try_for_each(|reference| {
             ensure(
                 reference.is_valid(),
@@ -265,7 +265,7 @@ impl Events {
         })
     }
 
-    /// It holds even if events are off.
+    /// The private attributes, which apply even if events are off.
     pub(crate) fn privacy(&self) -> Privacy {
         Privacy {
             hides_all: self.recorder.all_attributes_private,

@@ -14,7 +14,7 @@ use super::vocabulary::number;
 /// The name under which [`compare`] is known to templates.
 pub(super) const FUNCTION: &str = "__compare";
 
-/// What binds more loosely than a comparison, and so ends an operand.
+/// The tokens that bind more loosely than a comparison, and so end an operand.
 const SEPARATORS: [&str; 12] = [
     "and", "or", "not", "in", "if", "elif", "else", "for", "set", ",", ":", "=",
 ];

@@ -24,7 +24,7 @@ use crate::{contain, logging};
 pub(super) struct Expression {
     /// As the application wrote it, but always in braces.
     template: String,
-    /// What is evaluated.
+    /// The template that is evaluated, with its comparisons rewritten.
     rewritten: String,
     warned: Arc<AtomicBool>,
 }

@@ -67,13 +67,13 @@ pub(super) fn variables(failure: &Failure<'_>) -> Value {
         body_text => &*failure.body_text(),
         headers => Value::from_object(HeaderLookup(headers.unwrap_or_default())),
         status_code => or_undefined(failure.status_code()),
-        // As an integer it would make `2 ** attempt_count` overflow some hours into an outage.
+        // The count is a float, or `2 ** attempt_count` would overflow some hours into an outage.
         attempt_count => f64::from(failure.attempt_count()),
         now => Value::from_function(move || now),
     }
 }
 
-/// Not through serde, where `serde_json/arbitrary_precision` would turn each number into a map.
+/// This avoids serde, where `serde_json/arbitrary_precision` would turn each number into a map.
 fn from_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::from(()),

@@ -46,7 +46,7 @@ impl Document {
         file.map(Self).map_err(ConfigError::from_cause)
     }
 
-    /// What the file says. One with only blank lines and comments says null.
+    /// The file's contents. A file with only blank lines and comments gives null.
     ///
     /// # Errors
     ///

@@ -151,7 +151,7 @@ fn read(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
 
 fn refusal(first: &Finding, others: usize) -> SourceError {
     let place = match (first.line(), first.column(), first.excerpt()) {
-        // It is about the file as a whole.
+        // This finding is about the file as a whole.
         (1, 1, ("", "")) => String::new(),
         (line, column, _) => format!("line {line}, column {column}: "),
     };
@@ -185,7 +185,8 @@ impl Listing {
             pending.extend(subfolders.map_err(|e| SourceError::unusable(folder.display(), e))?);
         }
         if self.files.len() == start {
-            // It may be a volume that is not mounted yet, or a checkout that has just begun.
+            // An empty folder may be a volume that is not mounted yet, or a checkout that has just
+            // begun.
             return Err(SourceError::invalid_data(format_args!(
                 "{}: the folder has no .json, .yaml or .yml file; to have no flags, add one that \
                  says {{}}",

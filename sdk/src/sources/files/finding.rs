@@ -10,7 +10,7 @@ use crate::model::ItemKind;
 /// How much of a line is kept on each side of a finding. A whole file may be one line.
 const EXCERPT_CHARS: usize = 100;
 
-/// A slip in a flag file, or a warning. [`Files::check`](super::Files::check) lists them.
+/// A mistake in a flag file, or a warning. [`Files::check`](super::Files::check) lists them.
 ///
 /// It prints as `flags.yaml:7:9: error: flag "new-cart": ...`, on one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Finding {
         self.is_error
     }
 
-    /// The item's key, what is wrong and how to mend it, on one line.
+    /// The item's key, what is wrong and how to fix it, on one line.
     pub fn message(&self) -> &str {
         &self.message
     }

@@ -46,7 +46,7 @@ use crate::secret::is_path;
 /// The files are merged, and a key may stand in only one. They are read strictly: a misspelt field,
 /// weights that do not add up, a segment that no file has, or anything else that its writer cannot
 /// have meant gets them refused. The status then gives the file, the line, the key and the fix, and
-/// the last good flags stay. [`check`](Self::check) lists every such slip.
+/// the last good flags stay. [`check`](Self::check) lists every such mistake.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -58,7 +58,7 @@ impl Files {
     pub(crate) const NAME: &str = "files";
 
     /// A JSON Schema of flag files, with which an editor can complete and check them. It cannot
-    /// find every slip that [`check`](Self::check) does.
+    /// find every mistake that [`check`](Self::check) does.
     pub const JSON_SCHEMA: &str = include_str!("../../../flag-file.schema.json");
 
     /// Reads a file whose name ends in `.json`, `.yaml` or `.yml`, or all such files in a folder
@@ -86,8 +86,8 @@ impl Files {
         Ok(files.into_iter().map(|(path, _)| path).collect())
     }
 
-    /// Reads the files now, blocking, and lists every slip and warning in the order of their lines.
-    /// A client loads the files if no finding [is an error](Finding::is_error).
+    /// Reads the files now, blocking, and lists every mistake and warning in the order of their
+    /// lines. A client loads the files if no finding [is an error](Finding::is_error).
     ///
     /// ```
     /// use flagkeel::sources::Files;
@@ -174,7 +174,7 @@ impl Files {
 
     pub(super) fn build(self, parts: &mut SharedParts) -> Result<PreparedSource, ConfigError> {
         let files = self.into_set(parts.http_settings.max_transfer)?;
-        // Someone who has just mended a file should not wait out a network's backoff.
+        // Someone who has just fixed a file should not wait out a network's backoff.
         let delay = Some(Duration::from_secs(1));
         let timers = OwnTimers {
             retry_delay: delay,

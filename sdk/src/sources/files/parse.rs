@@ -88,7 +88,7 @@ impl<'a> FileText<'a> {
     }
 }
 
-/// What pasting leaves behind, and a parser blames on something else or on the next line.
+/// Finds a character that pasting leaves behind, and that a parser would blame on something else.
 fn pasting_mistake(text: &str, failed_at: usize) -> Option<SyntaxError> {
     let mistake = |offset, message: &str| SyntaxError {
         offset,

@@ -36,7 +36,7 @@ pub(super) enum Parsed<'a> {
     Word(bool),
     List(Rc<[Element<'a>]>),
     Map(Rc<[Field<'a>]>),
-    /// It has no one meaning. This says why, and what to write.
+    /// The value could be read in several ways. This says why, and what to write.
     Unreadable(Box<str>),
 }
 

@@ -220,7 +220,7 @@ impl<'a> YamlReader<'a> {
             if !map.is_map() {
                 return Err(self.error(source, "`<<` needs a map, or a list of maps"));
             }
-            // Merging would hide the repeat.
+            // A repeated key is refused first, since merging would hide it.
             if let Some(field) = map.repeated_fields().next() {
                 let message = format!("the key {} is repeated", ticked(&field.name));
                 return Err(self.error(field.source, message));

@@ -12,7 +12,7 @@ use crate::retry::Doubling;
 const MAX_CANDIDATES: usize = 3;
 /// Probes that found nothing are made again after this long.
 const RECHECK_AFTER: Duration = Duration::from_secs(3600);
-/// If any had no answer, the wait begins at this and doubles.
+/// If a probe had no answer, the wait begins at this and doubles.
 const RECHECKS_WHILE_UNANSWERED: Doubling = Doubling {
     first: Duration::from_secs(1),
     ceiling: RECHECK_AFTER,
@@ -24,7 +24,7 @@ const CURSOR_NAMES: &[&str] = &[
     "marker", "next", "nextid", "nextkey", "nextmarker", "nextoffset", "nextpage", "nextpagetoken",
     "nexttoken", "offset", "page", "pagetoken", "startafter", "startingafter",
 ];
-/// What they call an object that holds one.
+/// What services call an object that holds a cursor.
 #[rustfmt::skip]
 const HOLDER_NAMES: &[&str] = &[
     "data", "links", "meta", "metadata", "pageinfo", "pagination", "paging",
@@ -59,7 +59,7 @@ pub(super) fn probes(
     if size == Some(records) {
         all.push(Probe::Size(records + 1));
     }
-    // A service may cap its pages. It then sends no more, but a cursor under some name.
+    // A service that caps its pages sends no more records, but has a cursor under some name.
     if size.is_some() && records > 1 && has_text_outside_lists(body) {
         all.push(Probe::Size(records - 1));
     }
@@ -113,7 +113,7 @@ fn has_text_outside_lists(json: &Value) -> bool {
     }
 }
 
-/// What must change in a first page for it to be probed anew.
+/// The parts of a first page that must change for it to be probed again.
 #[derive(PartialEq)]
 pub(super) struct PageOutline {
     records: usize,
@@ -134,8 +134,8 @@ impl PageOutline {
     }
 }
 
-/// Probes of one page that found no mistake. One that did is made again with each load, since the
-/// records may have changed between two requests.
+/// Probes of one page that found no mistake. A probe that found one is made again with each load,
+/// since the records may have changed between two requests.
 pub(super) struct CursorCheck {
     pub(super) page: PageOutline,
     pub(super) made_at: Instant,

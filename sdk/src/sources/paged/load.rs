@@ -77,7 +77,7 @@ struct Transfer<'a> {
     loader: &'a Loader,
     attempt: &'a Attempt,
     began: Instant,
-    /// Of all collections, since they make one transfer.
+    /// The bytes of all collections, since they make one transfer.
     bytes: AtomicUsize,
 }
 
@@ -193,7 +193,7 @@ impl Transfer<'_> {
                         Err(error) => error,
                     }
                 }
-                // It is past the limit on size, and would be again.
+                // The load is past the limit on size, and a retry would be too.
                 Err(error)
                     if error.kind() == SourceErrorKind::InvalidData
                         && retrier.action(&error) != Action::ReducePageSize =>
@@ -223,7 +223,8 @@ impl Transfer<'_> {
     async fn wait_to_retry(&self, verdict: Verdict) -> bool {
         let Verdict { wait, error, .. } = &verdict;
         let has_pages = self.bytes.load(Ordering::Relaxed) > 0;
-        // With no page to lose, the service may be down, and the client's timers must run on.
+        // Before the first page the service may be down, so the wait must leave time for a
+        // failover.
         let longest = if has_pages {
             MAX_WAIT_WITHIN_LOAD
         } else {

@@ -89,7 +89,7 @@ impl Pagination {
     /// cursor is missing, null or empty is the last.
     ///
     /// A misspelt `next` fails the load if the [total](super::Paged::total) shows that records are
-    /// missing. With no total, a few more requests find most such slips.
+    /// missing. With no total, a few more requests find most such mistakes.
     pub fn cursor(parameter: impl Into<String>, next: impl Into<String>) -> Self {
         Self(Method::Cursor {
             parameter: parameter.into(),

@@ -56,7 +56,7 @@ impl Header {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Keys {
     key_fingerprint: String,
-    /// The latest writers' first.
+    /// The fingerprints of the other keys, the latest writer's first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     other_key_fingerprints: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,7 +72,7 @@ impl Keys {
         }
     }
 
-    /// Those of the file with this first line.
+    /// The keys of the file with this first line.
     pub(super) fn of(header: &[u8]) -> Option<Self> {
         parse(header).ok().map(|header: Header| header.keys)
     }
@@ -142,11 +142,11 @@ struct CustomSelector {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Metadata {
     pub(super) keys: Keys,
-    /// With its owner.
+    /// The selector, and the family of sources that it belongs to.
     pub(super) selector: Option<(Family, String)>,
     pub(super) is_from_files: bool,
     pub(super) confirmed_at: SystemTime,
-    /// When the flag service was last heard on them.
+    /// When these flags were last heard from the flag service.
     pub(super) heard_at: SystemTime,
 }
 

@@ -29,9 +29,9 @@ const WRITE_BYTES: usize = 64 << 10;
 /// What this process last knew of the file.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Saved {
-    /// Of the file that it last wrote or started from.
+    /// The header of the file that this process last wrote or started from.
     pub(super) header: Vec<u8>,
-    /// The revision that it last dealt with, under which key, and when that had been confirmed.
+    /// The revision that was last written or passed over, its key, and when it had been confirmed.
     dealt_with: Option<(u64, SdkKey, SystemTime)>,
     /// The key for which the file's own keys were last looked at.
     key_checked: Option<SdkKey>,
@@ -123,7 +123,7 @@ fn read_if_newer(
     now: Moment,
 ) -> Option<(Contents, Metadata)> {
     let (their_flags, theirs) = format::decode(fs::read(path).ok()?, None).ok()?;
-    // The service has the last word.
+    // Flags heard from the service after the file's were last current win, whatever the versions.
     let lead = ours.heard_at.duration_since(theirs.confirmed_at);
     if lead.is_ok_and(|lead| lead > Duration::from_millis(1)) {
         return None;
@@ -167,11 +167,11 @@ pub(super) fn replace(
 ) -> io::Result<bool> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    // First, since they may be what has filled the disk.
+    // Abandoned files are removed first, since they may be what has filled the disk.
     remove_abandoned(folder);
     let mut prefix = OsString::from(path.file_name().unwrap_or_default());
     prefix.push(".");
-    // It is made readable by its owner alone, under a name that no other process uses.
+    // The file is readable by its owner alone, and has a name that no other process uses.
     let mut file = tempfile::Builder::new()
         .prefix(&prefix)
         .suffix(SUFFIX)

@@ -1,4 +1,4 @@
-//! How long a store is left alone after a request was in vain. No I/O.
+//! How long a store is left alone after a request has failed. No I/O.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ const PAUSES: Doubling = Doubling {
     first: Duration::from_millis(500),
     ceiling: Duration::from_secs(30),
 };
-/// A store that fails is asked for at most this much a second at first,
+/// At first, a store that fails is asked for at most this many bytes a second.
 const BYTES_A_SECOND_AT_FIRST: u64 = 1 << 20;
-/// and this much in the end. So a small write, such as a kill switch, never waits long.
+/// The rate falls to this. So a small write, such as a kill switch, never waits long.
 const BYTES_A_SECOND_AT_LAST: u64 = 50_000;
 const LONGEST_FOR_A_SMALL_WRITE: Duration = Duration::from_secs(2);
-/// Setbacks that are further apart than this are not one trouble.
+/// Failures that are further apart than this start the backoff over.
 const FORGET_AFTER: Duration = Duration::from_secs(90);
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ impl Backoff {
         }
     }
 
-    /// Begins a pause after a request for `bytes` was in vain, and gives its end.
+    /// Begins a pause after a request for `bytes` has failed, and gives its end.
     pub(super) fn pause(&mut self, bytes: usize, now: Instant) -> Instant {
         if self.last.is_some_and(|(at, _)| now - at > FORGET_AFTER) {
             self.failures = 0;

@@ -40,7 +40,7 @@ use crate::duration::FOREVER;
 pub struct PersistentStore {
     store: Callback<dyn DynFlagStore>,
     pub(super) is_writable: bool,
-    /// Known only of a store that a settings file names.
+    /// Where the flags are kept. This is known only of a store that a settings file names.
     pub(crate) location: Option<String>,
     cache_time: Duration,
     lookup_timeout: Duration,

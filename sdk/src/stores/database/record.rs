@@ -25,7 +25,7 @@ pub(super) struct Record {
     pub(super) segments: u64,
     /// The items are not all as the digest says, so something else has written to the store.
     pub(super) mixed: bool,
-    /// A writer has begun to change items. If it ends there, that is nobody else's doing.
+    /// A writer has begun to change items, so a mismatch with the digest is its unfinished write.
     pub(super) writing: bool,
     pub(super) confirmed_at_ms: u64,
     /// The writer that set `confirmed_at_ms`, and so may take it back.
@@ -41,12 +41,12 @@ pub(super) struct Record {
     pub(super) comparison_due_ms: u64,
     /// Oldest first.
     changes: Vec<KeyChanges>,
-    /// That writer went by the database's clock.
+    /// Whether the writer that last confirmed the flags used the database's clock.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) store_clock: bool,
     #[serde(rename = "environmentId", skip_serializing_if = "Option::is_none")]
     pub(super) environment: Option<Arc<String>>,
-    /// What that writer's SDK key is known by.
+    /// A hash of that writer's SDK key.
     #[serde(rename = "keyFingerprint", skip_serializing_if = "Option::is_none")]
     pub(super) key: Option<String>,
 }
@@ -69,7 +69,7 @@ impl Record {
         record
     }
 
-    /// One that cannot be read counts as none.
+    /// A record that cannot be read counts as none.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let record: Self = serde_json::from_str(text).ok()?;
         (record.version == VERSION).then_some(record)
@@ -167,7 +167,7 @@ impl Digest {
     }
 }
 
-/// It is part of the stored format.
+/// This hash is part of the stored format, and cannot change.
 pub(super) fn hash_of(text: ItemText<'_>) -> u64 {
     let kind = match text.kind {
         ItemKind::Flag => "flag",

@@ -19,7 +19,7 @@ pub(super) struct StoreView {
     pub(super) is_initialized: bool,
     pub(super) counts: Option<ItemCounts>,
     pub(super) revision: Option<u64>,
-    /// If not, a writer's record lives in its process alone.
+    /// Whether the store keeps a record. If not, each writer has one in its own process.
     pub(super) keeps_record: bool,
     pub(super) text: Option<String>,
     pub(super) record: Option<Record>,
@@ -55,7 +55,7 @@ impl StoreView {
             self.checked = match (probe.time.filter(|_| record.store_clock), last_probe) {
                 (Some(time), _) => aged(time.duration_since(date).unwrap_or_default()),
                 _ if before == Some(record.checked_at_ms) => self.checked,
-                // It was set since the last probe, whatever the writer's clock says.
+                // The record was set since the last probe, whatever the writer's clock says.
                 (None, Some(last)) if before.is_some_and(|it| it < record.checked_at_ms) => {
                     let is_possible = |it: &Freshness| it.age(asked) <= asked.instant - last;
                     by_our_clock
@@ -64,7 +64,7 @@ impl StoreView {
                 }
                 _ => by_our_clock,
             };
-            // The notice of a write leaves the record's date as it was.
+            // Setting `writing` leaves the record's date as it was.
             let is_dated = !record.writing
                 && (last_probe.is_none() || (record.store_clock && probe.time.is_some()));
             let age = self
@@ -102,7 +102,7 @@ impl StoreView {
         Duration::from_secs(if self.counts.is_some() { 1 } else { 5 })
     }
 
-    /// How long the record stands still before it counts as having no writer.
+    /// How long the record may stay unchanged before the store counts as having no writer.
     pub(super) fn writer_timeout(&self) -> Duration {
         2 * self.look_interval() + Duration::from_secs(3)
     }
@@ -131,7 +131,7 @@ impl StoreView {
         self.clock.is_some()
     }
 
-    /// The date for the record of something so old, by the database's clock if it has one.
+    /// The date to record for `freshness`, by the database's clock if it has one.
     pub(super) fn date_of(&self, freshness: Freshness, now: Moment) -> u64 {
         let time = self
             .clock

@@ -22,7 +22,7 @@ use crate::stores::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Each is made when it is first needed, since that reads the system's root certificates.
+/// Each client is made when it is first needed, since that reads the system's root certificates.
 #[derive(Debug, Default)]
 struct HttpClients {
     https: OnceCell<Client>,

@@ -202,7 +202,7 @@ impl DynamoDb {
         let aws = self.aws().await?;
         let values = condition.values.into_iter();
         let values = Row::from_iter(values.map(|(name, value)| (name.to_owned(), value)));
-        // DynamoDB refuses an empty list of them.
+        // DynamoDB refuses an empty list of values.
         let values = (!values.is_empty()).then_some(values);
         // The two requests have the same setters, and no trait in common.
         macro_rules! send {

@@ -168,7 +168,7 @@ impl DynamoDb {
         Ok(texts)
     }
 
-    /// Those of the rows that exist.
+    /// Reads those of the rows that exist.
     async fn read_rows(&self, ids: &[RowId]) -> Result<HashMap<RowId, Row>, StoreError> {
         // DynamoDB refuses a batch that names a row twice.
         let distinct: HashSet<_> = ids.iter().filter(|id| id.can_exist()).collect();

@@ -13,12 +13,12 @@ pub(super) const KEY: &str = "key";
 pub(super) const VERSION: &str = "version";
 pub(super) const TEXT: &str = "item";
 
-/// It counts the attributes' names as well as their values.
+/// DynamoDB's limit on a row, which counts the attributes' names as well as their values.
 const MAX_ROW_BYTES: usize = 400 * 1024;
 const MAX_NUMBER_BYTES: usize = 21;
 const MAX_KEY_BYTES: usize = 1024;
 
-/// What is read in place of an `item` that is not a string. It is not JSON, so only that item is
+/// The text read in place of an `item` that is not a string. It is not JSON, so only that item is
 /// spoilt.
 pub(super) const NOT_A_STRING: &str = "the attribute `item` is not a string";
 
@@ -45,7 +45,7 @@ impl RowId {
         })
     }
 
-    /// DynamoDB refuses even to look up any other.
+    /// Whether the key's size is allowed. DynamoDB refuses even to look up any other.
     pub(super) fn can_exist(&self) -> bool {
         (1..=MAX_KEY_BYTES).contains(&self.key.len())
     }

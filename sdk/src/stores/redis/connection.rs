@@ -30,7 +30,7 @@ const MAX_FORMER_OWNERS: usize = 16;
 
 type Reached = (ConnectionAddr, Link);
 
-/// They are made when needed, and dropped when they fail.
+/// The connections to Redis, which are made when needed and dropped when they fail.
 #[derive(Default)]
 pub(super) struct Connections {
     routes: Mutex<Routes>,
@@ -311,7 +311,7 @@ async fn take_exclusive(node: &RedisNode) -> Option<Link> {
     Some(link)
 }
 
-/// A server's refusal says more than another's silence.
+/// The error to report. One server's refusal says more than another's silence.
 pub(super) fn most_informative(failures: Vec<RedisError>) -> RedisError {
     let telling = failures.into_iter().min_by_key(RedisError::is_io_error);
     telling.unwrap_or_else(|| (ErrorKind::Client, "there is no host to ask").into())

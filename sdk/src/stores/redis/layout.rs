@@ -223,7 +223,7 @@ impl Redis {
     fn survey_questions(&self) -> Pipeline {
         let [flags, segments] = KINDS.map(|kind| self.hash(kind));
         let mut questions = pipe();
-        // The record first: what is counted after it is no older than it.
+        // The record is read first, so that the counts after it are no older than it.
         questions.get(self.key(RECORD));
         questions.exists(self.key(INITIALIZED));
         questions.hlen(flags).hlen(segments);

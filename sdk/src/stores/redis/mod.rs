@@ -76,7 +76,7 @@ impl Redis {
     pub fn prefix(mut self, prefix: impl AsRef<str>) -> Self {
         if !prefix.as_ref().is_empty() {
             self.prefix = prefix.as_ref().into();
-            // Any that it has made track the keys of the old prefix.
+            // Any connections made so far track the keys of the old prefix.
             self.connections = Connections::default();
         }
         self

@@ -27,11 +27,11 @@ pub(super) const BULK: Duration = Duration::from_secs(50);
 /// How often the keys are read while reports keep arriving.
 const READ_ATTEMPTS: usize = 3;
 
-/// Its clones share the connection, and each has its own terms.
+/// Clones of a link share the connection, and each has its own options.
 #[derive(Clone)]
 pub(super) struct Link {
     connection: MultiplexedConnection,
-    /// A connection has one if it speaks version 3 of the protocol.
+    /// A connection has a tracker if it speaks version 3 of the protocol.
     pub(super) tracker: Option<Arc<KeyTracker>>,
     is_asking: bool,
     /// The task that drives a TLS connection. It ends with the last clone, even if Redis is silent.

@@ -17,7 +17,7 @@ use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 use crate::error::{ConfigError, ensure};
 use crate::http::{crypto_provider, with_advice};
 
-/// Whom to trust, and how to shake hands.
+/// The certificates to trust, and the other settings of the handshake.
 #[derive(Clone)]
 pub(super) struct RedisTls {
     config: Arc<ClientConfig>,
@@ -29,7 +29,7 @@ impl RedisTls {
     pub(super) fn trusting_the_system(other_names: Vec<String>) -> Result<Self, ConfigError> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        // A minimal container image has none.
+        // A minimal container image has no root certificates.
         if roots.is_empty() {
             roots.add_parsable_certificates(TLS_SERVER_ROOT_CERTS.iter().cloned());
         }
@@ -142,7 +142,7 @@ fn config_trusting(roots: RootCertStore) -> Result<ClientConfig, ConfigError> {
         .with_no_client_auth())
 }
 
-/// There are none if any is damaged.
+/// The certificates in a PEM text, or none if any is damaged.
 fn certificates_in(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     Result::from_iter(CertificateDer::pem_slice_iter(without_mark(pem))).unwrap_or_default()
 }

@@ -40,9 +40,9 @@ const WAKES: usize = 32;
 
 pub(super) struct Publisher {
     layout: Layout,
-    /// They have had all that they want.
+    /// The streams that have had their first results.
     members: Vec<Member>,
-    /// They wait for their first results.
+    /// The streams that wait for their first results.
     newcomers: Vec<Member>,
     ticks: u64,
     joined: u64,
@@ -106,7 +106,7 @@ impl Publisher {
             let mut is_tick = false;
             tokio::select! {
                 Some(_) = changes.changed() => {}
-                // It also tells of a credential that is removed.
+                // A removed credential is announced here too.
                 Ok(()) = published.changed() => self.drop_unauthorized(),
                 _ = ticks.tick() => is_tick = true,
                 count = arrivals.recv_many(&mut arrived, BATCH) => if count == 0 {
@@ -188,7 +188,7 @@ impl Publisher {
         Some(())
     }
 
-    /// Those that are still subscribed afterwards are members.
+    /// Sends a round to the `waiting` streams. Those still subscribed afterwards become members.
     async fn serve(&mut self, round: Round, mut waiting: Vec<Member>) -> Option<()> {
         let needs_lookups = round.flags.needing_lookups().next().is_some();
         let mut worker = Worker {
@@ -223,7 +223,7 @@ struct Worker {
     round: Round,
     budget: Arc<ReaderBudget>,
     evaluations: Arc<Count>,
-    /// For each of the last that wait, if the round needs big segments.
+    /// The lookups for the last of the waiting streams, if the round needs big segments.
     looked_up: Vec<Option<VisibleResults>>,
 }
 

@@ -17,7 +17,7 @@ use crate::relay::routes::access::given_keys;
 use crate::relay::routes::reply::Refusal;
 use crate::relay::routes::{Request, parameter};
 
-/// One whose credential and origin are good.
+/// A browser or a phone whose credential and origin are good.
 pub(super) struct Caller {
     pub(super) environment: Arc<Environment>,
     pub(super) credential: Credential,

@@ -17,9 +17,9 @@ use crate::relay::routes::reply::Refusal;
 /// A context that takes no more memory than this counts for nothing beside its connection.
 const LIGHT_BYTES: usize = 16 << 10;
 
-/// What a context costs. It is to be held until the request is answered.
+/// A context's share of the limits, to be held until the request is answered.
 pub(super) struct Weight {
-    /// How many streams one counts as that keeps the context.
+    /// How many streams a stream with this context counts as.
     pub(super) streams: u32,
     _claim: Option<Claim>,
 }

@@ -46,7 +46,7 @@ pub(super) async fn answer(
     large_reply::public_room(environment).await?;
     let (budget, hang_up) = (Arc::clone(&environment.public_budget), Arc::clone(hang_up));
     let answer = move || {
-        // Those that waited for their turn with this one may have taken the room.
+        // Other requests that waited for a thread may have taken the room meanwhile.
         budget.has_room().then(|| match key {
             Some(key) => {
                 let (status, json) = one_flag(&results, &key);

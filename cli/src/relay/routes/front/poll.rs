@@ -31,7 +31,7 @@ pub(super) async fn answer(
     let results = looked_up(environment, &flags, &context).await?;
     large_reply::public_room(environment).await?;
     let (budget, hang_up, headers) = (Arc::clone(budget), Arc::clone(hang_up), call.head.headers);
-    // Those that waited for their turn with this one may have taken the room.
+    // Other requests that waited for a thread may have taken the room meanwhile.
     let work = move || {
         let json = budget
             .has_room()

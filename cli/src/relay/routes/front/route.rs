@@ -4,7 +4,7 @@ use hyper::Method;
 
 use crate::relay::flags::Protocol;
 
-/// It borrows from the path, which may hold a context, so it has no `Debug`.
+/// A route borrows from the path, which may hold a context, so it has no `Debug`.
 #[derive(Clone, Copy)]
 pub(in crate::relay::routes) struct Route<'a> {
     pub(super) access: Access<'a>,

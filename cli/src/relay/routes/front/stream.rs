@@ -22,7 +22,7 @@ use crate::relay::routes::reply::{self, Refusal, Reply, ReplyExt};
 /// How often a stream that waits for its turn shows that it is alive.
 const WHILE_WAITING: Duration = Duration::from_secs(5);
 
-/// With no context, it only pings.
+/// Opens a stream. With no context, the stream only pings.
 pub(super) async fn open(
     call: Call,
     context: Option<Context>,
@@ -73,7 +73,7 @@ impl Reader {
             {
                 return None;
             }
-            // Boxed, or its size would count for every stream.
+            // The future is boxed, or its size would count for every stream.
             match Box::pin(timeout(WHILE_WAITING, self.subscribe())).await {
                 Ok(subscribed) => subscribed?,
                 Err(_) => {

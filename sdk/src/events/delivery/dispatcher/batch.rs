@@ -17,11 +17,11 @@ pub(in crate::events) const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// Relay Proxy keeps the first 1,000 events that it is sent, and answers 202 all the same.
 const MAX_EVENTS_BEFORE_SUMMARY: usize = 500;
 
-/// Until it is first sent a batch may grow to any size. From then on nothing is added to it, since
+/// A batch may grow to any size until it is first sent. From then on nothing is added to it, since
 /// the service drops a second copy by its ID.
 #[derive(Debug)]
 pub(super) struct Batch {
-    /// Given when it is first sent.
+    /// The batch gets its ID when it is first sent.
     pub(super) id: Option<u64>,
     pub(super) key: SdkKey,
     /// The last flush that does not have to wait for this batch.
@@ -29,18 +29,18 @@ pub(super) struct Batch {
     pub(super) history: BatchHistory,
     /// How many of its requests have no answer yet.
     pub(super) flights: u32,
-    /// If another SDK recorded it.
+    /// The sender's headers, if another SDK recorded the batch.
     envelope: Option<Arc<Envelope>>,
-    /// What that SDK sent, while this is all of it and so may go under that SDK's payload ID.
+    /// The body that SDK sent, while the batch is still all of it and so may keep its payload ID.
     original: Option<Bytes>,
     /// How many more times over it may be halved, if there is a limit.
     splits_left: Option<u8>,
-    /// The JSON of each. Forwarded ones are slices of what their SDK sent, so it is held only once.
+    /// Each event's JSON. Forwarded events are slices of `original`, so the text is held only once.
     events: VecDeque<Bytes>,
-    /// With a comma for each.
+    /// The size of the events, with a comma for each.
     event_bytes: usize,
     summary: Summary,
-    /// As of when it was first sent.
+    /// The size of the summary when the batch was first sent.
     summary_bytes: usize,
 }
 
@@ -50,8 +50,8 @@ pub(super) struct BatchHistory {
     pub(super) is_tried: bool,
     /// Whether it has been answered with 400, by itself or as part of another.
     pub(super) had_400: bool,
-    /// How many requests had been made when it, or what it was part of, last got a refusal that
-    /// could be for its size or content. Only the first of its `lone_refusals` counts.
+    /// How many requests had been made when the batch, or one that it was part of, last got a 413
+    /// or a 400. Once it cannot be split, only the first such refusal counts.
     pub(super) posts_at_refusal: Option<u64>,
     /// How often it was refused when it could be split no further.
     pub(super) lone_refusals: u32,

@@ -1,4 +1,4 @@
-//! Whose turn it is, when both new and kept batches wait.
+//! Whether a new batch or a kept one is sent next, and when a new one may have a summary.
 
 use std::mem;
 use std::time::Duration;
@@ -8,15 +8,15 @@ use tokio::time::Instant;
 use super::batch::{Batch, MAX_REQUEST_BYTES};
 use super::outbox::Outbox;
 
-/// With this many summaries kept, or a full request of them, new counts gather into one.
+/// With this many summaries kept, or a full request of them, new counts gather into one summary.
 const MAX_KEPT_SUMMARIES: usize = 64;
-/// How long they gather at first before they get a try all the same. It doubles.
+/// How long the counts gather at first before they are tried anyway. The time doubles.
 const FIRST_GATHERING: Duration = Duration::from_secs(30);
 
 /// New batches and kept ones take turns, so that neither can shut the other out.
 ///
-/// The turns after a failure are shared out by themselves. Under a rate limit every second request
-/// fails, and plain turns would give all of those to one side.
+/// Requests that follow a failure alternate separately. Under a rate limit every second request
+/// fails, and plain alternation would give all of those to one side.
 #[derive(Debug, Default)]
 pub(super) struct RetryFairness {
     was_last_new: bool,
@@ -51,7 +51,7 @@ impl RetryFairness {
     }
 }
 
-/// A summary that has been sent must stay as it is, so an outage would pile them up.
+/// Limits the summaries that an outage piles up, since one that has been sent cannot be added to.
 #[derive(Debug, Default)]
 pub(super) struct SummaryLimit {
     /// While too many are kept: when the next may go, and how long the one after it must wait.

@@ -47,7 +47,7 @@ impl Drop for Claim {
     }
 }
 
-/// What a batch and all of its parts share.
+/// The sender's headers and the claim on capacity, which a batch and all of its parts share.
 #[derive(Debug)]
 pub(in crate::events) struct Envelope {
     /// A `HeaderMap` would take more room than a small batch does.

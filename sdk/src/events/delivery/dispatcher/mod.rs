@@ -89,7 +89,7 @@ pub(super) struct DispatchRules {
     pub(super) split_waits: Doubling,
 }
 
-/// What was recorded while one key was in force.
+/// The events that were recorded while one key was in force.
 #[derive(Debug)]
 pub(super) struct KeyedEvents {
     pub(super) key: SdkKey,

@@ -14,11 +14,11 @@ const NEW_EVENTS_SHARE: usize = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    /// None is empty. Those in flight are here too.
+    /// No batch here is empty. Batches in flight are here too.
     pub(super) batches: VecDeque<Batch>,
     /// The last flush whose events have all been handed over.
     collected_flush: u64,
-    /// With a summary as one.
+    /// How many events the last collection had, counting a summary as one.
     pub(super) last_collection_size: usize,
 }
 

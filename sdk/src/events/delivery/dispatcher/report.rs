@@ -15,7 +15,7 @@ use crate::retry::{Action, Verdict};
 pub(in crate::events) struct Progress {
     pub(in crate::events) totals: Totals,
     pub(in crate::events) held_events: usize,
-    /// Of the client's own events. Forwarded ones have their own room.
+    /// The size of the client's own events. Forwarded ones have their own room.
     pub(in crate::events) held_bytes: usize,
     /// The last flush that delivery has heard of.
     pub(in crate::events) seen_flush: u64,
@@ -27,7 +27,7 @@ pub(in crate::events) struct Progress {
     pub(in crate::events) last_batch_size: usize,
 }
 
-/// What has left the outbox, since the start.
+/// Counts of all that has left the outbox since the start.
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::events) struct Totals {
     pub(in crate::events) events_sent: u64,
@@ -40,7 +40,7 @@ pub(in crate::events) enum Notice {
     Failing(SourceError),
     Parked(SourceError, Duration),
     Recovered,
-    /// With how many events and evaluations have been lost in this way since its last notice.
+    /// The number is how many events and evaluations were lost in this way since its last notice.
     Lost(Loss, u64),
 }
 

@@ -184,7 +184,7 @@ impl Requests {
     }
 }
 
-/// This many may go before the service has shown that it takes more.
+/// This many requests for forwarded batches may go before the service has shown that it takes more.
 pub(in crate::events) const INITIAL_WINDOW: usize = 64;
 /// A failure undoes this many successes.
 const FAILURE_WEIGHT: usize = 16;

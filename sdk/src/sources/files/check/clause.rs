@@ -16,7 +16,7 @@ const EARLIEST_MILLIS: f64 = 1e11;
 const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 /// A larger number of milliseconds is after the year 2286.
 const LATEST_MILLIS: f64 = 1e13;
-/// What a copy from a web page or a chat brings along.
+/// Invisible characters that a copy from a web page or a chat brings along.
 const INVISIBLE: [char; 7] = [
     '\u{a0}', '\u{ad}', '\u{200b}', '\u{200e}', '\u{202f}', '\u{2060}', '\u{feff}',
 ];
@@ -110,7 +110,7 @@ fn check_operand<'a>(
     let (text, number) = (value.as_text(), value.as_number());
     let is_scalar = text.is_some() || number.is_some() || value.as_bool().is_some();
     let wanted = match operator {
-        // These have been reported.
+        // The check of types has already reported these values.
         _ if matches!(
             value.content,
             Parsed::Unreadable(_) | Parsed::Omitted | Parsed::Word(_)
@@ -265,7 +265,7 @@ fn in_number(operator: &str, number: f64, written: &str) -> Option<&'static str>
     })
 }
 
-/// `2.10` does. `2.0` is how many programs write a whole number.
+/// Whether reading drops a zero, as from `2.10`. `2.0` is how many programs write a whole number.
 fn loses_a_zero(number: &str) -> bool {
     number.split_once('.').is_some_and(|(_, decimals)| {
         decimals.len() > 1 && decimals.ends_with('0') && !decimals.contains(['e', 'E'])
@@ -297,7 +297,8 @@ fn in_text(operator: &str, attribute: &str, text: &str) -> Option<&'static str> 
     })
 }
 
-/// Checks text that must equal a key or an attribute's value as a whole.
+/// Checks text that must equal a key or an attribute's value. Text is compared byte for byte, so a
+/// value that only looks right would never match.
 pub(super) fn check_whole_text(cx: &mut Inspector<'_>, text: &str, place: &str) {
     let is_bare = !place.starts_with(['"', '\'']);
     let advice = if text.trim_matches([' ', '\t', '\r', '\n']) != text {

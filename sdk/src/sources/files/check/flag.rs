@@ -208,7 +208,7 @@ pub(super) fn out_of_range(position: u64, count: usize, owner: &str) -> Option<S
     Some(format!("there is no variation {position}; {advice}"))
 }
 
-/// One warning tells the flag's writer all that there is to know.
+/// Warns, once for a flag, of a position in `variations` that a reader could take for the value.
 fn warn_of_misleading_indexes<'a>(cx: &mut Inspector<'a>, flag: &'a Element<'a>) {
     let choices = || {
         flag.get("fallthrough")

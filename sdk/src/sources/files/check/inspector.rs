@@ -17,15 +17,16 @@ pub(super) struct Inspector<'a> {
     pub(super) purpose: Purpose,
     pub(super) file: usize,
     pub(super) item: Option<ItemId<'a>>,
-    /// The item was written by the service, so it may be newer than this release, and what would
-    /// be a likely slip of a person's is meant.
+    /// The item was written by the service, so it may be newer than this release, and what would be
+    /// a likely mistake of a person's is meant.
     pub(super) is_from_service: bool,
     /// The item's references to others.
     pub(super) links: Vec<ItemLink<'a>>,
     /// Fields that were reported as misspelt or empty, and so need no report as missing.
     pub(super) explained: HashSet<(*const Element<'a>, &'static str)>,
     pub(super) remarks: Vec<Unplaced<'a>>,
-    /// A YAML anchor is checked at each use, and a new field of the service's is on every flag.
+    /// The findings so far, each of which is made once. A YAML anchor is checked at each use, and a
+    /// new field of the service's is on every flag.
     said: HashSet<(usize, Option<usize>, String)>,
     pub(super) errors: usize,
 }

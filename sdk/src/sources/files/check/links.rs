@@ -34,7 +34,7 @@ impl<'a> ItemLink<'a> {
     }
 }
 
-/// What others can rely on in an item.
+/// The parts of an item that the checks of links to it need.
 pub(super) struct Outline<'a> {
     pub(super) file: usize,
     pub(super) is_from_service: bool,
@@ -48,7 +48,7 @@ pub(super) enum Offer<'a> {
     Variations(&'a [Element<'a>]),
     /// It is a `false` under `flagValues`.
     PlainFalse,
-    /// It is a segment, is unchecked, or has slips of its own.
+    /// It is a segment, is unchecked, or has mistakes of its own.
     Unknown,
 }
 

@@ -54,12 +54,12 @@ pub(super) fn check(
         match root {
             Ok(Some(root)) => sections::check_root(&mut inspector, root, &mut all),
             Ok(None) if purpose == Purpose::Overrides && !file.text.trim().is_empty() => {}
-            // Taken for a save that is not over, since a file that is meant to be empty can say so.
+            // An empty file is taken for an unfinished save. A file with no flags can say `{}`.
             Ok(None) => inspector.refuse_at(0, "it is empty; to have no flags, write {}".into()),
             Err(error) => inspector.refuse_at(error.offset, error.message.clone()),
         }
     }
-    // What a file that could not be read has is not known.
+    // A link may lead into a file that could not be read, so links are then not checked.
     if purpose == Purpose::AllFlags && roots.iter().all(Result::is_ok) {
         links::check_link_targets(&mut inspector, &all.outlines);
     }

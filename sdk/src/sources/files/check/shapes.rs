@@ -142,7 +142,7 @@ shapes! {
     }
 }
 
-/// Where a field belongs that changes who gets what, and that a slip of indentation can move.
+/// Where a field belongs that changes who gets what, and that wrong indentation can move.
 pub(super) fn home_of(name: &str) -> Option<&'static str> {
     Some(match name {
         "on" | "offVariation" | "fallthrough" | "targets" | "contextTargets" | "prerequisites" => {

@@ -139,10 +139,11 @@ fn check_unknown_field<'a>(
     }
     let unknown = format!("unknown field {} in {}", ticked(name), shape.noun);
     let is_idle = cx.is_from_service && field.value.is_null();
-    // Beside the field that it resembles, one of the service's is more likely new than wrong.
+    // In an item of the service's, a field beside the one it resembles is more likely new than
+    // wrong.
     let guess = spelling::meant(name, shape.names()).filter(|guess| {
         let is_likely = guess.is_close || map.field(guess.name).is_none();
-        // The service has no such note, so it cannot have misspelt it.
+        // The service has no field `expires`, so it cannot have misspelt it.
         !cx.is_from_service || (is_likely && guess.name != "expires")
     });
     let advice = match (guess, home_of(name)) {

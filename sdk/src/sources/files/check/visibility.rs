@@ -71,7 +71,7 @@ fn check_listed_flag(
             Some(own) => format!("it has its own `{}`; keep one of the two", own.name),
             None => return,
         },
-        // Looking for a near miss reads every key, so it is done for the first slip alone.
+        // Looking for a near miss reads every key, so it is done for the first mistake alone.
         None => match (cx.errors == 0).then(|| spelling::nearest(key, flags.keys().copied())) {
             Some(Some(guess)) => {
                 format!("this file has no such flag; write {:?}", short(guess.name))

@@ -31,9 +31,9 @@ const LONGEST_CHECKOUT: Duration = Duration::from_secs(60);
 /// Some file systems keep times this coarsely, so a second save may leave the stamp as it was.
 const TIME_GRAIN: Duration = Duration::from_secs(2);
 
-/// There are none if a folder cannot be listed.
+/// Each file's stamp. There are none if a folder cannot be listed.
 type Stamps = Arc<[(PathBuf, Option<FileStamp>)]>;
-/// It outlasts an attempt, so that files that stay bad are not parsed again at each retry.
+/// The last refusal outlasts an attempt, so that files that stay bad are not parsed at each retry.
 pub(super) type LastRefusal = Arc<Mutex<Option<(Stamps, SourceError)>>>;
 
 enum Look {
@@ -140,7 +140,7 @@ struct LastLook {
 }
 
 impl FileFollower {
-    /// What the files say: at once the first time, and then after each change.
+    /// The files' flags: at once the first time, and then after each change.
     pub(crate) async fn next(&mut self) -> Result<ChangeSet, SourceError> {
         loop {
             let (files, mut seen) = (self.files.clone(), mem::take(&mut self.seen));

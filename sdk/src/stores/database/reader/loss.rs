@@ -17,7 +17,7 @@ const LOST_SEGMENTS: &str = "it has lost segments, as Redis does when it may evi
 /// The flags to serve for what a store has.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Recovered {
-    /// They have no data if the store has nothing to give.
+    /// The contents have no data if the store has nothing to give.
     pub(super) contents: Contents,
     pub(super) loss: Option<&'static str>,
     /// The flags that are served though the store has lost them.
@@ -35,13 +35,13 @@ impl Recovered {
 
 /// What is known of the store that some items were loaded from.
 pub(super) struct Evidence {
-    /// What was served for it before, or else what the client has from elsewhere.
+    /// The flags served from the store before, or else those that the client has from elsewhere.
     pub(super) earlier: Recovered,
     /// The items are just those that its record describes.
     pub(super) is_recorded: bool,
-    /// Its record is older than one that it has had.
+    /// The store's record is older than one that it had before.
     pub(super) has_gone_back: bool,
-    /// It has been emptied, and a full set has been written since.
+    /// The store has been emptied, and a full set has been written since.
     pub(super) is_refilled: bool,
     pub(super) expects_flags: bool,
     /// A writer has begun a write, and the flags are fewer than its record says.
@@ -116,12 +116,13 @@ impl Evidence {
         self.earlier.contents.texts().filter(is_newer).collect()
     }
 
-    /// The flags that have gone with no tombstone, unless that is by a write of a full set. Such a
-    /// write leaves some flag as it was, or at least brings more than it takes away.
+    /// The flags that have gone with no tombstone, unless the write of a full set removed them. A
+    /// full set leaves some flag as it was, or at least brings more flags than it takes away.
     fn lost_flags(&self, loaded: &Contents) -> Vec<ItemText<'_>> {
         let Recovered { contents, kept, .. } = &self.earlier;
         let now = |flag: &ItemText<'_>| loaded.text_of(flag.kind, flag.key).map(|it| it.version);
-        // What has been written since an earlier loss, and is still there, is no sign of a full set.
+        // Flags that were written since an earlier loss, and are still there, are no sign of a full
+        // set.
         let is_suspect = |flag: &ItemText<'_>| {
             kept.is_empty() || self.is_incomplete || kept.contains(flag.key) || now(flag).is_none()
         };

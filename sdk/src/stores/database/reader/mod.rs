@@ -180,7 +180,7 @@ impl StoredFlags {
         }
     }
 
-    /// Tells the status, which hears of each trouble once.
+    /// Reports how a look went to the status, which is told of each failure once.
     fn note(&self, reading: Reading, cause: Option<SourceError>) {
         let before = self.reading.lock().replace(reading);
         let report = match (reading, cause.filter(|_| before != Some(reading))) {

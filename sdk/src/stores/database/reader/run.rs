@@ -21,16 +21,16 @@ use crate::stores::report::store_error;
 
 /// How many loads in a row may differ, before the store counts as too busy to read.
 const MAX_LOADS: usize = 3;
-/// A second copy of a smaller set matters less than a scan's round trips.
+/// A smaller set is loaded at once, since a second copy of it costs less than a scan's round trips.
 const LEAST_SCAN_BYTES: usize = 4 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// The pause while a client has no flags, or has no cache time and no listeners.
 const SHORT_PAUSE: Duration = Duration::from_millis(500);
 /// However short the cache time, listeners cost no more than one look in this long.
 const LISTENERS_PAUSE: Duration = Duration::from_millis(100);
-/// A record that is new to the reader is looked at again this soon, to time it by its moving.
+/// A record that is new to the reader is read again this soon, to date it by whether it changes.
 const SECOND_LOOK: Duration = Duration::from_secs(6);
-/// A whole load that fails is paced as one of this size at least, since it may be throttled.
+/// After a whole load fails, the pause is for at least this size, since it may be throttled.
 const LEAST_LOAD_BYTES: usize = 1_500_000;
 
 #[derive(Debug)]
@@ -51,7 +51,7 @@ pub(super) struct StoreReader {
     has_sources: bool,
     state: ReaderState,
     failures: Backoff,
-    /// What a failure of the request under way would cost to try again.
+    /// How many bytes it would take to make the request under way again.
     bytes_at_stake: usize,
     pub(super) next_look_at: Instant,
 }
@@ -104,7 +104,8 @@ impl StoreReader {
             (Ok(Outcome::Pending), Some(since)) => {
                 now + (now - since).clamp(SHORTEST_PAUSE, SHORT_PAUSE)
             }
-            // A load that takes longer than the cache time leaves the store as long again.
+            // After a load that took longer than the cache time, the store is left alone for as
+            // long.
             _ => (began + pause).max(now + (now - began)),
         };
         if outcome.is_ok() {
@@ -204,7 +205,8 @@ impl StoreReader {
                 return Ok(None);
             }
             let is_unchanged = load.revision.is_some() && load.revision == self.state.view.revision;
-            // Flags that never stand still were each read beside segments that did.
+            // If only flags keep being edited, each was read beside stable segments, so the set
+            // will do.
             let changed = last.contents.differences(&set.contents);
             let are_only_edits = loads == MAX_LOADS
                 && last.digest.counts == set.digest.counts

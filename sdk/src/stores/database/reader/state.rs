@@ -15,7 +15,7 @@ use crate::stores::database::view::StoreView;
 
 /// How long a writer is given to finish a write, before the store is taken as it is.
 const MAX_MISMATCH: Duration = Duration::from_secs(5);
-/// Whole loads that only time calls for read this much a second, on average.
+/// Routine reloads, made with no sign of a change, read this much a second on average.
 const IDLE_BYTES_A_SECOND: f64 = 5_000.0;
 /// Looking one item up costs as much as loading this many bytes. DynamoDB charges so.
 const BYTES_A_LOOKUP: usize = 4096;
@@ -46,7 +46,7 @@ impl ItemSet {
     }
 }
 
-/// What is passed on to others must be an item.
+/// Replaces stored text that is no item, since a relay passes items on to other SDKs.
 fn readable(kind: ItemKind, key: &str, json: String) -> String {
     const CAUSE: &str = "the store has something that is not a JSON object";
     match ItemText::stored(kind, key, &json) {
@@ -64,12 +64,12 @@ pub(super) enum Request {
     Wait,
     /// The record says that these have changed.
     Changes(Vec<StoreKey>),
-    /// Nothing tells of changes, so these are looked at for one.
+    /// The store cannot say what has changed, so these keys are read to look for a change.
     Sample(Vec<StoreKey>),
     Everything,
 }
 
-/// What a probe shows that can change how the same items are judged.
+/// The parts of a probe that decide whether the same items count as a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Signs {
     is_initialized: bool,
@@ -87,9 +87,9 @@ pub(super) struct Held {
     counts: Option<ItemCounts>,
     /// When it was last loaded whole, or found unchanged by its revision.
     verified_at: Moment,
-    /// It was reached by the record's changes, which say nothing of other SDKs' writes.
+    /// The set was built from the record's changes, which say nothing of other SDKs' writes.
     is_inferred: bool,
-    /// A writer stopped halfway to it, so it is no older than the record.
+    /// The set is a writer's unfinished write, so it is no older than the record.
     is_half_written: bool,
     freshness: Option<Freshness>,
 }
@@ -195,7 +195,7 @@ impl ReaderState {
         self.mismatch.map(|(since, _)| since)
     }
 
-    /// What bears on whether `set` lacks anything. `earlier` is for a reader that holds none.
+    /// The facts that show whether `set` has lost items. `earlier` is for a reader that holds none.
     pub(super) fn evidence(&self, set: &ItemSet, earlier: Recovered) -> Evidence {
         let flags = set.contents.texts().filter(|it| it.kind == ItemKind::Flag);
         let record = self.view.record.as_ref();
@@ -265,7 +265,7 @@ impl ReaderState {
         });
         let freshness = match is_dated {
             true => view.age_of(|record| record.confirmed_at_ms),
-            // With no sources, the store's word is all that there is to go by.
+            // With no sources, the flags count as current as of the last read of the store.
             false => (!has_sources).then(|| Freshness::as_of(held.verified_at)),
         };
         if is_whole || held.freshness.is_none() {
@@ -295,7 +295,7 @@ impl ReaderState {
     }
 }
 
-/// How a set was come by.
+/// How and when a set was loaded.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Load {
     pub(super) began: Moment,

@@ -1,4 +1,4 @@
-//! How a store's items differ from a writer's, and the swaps that would mend them. No I/O.
+//! How a store's items differ from a writer's, and the swaps that would repair them. No I/O.
 
 use std::cmp::Ordering;
 
@@ -10,7 +10,7 @@ use crate::stores::database::ItemCounts;
 use crate::stores::database::record::{Digest, StoreKey};
 use crate::stores::write_order::WriteStage;
 
-/// How a stored item stands to the writer's.
+/// How a stored item differs from the writer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mismatch {
     /// Its version is lower.
@@ -19,7 +19,7 @@ pub(super) enum Mismatch {
     Newer,
     /// It is a form that the writer has seen replaced, though its version is no lower.
     Replaced,
-    /// It is the same item in other words.
+    /// It is the same item, written as other JSON.
     SameVersion,
     /// It is no item at all.
     Unreadable,
@@ -43,15 +43,15 @@ pub(super) struct Difference {
 #[derive(Debug, Default)]
 pub(super) struct Differences {
     pub(super) items: Vec<Difference>,
-    /// That of the stored items which were compared.
+    /// The digest of the stored items that were compared.
     pub(super) digest: Digest,
     /// How many entries the store has, tombstones too.
     pub(super) stored: ItemCounts,
-    /// How many flags both have,
+    /// How many flags both the store and the writer have.
     pub(super) shared_flags: u64,
-    /// whether any has one salt in both, as in two environments it would not,
+    /// Whether any of those has the same salt in both, which two environments would not.
     pub(super) has_same_salt: bool,
-    /// and if not, how many have two salts.
+    /// How many have different salts. They are counted only until one has the same.
     pub(super) other_salts: u64,
 }
 
@@ -120,7 +120,7 @@ impl Differences {
         self.items.iter().filter(is_counted).count() as u64
     }
 
-    /// Tombstones aside.
+    /// Whether every difference, tombstones aside, is of this kind.
     pub(super) fn has_only(&self, mismatch: Mismatch) -> bool {
         let mut standings = self.items.iter().map(|it| it.mismatch);
         standings.all(|it| it == mismatch || it == Mismatch::Tombstone)
@@ -158,7 +158,7 @@ fn compare_item(
     })
 }
 
-/// They are in the order for readers that see them one by one.
+/// The swaps are in an order that is safe for readers that see them one by one.
 pub(super) fn swaps_for(differences: Vec<Difference>, target: &Target) -> Vec<Swap> {
     let swap = |Difference { id, held, .. }| Swap {
         json: target.wanted(&id).map(|text| match text.is_deleted {

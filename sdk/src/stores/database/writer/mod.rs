@@ -1,4 +1,4 @@
-//! Keeping a store level with what the sources deliver.
+//! Keeping a store up to date with what the sources deliver.
 
 mod differences;
 mod plan;
@@ -28,7 +28,7 @@ pub(in crate::stores) struct Writer {
     writer: StoreWriter,
     report: Reporter,
     updates: Updates,
-    /// From the last flags that were worth keeping.
+    /// The target is made from the last flags that were worth keeping.
     target: Option<Arc<Target>>,
     is_failing: bool,
 }

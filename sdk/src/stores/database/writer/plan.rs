@@ -33,9 +33,9 @@ pub(super) struct WritePlan {
     pub(super) is_exact: bool,
     /// Every item has been compared.
     pub(super) is_whole: bool,
-    /// What is left will not be tried again until an audit.
+    /// The differences that are left will not be tried again until the next full comparison.
     pub(super) is_settled: bool,
-    /// It puts back a kind that is lost, with flags that may be older than the record's.
+    /// The plan puts back lost flags, from a copy that may be older than the record's.
     pub(super) is_a_refill: bool,
     /// The store is known not to be what its record says.
     pub(super) is_mixed: bool,
@@ -58,7 +58,7 @@ pub(super) struct Evidence<'a> {
     pub(super) has_other_writer: bool,
     pub(super) is_in_whole_dispute: bool,
     pub(super) is_dispute_lasting: bool,
-    /// Items with no date count from the writer's last sight of them, if it has had one.
+    /// The age to assume for undated items: since the writer last compared them, if it ever has.
     pub(super) undated_age: Option<Duration>,
 }
 
@@ -71,7 +71,7 @@ impl Evidence<'_> {
         let is_recorded = view.digest() == Some(found.digest.sum);
         let is_in_our_care = self.follows_record || !self.has_other_writer;
         let is_refused = compares_all && looks_foreign(&found, view, target, self.has_other_writer);
-        // Versions cannot be believed by a writer that has not heard since one began again.
+        // A writer that has heard nothing since some item's version fell cannot trust versions.
         let rewound = view.age_of(|record| record.rewound_at_ms);
         let has_missed_rewind =
             !self.follows_record && rewound.is_some_and(|it| it.age(now) < target.heard().age(now));
@@ -91,7 +91,8 @@ impl Evidence<'_> {
         let is_only_behind = has_older && !found.has(Mismatch::Newer);
         let is_allowed = |it: &Difference| match it.mismatch {
             Mismatch::Newer => false,
-            // Beside the writer that the store follows, ours may be old changes from a server that lags.
+            // While the store follows another writer, our changes may be old ones from a lagging
+            // server.
             Mismatch::SameVersion | Mismatch::Unordered => {
                 is_newer && (compares_all || is_in_our_care)
             }
@@ -108,7 +109,7 @@ impl Evidence<'_> {
         let is_whole = self.action != Action::WriteChanges;
         let is_exact = left.is_empty() && (is_whole || !self.is_in_whole_dispute);
         let is_settled = is_whole || self.is_in_whole_dispute;
-        // Another SDK that is a moment ahead is no reason to send every reader for everything.
+        // Marking the record as mixed makes every reader reload, so a brief difference does not.
         let is_lasting = is_settled || self.is_dispute_lasting;
         let is_unrecorded = !allowed.is_empty() || (!is_recorded && is_in_our_care);
         let newer = left.into_iter().find(|it| it.mismatch == Mismatch::Newer);
@@ -131,7 +132,7 @@ impl Evidence<'_> {
         let Self {
             view, target, now, ..
         } = *self;
-        // What another SDK has written may be news that a writer with no source will never hear.
+        // Another SDK may have written changes that a writer with no source will never receive.
         if found.has(Mismatch::Newer) || !(is_recorded || target.has_source(now)) {
             return false;
         }
@@ -143,7 +144,8 @@ impl Evidence<'_> {
             has_higher: found.has(Mismatch::Older) || found.has(Mismatch::Replaced),
             has_lower: false,
         };
-        // Our server may lag and not say so, so only versions overrule a writer that is at work.
+        // Our server may lag and not say so, so only higher versions overrule another active
+        // writer.
         if self.has_other_writer && !self.follows_record && !versions.has_higher {
             return false;
         }
@@ -166,8 +168,8 @@ pub(super) fn other_environment<'a>(
     (theirs != ours).then_some((theirs, ours))
 }
 
-/// Whether a store that no name tells from ours is another environment's, by its key and its salts.
-/// One that has none of our flags may only be out of date, unless it has a name or a writer.
+/// Whether the store is another environment's, going by its key and salts where names do not tell.
+/// A store with none of our flags may only be out of date, unless it has a name or a writer.
 pub(super) fn looks_foreign(
     found: &Differences,
     view: &StoreView,

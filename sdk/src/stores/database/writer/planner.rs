@@ -11,11 +11,11 @@ use crate::stores::database::record::Record;
 use crate::stores::database::record::StoreKey;
 use crate::stores::database::view::StoreView;
 
-/// A source that is merely late has caught up by then.
+/// A dispute is reported after this long. A source that is merely late has caught up by then.
 const LASTING_DISPUTE: Duration = Duration::from_secs(30);
-/// Routine comparisons read this much a second, on average,
+/// Routine full comparisons read this much a second, on average.
 const ROUTINE_BYTES_A_SECOND: u64 = 50_000;
-/// and those that a dispute calls for read at most this much.
+/// The full comparisons that a dispute calls for read at most this much a second.
 const DISPUTE_BYTES_A_SECOND: u64 = 2_000_000;
 /// Writers that hear of one change do so within this time of each other.
 const MOMENT: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ pub(super) enum Action {
     Vouch,
     /// Compare the keys that the source has changed, and write them.
     WriteChanges,
-    /// Compare every item, and mend what may be mended.
+    /// Compare every item, and repair what may be repaired.
     CompareAll,
     /// Replace everything, unless it is another environment's.
     Fill,
@@ -37,7 +37,7 @@ pub(super) enum Action {
 /// The store has flags that may be newer than the writer's.
 #[derive(Debug)]
 struct Dispute {
-    /// If not, it is only over keys that are pending, and ends when those can be written.
+    /// Whether it is over the whole set. If not, it ends when the pending keys can be written.
     is_whole: bool,
     since: Moment,
     newer_item: Option<StoreKey>,
@@ -51,9 +51,9 @@ type Inputs = (u64, Option<u64>, bool, bool, bool);
 
 #[derive(Debug, Default)]
 pub(super) struct Planner {
-    /// Tells this writer's confirmations from the others'.
+    /// This writer's ID in the record, which tells its confirmations from other writers'.
     pub(super) id: u64,
-    /// Until when another writer counts as being there.
+    /// Until when another writer counts as active.
     other_writer_until: Option<Instant>,
     /// The writer's digest, if the store has had it and has moved on.
     overtaken: Option<u64>,
@@ -62,9 +62,9 @@ pub(super) struct Planner {
     pending_since: Option<Instant>,
     /// Until when a store that was another environment's is left to that one's writers.
     refused_until: Option<Instant>,
-    /// When the last audit ended, and the store's revision before it began.
+    /// When the last full comparison ended, and the store's revision before it began.
     last_comparison: Option<(Instant, Option<u64>)>,
-    /// An audit has begun and not ended, so the store may be wrong.
+    /// A full comparison has begun and not ended, so the store may be wrong.
     pub(super) owes_comparison: bool,
     pub(super) has_agreed: bool,
 }
@@ -120,7 +120,7 @@ impl Planner {
             return Action::CompareAll;
         }
         self.pending_since = has_changes.then(|| self.pending_since.unwrap_or(now.instant));
-        // A writer that the store follows is left a moment to write the same change.
+        // The writer that the store follows is given a moment to write the same change first.
         let is_our_turn = !has_other_writer || self.pending_since.is_some_and(is_past);
         if has_changes && (follows || (self.dispute.is_some() && is_our_turn)) {
             self.pending_since = None;
@@ -149,7 +149,8 @@ impl Planner {
         }
     }
 
-    /// The writer that vouches for the record audits the store, unless nothing has been written.
+    /// The writer that vouches for the record makes the full comparisons, unless nothing was
+    /// written.
     fn is_comparison_due(&self, view: &StoreView, target: &Target, now: Instant) -> bool {
         let is_due = |record: &Record, (at, revision): (Instant, Option<u64>)| match record.mixed {
             true => now >= at + SHORTEST_COMPARISON_INTERVAL,
@@ -189,7 +190,7 @@ impl Planner {
             || (!is_unchanged && waited >= comparison_interval(view, target))
     }
 
-    /// What bears on which of the differences that `action` finds may be mended.
+    /// The facts that decide which of the differences that `action` finds may be repaired.
     pub(super) fn evidence<'a>(
         &self,
         action: Action,
@@ -271,7 +272,7 @@ impl Planner {
     /// Whether the record describes the writer's flags, or a set that they have come from.
     fn follows_record(&self, view: &StoreView, target: &Target, now: Moment) -> bool {
         let ours = target.digest.sum;
-        // A change and its undoing lead back to one digest, so each may have passed the other's.
+        // A change and its undoing lead back to one digest, so the dates must say who is ahead.
         let is_later = || {
             let theirs = view.age_of(|record| record.heard_at_ms);
             theirs.is_none_or(|theirs| target.heard().age(now) <= theirs.age(now))
@@ -312,7 +313,7 @@ fn has_heard_since(moment: Moment, target: &Target, now: Moment) -> bool {
     target.has_source(now) && target.heard().age(now) < now.instant - moment.instant
 }
 
-/// Writers with no record to share each make their own audits, and so less often.
+/// Writers with no record to share each make their own full comparisons, and so less often.
 pub(super) fn comparison_interval(view: &StoreView, target: &Target) -> Duration {
     let shortest = SHORTEST_COMPARISON_INTERVAL * if view.keeps_record { 1 } else { 12 };
     let at_pace = Duration::from_secs(target.contents.byte_size() as u64 / ROUTINE_BYTES_A_SECOND);

@@ -30,7 +30,7 @@ pub(super) struct StoreWriter {
     pub(super) view: StoreView,
     clock: Clock,
     planner: Planner,
-    /// Of small writes and of audits, so that a kill switch does not wait for the next audit.
+    /// Small writes and full comparisons back off apart, so that a kill switch does not wait.
     failures: [Backoff; 2],
     refills: Backoff,
 }

@@ -42,14 +42,14 @@ impl Stamp<'_> {
         Some(record)
     }
 
-    /// The record after it.
+    /// The record after `plan` has been carried out.
     pub(super) fn after(self, plan: &WritePlan) -> Option<Record> {
         let mut record = match plan.is_exact {
             true => self.describing(plan),
             false => self.view.record.clone()?,
         };
         record.mixed |= plan.is_mixed;
-        // Otherwise the write that is under way is another writer's.
+        // `writing` stays set only for a write under way that is another writer's.
         let is_same_set = self.view.digest() == Some(record.digest);
         record.writing &= plan.swaps.is_empty() && !plan.is_whole && is_same_set;
         Some(record)
@@ -108,7 +108,7 @@ impl Stamp<'_> {
         if plan.rewinds {
             record.rewound_at_ms = heard;
         }
-        // Only an audit shows that nothing else is there.
+        // Only a full comparison shows that nothing else is in the store.
         record.mixed = !plan.is_exact || (record.mixed && !plan.is_whole);
         record
     }

@@ -11,11 +11,11 @@ use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::record::{Digest, StoreKey, hash_of};
 
-/// How many of its earlier sets a writer knows again.
+/// How many of its earlier sets a writer remembers by their digests.
 const SETS_REMEMBERED: usize = 256;
-/// The same for the earlier forms of one item.
+/// How many earlier forms of one item a writer remembers.
 const FORMS_REMEMBERED: usize = 16;
-/// A source that is this late with its word counts as lost.
+/// A source that is this late in confirming the flags counts as lost.
 const LATENESS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ impl Target {
         }
         for id in &keys {
             let forms = self.replaced.entry(id.clone()).or_default();
-            // The first stays, since it is what a store that has been away still has.
+            // The first form stays, since a store that has been unreachable still has that one.
             forms.truncate(FORMS_REMEMBERED - 1);
             forms.extend(before.text_of(id.0, &id.1).map(hash_of));
         }
@@ -139,7 +139,7 @@ impl Target {
         store: &dyn DynFlagStore,
     ) -> Option<Cow<'a, str>> {
         let ItemText { kind, key, .. } = item;
-        // Their writers would not replace an override with the service's next version.
+        // Other SDKs' writers would not replace an override with the service's next version.
         let json = match item.under_service_version() {
             Some(renumbered) => renumbered.into(),
             None if item.is_deleted || self.provenance.is_from_service() => item.json.into(),
