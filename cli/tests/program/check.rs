@@ -45,7 +45,7 @@ fn an_overrides_file_may_refer_to_what_it_lacks() {
 }
 
 #[test]
-fn a_broken_file_does_not_hide_the_slips_of_another() {
+fn a_broken_file_does_not_hide_the_mistakes_of_another() {
     let folder = Folder::new();
     folder
         .save("a.json", "{\n,}")

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::Folder;
 
-const SLIPS: &str = "\
+const MISTAKES: &str = "\
 flags:
   a: {on: false}
 segments:
@@ -15,7 +15,7 @@ flag: {}
 #[test]
 fn json_has_each_finding_and_nothing_else_is_printed() {
     let folder = Folder::new();
-    folder.save("a.yaml", SLIPS).save("b.json", "{}");
+    folder.save("a.yaml", MISTAKES).save("b.json", "{}");
     let run = folder.run("check --json a.yaml b.json");
     let mut report: Value = run.out.parse().unwrap();
     let findings = report["findings"].take();
@@ -37,7 +37,7 @@ fn json_has_each_finding_and_nothing_else_is_printed() {
 #[test]
 fn annotations_are_escaped_as_github_reads_them() {
     let folder = Folder::new();
-    folder.save("a,b::50%.yaml", SLIPS);
+    folder.save("a,b::50%.yaml", MISTAKES);
     let run = folder.run("check --github .");
     let commands = Vec::from_iter(run.out.lines().filter(|line| line.starts_with("::")));
     let file = "file=a%2Cb%3A%3A50%25.yaml";

@@ -120,7 +120,7 @@ fn a_line_that_is_no_context_is_named_with_the_cause() {
 }
 
 #[test]
-fn a_slip_in_the_contexts_is_warned_of_once() {
+fn a_mistake_in_the_contexts_is_warned_of_once() {
     let run = eval("new-cart", USERS.replace("30", "\"30\"").repeat(2));
     run.assert(
         0,

@@ -85,7 +85,7 @@ fn schema() -> impl Fn(&Value) -> Result<(), String> {
 }
 
 #[test]
-fn each_slip_is_refused_with_its_file_line_key_and_fix() {
+fn each_mistake_is_refused_with_its_file_line_key_and_fix() {
     for sample in samples(MISTAKES) {
         let first = sample.check("error").remove(0);
         let refusal = Client::from_file(sample.yaml_file())
@@ -100,7 +100,7 @@ fn each_slip_is_refused_with_its_file_line_key_and_fix() {
 }
 
 #[test]
-fn each_slip_is_refused_in_json_too() {
+fn each_mistake_is_refused_in_json_too() {
     for sample in samples(MISTAKES) {
         if !sample.title.contains("[yaml]") {
             let findings = Files::new(sample.json_file()).check().unwrap();
@@ -129,7 +129,7 @@ fn ordinary_files_load_and_give_what_the_same_json_gives() {
 }
 
 #[test]
-fn the_schema_accepts_what_the_checker_does_and_rejects_the_slips_that_it_can_see() {
+fn the_schema_accepts_what_the_checker_does_and_rejects_the_mistakes_that_it_can_see() {
     let validate = schema();
     for sample in samples(SOUND) {
         if sample.check("warning").is_empty() {
@@ -150,7 +150,7 @@ fn the_schema_accepts_what_the_checker_does_and_rejects_the_slips_that_it_can_se
 }
 
 #[test]
-fn one_anchor_may_be_used_300_times_and_a_slip_in_it_is_listed_once() {
+fn one_anchor_may_be_used_300_times_and_a_mistake_in_it_is_listed_once() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("flags.yaml");
     let uses: String = (0..300).map(|n| format!("  flag-{n}: *base\n")).collect();
@@ -188,7 +188,7 @@ fn keys_on_lines_of_their_own_need_commas_and_a_key_with_a_comma_needs_quotes() 
 }
 
 #[test]
-fn a_slip_in_a_save_leaves_the_last_good_flags() {
+fn a_mistake_in_a_save_leaves_the_last_good_flags() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("flags.yaml");
     let good =

@@ -24,11 +24,11 @@ pub(super) fn caller_of(
 ) -> Result<(Arc<Environment>, Arc<CallerKey>), Refusal> {
     let directory = relay.directory.load();
     let found = opened_by_sdk_key(&directory, headers);
-    let has_place = match found {
+    let has_slot = match found {
         Some(_) => peer.slot.take_for_server(),
         None => peer.slot.is_regular(),
     };
-    if !has_place {
+    if !has_slot {
         relay.traffic.refused_connections.up();
         return Err(Refusal::try_later(
             "the relay has as many connections as its limit allows",

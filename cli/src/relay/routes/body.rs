@@ -130,7 +130,7 @@ impl<'a> Received<'a> {
         }
     }
 
-    async fn fill(&mut self, mut body: Incoming, patience: Duration) -> Result<(), Refusal> {
+    async fn fill(&mut self, mut body: Incoming, time_limit: Duration) -> Result<(), Refusal> {
         let declared = body.size_hint().exact();
         let largest = declared.map_or(Ok(self.limit()), usize::try_from);
         let largest = largest.ok().filter(|it| *it <= self.limit());
@@ -153,7 +153,7 @@ impl<'a> Received<'a> {
         // Most bodies come with their headers, and need no timer.
         match read.as_mut().now_or_never() {
             Some(outcome) => outcome,
-            None => timeout(patience, read).await.or(Err(too_slow()))?,
+            None => timeout(time_limit, read).await.or(Err(too_slow()))?,
         }
     }
 

@@ -174,7 +174,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_low_limit_on_open_files_leaves_places_of_both_kinds() {
+    fn a_low_limit_on_open_files_leaves_slots_of_both_kinds() {
         assert_eq!(share_out(1 << 20, 50_000), (50_000, 1024));
         assert_eq!(share_out(32_768, 50_000), (31_360, 1024));
         assert_eq!(share_out(1024, 50_000), (560, 80));
@@ -183,7 +183,7 @@ mod tests {
     }
 
     #[test]
-    fn public_callers_never_get_every_place() {
+    fn public_callers_never_get_every_slot() {
         assert_eq!(public_share(50_000, None), 25_000);
         assert_eq!(public_share(50_000, Some(40_000)), 40_000);
         assert_eq!(public_share(560, Some(40_000)), 504);

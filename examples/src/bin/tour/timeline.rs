@@ -15,7 +15,7 @@ use crate::Result;
 pub(crate) const BANNER: Flag<String> = Flag::new("tour-banner", || "grey (the default)".into());
 
 /// Only a step that does not happen waits this out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Timeline {
     flags: Client,
@@ -99,7 +99,7 @@ impl Timeline {
             }
             true
         };
-        if timeout(PATIENCE, following).await != Ok(true) {
+        if timeout(TIMEOUT, following).await != Ok(true) {
             return Err(
                 format!("waited in vain for {what}; the status is: {}", self.status).into(),
             );

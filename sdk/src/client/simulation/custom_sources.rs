@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::history::{flags_of, version_of};
 use super::secs;
-use super::service::{Due, Fate, Route, Service};
+use super::service::{Behaviour, Due, Route, Service};
 use crate::sources::{Attempt, ChangeSet, ItemKind, Source, SourceError};
 
 pub(super) struct Database {
@@ -23,12 +23,12 @@ impl Source for Database {
     }
 
     async fn run(&self, attempt: &Attempt) -> Result<(), SourceError> {
-        let (mut connection, fate) = self.service.receive(Route::Custom).await;
-        match fate {
-            Fate::Healthy => {}
+        let (mut connection, behaviour) = self.service.receive(Route::Custom).await;
+        match behaviour {
+            Behaviour::Healthy => {}
             // Unlike `panic!`, this prints nothing.
-            Fate::Status(401) => resume_unwind(Box::new("the database is gone")),
-            Fate::Garbled => return Err(SourceError::invalid_data("garbled")),
+            Behaviour::Status(401) => resume_unwind(Box::new("the database is gone")),
+            Behaviour::Garbled => return Err(SourceError::invalid_data("garbled")),
             _ => return Err(SourceError::network("no connection")),
         }
         let (state, environment) = (connection.take_state(), connection.environment);
@@ -42,7 +42,7 @@ impl Source for Database {
             Some(other) => self
                 .service
                 .records()
-                .complaints
+                .violations
                 .push(format!("a custom source was given {other}")),
             None => {
                 attempt

@@ -12,7 +12,7 @@ use super::application::Application;
 use super::history::FLAGS;
 use super::oracle::{self, Observation, Oracle};
 use super::random::Random;
-use super::scenario::{self, CACHE, Lineup, OVERRIDES, SHIPPED, Scenario};
+use super::scenario::{self, CACHE, OVERRIDES, SHIPPED, Scenario, SourceSetup};
 use super::service::Service;
 use super::store::Database;
 use super::{HOUR, Totals, secs};
@@ -91,7 +91,7 @@ impl World {
         };
         let clock = Clock::of(Handle::current()).dated_from(Some(epoch));
         let mut world = Self {
-            service: Service::new(scenario.nature, random.seed()),
+            service: Service::new(scenario.service_kind, random.seed()),
             scenario,
             database: Database::new(random.percent(60), random.percent(60).then_some(clock)),
             has_skewed_clocks: random.percent(30),
@@ -136,7 +136,7 @@ impl World {
         self.service.forget_client();
         self.totals.starts += 1;
         let mut oracle = Oracle::default();
-        oracle.has_no_sources = self.scenario.lineup == Lineup::NoSources;
+        oracle.has_no_sources = self.scenario.sources == SourceSetup::NoSources;
         oracle.clock_error = SKEW * u32::from(self.has_skewed_clocks);
         Process {
             application: Application::new(builder.start().unwrap(), self.scenario.has_listeners),
@@ -270,7 +270,7 @@ impl World {
             self.service.change_flags();
             self.write_store();
             pass(PROMPTLY).await;
-            if self.scenario.lineup == Lineup::OnDemand {
+            if self.scenario.sources == SourceSetup::OnDemand {
                 let refreshed = process.application.client.refresh(secs(30), HOUR).await;
                 refreshed.expect("a healthy service was not heard");
                 pass(secs(2)).await;
@@ -283,7 +283,7 @@ impl World {
 
     async fn assert_current(&mut self, process: &mut Process) {
         let current = self.service.records().history.current();
-        let is_a_file = self.scenario.lineup == Lineup::FileAlone;
+        let is_a_file = self.scenario.sources == SourceSetup::FileAlone;
         let seen = self.look(process).await;
         let expected = if is_a_file { self.file_value } else { current };
         assert_eq!(
@@ -338,7 +338,9 @@ impl World {
             assert!(found >= *cached, "the cache file is behind {cached:?}");
         }
         let store = &mut self.database;
-        if seen.value.is_some_and(|value| value < 0) && self.scenario.lineup != Lineup::FileAlone {
+        if seen.value.is_some_and(|value| value < 0)
+            && self.scenario.sources != SourceSetup::FileAlone
+        {
             oracle::assert_not_fresh(&seen.status, application.started);
             // Time for an earlier answer to run out, and for a call that hangs to be given up.
             let has_had_time = |since| since < application.started || since + secs(150) < asked;

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::payloads::{self, Message};
 use super::secs;
-use super::service::{Connection, Due, Fate, Nature, Route, Service};
+use super::service::{Behaviour, Connection, Due, Route, Service, ServiceKind};
 use crate::error::SourceError;
 use crate::http::Transport;
 
@@ -32,26 +32,28 @@ async fn answer(service: &Service, request: Request) -> Result<Response, SourceE
         "/sdk/latest-all" => Route::Fdv1Poll,
         _ => Route::Events,
     };
-    let (mut connection, fate) = service.receive(route).await;
+    let (mut connection, behaviour) = service.receive(route).await;
     let mut response = http::Response::builder().header("x-ld-envid", connection.environment);
     if let Some(age) = connection.declared_age() {
         response = response.header("x-flagkeel-stale-ms", age.to_string());
     }
-    let body = match fate {
-        Fate::Refused => return Err(SourceError::network("connection refused")),
-        Fate::Status(status) => return Ok(empty(response.status(status))),
-        Fate::RetryAfter(wait) => return Ok(empty(response.status(429).header(RETRY_AFTER, wait))),
+    let body = match behaviour {
+        Behaviour::Refused => return Err(SourceError::network("connection refused")),
+        Behaviour::Status(status) => return Ok(empty(response.status(status))),
+        Behaviour::RetryAfter(wait) => {
+            return Ok(empty(response.status(429).header(RETRY_AFTER, wait)));
+        }
         _ if route == Route::Events => {
             service.records().sink.take(&request);
-            return match fate {
-                Fate::Healthy => Ok(empty(response.status(202))),
+            return match behaviour {
+                Behaviour::Healthy => Ok(empty(response.status(202))),
                 _ => Err(SourceError::network("the answer was lost")),
             };
         }
-        Fate::Garbled => "event: put\ndata: {\n\nevent: put-object\ndata: {\n\n".to_owned(),
+        Behaviour::Garbled => "event: put\ndata: {\n\nevent: put-object\ndata: {\n\n".to_owned(),
         _ => opening(&mut connection, route, &request),
     };
-    if let Fate::Directed { ttl } = fate {
+    if let Behaviour::Directed { ttl } = behaviour {
         response = response
             .header("x-ld-fd-fallback", "true")
             .header("x-ld-fd-fallback-ttl", ttl);
@@ -64,7 +66,7 @@ async fn answer(service: &Service, request: Request) -> Result<Response, SourceE
     {
         return Ok(empty(response.status(304)));
     }
-    let chunks = Body::wrap_stream(send(connection, route, fate, body.into()));
+    let chunks = Body::wrap_stream(send(connection, route, behaviour, body.into()));
     Ok(response.header(ETAG, etag).body(chunks).unwrap().into())
 }
 
@@ -73,8 +75,8 @@ fn empty(response: http::response::Builder) -> Response {
 }
 
 fn selector(service: &Service, state: i64) -> String {
-    match service.records().nature {
-        Nature::OfflineRelay => "offline".into(),
+    match service.records().service_kind {
+        ServiceKind::OfflineRelay => "offline".into(),
         _ => format!("state-{state}"),
     }
 }
@@ -101,7 +103,7 @@ fn opening(connection: &mut Connection, route: Route, request: &Request) -> Stri
             if known.is_none() {
                 service
                     .records()
-                    .complaints
+                    .violations
                     .push(format!("the service was sent the basis {basis}"));
             }
             known
@@ -117,20 +119,20 @@ fn opening(connection: &mut Connection, route: Route, request: &Request) -> Stri
     }
 }
 
-fn send(connection: Connection, route: Route, fate: Fate, opening: Bytes) -> Chunks {
+fn send(connection: Connection, route: Route, behaviour: Behaviour, opening: Bytes) -> Chunks {
     let held_open = |connection: Connection| {
         stream::once(async move {
             let _open = connection;
             pending().await
         })
     };
-    match fate {
-        Fate::Silent => held_open(connection).boxed(),
-        Fate::Cut => {
+    match behaviour {
+        Behaviour::Silent => held_open(connection).boxed(),
+        Behaviour::Cut => {
             let half = opening.slice(..opening.len() / 2);
             stream::iter([Ok(half), Err(io::ErrorKind::ConnectionReset.into())]).boxed()
         }
-        Fate::Drips => {
+        Behaviour::Drips => {
             let drip = |byte| async move {
                 sleep(secs(3)).await;
                 Ok(Bytes::from(vec![byte]))

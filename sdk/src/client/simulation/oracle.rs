@@ -58,7 +58,7 @@ pub(super) fn without_leftover(mut values: [Option<i64>; 4]) -> [Option<i64>; 4]
 
 impl Oracle {
     pub(super) fn judge(&mut self, seen: &Observation, service: &Records) {
-        assert!(service.complaints.is_empty(), "{:?}", service.complaints);
+        assert!(service.violations.is_empty(), "{:?}", service.violations);
         let origin = seen.status.origin();
         assert_eq!(
             seen.status.has_data(),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::custom_sources::Database;
 use super::random::Random;
-use super::service::{Nature, Service};
+use super::service::{Service, ServiceKind};
 use super::{HOUR, secs};
 use crate::callback::Callback;
 use crate::sources::{AnySource, Fdv1Polling, Fdv1Streaming, Files, Polling, Streaming};
@@ -32,7 +32,7 @@ pub(super) enum Part {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Lineup {
+pub(super) enum SourceSetup {
     Default,
     /// A settings file that lists only initializers.
     InitializersDeclared,
@@ -55,8 +55,8 @@ pub(super) struct StoreUse {
 
 #[derive(Clone, Debug)]
 pub(super) struct Scenario {
-    pub(super) nature: Nature,
-    pub(super) lineup: Lineup,
+    pub(super) service_kind: ServiceKind,
+    pub(super) sources: SourceSetup,
     pub(super) has_cache: bool,
     pub(super) store: Option<StoreUse>,
     pub(super) has_overrides_file: bool,
@@ -66,40 +66,43 @@ pub(super) struct Scenario {
 
 impl Scenario {
     pub(super) fn random(random: &mut Random) -> Self {
-        let lineup = match random.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5]) {
-            0 => Lineup::Default,
-            1 => Lineup::InitializersDeclared,
-            2 => Lineup::OnDemand,
-            3 => Lineup::NoSources,
-            4 if random.percent(30) => Lineup::FileAlone,
-            _ => Lineup::random_list(random),
+        let sources = match random.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5]) {
+            0 => SourceSetup::Default,
+            1 => SourceSetup::InitializersDeclared,
+            2 => SourceSetup::OnDemand,
+            3 => SourceSetup::NoSources,
+            4 if random.percent(30) => SourceSetup::FileAlone,
+            _ => SourceSetup::random_list(random),
         };
-        let nature = match random.pick(&[Nature::Directing, Nature::OfflineRelay, Nature::OldRelay])
-        {
-            Nature::OldRelay if lineup == Lineup::Default => Nature::OldRelay,
-            Nature::Directing
+        let service_kind = match random.pick(&[
+            ServiceKind::Directing,
+            ServiceKind::OfflineRelay,
+            ServiceKind::OldRelay,
+        ]) {
+            ServiceKind::OldRelay if sources == SourceSetup::Default => ServiceKind::OldRelay,
+            ServiceKind::Directing
                 if !matches!(
-                    lineup,
-                    Lineup::Listed {
+                    sources,
+                    SourceSetup::Listed {
                         fallback: Some(None),
                         ..
                     }
                 ) =>
             {
-                Nature::Directing
+                ServiceKind::Directing
             }
-            Nature::OfflineRelay if random.percent(30) => Nature::OfflineRelay,
-            _ if random.percent(60) => Nature::Replicas,
-            _ => Nature::Ordinary,
+            ServiceKind::OfflineRelay if random.percent(30) => ServiceKind::OfflineRelay,
+            _ if random.percent(60) => ServiceKind::Replicas,
+            _ => ServiceKind::Ordinary,
         };
         let store = StoreUse {
-            is_written_by_client: lineup != Lineup::NoSources && random.percent(50),
+            is_written_by_client: sources != SourceSetup::NoSources && random.percent(50),
             cache_time: secs(random.pick(&[0, 5, 15, 15])),
         };
         Self {
-            nature,
-            store: (lineup == Lineup::NoSources || random.percent(35)).then_some(store),
-            lineup,
+            service_kind,
+            store: (sources == SourceSetup::NoSources || random.percent(35)).then_some(store),
+            sources,
             has_cache: random.percent(50),
             has_overrides_file: random.percent(3),
             has_events: random.percent(50),
@@ -120,7 +123,7 @@ impl Scenario {
             .capacity(20);
         let mut builder = Client::builder(key)
             .base_url("http://127.0.0.1:1")
-            .data_system(self.lineup.data_system(service, folder))
+            .data_system(self.sources.data_system(service, folder))
             .events(if self.has_events {
                 events
             } else {
@@ -145,7 +148,7 @@ impl Scenario {
     }
 }
 
-impl Lineup {
+impl SourceSetup {
     fn random_list(random: &mut Random) -> Self {
         use Part::*;
         let live = [

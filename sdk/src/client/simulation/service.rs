@@ -30,7 +30,7 @@ pub(super) enum Route {
 
 /// What the service is like when nothing is wrong with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Nature {
+pub(super) enum ServiceKind {
     Ordinary,
     /// Every FDv2 response directs the client to FDv1.
     Directing,
@@ -43,7 +43,7 @@ pub(super) enum Nature {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Behaviour {
     Healthy,
     Refused,
     Hangs,
@@ -97,12 +97,12 @@ pub(super) struct Service {
 
 pub(super) struct Records {
     pub(super) history: History,
-    pub(super) nature: Nature,
+    pub(super) service_kind: ServiceKind,
     pub(super) sink: EventSink,
     pub(super) requests: u64,
     pub(super) open_requests: u32,
     /// What clients have done wrong.
-    pub(super) complaints: Vec<String>,
+    pub(super) violations: Vec<String>,
     /// A client may have been made to wait until then.
     pub(super) excused_until: Instant,
     pub(super) dead_streams: Vec<DeadStream>,
@@ -116,14 +116,14 @@ pub(super) struct Records {
 }
 
 impl Service {
-    pub(super) fn new(nature: Nature, seed: u64) -> Self {
+    pub(super) fn new(service_kind: ServiceKind, seed: u64) -> Self {
         let records = Records {
             history: History::new(),
-            nature,
+            service_kind,
             sink: EventSink::default(),
             requests: 0,
             open_requests: 0,
-            complaints: Vec::new(),
+            violations: Vec::new(),
             excused_until: Instant::now(),
             dead_streams: Vec::new(),
             environment: 0,
@@ -157,7 +157,7 @@ impl Service {
                 .fault_rates
                 .insert(route, if is_total { 100 } else { rate });
         }
-        if records.nature == Nature::Replicas {
+        if records.service_kind == ServiceKind::Replicas {
             records.lags.push(Lag {
                 state: records.history.current(),
                 since: Instant::now(),
@@ -178,8 +178,8 @@ impl Service {
     }
 
     /// Takes a request, and gives its fate once the answer is due.
-    pub(super) async fn receive(&self, route: Route) -> (Connection, Fate) {
-        let (latency, fate) = self.records().admit(route);
+    pub(super) async fn receive(&self, route: Route) -> (Connection, Behaviour) {
+        let (latency, behaviour) = self.records().admit(route);
         let lag = self.records().balance(route);
         let environment = self.records().environment;
         let connection = Connection {
@@ -192,20 +192,20 @@ impl Service {
             is_dead: false,
         };
         sleep(latency).await;
-        self.records().note_answer(route, fate);
-        if fate == Fate::Hangs {
+        self.records().note_answer(route, behaviour);
+        if behaviour == Behaviour::Hangs {
             std::future::pending::<()>().await;
         }
-        (connection, fate)
+        (connection, behaviour)
     }
 }
 
 impl Records {
-    fn admit(&mut self, route: Route) -> (Duration, Fate) {
+    fn admit(&mut self, route: Route) -> (Duration, Behaviour) {
         self.requests += 1;
         self.open_requests += u32::from(route != Route::Events);
         if self.open_requests > 1 {
-            self.complaints.push(format!(
+            self.violations.push(format!(
                 "{route:?} was asked while another request was open"
             ));
         }
@@ -214,21 +214,21 @@ impl Records {
             .get(&route)
             .is_some_and(|wait| wait.contains(&Instant::now()))
         {
-            self.complaints
+            self.violations
                 .push(format!("{route:?} was asked before its Retry-After"));
         }
         let latency = self.random.time(&[0, 1]).min(MAX_LATENCY);
         let is_fdv2 = matches!(route, Route::Stream | Route::Poll);
         let is_unlucky = self.is_unlucky(route);
-        let fate = match self.nature {
-            Nature::OldRelay if is_fdv2 || route == Route::Fdv1Poll => Fate::Status(404),
+        let behaviour = match self.service_kind {
+            ServiceKind::OldRelay if is_fdv2 || route == Route::Fdv1Poll => Behaviour::Status(404),
             _ if is_unlucky => self.fault(is_fdv2),
-            Nature::Directing if is_fdv2 => Fate::Directed {
+            ServiceKind::Directing if is_fdv2 => Behaviour::Directed {
                 ttl: self.random.pick(&[300, 3600]),
             },
-            _ => Fate::Healthy,
+            _ => Behaviour::Healthy,
         };
-        (latency, fate)
+        (latency, behaviour)
     }
 
     /// Half of the requests go to a replica that is cut off, if any is.
@@ -242,8 +242,8 @@ impl Records {
             .percent(self.fault_rates.get(&route).copied().unwrap_or(0))
     }
 
-    fn fault(&mut self, can_direct: bool) -> Fate {
-        use Fate::*;
+    fn fault(&mut self, can_direct: bool) -> Behaviour {
+        use Behaviour::*;
         let status = Status(self.random.pick(&[400, 408, 413, 500, 503, 503, 401]));
         let wait = RetryAfter(self.random.pick(&[1, 20, 200]));
         let ttl = self.random.pick(&[1, 60, 600]);
@@ -257,16 +257,16 @@ impl Records {
         ])
     }
 
-    fn note_answer(&mut self, route: Route, fate: Fate) {
-        match fate {
-            Fate::RetryAfter(seconds) if route != Route::Custom => {
+    fn note_answer(&mut self, route: Route, behaviour: Behaviour) {
+        match behaviour {
+            Behaviour::RetryAfter(seconds) if route != Route::Custom => {
                 // A request of this very moment may have been sent before the answer was read.
                 let now = Instant::now();
                 self.asked_to_wait
                     .insert(route, now + Duration::from_nanos(1)..now + secs(seconds));
             }
-            Fate::Status(401) => self.excuse(HOUR),
-            Fate::Directed { ttl } if self.nature != Nature::Directing => {
+            Behaviour::Status(401) => self.excuse(HOUR),
+            Behaviour::Directed { ttl } if self.service_kind != ServiceKind::Directing => {
                 self.excuse(secs(ttl) * 5 / 4)
             }
             _ => {}
@@ -309,8 +309,8 @@ impl Connection {
             Some(lag) => lag.since.elapsed() + Duration::from_millis(1),
             None => Duration::ZERO,
         };
-        let is_relay =
-            self.service.records().nature == Nature::Replicas && self.route != Route::Custom;
+        let is_relay = self.service.records().service_kind == ServiceKind::Replicas
+            && self.route != Route::Custom;
         is_relay.then_some(age.as_millis())
     }
 

@@ -45,8 +45,8 @@ pub async fn check_flag_store(store: &impl FlagStore) -> Result<(), ConformanceE
 
 async fn run(checks: Vec<Check<'_>>) -> Result<(), ConformanceError> {
     let mut broken = Vec::new();
-    for (rule, trial) in checks {
-        if let Err(error) = guarded(BULK_LIMIT, trial).await {
+    for (rule, check) in checks {
+        if let Err(error) = guarded(BULK_LIMIT, check).await {
             let evidence = error.to_string();
             broken.push(BrokenRule { rule, evidence });
         }

@@ -33,10 +33,10 @@ pub(super) fn checks(store: &impl FlagStore) -> Vec<Check<'_>> {
 
 async fn if_surveyed(
     store: &impl FlagStore,
-    trial: impl Future<Output = CheckResult>,
+    check: impl Future<Output = CheckResult>,
 ) -> CheckResult {
     match store.survey().await? {
-        Some(_) => trial.await,
+        Some(_) => check.await,
         None => Ok(()),
     }
 }

@@ -71,7 +71,7 @@ pub(super) enum Request {
 
 /// The parts of a probe that decide whether the same items count as a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Signs {
+struct ProbeFacts {
     is_initialized: bool,
     digest: Option<u64>,
     has_gone_back: bool,
@@ -82,7 +82,7 @@ struct Signs {
 pub(super) struct Held {
     pub(super) set: ItemSet,
     pub(super) recovered: Recovered,
-    signs: Signs,
+    probe_facts: ProbeFacts,
     revision: Option<u64>,
     counts: Option<ItemCounts>,
     /// When it was last loaded whole, or found unchanged by its revision.
@@ -135,7 +135,7 @@ impl ReaderState {
         if let Some(keys) = keys.filter(|_| !self.matches(&held.set)) {
             return Request::Changes(keys.into_iter().collect());
         }
-        let is_judged_alike = is_recorded || held.signs == self.signs();
+        let is_judged_alike = is_recorded || held.probe_facts == self.probe_facts();
         let has_same_items = match view.revision {
             Some(_) => view.revision == held.revision && (record.is_some() || !held.is_inferred),
             None => is_recorded && record.is_some(),
@@ -173,7 +173,7 @@ impl ReaderState {
         let (Some(held), Some(record)) = (&self.held, &self.view.record) else {
             return false;
         };
-        let has_matched = held.signs.digest == Some(held.set.digest.sum);
+        let has_matched = held.probe_facts.digest == Some(held.set.digest.sum);
         let since = self.mismatch.map_or(now, |(since, _)| since);
         let is_waiting = (has_matched || record.writing)
             && !record.mixed
@@ -205,7 +205,7 @@ impl ReaderState {
                 .as_ref()
                 .map_or(earlier, |held| held.recovered.clone()),
             is_recorded: self.matches(set),
-            has_gone_back: self.signs().has_gone_back,
+            has_gone_back: self.probe_facts().has_gone_back,
             is_refilled: self.was_emptied
                 && self.view.is_initialized
                 && record.is_none_or(|it| !it.mixed),
@@ -216,10 +216,10 @@ impl ReaderState {
 
     /// Takes a state that the store had at `revision`, or later.
     pub(super) fn hold(&mut self, set: ItemSet, recovered: Recovered, load: Load, now: Moment) {
-        let (signs, before) = (self.signs(), self.held.as_ref());
+        let (probe_facts, before) = (self.probe_facts(), self.held.as_ref());
         let is_writing = self.view.record.as_ref().is_some_and(|it| it.writing);
         let is_first_or_same = before.is_none_or(|before| {
-            before.signs.digest == Some(before.set.digest.sum)
+            before.probe_facts.digest == Some(before.set.digest.sum)
                 || (before.is_half_written && before.set.digest == set.digest)
         });
         if self.seen.is_none_or(|(sum, _)| sum != set.digest.sum) {
@@ -228,7 +228,7 @@ impl ReaderState {
         self.was_emptied &= !self.view.is_initialized;
         self.mismatch = None;
         self.held = Some(Held {
-            signs,
+            probe_facts,
             revision: load.revision,
             counts: self.view.counts,
             verified_at: before
@@ -244,10 +244,10 @@ impl ReaderState {
 
     /// Notes that a probe begun at `asked` has found the store as it was.
     pub(super) fn confirm(&mut self, asked: Moment) {
-        let (signs, has_revision) = (self.signs(), self.view.revision.is_some());
+        let (probe_facts, has_revision) = (self.probe_facts(), self.view.revision.is_some());
         self.mismatch = None;
         if let Some(held) = &mut self.held {
-            held.signs = signs;
+            held.probe_facts = probe_facts;
             if has_revision && !held.is_inferred {
                 held.verified_at = asked;
             }
@@ -285,9 +285,9 @@ impl ReaderState {
         })
     }
 
-    fn signs(&self) -> Signs {
+    fn probe_facts(&self) -> ProbeFacts {
         let record = self.view.record.as_ref();
-        Signs {
+        ProbeFacts {
             is_initialized: self.view.is_initialized,
             digest: self.view.digest(),
             has_gone_back: record.is_some_and(|it| it.heard_at_ms < self.believed_heard_at_ms),

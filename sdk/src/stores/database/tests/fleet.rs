@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::processes::{CACHE_TIME, Edition, Group, Traits, constant, pass, salted};
+use super::processes::{CACHE_TIME, Group, ProcessOptions, ServiceState, constant, pass, salted};
 use crate::dataset::{Cached, Family, Freshness, Origin, Supplier};
 use crate::model::{ChangeSet, ItemKind};
 
@@ -17,11 +17,11 @@ fn crowds() -> [Group; 3] {
 
 #[tokio::test(start_paused = true)]
 async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
-    let before = Edition::with_limit(1, 1);
+    let before = ServiceState::with_limit(1, 1);
     let last_resort = Duration::from_secs(50 * 365 * 24 * 3600);
     // The second change is one that no version shows.
     let changes = [
-        Edition::with_limit(2, 0),
+        ServiceState::with_limit(2, 0),
         before.clone().with("added", constant(1, 7)),
     ];
     // One is cut off, one has not noticed that it is, and one serves a last-resort file.
@@ -67,9 +67,9 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
 async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_does_not() {
     for group in crowds() {
         let mut writer = group
-            .writer(&Edition::with_limit(2, 0).with("added", constant(1, 7)))
+            .writer(&ServiceState::with_limit(2, 0).with("added", constant(1, 7)))
             .await;
-        writer.hear_all(&Edition::with_limit(1, 1)).await;
+        writer.hear_all(&ServiceState::with_limit(1, 1)).await;
         pass(70.0).await;
         assert_eq!(writer.value("limit").await, Some(1));
         assert_eq!(
@@ -83,13 +83,13 @@ async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_d
 async fn of_a_cache_file_and_a_store_the_newer_is_served() {
     for (cached, stored, has_record) in [(2, 1, true), (2, 1, false), (1, 2, true), (1, 2, false)] {
         let (group, edition) = (Group::with_redis(), |it: u64| {
-            Edition::with_limit(it, it as i64)
+            ServiceState::with_limit(it, it as i64)
         });
         match has_record {
             true => drop(group.writer(&edition(stored)).await),
             false => group.store.tables().fill(edition(stored).foreign_texts()),
         }
-        let client = group.client(Traits::default());
+        let client = group.client(ProcessOptions::default());
         client
             .dataset
             .restore(edition(cached).in_full(), Cached::default());
@@ -103,8 +103,11 @@ async fn of_a_cache_file_and_a_store_the_newer_is_served() {
 #[tokio::test(start_paused = true)]
 async fn a_client_whose_stream_is_down_takes_a_kill_switch_from_its_store() {
     for (group, has_record) in crowds().into_iter().zip([true, true, false]) {
-        let (before, after) = (Edition::with_limit(1, 1), Edition::with_limit(2, 0));
-        let mut client = group.client(Traits::default());
+        let (before, after) = (
+            ServiceState::with_limit(1, 1),
+            ServiceState::with_limit(2, 0),
+        );
+        let mut client = group.client(ProcessOptions::default());
         client.hear_all(&before).await;
         pass(100.0).await;
         assert!(client.store.take_usage().requests <= 1);
@@ -140,15 +143,15 @@ async fn what_the_service_has_replaced_does_not_come_back_from_the_store() {
     group
         .store
         .tables()
-        .fill(Edition::with_limit(100, 100).foreign_texts());
-    let mut client = group.client(Traits::default());
+        .fill(ServiceState::with_limit(100, 100).foreign_texts());
+    let mut client = group.client(ProcessOptions::default());
     assert_eq!(client.value("limit").await, Some(100));
     assert!(
         client.stale_for() > 1000 * MINUTE,
         "an unknown age is no small one"
     );
     pass(1.0).await;
-    client.hear_all(&Edition::with_limit(1, 1)).await;
+    client.hear_all(&ServiceState::with_limit(1, 1)).await;
     client.lose_stream(Duration::ZERO);
     pass(100.0).await;
     assert_eq!(client.value("limit").await, Some(1));
@@ -156,8 +159,9 @@ async fn what_the_service_has_replaced_does_not_come_back_from_the_store() {
 
 #[tokio::test(start_paused = true)]
 async fn another_environments_writer_is_refused_until_the_store_is_handed_over() {
-    let of = |salt, version, value| Edition::default().with("limit", salted(salt, version, value));
-    let traits = |key, is_named: bool| Traits {
+    let of =
+        |salt, version, value| ServiceState::default().with("limit", salted(salt, version, value));
+    let options = |key, is_named: bool| ProcessOptions {
         key,
         environment: is_named.then_some(key),
         skew: 0,
@@ -168,11 +172,11 @@ async fn another_environments_writer_is_refused_until_the_store_is_handed_over()
     ] {
         for group in crowds() {
             let production = group
-                .writer_with(traits("production", is_named), &of("p", 1, 1))
+                .writer_with(options("production", is_named), &of("p", 1, 1))
                 .await;
             let reader = group.reader(Duration::ZERO).await;
             let mut staging = group
-                .writer_with(traits("staging", is_named), &of("s", 5, 5))
+                .writer_with(options("staging", is_named), &of("s", 5, 5))
                 .await;
             for version in 6..30 {
                 staging.hear(&of("s", version, 5)).await;
@@ -202,17 +206,17 @@ async fn another_environments_writer_is_refused_until_the_store_is_handed_over()
 
 #[tokio::test(start_paused = true)]
 async fn another_environments_store_is_not_served_in_an_outage() {
-    let named = |name| Traits {
+    let named = |name| ProcessOptions {
         key: name,
         environment: Some(name),
         skew: 0,
     };
     let group = Group::with_redis();
     let _staging = group
-        .writer_with(named("staging"), &Edition::with_limit(9, 9))
+        .writer_with(named("staging"), &ServiceState::with_limit(9, 9))
         .await;
     let mut client = group.client(named("production"));
-    client.hear_all(&Edition::with_limit(1, 1)).await;
+    client.hear_all(&ServiceState::with_limit(1, 1)).await;
     client.lose_stream(Duration::ZERO);
     pass(60.0).await;
     assert_eq!(client.value("limit").await, Some(1));
@@ -232,11 +236,11 @@ async fn a_version_with_a_fraction_is_the_same_number() {
     killed["version"] = json!(2.0);
     drop(
         group
-            .writer(&Edition::default().with("limit", killed))
+            .writer(&ServiceState::default().with("limit", killed))
             .await,
     );
     let _late = group
-        .writer(&Edition::default().with("limit", constant(1, 1)))
+        .writer(&ServiceState::default().with("limit", constant(1, 1)))
         .await;
     pass(20.0).await;
     assert_eq!(group.stored("limit"), Some(0));
@@ -246,11 +250,13 @@ async fn a_version_with_a_fraction_is_the_same_number() {
 async fn staleness_is_true_whatever_the_writers_clock_says() {
     for skew in [-600, 600] {
         for group in crowds() {
-            let traits = Traits {
+            let options = ProcessOptions {
                 skew,
-                ..Traits::default()
+                ..ProcessOptions::default()
             };
-            let mut writer = group.writer_with(traits, &Edition::with_limit(1, 1)).await;
+            let mut writer = group
+                .writer_with(options, &ServiceState::with_limit(1, 1))
+                .await;
             let reader = group.reader(CACHE_TIME).await;
             pass(7.0).await;
             for _ in 0..60 {
@@ -262,7 +268,7 @@ async fn staleness_is_true_whatever_the_writers_clock_says() {
                 pass(1.0).await;
             }
             writer
-                .hear(&Edition::with_limit(1, 1).with("added", constant(1, 7)))
+                .hear(&ServiceState::with_limit(1, 1).with("added", constant(1, 7)))
                 .await;
             drop(writer);
             pass(100.0).await;
@@ -285,8 +291,8 @@ async fn staleness_is_true_whatever_the_writers_clock_says() {
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
     let padding = json!({"version": 1, "notes": "x".repeat(30_000)});
-    let pad = |it: Edition, n| it.with(&format!("pad-{n}"), padding.clone());
-    let edition = |version, value| (0..100).fold(Edition::with_limit(version, value), pad);
+    let pad = |it: ServiceState, n| it.with(&format!("pad-{n}"), padding.clone());
+    let edition = |version, value| (0..100).fold(ServiceState::with_limit(version, value), pad);
     for group in [Group::with_redis(), Group::new()] {
         let writer = group
             .writer(&edition(1, 1).with("archived", constant(1, 7)))
@@ -313,11 +319,11 @@ async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
 #[tokio::test(start_paused = true)]
 async fn a_writer_whose_stream_has_died_unseen_does_not_undo_a_fall_that_the_service_made() {
     for group in crowds() {
-        let high = Edition::with_limit(9, 9);
+        let high = ServiceState::with_limit(9, 9);
         let (mut current, silent) = (group.writer(&high).await, group.writer(&high).await);
         let reader = group.reader(CACHE_TIME).await;
         silent.store.set_health(Health::Down);
-        current.hear(&Edition::with_limit(1, 1)).await;
+        current.hear(&ServiceState::with_limit(1, 1)).await;
         drop(current);
         silent.store.set_health(Health::Well);
         pass(200.0).await;
@@ -330,8 +336,11 @@ async fn a_writer_whose_stream_has_died_unseen_does_not_undo_a_fall_that_the_ser
 
 #[tokio::test(start_paused = true)]
 async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
-    let (before, killed) = (Edition::with_limit(1, 1), Edition::with_limit(2, 0));
-    let overridden = |mark: &str, edition: &Edition| {
+    let (before, killed) = (
+        ServiceState::with_limit(1, 1),
+        ServiceState::with_limit(2, 0),
+    );
+    let overridden = |mark: &str, edition: &ServiceState| {
         let original = &edition.0[&(ItemKind::Flag, "limit".to_owned())];
         let version = &original["version"];
         let members = format!(r#""offVariation":0,"variations":[8],"version":{version}"#);
@@ -364,18 +373,18 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_knows_no_name_leaves_a_named_store_with_other_salts_alone() {
     let (group, of) = (Group::with_redis(), |salt, value| {
-        Edition::default().with("limit", salted(salt, 1, value))
+        ServiceState::default().with("limit", salted(salt, 1, value))
     });
-    let named = Traits {
+    let named = ProcessOptions {
         key: "production",
         environment: Some("production"),
         skew: 0,
     };
     drop(group.writer_with(named, &of("p", 1)).await);
     pass(60.0).await;
-    let unnamed = Traits {
+    let unnamed = ProcessOptions {
         key: "staging",
-        ..Traits::default()
+        ..ProcessOptions::default()
     };
     let staging = group.writer_with(unnamed, &of("s", 5)).await;
     pass(60.0).await;
@@ -387,18 +396,18 @@ async fn a_writer_that_knows_no_name_leaves_a_named_store_with_other_salts_alone
 
 #[tokio::test(start_paused = true)]
 async fn another_sdks_store_with_other_salts_is_not_taken_over() {
-    let of = |salt, value| Edition::default().with("limit", salted(salt, 1, value));
+    let of = |salt, value| ServiceState::default().with("limit", salted(salt, 1, value));
     let of = |salt, value| of(salt, value).with("unsalted", constant(1, 1));
     for is_initialized in [true, false] {
         let group = Group::with_redis();
         group.store.tables().fill(of("p", 1).foreign_texts());
         group.store.tables().is_initialized = is_initialized;
-        let traits = Traits {
+        let options = ProcessOptions {
             key: "staging",
             environment: Some("staging"),
             skew: 0,
         };
-        let mut staging = group.writer_with(traits, &of("s", 5)).await;
+        let mut staging = group.writer_with(options, &of("s", 5)).await;
         staging
             .hear(&of("s", 6).with("added", constant(1, 7)))
             .await;
@@ -415,9 +424,9 @@ async fn another_sdks_store_with_other_salts_is_not_taken_over() {
 #[tokio::test(start_paused = true)]
 async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_or_deletion() {
     for group in crowds() {
-        let before = Edition::with_limit(1, 1).with("archived", constant(1, 5));
+        let before = ServiceState::with_limit(1, 1).with("archived", constant(1, 5));
         let mut current = group.writer(&before).await;
-        let after = (0..100).fold(Edition::with_limit(1, 1), |it, n| {
+        let after = (0..100).fold(ServiceState::with_limit(1, 1), |it, n| {
             it.with(&format!("added-{n}"), constant(1, 7))
         });
         current.hear(&after).await;
@@ -437,12 +446,12 @@ async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_o
 #[tokio::test(start_paused = true)]
 async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over() {
     let (group, edition) = (Group::with_redis(), |version| {
-        Edition::with_limit(version, 1).padded(100)
+        ServiceState::with_limit(version, 1).padded(100)
     });
     let mut writer = group.writer(&edition(1)).await;
     group.store.tables().fill(edition(1).foreign_texts());
     pass(10.0).await;
-    let client = group.client(Traits::default());
+    let client = group.client(ProcessOptions::default());
     pass(1.0).await;
     assert!(client.stale_for() < CACHE_TIME);
 
@@ -479,7 +488,7 @@ async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_an
     for (key, flag) in [("limit", constant(2, 0)), ("new", constant(1, 0))] {
         let (group, behind) = (
             Group::with_redis(),
-            Edition::with_limit(1, 1).with("other", constant(1, 1)),
+            ServiceState::with_limit(1, 1).with("other", constant(1, 1)),
         );
         let mut lagging = group.writer(&behind).await;
         let ahead = behind
@@ -506,7 +515,7 @@ async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_an
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_is_behind_on_one_flag_still_repairs_the_others() {
-    let (group, edition) = (Group::with_redis(), Edition::with_limit(2, 0));
+    let (group, edition) = (Group::with_redis(), ServiceState::with_limit(2, 0));
     let mut writer = group.writer(&edition).await;
     group.put("other", &constant(9, 9));
     writer.hear(&edition.with("other", constant(2, 2))).await;
@@ -525,13 +534,17 @@ async fn a_relay_that_does_not_know_when_it_last_heard_is_ordered_by_versions() 
         Group::new(),
         Some(Duration::from_secs(50 * 365 * 24 * 3600)),
     );
-    let mut client = group.client(Traits::default());
-    client.hear_all(&Edition::with_limit(2, 0)).await;
+    let mut client = group.client(ProcessOptions::default());
+    client.hear_all(&ServiceState::with_limit(2, 0)).await;
     client
-        .reconnect(&Edition::with_limit(1, 1), never, Duration::from_millis(1))
+        .reconnect(
+            &ServiceState::with_limit(1, 1),
+            never,
+            Duration::from_millis(1),
+        )
         .await;
     assert_eq!(client.value("limit").await, Some(0));
-    let added = Edition::with_limit(2, 0).with("added", constant(1, 7));
+    let added = ServiceState::with_limit(2, 0).with("added", constant(1, 7));
     client
         .reconnect(&added, never, Duration::from_millis(1))
         .await;
@@ -547,7 +560,7 @@ fn marked(opening: &str, version: u64) -> String {
 async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_it() {
     let overriding = format!(r#""override","flagkeelOriginal":{}"#, constant(1, 1));
     for opening in [&*overriding, r#""file","flagkeelHash":"1""#] {
-        let (group, edition) = (Group::with_redis(), Edition::with_limit(1, 1));
+        let (group, edition) = (Group::with_redis(), ServiceState::with_limit(1, 1));
         let mut writer = group
             .writer(&edition.clone().with("gone", constant(1, 1)))
             .await;
@@ -556,7 +569,7 @@ async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_i
             let id = (ItemKind::Flag, key.to_owned());
             group.store.tables().items.insert(id, spaced.clone());
         }
-        writer.hear(&Edition::with_limit(2, 0)).await;
+        writer.hear(&ServiceState::with_limit(2, 0)).await;
         pass(3.0).await;
         assert_eq!(
             ["limit", "gone"].map(|key| group.stored(key)),
@@ -571,7 +584,7 @@ async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_i
 async fn an_override_is_stored_under_the_version_of_the_flag_beneath_it() {
     let opening = format!(r#""override","flagkeelOriginal":{}"#, constant(5, 1));
     let group = Group::with_redis();
-    let writer = group.writer(&Edition::with_limit(5, 1)).await;
+    let writer = group.writer(&ServiceState::with_limit(5, 1)).await;
     let mut changes = ChangeSet::partial();
     changes.put_text(ItemKind::Flag, "limit", marked(&opening, 9).into());
     let source = Supplier::live("test", Family::Fdv2);

@@ -26,7 +26,7 @@ pub(super) const CACHE_TIME: Duration = Duration::from_secs(15);
 
 /// One state of the service.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Edition(pub(super) BTreeMap<StoreKey, Value>);
+pub(super) struct ServiceState(pub(super) BTreeMap<StoreKey, Value>);
 
 pub(super) fn constant(version: u64, value: i64) -> Value {
     json!({"version": version, "offVariation": 0, "variations": [value]})
@@ -39,7 +39,7 @@ pub(super) fn salted(salt: &str, version: u64, value: i64) -> Value {
     flag
 }
 
-impl Edition {
+impl ServiceState {
     /// A flag `gate` that admits whoever is not in the segment `blocked`, and a flag `limit`.
     pub(super) fn with_limit(version: u64, value: i64) -> Self {
         let clause = json!({"op": "segmentMatch", "values": ["blocked"], "negate": true});
@@ -97,7 +97,7 @@ impl Edition {
 
 /// What sets a process apart.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Traits {
+pub(super) struct ProcessOptions {
     /// How many seconds its clock is ahead.
     pub(super) skew: i64,
     pub(super) key: &'static str,
@@ -114,7 +114,7 @@ pub(super) struct Group {
 pub(super) struct Process {
     pub(super) store: MemoryStore,
     pub(super) dataset: Arc<Dataset>,
-    pub(super) edition: Edition,
+    pub(super) edition: ServiceState,
     flags: Arc<StoredFlags>,
     reports: Arc<Mutex<Vec<StoreReport>>>,
     stop: Latch,
@@ -150,25 +150,29 @@ impl Group {
     }
 
     /// Starts a writer whose stream delivers `edition`.
-    pub(super) async fn writer(&self, edition: &Edition) -> Process {
-        self.writer_with(Traits::default(), edition).await
+    pub(super) async fn writer(&self, edition: &ServiceState) -> Process {
+        self.writer_with(ProcessOptions::default(), edition).await
     }
 
-    pub(super) async fn writer_with(&self, traits: Traits, edition: &Edition) -> Process {
-        let mut writer = self.start(PersistentStore::read_write, traits, true);
+    pub(super) async fn writer_with(
+        &self,
+        options: ProcessOptions,
+        edition: &ServiceState,
+    ) -> Process {
+        let mut writer = self.start(PersistentStore::read_write, options, true);
         writer.hear_all(edition).await;
         writer
     }
 
     /// Starts a client that only reads the store, and whose source has yet to deliver.
-    pub(super) fn client(&self, traits: Traits) -> Process {
-        self.start(PersistentStore::read_only, traits, true)
+    pub(super) fn client(&self, options: ProcessOptions) -> Process {
+        self.start(PersistentStore::read_only, options, true)
     }
 
     /// Starts a client with no sources.
     pub(super) async fn reader(&self, cache_time: Duration) -> Process {
         let settings = |store| PersistentStore::read_only(store).cache_time(cache_time);
-        let reader = self.start(settings, Traits::default(), false);
+        let reader = self.start(settings, ProcessOptions::default(), false);
         pass(0.5).await;
         reader
     }
@@ -176,18 +180,18 @@ impl Group {
     fn start(
         &self,
         settings: impl FnOnce(MemoryStore) -> PersistentStore,
-        traits: Traits,
+        options: ProcessOptions,
         has_sources: bool,
     ) -> Process {
         let store = self.store.for_another();
         let settings = settings(store.clone());
-        let key = SdkKey::parse(traits.key).unwrap_or(SdkKey::none());
-        traits.environment.inspect(|id| key.set_environment_id(id));
+        let key = SdkKey::parse(options.key).unwrap_or(SdkKey::none());
+        options.environment.inspect(|id| key.set_environment_id(id));
         let (mut epoch, skew) = (
             self.clock.moment(),
-            Duration::from_secs(traits.skew.unsigned_abs()),
+            Duration::from_secs(options.skew.unsigned_abs()),
         );
-        epoch.date = if traits.skew < 0 {
+        epoch.date = if options.skew < 0 {
             epoch.date - skew
         } else {
             epoch.date + skew
@@ -215,7 +219,7 @@ impl Group {
         Process {
             store,
             dataset,
-            edition: Edition::default(),
+            edition: ServiceState::default(),
             flags,
             reports,
             stop,
@@ -238,14 +242,14 @@ impl Group {
 
 impl Process {
     /// A new connection to the service delivers `edition`.
-    pub(super) async fn hear_all(&mut self, edition: &Edition) {
+    pub(super) async fn hear_all(&mut self, edition: &ServiceState) {
         self.reconnect(edition, None, Duration::ZERO).await;
     }
 
     /// A new connection delivers `edition`, from a relay if it says when it `heard` from upstream.
     pub(super) async fn reconnect(
         &mut self,
-        edition: &Edition,
+        edition: &ServiceState,
         heard: Option<Duration>,
         stale: Duration,
     ) {
@@ -264,13 +268,13 @@ impl Process {
         pass(0.1).await;
     }
 
-    pub(super) async fn hear(&mut self, edition: &Edition) {
+    pub(super) async fn hear(&mut self, edition: &ServiceState) {
         self.hear_at_once(edition);
         pass(0.1).await;
     }
 
     /// Its stream delivers the changes that lead to `edition`.
-    pub(super) fn hear_at_once(&mut self, edition: &Edition) {
+    pub(super) fn hear_at_once(&mut self, edition: &ServiceState) {
         self.commit(
             edition.changes_from(&self.edition),
             edition,
@@ -282,7 +286,7 @@ impl Process {
     fn commit(
         &mut self,
         changes: ChangeSet,
-        edition: &Edition,
+        edition: &ServiceState,
         freshness: Freshness,
         heard: Option<Freshness>,
     ) {

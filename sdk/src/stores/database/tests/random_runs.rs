@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Health;
 use super::memory_store::Tables;
 use super::processes::{
-    CACHE_TIME, Edition, Group, Process, Traits, has_gate, pass, salted, value_of,
+    CACHE_TIME, Group, Process, ProcessOptions, ServiceState, has_gate, pass, salted, value_of,
 };
 use crate::model::ItemKind;
 use crate::retry::Jitter;
@@ -20,8 +20,8 @@ const MAX_ITEM_BYTES: usize = 1000;
 /// State `n` gives `n` for `limit`, and for `again` unless that is deleted. It is made anew, from
 /// version 1, in every fourth. A denial moves between `gate` and its segment with each state, and
 /// `large` is at times too large for DynamoDB.
-fn edition(state: i64) -> Edition {
-    let mut edition = Edition::with_limit(state as u64, state);
+fn edition(state: i64) -> ServiceState {
+    let mut edition = ServiceState::with_limit(state as u64, state);
     for (id, item) in edition.0.iter_mut().filter(|(id, _)| id.1 != "limit") {
         item["version"] = state.into();
         item["denies"] = ((state % 2 == 0) == (id.0 == ItemKind::Flag)).into();
@@ -118,14 +118,14 @@ impl Run {
     /// It may be behind a relay that lags and does not say so.
     async fn new_writer(&mut self) -> Writing {
         let lag = self.pick(&[0, 0, 1, 3]) * i64::from(self.has_silent_streams);
-        let traits = Traits {
+        let options = ProcessOptions {
             skew: self.pick(&[-600, 0, 600]) * i64::from(self.has_skewed_clocks),
             key: self.pick(&["old-key", "new-key"]),
             environment: Some("production"),
         };
         let edition = edition((self.state() - lag).max(1));
         Writing {
-            process: self.group.writer_with(traits, &edition).await,
+            process: self.group.writer_with(options, &edition).await,
             is_hearing: lag == 0,
         }
     }
@@ -183,13 +183,13 @@ impl Run {
             92..98 => self.move_to_a_replica(who).await,
             // A store that has lost its record no longer says whose it is.
             98 if !self.has_losses => {
-                let (key, flags) = ("staging", Edition::with_limit(9999, -1));
-                let traits = Traits {
+                let (key, flags) = ("staging", ServiceState::with_limit(9999, -1));
+                let options = ProcessOptions {
                     key,
                     environment: Some(key),
                     skew: 0,
                 };
-                self.staging = Some(self.group.writer_with(traits, &flags).await);
+                self.staging = Some(self.group.writer_with(options, &flags).await);
             }
             _ => {}
         }
@@ -314,7 +314,7 @@ impl Run {
 }
 
 impl Writing {
-    async fn hear_again(&mut self, edition: &Edition, in_full: bool) {
+    async fn hear_again(&mut self, edition: &ServiceState, in_full: bool) {
         self.is_hearing = true;
         match in_full {
             true => self.process.hear_all(edition).await,

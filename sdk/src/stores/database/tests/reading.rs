@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Health;
-use super::processes::{CACHE_TIME, Edition, Group, constant, has_gate, pass, salted};
+use super::processes::{CACHE_TIME, Group, ServiceState, constant, has_gate, pass, salted};
 use crate::dataset::Cached;
 use crate::model::ItemKind;
 
@@ -11,7 +11,7 @@ const CACHE_TIMES: [Duration; 2] = [Duration::ZERO, CACHE_TIME];
 
 #[tokio::test(start_paused = true)]
 async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails() {
-    let edition = Edition::with_limit(1, 1);
+    let edition = ServiceState::with_limit(1, 1);
     for lost in [ItemKind::Segment, ItemKind::Flag] {
         for (cache_time, has_record) in CACHE_TIMES.map(|it| [(it, true), (it, false)]).concat() {
             let group = Group::new();
@@ -43,7 +43,7 @@ async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails(
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_still_arrives_while_segments_are_lost() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
     group.store.tables().fill(edition.foreign_texts());
     group.store.tables().evict(ItemKind::Segment);
     let reader = group.reader(CACHE_TIME).await;
@@ -58,7 +58,7 @@ async fn a_kill_switch_still_arrives_while_segments_are_lost() {
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_from_between_two_evictions_is_kept() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
     group.store.tables().fill(edition.foreign_texts());
     let reader = group.reader(CACHE_TIME).await;
     group.store.tables().evict(ItemKind::Flag);
@@ -73,7 +73,7 @@ async fn a_kill_switch_from_between_two_evictions_is_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_has_lost_its_mark_too_lets_nobody_in() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
     group.store.tables().fill(edition.foreign_texts());
     group.store.tables().evict(ItemKind::Segment);
     group.store.tables().is_initialized = false;
@@ -84,7 +84,7 @@ async fn a_store_that_has_lost_its_mark_too_lets_nobody_in() {
 #[tokio::test(start_paused = true)]
 async fn one_write_after_an_eviction_is_no_refill() {
     for lost in [ItemKind::Segment, ItemKind::Flag] {
-        let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+        let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
         group.store.tables().fill(edition.foreign_texts());
         let reader = group.reader(Duration::ZERO).await;
         assert!(has_gate(&*reader.find().await));
@@ -104,9 +104,9 @@ async fn one_write_after_an_eviction_is_no_refill() {
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_ends_halfway_leaves_stale_flags() {
     for group in [Group::new(), Group::with_redis()] {
-        let mut writer = group.writer(&Edition::with_limit(1, 1)).await;
+        let mut writer = group.writer(&ServiceState::with_limit(1, 1)).await;
         let warm = group.reader(CACHE_TIME).await;
-        writer.hear_at_once(&Edition::with_limit(2, 0));
+        writer.hear_at_once(&ServiceState::with_limit(2, 0));
         while group.stored("limit") != Some(0) {
             pass(0.0001).await;
         }
@@ -122,7 +122,7 @@ async fn a_writer_that_ends_halfway_leaves_stale_flags() {
 
 #[tokio::test(start_paused = true)]
 async fn a_segment_that_the_writer_lacks_too_is_no_loss() {
-    let (group, mut edition) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, mut edition) = (Group::new(), ServiceState::with_limit(1, 1));
     edition.0.retain(|(kind, _), _| *kind == ItemKind::Flag);
     drop(group.writer(&edition).await);
     let reader = group.reader(Duration::ZERO).await;
@@ -134,7 +134,7 @@ async fn a_segment_that_the_writer_lacks_too_is_no_loss() {
 #[tokio::test(start_paused = true)]
 async fn staleness_counts_from_the_writers_last_confirmation() {
     let group = Group::new();
-    let writer = group.writer(&Edition::with_limit(1, 1)).await;
+    let writer = group.writer(&ServiceState::with_limit(1, 1)).await;
     let reader = group.reader(CACHE_TIME).await;
     for _ in 0..100 {
         pass(1.0).await;
@@ -154,7 +154,7 @@ async fn staleness_counts_from_the_writers_last_confirmation() {
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_reader_makes_one_small_request_and_a_change_costs_what_it_changes() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(2_000));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
     let mut writer = group.writer(&edition).await;
     let reader = group.reader(CACHE_TIME).await;
     let read_for_a_minute = async || {
@@ -182,7 +182,7 @@ async fn an_idle_reader_makes_one_small_request_and_a_change_costs_what_it_chang
 async fn what_another_sdk_writes_beside_or_after_a_writer_is_served() {
     for (cache_time, is_writer_alive) in CACHE_TIMES.map(|it| [(it, true), (it, false)]).concat() {
         let group = Group::new();
-        let writer = Some(group.writer(&Edition::with_limit(1, 1)).await);
+        let writer = Some(group.writer(&ServiceState::with_limit(1, 1)).await);
         let reader = group.reader(cache_time).await;
         let _writer = writer.filter(|_| is_writer_alive);
         for version in 2..5 {
@@ -200,9 +200,9 @@ async fn what_another_sdk_writes_beside_or_after_a_writer_is_served() {
 #[tokio::test(start_paused = true)]
 async fn a_reader_does_not_follow_a_store_back() {
     let group = Group::new();
-    let mut writer = group.writer(&Edition::with_limit(1, 1)).await;
+    let mut writer = group.writer(&ServiceState::with_limit(1, 1)).await;
     let replica = group.store.tables().clone();
-    writer.hear(&Edition::with_limit(2, 0)).await;
+    writer.hear(&ServiceState::with_limit(2, 0)).await;
     let reader = group.reader(Duration::ZERO).await;
 
     writer.store.set_health(Health::Down);
@@ -246,12 +246,12 @@ async fn a_store_that_has_lost_items_takes_none_of_the_cache_files_away() {
     for (lost, limit) in [(ItemKind::Flag, 1), (ItemKind::Segment, 2)] {
         let group = Group::new();
         let reader = group.reader(CACHE_TIME).await;
-        let cached = Edition::with_limit(1, 1).in_full();
+        let cached = ServiceState::with_limit(1, 1).in_full();
         reader.dataset.restore(cached, Cached::default());
         group
             .store
             .tables()
-            .fill(Edition::with_limit(2, 2).foreign_texts());
+            .fill(ServiceState::with_limit(2, 2).foreign_texts());
         group.store.tables().evict(lost);
         pass(1.0).await;
         assert!(reader.has_gate().await && reader.is_failing());
@@ -262,7 +262,7 @@ async fn a_store_that_has_lost_items_takes_none_of_the_cache_files_away() {
 #[tokio::test(start_paused = true)]
 async fn a_set_that_is_large_enough_to_scan_follows_changes_and_removals() {
     let salted = |version, value| salted(&"s".repeat(5 << 20), version, value);
-    let kept = Edition::with_limit(2, 2).with("large", salted(1, 1));
+    let kept = ServiceState::with_limit(2, 2).with("large", salted(1, 1));
     let (group, first) = (Group::new(), kept.clone().with("gone", constant(1, 1)));
     group.store.tables().fill(first.foreign_texts());
     let reader = group.reader(CACHE_TIME).await;

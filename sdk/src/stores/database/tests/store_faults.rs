@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::processes::{CACHE_TIME, Edition, Group, constant, pass};
+use super::processes::{CACHE_TIME, Group, ServiceState, constant, pass};
 use crate::dataset::FlagSet;
 use crate::model::ItemKind;
 
@@ -16,7 +16,7 @@ fn crowds() -> [Group; 2] {
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
     for group in crowds() {
-        let edition = Edition::with_limit(1, 1);
+        let edition = ServiceState::with_limit(1, 1);
         let mut writer = group.writer(&edition).await;
         let snapshot = group.store.tables().clone();
         writer
@@ -37,7 +37,7 @@ async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
             [reader.value("limit").await, reader.value("added").await],
             [Some(0), Some(7)]
         );
-        let _writer = group.writer(&Edition::with_limit(2, 0)).await;
+        let _writer = group.writer(&ServiceState::with_limit(2, 0)).await;
         pass(30.0).await;
         assert_eq!(
             (reader.value("added").await, reader.is_failing()),
@@ -52,7 +52,7 @@ async fn a_store_that_has_lost_only_its_mark_is_followed() {
         group
             .store
             .tables()
-            .fill(Edition::with_limit(1, 1).foreign_texts());
+            .fill(ServiceState::with_limit(1, 1).foreign_texts());
         let reader = group.reader(CACHE_TIME).await;
         group.store.tables().is_initialized = false;
         group.put("limit", &constant(2, 0));
@@ -69,10 +69,11 @@ async fn a_hash_that_is_evicted_and_written_to_lets_no_cold_reader_admit_anyone(
     for group in crowds() {
         let mut off = constant(1, 4);
         off["rules"] = json!([{"clauses": [{"op": "segmentMatch", "values": ["blocked"]}]}]);
-        group
-            .store
-            .tables()
-            .fill(Edition::with_limit(1, 1).with("off", off).foreign_texts());
+        group.store.tables().fill(
+            ServiceState::with_limit(1, 1)
+                .with("off", off)
+                .foreign_texts(),
+        );
         group.store.tables().evict(ItemKind::Segment);
         let other = (ItemKind::Segment, "other".to_owned());
         group.store.tables().items.insert(other, "{}".into());
@@ -88,7 +89,7 @@ async fn a_hash_that_is_evicted_and_written_to_lets_no_cold_reader_admit_anyone(
 #[tokio::test(start_paused = true)]
 async fn a_denial_that_moves_between_a_flag_and_its_segment_is_always_in_one() {
     let edition = |version: u64| {
-        let mut edition = Edition::with_limit(version, 1);
+        let mut edition = ServiceState::with_limit(version, 1);
         for (kind, key) in [(ItemKind::Flag, "gate"), (ItemKind::Segment, "blocked")] {
             let item = edition.0.get_mut(&(kind, key.to_owned())).unwrap();
             item["version"] = version.into();
@@ -126,7 +127,7 @@ async fn a_slow_store_is_whole_once_it_has_answered_and_outlasts_its_end() {
     group
         .store
         .tables()
-        .fill(Edition::with_limit(1, 1).foreign_texts());
+        .fill(ServiceState::with_limit(1, 1).foreign_texts());
     let reader = group.reader(CACHE_TIME).await;
     reader.store.set_health(Health::Slow);
     group.put("limit", &constant(2, 0));
@@ -140,7 +141,7 @@ async fn a_slow_store_is_whole_once_it_has_answered_and_outlasts_its_end() {
 #[tokio::test(start_paused = true)]
 async fn what_is_no_item_affects_only_its_key_and_is_not_passed_on() {
     for (text, is_listed) in [("null", false), (r#"{\"key\xff"#, true), ("[]", true)] {
-        let (group, edition) = (Group::with_redis(), Edition::with_limit(1, 1));
+        let (group, edition) = (Group::with_redis(), ServiceState::with_limit(1, 1));
         let mut writer = group
             .writer(&edition.clone().with("odd", constant(1, 1)))
             .await;
@@ -164,7 +165,7 @@ async fn what_is_no_item_affects_only_its_key_and_is_not_passed_on() {
 
         writer.store.set_health(Health::Well);
         writer
-            .hear(&Edition::with_limit(2, 0).with("odd", constant(2, 2)))
+            .hear(&ServiceState::with_limit(2, 0).with("odd", constant(2, 2)))
             .await;
         pass(15.0).await;
         assert_eq!(
@@ -181,12 +182,12 @@ async fn an_item_over_the_limit_holds_back_no_other() {
         json!({"version": 2, "notes": "x".repeat(400_001)}),
     );
     let mut writer = group
-        .writer(&Edition::with_limit(1, 1).with("large", constant(1, 1)))
+        .writer(&ServiceState::with_limit(1, 1).with("large", constant(1, 1)))
         .await;
     let reader = group.reader(CACHE_TIME).await;
     for version in 2..5 {
         writer
-            .hear(&Edition::with_limit(version, version as i64).with("large", large.clone()))
+            .hear(&ServiceState::with_limit(version, version as i64).with("large", large.clone()))
             .await;
         pass(15.0).await;
         assert_eq!(
@@ -209,7 +210,7 @@ async fn a_store_that_refuses_whole_loads_is_asked_less_and_less() {
     group
         .store
         .tables()
-        .fill(Edition::with_limit(1, 1).foreign_texts());
+        .fill(ServiceState::with_limit(1, 1).foreign_texts());
     let reader = group.reader(Duration::ZERO).await;
     reader.store.set_health(Health::FailsWholeReads);
     reader.store.take_usage();
@@ -225,7 +226,7 @@ async fn a_store_that_refuses_whole_loads_is_asked_less_and_less() {
 #[tokio::test(start_paused = true)]
 async fn after_a_return_to_another_sdk_a_new_reader_is_ready_at_once() {
     for group in crowds() {
-        let edition = Edition::with_limit(1, 1);
+        let edition = ServiceState::with_limit(1, 1);
         drop(
             group
                 .writer(&edition.clone().with("archived", constant(1, 7)))
@@ -252,7 +253,7 @@ async fn behind_another_sdk_an_idle_reader_of_redis_makes_one_request_a_cache_ti
     group
         .store
         .tables()
-        .fill(Edition::with_limit(1, 1).padded(100).foreign_texts());
+        .fill(ServiceState::with_limit(1, 1).padded(100).foreign_texts());
     let reader = group.reader(CACHE_TIME).await;
     assert_eq!(reader.store.take_usage().loads, 1);
     pass(150.0).await;
@@ -265,7 +266,7 @@ async fn behind_another_sdk_an_idle_reader_of_redis_makes_one_request_a_cache_ti
 async fn in_dynamodb_a_reader_pays_for_what_it_reads_and_an_idle_writer_for_little() {
     let (group, mut flag) = (Group::with_dynamodb(), constant(1, 1));
     flag["notes"] = "x".repeat(1500).into();
-    let edition = (0..1000).fold(Edition::default(), |it, n| {
+    let edition = (0..1000).fold(ServiceState::default(), |it, n| {
         it.with(&n.to_string(), flag.clone())
     });
     group.store.tables().fill(edition.foreign_texts());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Health;
-use super::processes::{Edition, Group, constant, pass, salted};
+use super::processes::{Group, ServiceState, constant, pass, salted};
 use crate::dataset::{Family, Freshness, Supplier};
 use crate::model::{ChangeSet, ItemKind};
 
@@ -18,12 +18,12 @@ fn crowds() -> [Group; 3] {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
-    let old = Edition::with_limit(1, 1);
+    let old = ServiceState::with_limit(1, 1);
     let news = [
-        Edition::with_limit(2, 0),
-        Edition::with_limit(1, 0),
+        ServiceState::with_limit(2, 0),
+        ServiceState::with_limit(1, 0),
         old.clone().with("added", constant(1, 0)),
-        Edition::with_limit(1, 1).with("limit", json!({"version": 2, "deleted": true})),
+        ServiceState::with_limit(1, 1).with("limit", json!({"version": 2, "deleted": true})),
     ];
     for (new, outage) in news.iter().flat_map(|new| [(new, 4.0), (new, 200.0)]) {
         for group in crowds() {
@@ -45,9 +45,9 @@ async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
     for group in crowds() {
-        let new = Edition::with_limit(5, 0).with("added", constant(1, 7));
+        let new = ServiceState::with_limit(5, 0).with("added", constant(1, 7));
         drop(group.writer(&new).await);
-        let mut late = group.writer(&Edition::with_limit(4, 1)).await;
+        let mut late = group.writer(&ServiceState::with_limit(4, 1)).await;
         pass(70.0).await;
         assert_eq!(
             ["limit", "added"].map(|key| group.stored(key)),
@@ -65,8 +65,8 @@ async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
 #[tokio::test(start_paused = true)]
 async fn a_store_that_is_put_back_by_another_sdk_is_repaired() {
     for (group, within) in crowds().into_iter().zip([6.5, 66.0, 6.5]) {
-        let _writer = group.writer(&Edition::with_limit(2, 0)).await;
-        let old = Edition::with_limit(1, 1);
+        let _writer = group.writer(&ServiceState::with_limit(2, 0)).await;
+        let old = ServiceState::with_limit(1, 1);
         group.store.tables().fill(old.foreign_texts());
         pass(within).await;
         assert_eq!(group.stored("limit"), Some(0));
@@ -75,9 +75,9 @@ async fn a_store_that_is_put_back_by_another_sdk_is_repaired() {
 
 #[tokio::test(start_paused = true)]
 async fn an_emptied_store_is_refilled_by_the_writer_that_is_ahead() {
-    let (group, old) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, old) = (Group::new(), ServiceState::with_limit(1, 1));
     let (_silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
-    current.hear(&Edition::with_limit(2, 0)).await;
+    current.hear(&ServiceState::with_limit(2, 0)).await;
     for _ in 0..10 {
         pass(100.1).await;
         *group.store.tables() = Default::default();
@@ -90,7 +90,7 @@ async fn an_emptied_store_is_refilled_by_the_writer_that_is_ahead() {
 
 #[tokio::test(start_paused = true)]
 async fn the_store_follows_a_flag_that_is_made_again_or_changes_at_one_version() {
-    let base = Edition::with_limit(1, 1);
+    let base = ServiceState::with_limit(1, 1);
     for group in crowds() {
         let first = base.clone().with("again", constant(5, 5));
         let (mut writer, _silent) = (group.writer(&first).await, group.writer(&first).await);
@@ -111,7 +111,7 @@ async fn the_store_follows_a_flag_that_is_made_again_or_changes_at_one_version()
 
 #[tokio::test(start_paused = true)]
 async fn so_it_does_when_that_happens_while_no_writer_runs() {
-    let base = Edition::with_limit(1, 1);
+    let base = ServiceState::with_limit(1, 1);
     let with = |flag| base.clone().with("again", flag);
     let tombstone = json!({"version": 6, "deleted": true});
     for (before, after, value) in [
@@ -133,7 +133,7 @@ async fn so_it_does_when_that_happens_while_no_writer_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_full_store_is_one_failure_and_is_tried_less_and_less() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(20_000));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(20_000));
     let writer = group.writer(&edition).await;
     writer.store.set_health(Health::Full);
     *group.store.tables() = Default::default();
@@ -152,7 +152,7 @@ async fn a_full_store_is_one_failure_and_is_tried_less_and_less() {
 async fn a_store_that_evicts_each_refill_is_refilled_less_and_less() {
     let group = Group::new();
     let writer = group
-        .writer(&Edition::with_limit(1, 1).padded(10_000))
+        .writer(&ServiceState::with_limit(1, 1).padded(10_000))
         .await;
     let mut refills = 0;
     for _ in 0..600 {
@@ -166,7 +166,7 @@ async fn a_store_that_evicts_each_refill_is_refilled_less_and_less() {
 
 #[tokio::test(start_paused = true)]
 async fn many_writers_share_one_comparison_and_one_heartbeat() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(2_000));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
     let size: usize = edition.texts().map(|(_, json)| json.len()).sum();
     let mut writers = Vec::new();
     for _ in 0..10 {
@@ -184,7 +184,7 @@ async fn many_writers_share_one_comparison_and_one_heartbeat() {
 #[tokio::test(start_paused = true)]
 async fn flags_from_a_file_are_not_written_and_end_the_vouching() {
     let group = Group::new();
-    let writer = group.writer(&Edition::with_limit(1, 1)).await;
+    let writer = group.writer(&ServiceState::with_limit(1, 1)).await;
     let file = Supplier::live("file", Family::Files);
     let dataset = &writer.dataset;
     let outcome = dataset.commit_now(ChangeSet::full(), &file, Freshness::Live);
@@ -197,9 +197,9 @@ async fn flags_from_a_file_are_not_written_and_end_the_vouching() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refill_with_older_flags_is_not_followed_and_is_soon_repaired() {
-    let (group, old) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, old) = (Group::new(), ServiceState::with_limit(1, 1));
     let (_silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
-    current.hear(&Edition::with_limit(2, 0)).await;
+    current.hear(&ServiceState::with_limit(2, 0)).await;
     let reader = group.reader(Duration::ZERO).await;
     current.store.set_health(Health::Down);
     group.store.tables().evict(ItemKind::Flag);
@@ -219,14 +219,14 @@ async fn a_refill_with_older_flags_is_not_followed_and_is_soon_repaired() {
 
 #[tokio::test(start_paused = true)]
 async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
     let mut writer = group.writer(&edition).await;
     let theirs = edition.with("deleted", constant(1, 7));
     group.store.tables().fill(theirs.foreign_texts());
     pass(60.0).await;
     assert_eq!(group.stored("deleted"), Some(7));
 
-    writer.hear(&Edition::with_limit(1, 0)).await;
+    writer.hear(&ServiceState::with_limit(1, 0)).await;
     assert_eq!(group.stored("limit"), Some(0));
     pass(6.0).await;
     assert!(
@@ -242,7 +242,7 @@ async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_full_comparison_that_fails_is_one_failure_and_is_made_again() {
-    let (group, edition) = (Group::new(), Edition::with_limit(2, 0));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(2, 0));
     let writer = group.writer(&edition).await;
     group.put("limit", &constant(1, 1));
     writer.store.set_health(Health::FailsWholeReads);
@@ -255,7 +255,7 @@ async fn a_full_comparison_that_fails_is_one_failure_and_is_made_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_does_not_wait_for_a_full_comparison_that_fails() {
-    let (group, edition) = (Group::new(), Edition::with_limit(1, 1).padded(10_000));
+    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(10_000));
     let mut writer = group.writer(&edition).await;
     writer.store.set_health(Health::FailsWholeReads);
     pass(60.0).await;
@@ -268,11 +268,11 @@ async fn a_kill_switch_does_not_wait_for_a_full_comparison_that_fails() {
 async fn a_writer_that_catches_up_on_one_flag_leaves_another_that_it_has_not_seen() {
     for pause in [0.2, 1.0, 1.5] {
         let group = Group::with_redis();
-        let mut writer = group.writer(&Edition::with_limit(1, 1)).await;
+        let mut writer = group.writer(&ServiceState::with_limit(1, 1)).await;
         group.put("limit", &constant(100, 100));
         group.put("theirs", &constant(100, 7));
         for version in [2, 100, 200] {
-            writer.hear(&Edition::with_limit(version, 0)).await;
+            writer.hear(&ServiceState::with_limit(version, 0)).await;
             pass(pause).await;
             assert_eq!(group.stored("theirs"), Some(7));
         }

@@ -122,8 +122,8 @@ impl Differences {
 
     /// Whether every difference, tombstones aside, is of this kind.
     pub(super) fn has_only(&self, mismatch: Mismatch) -> bool {
-        let mut standings = self.items.iter().map(|it| it.mismatch);
-        standings.all(|it| it == mismatch || it == Mismatch::Tombstone)
+        let mut mismatches = self.items.iter().map(|it| it.mismatch);
+        mismatches.all(|it| it == mismatch || it == Mismatch::Tombstone)
     }
 
     pub(super) fn has(&self, mismatch: Mismatch) -> bool {
