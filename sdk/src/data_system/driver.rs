@@ -324,8 +324,8 @@ async fn next_report(running: &mut Option<Running>) -> (AttemptId, SdkKey, Repor
     (running.id, running.key.clone(), report)
 }
 
-/// The attempt's future is polled here and not spawned, so dropping this stops the source at
-/// once, and two sources can never overlap.
+/// An attempt under way. Its future is polled here and not spawned, so dropping this stops the
+/// source at once, and two sources can never overlap.
 pub(super) struct Running {
     id: AttemptId,
     /// The SDK key that the attempt uses. The application may have changed it since.

@@ -15,6 +15,7 @@ pub(crate) use self::source_error::{
 };
 pub use self::source_error::{SourceError, SourceErrorKind};
 
+/// The cause behind an error that can be cloned.
 #[derive(Clone, Default)]
 struct KeptCause(Option<Arc<dyn Error + Send + Sync>>);
 

@@ -226,6 +226,7 @@ pub(crate) fn one_line(text: impl fmt::Display) -> Arc<str> {
     line.into()
 }
 
+/// A response with a failing status, as an error keeps it.
 pub(crate) struct FailedResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,

@@ -170,6 +170,7 @@ struct Answers {
     timed_out_at: Mutex<Option<Instant>>,
 }
 
+/// Looks memberships up, and watches how fresh the store is.
 #[derive(Debug)]
 pub(crate) struct BigSegmentReader {
     settings: BigSegments,

@@ -261,6 +261,7 @@ pub struct Tracked {
     pub metric: Option<f64>,
 }
 
+/// The reads and `track` calls that the code under test has made.
 #[derive(Debug, Default)]
 pub(super) struct CallLog {
     pub(super) reads: Mutex<Vec<FlagRead>>,

@@ -358,6 +358,7 @@ pub(super) struct RedisNode {
     exclusive: Mutex<Option<Link>>,
 }
 
+/// Which server has which keys, as far as their own answers have told.
 #[derive(Default)]
 pub(super) struct Routes {
     /// The first is asked for any key that is not known to be elsewhere.

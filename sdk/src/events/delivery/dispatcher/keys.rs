@@ -26,6 +26,7 @@ struct RefusedKey {
     since: Instant,
 }
 
+/// The SDK key in force, and the old ones that the service has refused.
 #[derive(Debug)]
 pub(super) struct Keys {
     pub(super) current: SdkKey,

@@ -348,6 +348,7 @@ impl Dispatcher {
         self.hopeless_requests = 0;
     }
 
+    /// Splits the batch if it may be too large, and otherwise keeps it and begins a wait.
     fn failed(&mut self, now: Instant, flight: &InFlight, mut batch: Batch, error: SourceError) {
         let (status, follows_success) = (error.status_code(), self.fairness.failed());
         let is_key_old = flight.key != self.keys.current.for_events();

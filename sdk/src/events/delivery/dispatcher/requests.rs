@@ -191,6 +191,8 @@ const FAILURE_WEIGHT: usize = 16;
 /// Under a rate limit, it takes this many successes to allow one more request.
 const SLOW_GROWTH: usize = 16;
 
+/// How many requests for forwarded batches may be under way.
+///
 /// A congestion window. It doubles with each round trip while the service takes all that it is
 /// sent, and follows what is under way, so that a size reached earlier allows no sudden burst.
 #[derive(Debug)]
