@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 use futures_util::{Stream, stream};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -17,14 +17,13 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::StoreError;
-use super::worker::{DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, guarded};
+use super::worker::{DEFAULT_LOOKUP_TIMEOUT, ITEM_LIMIT, StoreCall, Worker, boxed_call};
 use crate::callback::Callback;
 use crate::context::Context;
-use crate::error::{ConfigError, SourceError, positive};
+use crate::error::{ConfigError, positive};
 use crate::eval::{BigSegmentLookup, BigSegmentsStatus, LookupResult};
 use crate::logging;
 use crate::runtime::{block_on, within};
-use crate::stores::worker::Worker;
 
 /// After a lookup has timed out, reads go without the store for this long, so that a store that
 /// hangs does not hold up every request.
@@ -129,27 +128,19 @@ impl BigSegments {
 
 /// [`BigSegmentStore`] as a trait object, with each call bounded in time and its panics contained.
 trait DynBigSegmentStore: Send + Sync {
-    fn membership<'a>(
-        &'a self,
-        context_hash: &'a str,
-    ) -> BoxFuture<'a, Result<Membership, SourceError>>;
-    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, SourceError>>;
+    fn membership<'a>(&'a self, context_hash: &'a str) -> StoreCall<'a, Membership>;
+    fn last_synchronized(&self) -> StoreCall<'_, Option<SystemTime>>;
 }
 
 impl<S: BigSegmentStore> DynBigSegmentStore for S {
-    fn membership<'a>(
-        &'a self,
-        context_hash: &'a str,
-    ) -> BoxFuture<'a, Result<Membership, SourceError>> {
-        Box::pin(guarded(ITEM_LIMIT, async {
-            BigSegmentStore::membership(self, context_hash).await
-        }))
+    fn membership<'a>(&'a self, context_hash: &'a str) -> StoreCall<'a, Membership> {
+        boxed_call(ITEM_LIMIT, move || {
+            BigSegmentStore::membership(self, context_hash)
+        })
     }
 
-    fn last_synchronized(&self) -> BoxFuture<'_, Result<Option<SystemTime>, SourceError>> {
-        Box::pin(guarded(ITEM_LIMIT, async {
-            BigSegmentStore::last_synchronized(self).await
-        }))
+    fn last_synchronized(&self) -> StoreCall<'_, Option<SystemTime>> {
+        boxed_call(ITEM_LIMIT, move || BigSegmentStore::last_synchronized(self))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -140,6 +140,16 @@ pub(super) async fn guarded<T>(
         .map_err(|_| no_answer(limit))?
         .map_err(store_error)?
         .map_err(|error| store_error(with_causes(&*error)).caused_by(error))
+}
+
+pub(super) type StoreCall<'a, T> = BoxFuture<'a, Result<T, SourceError>>;
+
+/// [`guarded`], boxed for a trait object. A panic in `call` itself is contained too.
+pub(super) fn boxed_call<'a, T: 'a, F: Future<Output = Result<T, StoreError>> + Send + 'a>(
+    limit: Duration,
+    call: impl FnOnce() -> F + Send + 'a,
+) -> StoreCall<'a, T> {
+    Box::pin(guarded(limit, async { call().await }))
 }
 
 pub(super) fn no_answer(limit: Duration) -> SourceError {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::record::StoreKey;
@@ -12,9 +11,8 @@ use crate::contain;
 use crate::error::SourceError;
 use crate::model::ItemKind;
 use crate::runtime::{Clock, compute};
-use crate::stores::worker::{BULK_LIMIT, ITEM_LIMIT, guarded, no_answer};
+use crate::stores::worker::{BULK_LIMIT, ITEM_LIMIT, StoreCall, boxed_call, no_answer};
 
-type StoreCall<'a, T> = BoxFuture<'a, Result<T, SourceError>>;
 type Scanned = (Vec<StoredItem>, Option<String>);
 
 /// [`FlagStore`] as a trait object, with each call bounded in time and its panics contained.
@@ -88,49 +86,37 @@ impl dyn DynFlagStore {
 
 impl<S: FlagStore> DynFlagStore for S {
     fn get_all(&self) -> StoreCall<'_, Vec<StoredItem>> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::get_all(self).await
-        }))
+        boxed_call(BULK_LIMIT, move || FlagStore::get_all(self))
     }
 
     fn scan<'a>(&'a self, cursor: Option<&'a str>) -> StoreCall<'a, Scanned> {
-        Box::pin(guarded(BULK_LIMIT, async move {
-            FlagStore::scan(self, cursor).await
-        }))
+        boxed_call(BULK_LIMIT, move || FlagStore::scan(self, cursor))
     }
 
     fn is_initialized(&self) -> StoreCall<'_, bool> {
-        Box::pin(guarded(ITEM_LIMIT, async {
-            FlagStore::is_initialized(self).await
-        }))
+        boxed_call(ITEM_LIMIT, move || FlagStore::is_initialized(self))
     }
 
     fn replace_all<'a>(&'a self, items: &'a [StoredItem]) -> StoreCall<'a, ()> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::replace_all(self, items).await
-        }))
+        boxed_call(BULK_LIMIT, move || FlagStore::replace_all(self, items))
     }
 
     fn get_many<'a>(&'a self, keys: &'a [StoreKey]) -> StoreCall<'a, Vec<Option<String>>> {
-        Box::pin(guarded(BULK_LIMIT, async {
+        boxed_call(BULK_LIMIT, async || {
             let found = FlagStore::get_many(self, keys).await?;
             match found.len() == keys.len() {
                 true => Ok(found),
                 false => Err("`get_many` must give one answer for each key".into()),
             }
-        }))
+        })
     }
 
     fn swap<'a>(&'a self, swaps: &'a [Swap]) -> StoreCall<'a, bool> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::swap(self, swaps).await
-        }))
+        boxed_call(BULK_LIMIT, move || FlagStore::swap(self, swaps))
     }
 
     fn mark_initialized(&self) -> StoreCall<'_, ()> {
-        Box::pin(guarded(BULK_LIMIT, async {
-            FlagStore::mark_initialized(self).await
-        }))
+        boxed_call(BULK_LIMIT, move || FlagStore::mark_initialized(self))
     }
 
     fn can_hold(&self, kind: ItemKind, key: &str, json: &str) -> bool {
@@ -142,12 +128,12 @@ impl<S: FlagStore> DynFlagStore for S {
     }
 
     fn probe(&self) -> StoreCall<'_, Option<Probe>> {
-        Box::pin(guarded(ITEM_LIMIT, async { FlagStore::probe(self).await }))
+        boxed_call(ITEM_LIMIT, move || FlagStore::probe(self))
     }
 
     fn swap_record<'a>(&'a self, held: Option<&'a str>, record: &'a str) -> StoreCall<'a, bool> {
-        Box::pin(guarded(ITEM_LIMIT, async move {
-            FlagStore::swap_record(self, held, record).await
-        }))
+        boxed_call(ITEM_LIMIT, move || {
+            FlagStore::swap_record(self, held, record)
+        })
     }
 }
