@@ -67,12 +67,12 @@ pub(crate) struct Rule {
 impl Definition for CompiledFlag {
     const KIND: ItemKind = ItemKind::Flag;
 
-    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
-        Self::compile(key, read_item(json, &mut String::new())?, patterns)
-    }
-
     fn fall_through_to_default(&mut self) {
         self.fallthrough = Choice::NoValue;
+    }
+
+    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
+        Self::compile(key, read_item(json, &mut String::new())?, patterns)
     }
 
     fn glance(&self) -> Glance {

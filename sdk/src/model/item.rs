@@ -23,9 +23,10 @@ pub(crate) type DecodeError = Box<dyn Error>;
 pub(crate) trait Definition: Sized {
     const KIND: ItemKind;
 
-    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
-
+    /// See [`ItemJson::falls_to_default`].
     fn fall_through_to_default(&mut self) {}
+
+    fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
     fn glance(&self) -> Glance {
         Glance::default()
