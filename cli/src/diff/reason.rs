@@ -22,7 +22,7 @@ pub(super) enum Reason<'a> {
         #[serde(flatten)]
         place: Place<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        rebucketed_by: Option<&'static str>,
+        dealt_afresh_by: Option<&'static str>,
         moves: Vec<Move<'a>>,
     },
     /// Contexts that lack the attribute by which a rollout divides. An outcome is `None` on a side that

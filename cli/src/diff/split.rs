@@ -97,7 +97,7 @@ impl<'a> Split<'a> {
     }
 
     /// The member whose change places every context anew, if there is one.
-    pub(super) fn rebucketed_by(&self, new: &Self) -> Option<&'static str> {
+    pub(super) fn dealt_afresh_by(&self, new: &Self) -> Option<&'static str> {
         let (old, new) = self.bucketing.zip(new.bucketing)?;
         Some(match (&old.salt, &new.salt) {
             _ if old == new => return None,
@@ -111,7 +111,7 @@ impl<'a> Split<'a> {
 
     /// The shares that move. There are none only if every context keeps its outcome.
     pub(super) fn moves(&self, new: &Self) -> Vec<Move<'a>> {
-        let sizes = match self.rebucketed_by(new) {
+        let sizes = match self.dealt_afresh_by(new) {
             Some(_) => self.independent_pairs(new),
             None => self.overlaps(new),
         };

@@ -126,7 +126,7 @@ pub(super) fn compare_splits<'a>(
     }
     reasons.push(Reason::Shares {
         place: place(),
-        rebucketed_by: old.rebucketed_by(new),
+        dealt_afresh_by: old.dealt_afresh_by(new),
         moves: old.moves(new),
     });
     for (lacking, [from, to]) in old.moves_of_unplaced(new) {

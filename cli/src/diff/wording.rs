@@ -27,11 +27,11 @@ impl Markup {
             Reason::Switched { on: false } => "it is turned off".into(),
             Reason::Shares {
                 place,
-                rebucketed_by,
+                dealt_afresh_by,
                 moves,
             } => {
                 let cause =
-                    rebucketed_by.map(|it| format!("a new {it} deals everyone afresh, so "));
+                    dealt_afresh_by.map(|it| format!("a new {it} deals everyone afresh, so "));
                 let (place, moves) = (self.place(place), self.moves(moves));
                 format!("{place}: {}{moves}", cause.unwrap_or_default())
             }

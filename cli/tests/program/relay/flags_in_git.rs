@@ -1,7 +1,7 @@
 //! The manual's page on flags in git, followed from top to bottom.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs, iter};
 
 use super::{Relay, wait_until};
 use crate::support::{Folder, KEY, Run, shell};

@@ -1,7 +1,7 @@
 //! Nothing hidden reaches a public caller, and no context reaches the log or the metrics.
 
 use sdk_test_harness::mock::{Data, MockService};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::caller::{Answer, Stream};
 use super::public_caller::{flag, in_path};
