@@ -130,7 +130,7 @@ fn memory_does_not_grow_with_results_failures_or_wake_ups() {
             client.play(&[Data, Progress, Data, Confirm, Fail(Fault::Status(503))]);
             client.expect("stream", 0.5..=30.);
             client.fail(Fault::Status(401));
-            client.order(Request::RetryNow);
+            client.request(Request::RetryNow);
         }
     };
     outages(20);

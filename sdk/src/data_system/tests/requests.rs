@@ -13,14 +13,14 @@ fn retry_now_goes_back_to_the_first_synchronizer_and_leaves_a_healthy_one_alone(
         client.step(REFUSED);
         client.expect("relay", 0.5..=1.);
         client.step(Data);
-        client.order(Request::RetryNow);
+        client.request(Request::RetryNow);
         assert_eq!(
             (client.running(), client.synchronizer(0).park_count),
             (Some("stream"), 1)
         );
         client.step(Data);
         let call = client.call();
-        client.order(Request::RetryNow);
+        client.request(Request::RetryNow);
         assert_eq!(client.call(), call);
     });
 }
@@ -32,7 +32,7 @@ fn retry_now_gives_an_overdue_first_synchronizer_a_new_turn() {
         client.step(REFUSED);
         client.pass(secs(60));
         let hung = client.call();
-        client.order(Request::RetryNow);
+        client.request(Request::RetryNow);
         assert_eq!(client.running(), Some("stream"));
         assert_ne!(client.call(), hung);
     });
@@ -42,8 +42,8 @@ fn retry_now_gives_an_overdue_first_synchronizer_a_new_turn() {
 fn a_servers_wait_survives_retry_now_and_a_new_key() {
     with_seeds(Setup::of(&[STREAM]), |client| {
         client.fail(Fault::Busy(403, secs(20)));
-        client.order(Request::RetryNow);
-        client.order(Request::ChangeKey);
+        client.request(Request::RetryNow);
+        client.request(Request::ChangeKey);
         client.expect("stream", 20. ..=30.);
     });
 }
@@ -53,11 +53,11 @@ fn a_directive_survives_retry_now_but_not_a_new_key() {
     with_seeds(Setup::of(&[STREAM, RELAY]).or(FDV1), |client| {
         client.expect("relay", 10. ..=10.);
         client.step(Directive(None));
-        client.order(Request::RetryNow);
+        client.request(Request::RetryNow);
         client.step(Data);
-        client.order(Request::RetryNow);
+        client.request(Request::RetryNow);
         assert_eq!(client.running(), Some("fdv1"));
-        client.order(Request::ChangeKey);
+        client.request(Request::ChangeKey);
         assert_eq!(
             (client.running(), client.status().directed_for()),
             (Some("stream"), None)
@@ -71,7 +71,7 @@ fn a_new_key_starts_afresh_and_serves_the_old_flags_until_a_full_set_arrives() {
     client.step(REFUSED);
     client.expect("relay", 0.5..=1.);
     client.step(Data);
-    client.order(Request::ChangeKey);
+    client.request(Request::ChangeKey);
     assert_eq!(
         (client.running(), client.synchronizer(0).park_count),
         (Some("stream"), 0)
@@ -94,7 +94,7 @@ fn a_new_key_starts_afresh_and_serves_the_old_flags_until_a_full_set_arrives() {
 #[test]
 fn a_new_key_at_the_start_does_not_skip_the_initializers() {
     with_seeds(Setup::of(&[STREAM]).after(&[FIRST_POLL, FILE]), |client| {
-        client.order(Request::ChangeKey);
+        client.request(Request::ChangeKey);
         assert_eq!(client.running(), Some("first poll"));
         client.step(REFUSED);
         assert_eq!(client.running(), Some("file"));
@@ -136,7 +136,7 @@ fn on_demand_a_failed_source_sits_out_its_wait() {
     client.pass(secs(149));
     assert_eq!(client.refresh().outcome(), Some(false));
     client.pass(secs(151));
-    client.order(Request::Refresh);
+    client.request(Request::Refresh);
     assert_eq!(client.running(), Some("poll"));
 }
 
@@ -147,7 +147,7 @@ fn on_demand_a_directive_sends_rounds_to_the_fallback_until_its_end() {
         assert_eq!(client.running(), Some("fdv1"));
         client.play(&[UnnamedData, Done]);
         assert_eq!((client.running(), client.state()), (None, State::Valid));
-        client.order(Request::Refresh);
+        client.request(Request::Refresh);
         assert_eq!(client.running(), Some("fdv1"));
         client.step(REFUSED);
         client.expect_no_change(secs(500));
@@ -155,7 +155,7 @@ fn on_demand_a_directive_sends_rounds_to_the_fallback_until_its_end() {
             client.status().fdv1_fallback().unwrap().state,
             SourceState::Available
         );
-        client.order(Request::Refresh);
+        client.request(Request::Refresh);
         assert_eq!(client.running(), Some("poll"));
     });
 }
@@ -165,7 +165,7 @@ fn on_demand_a_slow_service_still_loads() {
     with_seeds(on_demand(), |client| {
         client.pass(secs(10));
         assert_eq!(client.running(), None);
-        client.order(Request::Refresh);
+        client.request(Request::Refresh);
         client.expect_no_change(secs(19));
         client.play(&[Data, Done]);
         assert_eq!(client.state(), State::Valid);
@@ -176,7 +176,7 @@ fn on_demand_a_slow_service_still_loads() {
 fn on_demand_a_new_key_fetches_at_once() {
     with_seeds(on_demand(), |client| {
         client.step(REFUSED);
-        client.order(Request::ChangeKey);
+        client.request(Request::ChangeKey);
         assert_eq!(client.running(), Some("poll"));
     });
 }

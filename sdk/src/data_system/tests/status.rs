@@ -78,7 +78,7 @@ fn a_new_key_does_not_hide_a_lost_transfer() {
     with_seeds(Setup::of(&[STREAM]), |client| {
         client.play(&[Data, Progress]);
         client.pass(secs(5));
-        client.order(Request::ChangeKey);
+        client.request(Request::ChangeKey);
         assert_eq!(staleness_after(client, 1), secs(6));
     });
 }

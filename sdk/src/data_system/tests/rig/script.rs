@@ -36,7 +36,7 @@ struct Open {
 }
 
 impl Script {
-    pub(super) fn puppet(&self, slot: usize, part: TestSource) -> impl Source {
+    pub(super) fn scripted_source(&self, slot: usize, part: TestSource) -> impl Source {
         ScriptedSource {
             slot,
             part,

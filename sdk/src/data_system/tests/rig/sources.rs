@@ -70,15 +70,15 @@ pub(crate) const CUSTOM: TestSource = TestSource {
 
 impl TestSource {
     fn source(self, slot: usize, script: &Script) -> AnySource {
-        let puppet = AnySource::from(script.puppet(slot, self));
+        let scripted_source = AnySource::from(script.scripted_source(slot, self));
         let endpoint = self
             .shares_endpoint
             .then(|| "http://127.0.0.1/poll".parse().unwrap());
         match self.role {
-            Role::Fdv2 => puppet.scripted_as(Family::Fdv2, endpoint),
-            Role::Fdv1 => puppet.scripted_as(Family::Fdv1, endpoint),
-            Role::File => puppet.scripted_as(Family::Files, endpoint),
-            Role::Custom => puppet,
+            Role::Fdv2 => scripted_source.scripted_as(Family::Fdv2, endpoint),
+            Role::Fdv1 => scripted_source.scripted_as(Family::Fdv1, endpoint),
+            Role::File => scripted_source.scripted_as(Family::Files, endpoint),
+            Role::Custom => scripted_source,
         }
     }
 }
@@ -124,11 +124,11 @@ impl Setup {
         self.parts()
             .enumerate()
             .fold(DataSystem::custom(), |system, (slot, part)| {
-                let puppet = part.source(slot, script);
+                let scripted_source = part.source(slot, script);
                 match slot {
-                    _ if slot < first_synchronizer => system.initializer(puppet),
-                    _ if slot < fallback => system.synchronizer(puppet),
-                    _ => system.fdv1_fallback(puppet),
+                    _ if slot < first_synchronizer => system.initializer(scripted_source),
+                    _ if slot < fallback => system.synchronizer(scripted_source),
+                    _ => system.fdv1_fallback(scripted_source),
                 }
             })
     }

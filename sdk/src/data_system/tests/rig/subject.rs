@@ -111,8 +111,8 @@ impl Subject {
         self.settle();
     }
 
-    pub(crate) fn order(&mut self, order: Request) {
-        match order {
+    pub(crate) fn request(&mut self, request: Request) {
+        match request {
             Request::RetryNow => self.client.retry_now(),
             Request::ChangeKey => self.client.set_sdk_key("new-key").unwrap(),
             Request::Refresh => drop(self.refresh()),
