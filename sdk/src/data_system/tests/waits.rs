@@ -152,6 +152,22 @@ fn retry_after_is_kept_by_every_source_of_that_endpoint() {
 }
 
 #[test]
+fn retry_after_does_not_revive_a_park_that_is_over() {
+    with_seeds(Setup::of(&[FIRST_POLL, POLL]), |client| {
+        client.expect("poll", 10. ..=10.);
+        client.fail(Fault::Status(401));
+        assert_eq!(client.synchronizer(1).state, SourceState::Parked);
+        for _ in 0..12 {
+            client.expect("first poll", 0. ..=30.);
+            client.play(&[Data, Done]);
+        }
+        client.expect("first poll", 0. ..=30.);
+        client.fail(Fault::Busy(429, secs(200)));
+        assert_eq!(client.synchronizer(1).state, SourceState::Waiting);
+    });
+}
+
+#[test]
 fn a_wait_inside_an_attempt_is_no_stall() {
     with_seeds(Setup::of(&[POLL, STREAM]), |client| {
         client.play(&[Pause(secs(500)), Progress]);
