@@ -38,7 +38,7 @@ async function sdk({ mode, url, events }) {
   const changed = [];
   client.on("update", (change) => changed.push(change.key));
   return {
-    initialised: () => client.initialized(),
+    initialized: () => client.initialized(),
     /** @param {string} flag */
     number: (flag) => client.variation(flag, user, -1),
     /** @param {{ keys: string[], contexts: LDContext[], default: unknown }} reads */
@@ -66,7 +66,7 @@ async function ofrep({ url }) {
   await OpenFeature.setProviderAndWait(provider);
   const client = OpenFeature.getClient();
   return {
-    initialised: () => client.providerStatus === "READY",
+    initialized: () => client.providerStatus === "READY",
     /** @param {string} flag */
     number: (flag) => client.getNumberValue(flag, -1, { targetingKey: "u-17", plan: "pro" }),
   };
@@ -78,7 +78,7 @@ const commands = {
   connect: async (connection) => {
     const subject = await (connection.mode === "ofrep" ? ofrep : sdk)(connection);
     Object.assign(commands, subject);
-    return subject.initialised();
+    return subject.initialized();
   },
 };
 await obey(commands);

@@ -39,7 +39,7 @@ class Sdk:
         self.changed: list[str] = []
         self.client.flag_tracker.add_listener(lambda it: self.changed.append(it.key))
 
-    def is_initialised(self) -> bool:
+    def is_initialized(self) -> bool:
         return self.client.is_initialized()
 
     def number(self, key: str) -> object:
@@ -72,7 +72,7 @@ class Ofrep:
         self.client = api.get_client()
         self.user = EvaluationContext("u-17", {"plan": "pro"})
 
-    def is_initialised(self) -> bool:
+    def is_initialized(self) -> bool:
         return self.client.get_provider_status().name == "READY"
 
     def number(self, key: str) -> object:
@@ -89,7 +89,7 @@ def main() -> None:
         name, argument = line.split(" ", 1)
         if name == "connect":
             subject = connect(**json.loads(argument))
-            answer = subject.is_initialised()
+            answer = subject.is_initialized()
         else:
             answer = getattr(subject, name)(json.loads(argument))
         print(json.dumps(answer), flush=True)
