@@ -21,7 +21,7 @@ pub(super) struct Side {
     pub(super) items: FlagSet,
 }
 
-/// Which side it is.
+/// Whether a side is the old or the new one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Age {
     Old,
@@ -39,7 +39,7 @@ impl Side {
             Failure::Misuse(cause) | Failure::Failed(cause) => {
                 Failure::misuse(format_args!("{name}: {cause}"))
             }
-            Failure::Unheard => Failure::misuse(name),
+            Failure::BrokenPipe => Failure::misuse(name),
         })?;
         let items = items_of(&client)?;
         Ok(Self { client, items })

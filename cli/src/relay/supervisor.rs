@@ -20,7 +20,7 @@ use super::logging::span_of;
 use super::server::LAST_REQUESTS;
 use crate::output::Failure;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Supervisor {
     relay: Arc<Relay>,
@@ -43,7 +43,7 @@ struct Slot {
 
 #[derive(Clone)]
 struct Running {
-    /// What it runs with, but for the keys. Those are always the ones that are wanted.
+    /// The settings that the environment runs with. Its keys are always the wanted ones instead.
     settings: Arc<Upstream>,
     environment: Arc<Environment>,
 }
@@ -86,7 +86,7 @@ impl Supervisor {
                     _ = &mut stopped => return self.retiring,
                     Some(()) = hangups.next() => true,
                     Some(_) = self.retiring.join_next() => continue,
-                    () = sleep(LOOK_EVERY) => false,
+                    () = sleep(POLL_INTERVAL) => false,
                 };
                 block_in_place(|| self.look(is_asked));
             }
@@ -95,16 +95,16 @@ impl Supervisor {
     }
 
     fn look(&mut self, is_asked: bool) {
-        let is_news = self.config.look(is_asked);
-        if is_news || self.slots.iter().any(|it| it.failure.is_some()) {
+        let has_changed = self.config.look(is_asked);
+        if has_changed || self.slots.iter().any(|it| it.failure.is_some()) {
             self.apply();
         }
         if is_asked {
             let running = self.slots.iter().flat_map(|it| &it.running);
             running.for_each(|it| it.environment.client.retry_now());
         }
-        // Last, so that whoever waits for the line can rely on it.
-        if is_news && !self.config.is_refused() {
+        // This is logged last, so that whoever waits for the line can rely on it.
+        if has_changed && !self.config.is_refused() {
             tracing::info!("the configuration has been read again");
         }
     }
@@ -123,7 +123,7 @@ impl Supervisor {
         // Callers that are sent away find the new directory when they come back.
         for (place, old) in before.into_iter().enumerate() {
             let next = places.iter().position(|it| *it == Some(place));
-            let retirement = old.give_way_to(next.map(|it| &self.slots[it]));
+            let retirement = old.hand_over_to(next.map(|it| &self.slots[it]));
             if let Some((environment, successor)) = retirement {
                 self.retiring.spawn(retire(environment, successor));
             }
@@ -235,9 +235,9 @@ impl Slot {
         self.keys.iter().chain(self.public.keys().map(|it| it.0))
     }
 
-    /// Ends the streams that `next` does not take over. If its environment is to be retired, it
-    /// gives that, and the one that takes its events.
-    fn give_way_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
+    /// Ends the streams that `next` does not take over. If the environment is to be retired,
+    /// returns it and the successor that takes its events.
+    fn hand_over_to(self, next: Option<&Self>) -> Option<(Arc<Environment>, Option<Successor>)> {
         let Running {
             settings,
             environment,
@@ -290,7 +290,7 @@ impl Supervision {
     }
 }
 
-/// For each of the `wanted`, the place of the one whose place it takes.
+/// For each of the `wanted` environments, the position of the one that it replaces.
 fn predecessors(wanted: &[Arc<Upstream>], had: &[&Upstream]) -> Vec<Option<usize>> {
     let likenesses: [fn(&Upstream, &Upstream) -> bool; 4] = [
         |new, old| new.sdk_key() == old.sdk_key(),

@@ -1,14 +1,13 @@
 //! The handle that an application holds, and its builder.
 
-mod assemble;
 mod background;
 mod builder;
-mod client_settings;
 mod goals;
 mod key_file;
 mod overrides_file;
 pub(crate) mod read;
 mod ready;
+mod settings;
 #[cfg(test)]
 mod simulation;
 mod surface;
@@ -23,16 +22,15 @@ use tokio::sync::{Notify, mpsc};
 pub use self::builder::ClientBuilder;
 #[cfg(test)]
 pub(crate) use self::builder::Simulated;
-pub use self::client_settings::Settings;
 use self::goals::GoalService;
 pub use self::read::{
     AllFlags, AllFlagsOptions, BigSegmentsStatus, ContextView, CustomEvent, Detail, EvalError,
-    EvaluationInfo, Flag, FlagChanges, Hook, HookData, Reason, ReasonKind, TrackInfo, ValueChange,
-    Watch,
+    EvaluationInfo, Explanation, Flag, FlagChanges, FlagResult, Hook, HookData, Reason, ReasonKind,
+    SdkKind, TrackInfo, ValueChange, VisibleFlags, VisibleResults, Watch,
 };
-pub use self::read::{Explanation, FlagResult, SdkKind, VisibleFlags, VisibleResults};
 use self::read::{Reader, ReaderParts};
 pub use self::ready::NotReady;
+pub use self::settings::Settings;
 use crate::context::Privacy;
 use crate::data_system::Command;
 use crate::events::DeliveryHandle;
@@ -53,7 +51,8 @@ pub struct Client {
     control: Arc<Control>,
 }
 
-/// The lines to the background work. That work holds none of this, so it ends when this is dropped.
+/// The handle's links to the background work. That work holds none, so it ends when this is
+/// dropped.
 #[derive(Debug)]
 struct Control {
     status: Arc<Publisher>,
@@ -63,7 +62,7 @@ struct Control {
     key_changes: Arc<Notify>,
     commands: mpsc::UnboundedSender<Command>,
     delivery: Option<DeliveryHandle>,
-    /// The background work keeps it, so that its connections end with that.
+    /// Weak, so that the service's connections end with the background work, which owns it.
     goals: Weak<GoalService>,
     privacy: Privacy,
     shutdown: Latch,
@@ -73,7 +72,7 @@ struct Control {
 
 impl Control {
     /// How long `flush` and `close` wait. After a fork there is nobody to wait for.
-    fn patience(&self) -> Duration {
+    fn time_limit(&self) -> Duration {
         match self.status.is_inherited() {
             true => Duration::ZERO,
             false => self.close_timeout,
@@ -109,14 +108,14 @@ impl Control {
         self.restart(Command::KeyChanged);
     }
 
-    /// The status hears first, so that a `ready` or `refresh` on the next line goes by it.
+    /// The status is told first, so that a `ready` or `refresh` straight after sees the restart.
     fn restart(&self, command: Command) {
         self.status.hear(News::RestartAsked);
         self.command(command);
     }
 
     fn command(&self, command: Command) {
-        // It fails only when the client is closed or has no sources, and then there is nothing to do.
+        // Sending fails only if the client is closed or has no sources, and then nothing is to do.
         let _ = self.commands.send(command);
     }
 }

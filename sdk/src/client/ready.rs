@@ -12,23 +12,22 @@ use crate::duration::{FOREVER, rounded};
 use crate::runtime::within;
 use crate::status::{LastError, State, Status};
 
-pub(super) async fn initialised(client: &Client, timeout: Duration) -> Result<(), NotReady> {
-    let has_come = |status: &Status| status.facts.is_initialised;
+pub(super) async fn ready(client: &Client, timeout: Duration) -> Result<(), NotReady> {
+    let has_come = |status: &Status| status.facts.is_ready;
     wait(client, timeout, has_come, |_| false).await
 }
 
 pub(super) async fn any_flags(client: &Client, timeout: Duration) -> Result<(), NotReady> {
     // A store that answers may still have no flags.
-    let has_come = |status: &Status| {
-        status.has_data() || (status.facts.is_initialised && status.store().is_none())
-    };
+    let has_come =
+        |status: &Status| status.has_data() || (status.facts.is_ready && status.store().is_none());
     wait(client, timeout, has_come, |status| {
         status.facts.awaits_store
     })
     .await
 }
 
-/// Gives up early if no source will run in time, unless what is awaited `may_come_anyway`.
+/// Gives up early if no source will run in time, unless the flags `may_come_anyway`.
 async fn wait(
     client: &Client,
     timeout: Duration,
@@ -61,15 +60,15 @@ pub(super) async fn refreshed(
     timeout: Duration,
 ) -> Result<(), NotReady> {
     let is_fresh = |status: &Status| {
-        status.facts.is_initialised && status.facts.is_confirmed && status.stale_for() <= max_age
+        status.facts.is_ready && status.facts.is_confirmed && status.stale_for() <= max_age
     };
     let asked = client.status();
     if is_fresh(&asked) {
         return Ok(());
     }
     let fetch = async {
-        // The first round may have had its data before this call. A third would bring no more
-        // than the second, from a relay whose own flags are stale.
+        // The first round may have fetched its data before this call, so a second may be needed. A
+        // third would bring no more, from a relay whose own flags are stale.
         for _ in 0..2 {
             if asked.state() == State::Off || !run_round(client).await {
                 break;

@@ -38,8 +38,8 @@ fn tag(bytes: &[u8]) -> u8 {
 mod tests {
     use proptest::prelude::*;
 
-    use crate::client::read::fixtures::seeded;
     use crate::context::Context;
+    use crate::test_support::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -5,12 +5,12 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::running::Running;
 use super::schedule::{AttemptId, Input, Schedule, Success};
-use super::{Activity, Incident, Roster};
+use super::{Activity, Incident, SourceList};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Freshness, Receipt, Supplier};
 use crate::error::{SourceError, SourceErrorKind};
@@ -19,6 +19,7 @@ use crate::retry::Jitter;
 use crate::runtime::{Latch, compute, until};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Attempt, DynSource, Pace, Report};
+use crate::{contain, logging};
 
 /// What the application can ask of a running data system.
 #[derive(Debug)]
@@ -40,11 +41,11 @@ pub(crate) struct Driver {
     sources: Vec<Callback<dyn DynSource>>,
     running: Option<Running>,
     dataset: Arc<Dataset>,
-    /// What the dataset was last told.
-    told: Option<Freshness<Instant>>,
+    /// The freshness that the dataset was last given.
+    last_freshness: Option<Freshness<Instant>>,
     /// How fresh the running source says that its own flags are. Only a relay's are not live.
     claimed: Freshness,
-    /// The same, for the source of the flags held.
+    /// How fresh the source of the flags held said that its own flags were.
     upstream: Freshness,
     /// When the running source last heard from the service, if it is a relay that says.
     heard: Option<Freshness>,
@@ -57,19 +58,23 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn new(
-        roster: Roster,
+        source_list: SourceList,
         dataset: Arc<Dataset>,
         jitter: Jitter,
         sink: impl ActivitySink + 'static,
     ) -> Self {
-        let schedule = Schedule::new(&roster, jitter);
+        let schedule = Schedule::new(&source_list, jitter);
         sink.activity(schedule.activity(), Vec::new());
         Self {
             schedule,
-            sources: roster.sources.into_iter().map(|each| each.source).collect(),
+            sources: source_list
+                .sources
+                .into_iter()
+                .map(|each| each.source)
+                .collect(),
             running: None,
             dataset,
-            told: None,
+            last_freshness: None,
             claimed: Freshness::Live,
             upstream: Freshness::Live,
             heard: None,
@@ -81,6 +86,17 @@ impl Driver {
     }
 
     /// Runs until `shutdown` is released, whatever the sources do.
+    ///
+    /// Each pass gives the [`Schedule`] one input, runs the one attempt that it then wants, and
+    /// waits for a command, a report or the earliest deadline. A failed attempt is retried, or after
+    /// a failure such as a 401 its source is parked. These deadlines move the client between sources:
+    ///
+    /// - `PauseAfterPark`: a source has just been parked, and the next available one starts.
+    /// - `Unpark`: the parked source is available again.
+    /// - `FirstResult` and `Fallback`: the active source has brought nothing, or has kept failing,
+    ///   for too long. The next available one takes over.
+    /// - `Recovery`: the client goes back to an available source that is earlier in the list.
+    /// - `Fdv1Ttl`: the fallback to FDv1 that the service directed ends.
     pub(crate) async fn run(
         mut self,
         shutdown: &Latch,
@@ -104,14 +120,14 @@ impl Driver {
                 () = until(self.schedule.next_deadline()) => Input::Tick,
             };
         }
-        // So that the cache file says how fresh its flags really were.
+        // The last freshness is published, so that the cache file has the flags' true age.
         self.schedule.handle(Instant::now(), Input::Closed);
-        self.tell_freshness();
+        self.publish_freshness();
     }
 
     /// Makes the running attempt, the dataset and the status agree with the schedule.
     fn carry_out(&mut self) {
-        self.tell_freshness();
+        self.publish_freshness();
         let incidents = self.schedule.take_incidents();
         self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
@@ -128,19 +144,19 @@ impl Driver {
         }
     }
 
-    fn tell_freshness(&mut self) {
+    fn publish_freshness(&mut self) {
         if let Some(freshness) = self
             .schedule
             .freshness()
-            .filter(|new| Some(*new) != self.told)
+            .filter(|new| Some(*new) != self.last_freshness)
         {
-            self.told = Some(freshness);
+            self.last_freshness = Some(freshness);
             self.dataset
                 .set_freshness(self.overall(freshness, self.upstream));
         }
     }
 
-    /// The schedule's word with a date on it, or a relay's if that is the older.
+    /// The schedule's freshness with a date on it, or the relay's if that is the older.
     fn overall(&self, freshness: Freshness<Instant>, upstream: Freshness) -> Freshness {
         let now = self.dataset.clock().moment();
         match freshness {
@@ -233,8 +249,8 @@ impl Driver {
                     let age = ages.heard.unwrap_or(ages.stale);
                     self.heard = Some(Freshness::Aging { at: now, age });
                 }
-                // Unless its stream has delivered the flags held, this is about those to come.
-                if self.told == Some(Freshness::Live) {
+                // A heartbeat confirms the flags held only if its own stream delivered them.
+                if self.last_freshness == Some(Freshness::Live) {
                     let receipt = self.receipt(Freshness::Live);
                     self.dataset.confirm(from, key, receipt)?;
                     self.upstream = self.claimed;
@@ -287,11 +303,11 @@ impl Driver {
         }
         self.upstream = self.claimed;
         if !self.claimed.is_unknown() {
-            (self.told, self.round_has_succeeded) = (Some(freshness), true);
+            (self.last_freshness, self.round_has_succeeded) = (Some(freshness), true);
             return Input::Succeeded(success);
         }
         // A relay's last resort lets the client start, and is then a reason to try other sources.
-        if !self.schedule.activity().is_initialised {
+        if !self.schedule.activity().is_ready {
             self.schedule
                 .handle(Instant::now(), Input::Succeeded(success));
         }
@@ -306,4 +322,61 @@ async fn next_report(running: &mut Option<Running>) -> (AttemptId, SdkKey, Repor
     };
     let report = running.next_report().await;
     (running.id, running.key.clone(), report)
+}
+
+/// An attempt under way. Its future is polled here and not spawned, so dropping this stops the
+/// source at once, and two sources can never overlap.
+pub(super) struct Running {
+    id: AttemptId,
+    /// The SDK key that the attempt uses. The application may have changed it since.
+    pub(super) key: SdkKey,
+    future: Fuse<BoxFuture<'static, ()>>,
+    reports: mpsc::Receiver<Report>,
+}
+
+impl Running {
+    pub(super) fn start(
+        id: AttemptId,
+        source: Callback<dyn DynSource>,
+        attempt: impl FnOnce(mpsc::Sender<Report>) -> Attempt,
+    ) -> Self {
+        // With room for one report, a source cannot run ahead of the dataset.
+        let (sender, reports) = mpsc::channel(1);
+        let attempt = attempt(sender);
+        let key = attempt.key.clone();
+        let future = async move {
+            let result = contain::future(async { source.run_boxed(&attempt).await }).await;
+            let result = result.unwrap_or_else(|panic| Err(SourceError::terminal(panic)));
+            attempt.report(Report::Ended(result)).await;
+        };
+        Self {
+            id,
+            key,
+            future: future.boxed().fuse(),
+            reports,
+        }
+    }
+
+    /// Cancelling this loses nothing: the attempt goes on from where it was at the next call.
+    async fn next_report(&mut self) -> Report {
+        loop {
+            tokio::select! {
+                biased;
+                report = self.reports.recv() => match report {
+                    Some(report) => return report,
+                    None => pending().await,
+                },
+                () = &mut self.future => {}
+            }
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Dropping a custom source's future runs the application's code.
+        if let Err(cause) = contain::call(|| self.future = Fuse::terminated()) {
+            logging::error!(?cause, "a source failed while it was being stopped");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! What is known of a set of flags, apart from the flags themselves.
+//! What is known of a set of flags apart from the flags themselves, such as who supplied it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,13 +7,15 @@ use http::HeaderValue;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::{Family, Freshness, Rank};
+use super::Freshness;
 use crate::model::{Contents, ItemKind};
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
 
 /// Fewer flags than this are checked in under a millisecond, and so before they are served.
 const MIN_LATE_AUDIT_BYTES: usize = 128 << 10;
+/// However short the cache time, a stream has this long to reconnect, and a poll to be answered.
+const MIN_STORE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Provenance {
@@ -32,9 +34,9 @@ pub(crate) struct Provenance {
     pub(crate) poll_interval: Duration,
     /// When they were last known to be current.
     pub(crate) freshness: Freshness,
-    /// When the flag service was last heard on them. A stream that is silent may be dead.
+    /// When these flags were last heard from the flag service. A silent stream may be dead.
     pub(super) heard: Option<Freshness>,
-    /// When this process had them, or last had a source's word on them.
+    /// When the flags reached this process, or a source last confirmed them.
     pub(super) seen_at: Moment,
     pub(crate) undecodable: Arc<[Undecodable]>,
     /// The flags are yet to be checked, so `undecodable` is empty.
@@ -74,7 +76,7 @@ impl Provenance {
         matches!(self.family, Some(Family::Fdv1 | Family::Fdv2))
     }
 
-    /// When the flag service was last heard on the flags. A flag file is its own service.
+    /// When these flags were last heard from the flag service. A flag file is its own service.
     pub(crate) fn heard(&self) -> Option<Freshness> {
         match (self.rank, &self.family) {
             (Rank::Live, Some(Family::Files)) => Some(self.freshness),
@@ -107,6 +109,25 @@ impl Provenance {
         heard.is_some_and(|heard| heard.age(now) <= latest.age(now))
     }
 
+    /// How long until a store should be read in place of these flags: at once unless they are a
+    /// source's, and otherwise when they are staler than a cache time and a poll interval.
+    pub(super) fn time_until_store_is_wanted(
+        &self,
+        cache_time: Duration,
+        now: Moment,
+    ) -> Option<Duration> {
+        match (self.rank, self.freshness) {
+            (Rank::Live, Freshness::Live) => None,
+            (Rank::Live, freshness) => {
+                let delay = cache_time
+                    .max(MIN_STORE_DELAY)
+                    .saturating_add(self.poll_interval);
+                Some(delay.saturating_sub(freshness.age(now)))
+            }
+            _ => Some(Duration::ZERO),
+        }
+    }
+
     /// Lists the undecodable items, unless that is long work which can wait.
     pub(super) fn note_audit(&mut self, contents: &Contents, is_needed: bool) {
         self.awaits_audit =
@@ -122,7 +143,7 @@ impl Provenance {
     }
 }
 
-/// What names the data held, so that its source need not send it again.
+/// The selector and ETag of the data held, with which its source need not send it again.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Basis {
     pub(crate) selector: Option<String>,
@@ -173,5 +194,50 @@ impl Undecodable {
         let mut items: Vec<_> = contents.audit().undecodable().map(describe).collect();
         items.sort_by(|a, b| (a.kind, &a.key).cmp(&(b.kind, &b.key)));
         items.into()
+    }
+}
+
+/// Orders copies of the flags where neither versions nor ages do. Overrides lie over them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Nothing,
+    /// A flag file that is an initializer, or is listed after another synchronizer, here or at a
+    /// relay. Any other copy takes its place.
+    LastResort,
+    Cache,
+    Store,
+    /// The flags of any other source.
+    Live,
+}
+
+/// Sources that can resume from each other's selectors, and send changes to each other's data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Fdv2,
+    Fdv1,
+    Files,
+    /// One source by itself, named by its place in the settings.
+    Alone(Arc<str>),
+}
+
+/// A source, as the dataset knows it.
+#[derive(Clone, Debug)]
+pub(crate) struct Supplier {
+    pub(crate) name: Arc<str>,
+    pub(crate) family: Family,
+    pub(crate) rank: Rank,
+}
+
+impl Supplier {
+    pub(crate) fn live(name: impl Into<Arc<str>>, family: Family) -> Self {
+        Self {
+            name: name.into(),
+            family,
+            rank: Rank::Live,
+        }
+    }
+
+    pub(crate) fn is_last_resort(&self) -> bool {
+        self.rank == Rank::LastResort
     }
 }

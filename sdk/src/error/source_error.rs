@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, StatusCode};
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, StatusCode};
+use httpdate::parse_http_date;
 use serde::Serialize;
 
-use super::FailedResponse;
-use super::kept_cause::KeptCause;
-use crate::duration::rounded;
+use super::KeptCause;
+use crate::duration::{FOREVER, from_seconds, rounded};
 
 /// Messages may quote a server, so they are cut short.
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -42,9 +43,9 @@ pub struct SourceError {
     message: Arc<str>,
     cause: KeptCause,
     pub(crate) response: Option<Arc<FailedResponse>>,
-    /// Set where it is not the retry policy's to judge.
+    /// If this is set, it decides between a retry and a park, and the retry policy is not asked.
     pub(crate) severity: Option<Severity>,
-    pub(crate) circumstance: Circumstance,
+    pub(crate) detail: FailureDetail,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +58,7 @@ pub(crate) enum Severity {
 
 /// What the schedule and the status need to know beyond the kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Circumstance {
+pub(crate) enum FailureDetail {
     Ordinary,
     /// The response timeout passed.
     SlowResponse,
@@ -97,9 +98,9 @@ impl SourceError {
         }
     }
 
-    /// A failure that trying again soon will not mend. The source is parked.
+    /// A failure that trying again soon will not fix. The source is parked.
     pub fn terminal(message: impl fmt::Display) -> Self {
-        Self::new(SourceErrorKind::Unknown, message).judged(Severity::Unexpected)
+        Self::new(SourceErrorKind::Unknown, message).with_severity(Severity::Unexpected)
     }
 
     /// Keeps `cause`, for [`source`](Error::source) to give. The message stays as it is.
@@ -133,7 +134,7 @@ impl SourceError {
             cause: KeptCause::default(),
             response: None,
             severity: None,
-            circumstance: Circumstance::Ordinary,
+            detail: FailureDetail::Ordinary,
         }
     }
 
@@ -147,17 +148,14 @@ impl SourceError {
 
     pub(crate) fn slow_response(timeout: Duration) -> Self {
         Self::network(format_args!("no answer within {}", rounded(timeout)))
-            .under(Circumstance::SlowResponse)
+            .with_detail(FailureDetail::SlowResponse)
     }
 
-    pub(crate) fn under(self, circumstance: Circumstance) -> Self {
-        Self {
-            circumstance,
-            ..self
-        }
+    pub(crate) fn with_detail(self, detail: FailureDetail) -> Self {
+        Self { detail, ..self }
     }
 
-    pub(crate) fn judged(self, severity: Severity) -> Self {
+    pub(crate) fn with_severity(self, severity: Severity) -> Self {
         Self {
             severity: Some(severity),
             ..self
@@ -226,4 +224,51 @@ pub(crate) fn one_line(text: impl fmt::Display) -> Arc<str> {
         }
     }
     line.into()
+}
+
+/// A response with a failing status, as an error keeps it.
+pub(crate) struct FailedResponse {
+    pub(crate) status: u16,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Vec<u8>,
+    /// When the response was sent, by the server's clock if it says. Ours need not agree with that.
+    pub(crate) time: SystemTime,
+    /// What `Retry-After` asked for, counted from the arrival of the response.
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl FailedResponse {
+    pub(crate) fn new(status: u16, headers: HeaderMap, body: Vec<u8>, now: SystemTime) -> Self {
+        let date = text(&headers, DATE).and_then(|date| parse_http_date(date).ok());
+        let time = date.unwrap_or(now);
+        Self {
+            status,
+            time,
+            retry_after: retry_after(&headers, time),
+            headers,
+            body,
+        }
+    }
+}
+
+// A server may echo the request's credentials, so headers and body are never shown.
+impl fmt::Debug for FailedResponse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FailedResponse")
+            .field("status", &self.status)
+            .finish_non_exhaustive()
+    }
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = text(headers, RETRY_AFTER)?;
+    let wait = match text.parse() {
+        Ok(seconds) => from_seconds(seconds)?,
+        Err(_) => parse_http_date(text).ok()?.duration_since(now).ok()?,
+    };
+    (!wait.is_zero()).then_some(wait.min(FOREVER))
 }

@@ -67,6 +67,10 @@ pub(crate) struct Rule {
 impl Definition for CompiledFlag {
     const KIND: ItemKind = ItemKind::Flag;
 
+    fn fall_through_to_default(&mut self) {
+        self.fallthrough = Choice::NoValue;
+    }
+
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
         Self::compile(key, read_item(json, &mut String::new())?, patterns)
     }
@@ -206,7 +210,6 @@ impl Rule {
         patterns: &mut PatternCompiler,
     ) -> Result<Self, &'static str> {
         let choice = WireChoice {
-            has_no_value: false,
             variation: rule.variation,
             rollout: rule.rollout,
         };

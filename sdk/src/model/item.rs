@@ -23,6 +23,9 @@ pub(crate) type DecodeError = Box<dyn Error>;
 pub(crate) trait Definition: Sized {
     const KIND: ItemKind;
 
+    /// See [`ItemJson::falls_to_default`].
+    fn fall_through_to_default(&mut self) {}
+
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError>;
 
     fn fast_path(&self) -> FastPath {
@@ -46,6 +49,7 @@ pub(crate) struct Entry<T> {
     pub(crate) key: Key,
     compiled: OnceLock<Compiled<T>>,
     is_deleted: bool,
+    falls_to_default: bool,
     pub(crate) version: u64,
     /// As received, for the cache file, a store and the feed of updates.
     pub(crate) json: SharedText,
@@ -71,6 +75,7 @@ impl<T: Definition> Entry<T> {
             key,
             version: json.version,
             is_deleted: json.is_deleted,
+            falls_to_default: json.falls_to_default,
             json: json.text,
             compiled: OnceLock::new(),
             checked: OnceLock::new(),
@@ -197,7 +202,11 @@ impl<T: Definition> Entry<T> {
             if let Some(cause) = cause_of_stand_in(&self.json) {
                 return Err(cause.into());
             }
-            T::decode(self.key.as_str(), &self.json, patterns)
+            let mut definition = T::decode(self.key.as_str(), &self.json, patterns)?;
+            if self.falls_to_default {
+                definition.fall_through_to_default();
+            }
+            Ok(definition)
         });
         if self.checked.get().is_none() {
             let diagnosis = decoded.as_ref().and_then(Diagnosis::of).map(Arc::new);

@@ -36,11 +36,18 @@ pub(crate) struct Verdict {
     pub(crate) error: SourceError,
 }
 
-/// A wait before `Retry-After` has its say.
+impl Verdict {
+    /// Whether the server or the application chose the wait.
+    pub(crate) fn is_imposed(&self) -> bool {
+        self.server_wait.is_some() || self.is_chosen
+    }
+}
+
+/// The client's own wait, before any `Retry-After` lengthens it.
 #[derive(Clone, Copy, Debug)]
 struct OwnWait {
     wait: Duration,
-    /// By a strategy, and not by default.
+    /// Whether a strategy chose the wait.
     is_chosen: bool,
 }
 

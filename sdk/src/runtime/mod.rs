@@ -1,6 +1,5 @@
 //! Where the SDK's background work runs, and how callers wait for it.
 
-mod alarm;
 mod clock;
 mod latch;
 mod offload;
@@ -34,7 +33,7 @@ impl Host {
     /// The application's runtime, if it gives one. If not, a thread of the SDK's own, which no load
     /// on the application can hold up.
     pub(crate) fn on(runtime: Option<Handle>, span: Span) -> Result<Self, ConfigError> {
-        alarm::start().map_err(no_thread)?;
+        wait::start().map_err(no_thread)?;
         if let Some(handle) = runtime {
             return Ok(Self {
                 handle,
@@ -87,8 +86,8 @@ impl Host {
                 let _span = self.span.entered();
                 let _last = last;
                 runtime.run(async {
-                    // With one thread for blocking work in hand, such work waits its turn when the
-                    // system gives no more. With none, tokio would panic.
+                    // One thread for blocking work is started now. If the system later gives no
+                    // more, such work waits for that one, whereas with none tokio would panic.
                     let _ = contain::call(|| tokio::task::spawn_blocking(|| ()));
                     task.await;
                 });

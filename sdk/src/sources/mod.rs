@@ -6,7 +6,6 @@
 //! any source, implement [`Wrapper`].
 
 mod any_source;
-mod attempt;
 mod fdv1;
 mod fdv2;
 mod files;
@@ -17,25 +16,23 @@ mod prepare;
 #[cfg(test)]
 mod protocol_fixtures;
 mod service;
-mod source_trait;
+mod source;
 mod stream_log;
 mod streaming;
 mod wrapper;
 
 pub use self::any_source::AnySource;
-pub use self::attempt::Attempt;
-pub(crate) use self::attempt::Report;
 pub(crate) use self::fdv2::is_selector;
 pub use self::files::{Document, Files, Finding};
 pub(crate) use self::files::{FileSet, constant_flag};
 pub use self::paged::{Page, Paged, Pagination, Paginator};
 pub use self::polling::{Fdv1Polling, Polling};
 pub(crate) use self::prepare::{Pace, PreparedSource, SharedParts, SourceSpec};
-pub(crate) use self::source_trait::DynSource;
-pub use self::source_trait::Source;
+pub use self::source::{Attempt, Source};
+pub(crate) use self::source::{DynSource, Report};
 pub(crate) use self::stream_log::StreamLog;
 pub use self::streaming::{Fdv1Streaming, Streaming};
 pub use self::wrapper::Wrapper;
-use crate::error::{Circumstance, one_line};
+use crate::error::{FailureDetail, one_line};
 pub use crate::error::{SourceError, SourceErrorKind};
 pub use crate::model::{ChangeSet, ItemKind};

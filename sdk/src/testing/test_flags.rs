@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::call_log::CallLog;
-use super::{FlagKey, FlagRead, Tracked};
-use crate::client::Client;
+use crate::client::{Client, Detail, EvaluationInfo, Flag, Hook, HookData, Reason, TrackInfo};
 use crate::context::{Context, MAX_NESTING, cut_short, nests_within};
 use crate::dataset::{Dataset, Family, Freshness, Supplier};
-use crate::model::{ChangeSet, Item, ItemKind};
+use crate::model::{ChangeSet, Effect, Item, ItemKind};
 
 /// Flags that a test sets, behind a real [`Client`]. It needs no runtime, key or network, and
 /// starts no thread.
@@ -42,7 +41,7 @@ use crate::model::{ChangeSet, Item, ItemKind};
 #[derive(Debug)]
 pub struct TestFlags {
     client: Client,
-    /// Also keeps to the dataset's rule of one writer at a time.
+    /// The values that were set. The lock also gives the dataset one writer at a time.
     values: Mutex<HashMap<String, Values>>,
     calls: Arc<CallLog>,
 }
@@ -161,7 +160,12 @@ impl TestFlags {
         let values = all.entry(key.to_owned()).or_default();
         edit(values);
         values.version += 1;
-        self.commit(|changes| changes.put(ItemKind::Flag, key, &values.to_flag()))
+        self.commit(|changes| {
+            changes.put(ItemKind::Flag, key, &values.to_flag());
+            if let Some(Effect::Put(json)) = changes.changes.last_mut().map(|it| &mut it.effect) {
+                json.falls_to_default = values.for_everyone.is_none();
+            }
+        })
     }
 
     #[track_caller]
@@ -216,7 +220,7 @@ impl Values {
             .chain(&self.for_everyone);
         let fallthrough = match self.for_everyone {
             Some(_) => json!({"variation": self.for_contexts.len()}),
-            None => json!({"flagkeelNoValue": true}),
+            None => json!({}),
         };
         json!({
             "version": self.version,
@@ -226,5 +230,90 @@ impl Values {
             "rules": self.for_contexts.iter().enumerate().map(rule).collect::<Value>(),
             "fallthrough": fallthrough,
         })
+    }
+}
+
+/// A read of one flag.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FlagRead {
+    /// The flag's key.
+    pub key: String,
+    /// Whom it was read for.
+    pub context: Context,
+    /// What the caller got, which may be its default.
+    pub value: Value,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// A call of [`Client::track`](crate::Client::track).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tracked {
+    /// The event's key.
+    pub key: String,
+    /// Whom it was about.
+    pub context: Context,
+    /// Its data, or null.
+    pub data: Value,
+    /// Its metric, if it had one.
+    pub metric: Option<f64>,
+}
+
+/// The reads and `track` calls that the code under test has made.
+#[derive(Debug, Default)]
+pub(super) struct CallLog {
+    pub(super) reads: Mutex<Vec<FlagRead>>,
+    tracked: Mutex<Vec<Tracked>>,
+}
+
+impl Hook for CallLog {
+    fn after_evaluation(&self, info: &EvaluationInfo<'_>, _: HookData, detail: &Detail<&Value>) {
+        self.reads.lock().push(FlagRead {
+            key: info.flag_key().to_owned(),
+            context: info.context().clone(),
+            value: detail.value.clone(),
+            reason: detail.reason.clone(),
+        });
+    }
+
+    fn after_track(&self, info: &TrackInfo<'_>) {
+        self.tracked.lock().push(Tracked {
+            key: info.key().to_owned(),
+            context: info.context().clone(),
+            data: info.data().clone(),
+            metric: info.metric(),
+        });
+    }
+}
+
+/// Names a flag that can be set to a `V`: a key, which takes any JSON, or a [`Flag<V>`].
+///
+/// ```compile_fail,E0308
+/// use flagkeel::{Flag, testing::TestFlags};
+///
+/// const PAGE_SIZE: Flag<u32> = Flag::new("page-size", || 20);
+///
+/// TestFlags::new().set(&PAGE_SIZE, "fifty"); // It takes only a `u32`.
+/// ```
+pub trait FlagKey<V> {
+    /// The flag's key, and `value` as JSON.
+    fn with_value(&self, value: V) -> (&str, Value);
+}
+
+impl<K: AsRef<str> + ?Sized, V: Into<Value>> FlagKey<V> for K {
+    fn with_value(&self, value: V) -> (&str, Value) {
+        (self.as_ref(), value.into())
+    }
+}
+
+impl<V: Serialize> FlagKey<V> for Flag<V> {
+    #[track_caller]
+    fn with_value(&self, value: V) -> (&str, Value) {
+        match serde_json::to_value(value) {
+            Ok(value) => (self.key(), value),
+            Err(cause) => panic!("the value for {self:?} cannot be written as JSON: {cause}"),
+        }
     }
 }

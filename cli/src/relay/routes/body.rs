@@ -20,7 +20,7 @@ use crate::relay::environment::Environment;
 
 /// A body up to this size is always taken, and is read without a change of thread.
 const SMALL: usize = 32 << 10;
-/// Public events are read so only if that costs about as much as their request does.
+/// The same limit for public events, where reading should cost no more than the request does.
 const SMALL_PUBLIC_EVENTS: usize = 2 << 10;
 /// How many contexts of the largest size may be arriving for one environment.
 const ARRIVING_CONTEXTS: usize = 256;
@@ -130,7 +130,7 @@ impl<'a> Received<'a> {
         }
     }
 
-    async fn fill(&mut self, mut body: Incoming, patience: Duration) -> Result<(), Refusal> {
+    async fn fill(&mut self, mut body: Incoming, time_limit: Duration) -> Result<(), Refusal> {
         let declared = body.size_hint().exact();
         let largest = declared.map_or(Ok(self.limit()), usize::try_from);
         let largest = largest.ok().filter(|it| *it <= self.limit());
@@ -153,7 +153,7 @@ impl<'a> Received<'a> {
         // Most bodies come with their headers, and need no timer.
         match read.as_mut().now_or_never() {
             Some(outcome) => outcome,
-            None => timeout(patience, read).await.or(Err(too_slow()))?,
+            None => timeout(time_limit, read).await.or(Err(too_slow()))?,
         }
     }
 
@@ -239,7 +239,7 @@ fn is_gzipped(headers: &HeaderMap) -> Result<bool, Refusal> {
     }
 }
 
-/// What the last four bytes say. It is too little if the body has several members.
+/// The size in gzip's last four bytes. It is too small if the body has several members.
 fn declared_plain_size(gzipped: &[u8]) -> usize {
     let trailer = gzipped.last_chunk();
     trailer.map_or(0, |size| u32::from_le_bytes(*size) as usize)

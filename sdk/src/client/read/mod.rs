@@ -7,8 +7,6 @@ mod convert;
 mod defaults;
 mod detail;
 mod explanation;
-#[cfg(test)]
-pub(crate) mod fixtures;
 mod flag_result;
 mod guarded_hook;
 mod hooks;
@@ -17,7 +15,6 @@ mod secure_mode;
 mod stage;
 #[cfg(test)]
 mod tests;
-mod throttle;
 mod track;
 mod tracker;
 mod typed_flag;

@@ -23,7 +23,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setup {
     pub(crate) is_on_demand: bool,
-    /// That of the first synchronizer.
+    /// Whether the first synchronizer streams or polls.
     pub(crate) pace: Option<Pace>,
     pub(crate) has_sources: bool,
     pub(crate) has_store: bool,
@@ -74,7 +74,7 @@ pub(crate) struct Diagnostics {
     delivery: DeliveryHandle,
     stream_log: StreamLog,
     id: Uuid,
-    introduction: Value,
+    init_event: Value,
     interval: Duration,
 }
 
@@ -103,15 +103,14 @@ impl Diagnostics {
             other => other,
         };
         let platform = json!({"name": "Rust", "osName": os_name, "osArch": ARCH});
-        let introduction =
-            json!({"sdk": sdk, "platform": platform, "configuration": configuration});
+        let init_event = json!({"sdk": sdk, "platform": platform, "configuration": configuration});
         let stream_log = parts.stream_log.clone();
         Self {
             sender,
             delivery,
             stream_log,
             id: Uuid::new_v4(),
-            introduction,
+            init_event,
             interval,
         }
     }
@@ -121,7 +120,7 @@ impl Diagnostics {
         let mut timer = interval_at(Instant::now() + self.interval, self.interval);
         timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut since, mut dropped, mut deduplicated) = (unix_millis(SystemTime::now()), 0, 0);
-        self.send("diagnostic-init", since, self.introduction.clone())
+        self.send("diagnostic-init", since, self.init_event.clone())
             .await;
         loop {
             timer.tick().await;
@@ -145,7 +144,7 @@ impl Diagnostics {
         }
     }
 
-    /// Diagnostics pause while analytics wait.
+    /// Diagnostic events are not sent while the delivery of analytics waits after a failure.
     fn is_held(&self) -> bool {
         self.delivery.progress.borrow().held_until.is_some()
     }
@@ -161,7 +160,8 @@ impl Diagnostics {
         let post = || self.sender.post_diagnostic(event.to_string().into_bytes());
         let Err(error) = post().await else { return };
         logging::debug!(%error, "a diagnostic event was not delivered");
-        // Not worth more than one retry, nor any if the service refused it or asked for a wait.
+        // A diagnostic event gets one retry, and none if the service refused it or asked for a
+        // wait.
         if error
             .response
             .as_ref()

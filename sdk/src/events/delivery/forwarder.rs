@@ -6,19 +6,20 @@ use std::sync::Arc;
 use std::{error, fmt};
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
-use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW};
-use super::foreign_batch::{PAYLOAD_ID, count_events, sender_headers};
+use super::collector::Collector;
+use super::dispatcher::{Claim, Envelope, Forwarded, HeldBytes, INITIAL_WINDOW, MAX_REQUEST_BYTES};
 use super::front_ends::FrontEnds;
-use super::intake::Intake;
 use super::sender::Route;
-use super::{DeliveryHandle, EventStats, Platform};
+use super::{DeliveryHandle, EventStats, PAYLOAD_ID, Platform, SCHEMA};
 use crate::error::ConfigError;
 use crate::sdk_key::SdkKey;
 
@@ -31,6 +32,16 @@ const MAX_DIAGNOSTIC_BYTES: usize = 64 << 10;
 const MAX_WAITING_SINGLE_TRIES: usize = 1024;
 /// Halved down to single events, one refused batch from anyone could cause a million requests.
 const MAX_PUBLIC_SPLITS: u8 = 4;
+const SENDER_HEADERS: [&str; 8] = [
+    PAYLOAD_ID,
+    SCHEMA,
+    "user-agent",
+    "x-launchdarkly-instance-id",
+    "x-launchdarkly-tags",
+    "x-launchdarkly-unsummarized",
+    "x-launchdarkly-user-agent",
+    "x-launchdarkly-wrapper",
+];
 
 /// A request that is not made again if it fails.
 #[derive(Debug)]
@@ -44,35 +55,35 @@ pub(super) struct SingleTry {
 
 /// The way into the delivery loop.
 #[derive(Clone, Debug)]
-pub(super) struct Chute {
-    intake: Arc<Intake>,
+pub(super) struct ForwardSender {
+    collector: Arc<Collector>,
     batches: mpsc::UnboundedSender<Forwarded>,
     single_tries: mpsc::Sender<SingleTry>,
 }
 
-/// The delivery loop's end of a [`Chute`].
+/// The delivery loop's end of a [`ForwardSender`].
 #[derive(Debug)]
-pub(super) struct Arrivals {
+pub(super) struct ForwardReceiver {
     pub(super) batches: mpsc::UnboundedReceiver<Forwarded>,
     pub(super) single_tries: mpsc::Receiver<SingleTry>,
 }
 
-impl Chute {
-    pub(super) fn new(intake: Arc<Intake>) -> (Self, Arrivals) {
+impl ForwardSender {
+    pub(super) fn new(collector: Arc<Collector>) -> (Self, ForwardReceiver) {
         let (batches, single_tries) = (
             mpsc::unbounded_channel(),
             mpsc::channel(MAX_WAITING_SINGLE_TRIES),
         );
-        let chute = Self {
-            intake,
+        let forward_sender = Self {
+            collector,
             batches: batches.0,
             single_tries: single_tries.0,
         };
-        let arrivals = Arrivals {
+        let forward_receiver = ForwardReceiver {
             batches: batches.1,
             single_tries: single_tries.1,
         };
-        (chute, arrivals)
+        (forward_sender, forward_receiver)
     }
 }
 
@@ -94,7 +105,7 @@ pub struct EventForwarder {
     held: HeldBytes,
     capacity: usize,
     max_requests: usize,
-    /// Hashed, so that a long one takes no more room.
+    /// The latest payload IDs. They are hashed, so that a long one takes no more room.
     recent_ids: Arc<Mutex<LruCache<[u8; 32], ()>>>,
 }
 
@@ -137,8 +148,8 @@ impl EventForwarder {
         self.delivery.as_ref()?.front_ends.as_deref()
     }
 
-    fn chute(&self) -> Option<&Chute> {
-        Some(&self.delivery.as_ref()?.chute)
+    fn forward_sender(&self) -> Option<&ForwardSender> {
+        Some(&self.delivery.as_ref()?.forward_sender)
     }
 
     /// How many batches may be on their way to the service at once. The default is 64, and 0 counts
@@ -174,8 +185,8 @@ impl EventForwarder {
         self.hold(None, headers, json.into(), self.capacity)
     }
 
-    /// Takes a batch that another client has accepted, and that so must not be refused for room.
-    /// It keeps its `key`, as it would at a change of this client's.
+    /// Takes a batch that another client has accepted, so it is never refused for lack of room. The
+    /// batch keeps its `key`, as it would if this client's key changed.
     pub(super) fn take_over(
         &self,
         key: &SdkKey,
@@ -193,7 +204,7 @@ impl EventForwarder {
         capacity: usize,
     ) -> Result<(), ForwardError> {
         let events = count_events(&json)?;
-        let Some(chute) = self.chute().filter(|_| events > 0) else {
+        let Some(forward_sender) = self.forward_sender().filter(|_| events > 0) else {
             return Ok(());
         };
         // A box has no spare capacity, which would go uncounted.
@@ -206,14 +217,14 @@ impl EventForwarder {
         let id = headers.get(PAYLOAD_ID).filter(|id| !id.is_empty());
         let id: Option<[u8; 32]> = id.map(|id| Sha256::digest(id).into());
 
-        // Held throughout, so that a copy succeeds only once the first has.
+        // The lock is held throughout, so that a repeated batch succeeds only once the first has.
         let mut recent_ids = self.recent_ids.lock();
         if id.is_some_and(|id| recent_ids.contains(&id)) {
             return Ok(());
         }
         let room = self.held.claim(size, capacity);
         let envelope = Envelope::new(headers, room.ok_or(ForwardError::NoRoom)?);
-        let own_key = chute.intake.key().for_events();
+        let own_key = forward_sender.collector.key().for_events();
         let batch = Forwarded {
             key: key.filter(|it| **it != own_key).cloned().unwrap_or(own_key),
             envelope,
@@ -222,7 +233,10 @@ impl EventForwarder {
             max_requests: self.max_requests,
             max_splits: self.is_public.then_some(MAX_PUBLIC_SPLITS),
         };
-        chute.batches.send(batch).or(Err(ForwardError::Closed))?;
+        forward_sender
+            .batches
+            .send(batch)
+            .or(Err(ForwardError::Closed))?;
         if let Some(id) = id {
             recent_ids.put(id, ());
         }
@@ -265,7 +279,7 @@ impl EventForwarder {
         json: &[u8],
     ) -> Result<oneshot::Receiver<()>, ForwardError> {
         let (delivered, outcome) = oneshot::channel();
-        let Some(chute) = self.chute() else {
+        let Some(forward_sender) = self.forward_sender() else {
             return Ok(outcome);
         };
         let headers = sender_headers(headers);
@@ -278,10 +292,13 @@ impl EventForwarder {
             json: Bytes::copy_from_slice(json),
             delivered,
         };
-        chute.single_tries.try_send(post).map_err(|why| match why {
-            mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
-            mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
-        })?;
+        forward_sender
+            .single_tries
+            .try_send(post)
+            .map_err(|why| match why {
+                mpsc::error::TrySendError::Full(_) => ForwardError::NoRoom,
+                mpsc::error::TrySendError::Closed(_) => ForwardError::Closed,
+            })?;
         Ok(outcome)
     }
 
@@ -337,3 +354,50 @@ impl fmt::Display for ForwardError {
 }
 
 impl error::Error for ForwardError {}
+
+/// The headers that describe a batch and its sender. They are copied, since a server's own share
+/// the whole buffer that they were read into.
+pub(super) fn sender_headers(request: &HeaderMap) -> HeaderMap {
+    let copy = |name| {
+        let value = HeaderValue::from_bytes(request.get(name)?.as_bytes()).ok()?;
+        Some((HeaderName::from_static(name), value))
+    };
+    SENDER_HEADERS.into_iter().filter_map(copy).collect()
+}
+
+/// Checks that each event could be delivered, and allocates nothing.
+fn count_events(json: &[u8]) -> Result<usize, ForwardError> {
+    let size: BatchSize = serde_json::from_slice(json).or(Err(ForwardError::Malformed))?;
+    match size.largest + "[]".len() <= MAX_REQUEST_BYTES {
+        true => Ok(size.events),
+        false => Err(ForwardError::TooLarge),
+    }
+}
+
+#[derive(Default)]
+struct BatchSize {
+    events: usize,
+    largest: usize,
+}
+
+impl<'de> Deserialize<'de> for BatchSize {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for BatchSize {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of events")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(event) = list.next_element::<&RawValue>()? {
+            self.events += 1;
+            self.largest = self.largest.max(event.get().len());
+        }
+        Ok(self)
+    }
+}

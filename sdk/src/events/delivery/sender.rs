@@ -13,10 +13,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::{Request, Url};
 use uuid::Uuid;
 
-use super::Platform;
 use super::dispatcher::Post;
-use super::foreign_batch::{PAYLOAD_ID, SCHEMA};
 use super::forwarder::SingleTry;
+use super::{PAYLOAD_ID, Platform, SCHEMA};
 use crate::error::SourceError;
 use crate::http::Http;
 use crate::logging;
@@ -58,7 +57,7 @@ impl Sender {
             .await
     }
 
-    /// What describes a batch: its schema or its own sender's headers, and its ID if it has one.
+    /// A batch's headers: its schema or its own sender's headers, and its ID if it has one.
     pub(super) fn batch_headers(
         &self,
         senders: Option<HeaderMap>,
@@ -115,26 +114,27 @@ impl Sender {
                 .map_err(SourceError::terminal)?
                 .into();
         }
-        let patience =
+        let resend_after =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
         let mut request = Request::new(Method::POST, self.url(route, key));
         *request.headers_mut() = headers;
         *request.body_mut() = Some(body.into());
         let reply = match self.platform {
-            Some(Platform::Browser) => http.send_without_key(request, patience).await?,
-            _ => http.send(request, key, patience).await?,
+            Some(Platform::Browser) => http.send_without_key(request, resend_after).await?,
+            _ => http.send(request, key, resend_after).await?,
         };
         let reply = reply.success().await.map_err(|error| {
             let is_stand_in = self.key.load().stand_in().as_ref() == Some(key);
             match is_stand_in && error.status_code() == Some(401) {
-                // It parks nothing, since the new key may be proven at any moment.
+                // This error does not park delivery, since the new key may be proven at any moment.
                 true => SourceError::network(
                     "the old SDK key is refused, and the new one is not proven",
                 ),
                 false => self.explained(error),
             }
         })?;
-        // A client-side ID is in the path, where `http` does not see it.
+        // `Http` marks a key as accepted only if it is in a header, and a client-side ID is in the
+        // path.
         key.set_accepted();
         Ok(reply
             .header("date")

@@ -8,7 +8,6 @@
 //! - Writers keep a record beside the items, by which readers date them and fetch what has changed.
 
 mod backoff;
-mod digest;
 mod flag_store;
 mod guarded_store;
 mod reader;
@@ -41,7 +40,7 @@ use crate::duration::FOREVER;
 pub struct PersistentStore {
     store: Callback<dyn DynFlagStore>,
     pub(super) is_writable: bool,
-    /// Known only of a store that a settings file names.
+    /// Where the flags are kept. This is known only of a store that a settings file names.
     pub(crate) location: Option<String>,
     cache_time: Duration,
     lookup_timeout: Duration,

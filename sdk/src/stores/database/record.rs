@@ -1,11 +1,14 @@
-//! The record that writers keep beside the items. docs/stores.md has its format.
+//! The record that writers keep beside the items, and its digest, which tells one set of flags from
+//! any other. docs/stores.md has the format.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh64::Xxh64;
 
-use super::digest::{Digest, StoreKey};
+use super::ItemCounts;
+use crate::model::{Contents, ItemKind, ItemText};
 
 const VERSION: u32 = 1;
 /// Every process reads the record again and again, so its list of changes is kept to this size.
@@ -22,7 +25,7 @@ pub(super) struct Record {
     pub(super) segments: u64,
     /// The items are not all as the digest says, so something else has written to the store.
     pub(super) mixed: bool,
-    /// A writer has begun to change items. If it ends there, that is nobody else's doing.
+    /// A writer has begun to change items, so a mismatch with the digest is its unfinished write.
     pub(super) writing: bool,
     pub(super) confirmed_at_ms: u64,
     /// The writer that set `confirmed_at_ms`, and so may take it back.
@@ -34,22 +37,23 @@ pub(super) struct Record {
     pub(super) rewound_at_ms: u64,
     pub(super) changed_at_ms: u64,
     pub(super) checked_at_ms: u64,
-    pub(super) audit_due_ms: u64,
+    #[serde(rename = "auditDueMs")]
+    pub(super) comparison_due_ms: u64,
     /// Oldest first.
-    changes: Vec<Hop>,
-    /// That writer went by the database's clock.
+    changes: Vec<KeyChanges>,
+    /// Whether the writer that last confirmed the flags used the database's clock.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) store_clock: bool,
     #[serde(rename = "environmentId", skip_serializing_if = "Option::is_none")]
     pub(super) environment: Option<Arc<String>>,
-    /// What that writer's SDK key is known by.
+    /// A hash of that writer's SDK key.
     #[serde(rename = "keyFingerprint", skip_serializing_if = "Option::is_none")]
     pub(super) key: Option<String>,
 }
 
 /// The keys that changed between one digest and the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Hop {
+struct KeyChanges {
     #[serde(with = "hex")]
     from: u64,
     keys: Vec<StoreKey>,
@@ -65,7 +69,7 @@ impl Record {
         record
     }
 
-    /// One that cannot be read counts as none.
+    /// A record that cannot be read counts as none.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let record: Self = serde_json::from_str(text).ok()?;
         (record.version == VERSION).then_some(record)
@@ -88,7 +92,7 @@ impl Record {
 
     /// Moves on to another set of flags, which differs in `keys`.
     pub(super) fn advance(&mut self, digest: Digest, keys: BTreeSet<StoreKey>) {
-        self.changes.push(Hop {
+        self.changes.push(KeyChanges {
             from: self.digest,
             keys: keys.into_iter().collect(),
         });
@@ -99,7 +103,7 @@ impl Record {
     /// Keeps just the latest changes that fit in so many bytes.
     pub(super) fn trim_changes(&mut self, most_bytes: usize) {
         let mut bytes = 0;
-        let is_too_many = |hop: &Hop| {
+        let is_too_many = |hop: &KeyChanges| {
             bytes += json_of(hop).len() + 1;
             bytes > most_bytes
         };
@@ -128,6 +132,64 @@ mod hex {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
         u64::from_str_radix(&String::deserialize(from)?, 16).map_err(D::Error::custom)
+    }
+}
+
+pub(super) type StoreKey = (ItemKind, String);
+
+/// Tombstones are left out, since processes with the same flags may know of different ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Digest {
+    /// A sum, so that it does not depend on order and a change costs what it changes.
+    pub(super) sum: u64,
+    pub(super) counts: ItemCounts,
+}
+
+impl Digest {
+    /// This digest of `before`, made into that of `after`.
+    pub(super) fn after(mut self, before: &Contents, after: &Contents) -> Self {
+        for (kind, key) in before.differences(after) {
+            let [old, new] = [before, after].map(|it| it.text_of(kind, key.as_str()));
+            if let Some(old) = old.filter(|old| !old.is_deleted) {
+                self.sum = self.sum.wrapping_sub(hash_of(old));
+                *self.counts.of_mut(kind) -= 1;
+            }
+            new.into_iter().for_each(|new| self.add(new));
+        }
+        self
+    }
+
+    pub(super) fn add(&mut self, text: ItemText<'_>) {
+        if !text.is_deleted {
+            self.sum = self.sum.wrapping_add(hash_of(text));
+            *self.counts.of_mut(text.kind) += 1;
+        }
+    }
+}
+
+/// This hash is part of the stored format, and cannot change.
+pub(super) fn hash_of(text: ItemText<'_>) -> u64 {
+    let kind = match text.kind {
+        ItemKind::Flag => "flag",
+        ItemKind::Segment => "segment",
+    };
+    let mut hasher = Xxh64::new(0);
+    for part in [kind, "\0", text.key, "\0", text.json] {
+        hasher.update(part.as_bytes());
+    }
+    hasher.digest()
+}
+
+impl ItemCounts {
+    pub(super) fn of(mut self, kind: ItemKind) -> u64 {
+        *self.of_mut(kind)
+    }
+
+    pub(super) fn of_mut(&mut self, kind: ItemKind) -> &mut u64 {
+        match kind {
+            ItemKind::Flag => &mut self.flags,
+            ItemKind::Segment => &mut self.segments,
+        }
     }
 }
 

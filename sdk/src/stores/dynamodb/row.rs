@@ -13,12 +13,12 @@ pub(super) const KEY: &str = "key";
 pub(super) const VERSION: &str = "version";
 pub(super) const TEXT: &str = "item";
 
-/// It counts the attributes' names as well as their values.
+/// DynamoDB's limit on a row, which counts the attributes' names as well as their values.
 const MAX_ROW_BYTES: usize = 400 * 1024;
 const MAX_NUMBER_BYTES: usize = 21;
 const MAX_KEY_BYTES: usize = 1024;
 
-/// What is read in place of an `item` that is not a string. It is not JSON, so only that item is
+/// The text read in place of an `item` that is not a string. It is not JSON, so only that item is
 /// spoilt.
 pub(super) const NOT_A_STRING: &str = "the attribute `item` is not a string";
 
@@ -45,7 +45,7 @@ impl RowId {
         })
     }
 
-    /// DynamoDB refuses even to look up any other.
+    /// Whether the key's size is allowed. DynamoDB refuses even to look up any other.
     pub(super) fn can_exist(&self) -> bool {
         (1..=MAX_KEY_BYTES).contains(&self.key.len())
     }
@@ -80,14 +80,14 @@ pub(super) fn text_in(mut row: Row) -> Option<String> {
 /// Makes rows of flags and segments, and remembers those that did not fit.
 #[derive(Default)]
 pub(super) struct RowMaker {
-    misfits: Vec<String>,
+    oversized: Vec<String>,
 }
 
 impl RowMaker {
     /// An item that is too large gives a stand-in, so that no reader goes on with an old copy.
     pub(super) fn make(&mut self, kind: ItemKind, id: &RowId, json: &str) -> Option<Row> {
         if !id.can_exist() {
-            self.misfits.push(format!(
+            self.oversized.push(format!(
                 "the key of the {kind} `{:.40}` is not within DynamoDB's limit of 1 to \
                  {MAX_KEY_BYTES} bytes",
                 id.key
@@ -99,7 +99,7 @@ impl RowMaker {
             json.to_owned()
         } else {
             let excess = format!("is {} bytes, over DynamoDB's limit of 400 KB", json.len());
-            self.misfits
+            self.oversized
                 .push(format!("the {kind} `{}` {excess}", id.key));
             stand_in(kind, &id.key, version, &format!("this {kind} {excess}"))
         });
@@ -108,7 +108,7 @@ impl RowMaker {
     }
 
     pub(super) fn finish(self) -> Result<(), StoreError> {
-        match &*self.misfits {
+        match &*self.oversized {
             [] => Ok(()),
             [only] => Err(format!("{only}, so the store's readers cannot use it").into()),
             [first, others @ ..] => Err(format!(

@@ -2,18 +2,12 @@
 
 mod connection;
 mod deployment;
-mod hashes;
 mod item_writes;
-mod pipelining;
-mod probing;
-mod routes;
-mod secure;
-mod segment_sets;
+mod layout;
 mod sentinel;
 mod server_link;
 mod stored_text;
-mod tracking;
-mod transaction;
+mod tls;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,7 +15,7 @@ use std::sync::atomic::AtomicBool;
 
 use self::connection::Connections;
 use self::deployment::Deployment;
-use self::secure::RedisTls;
+use self::tls::RedisTls;
 use crate::error::ConfigError;
 
 /// A Redis server or cluster, as a [`FlagStore`](super::FlagStore) and a
@@ -82,7 +76,7 @@ impl Redis {
     pub fn prefix(mut self, prefix: impl AsRef<str>) -> Self {
         if !prefix.as_ref().is_empty() {
             self.prefix = prefix.as_ref().into();
-            // Any that it has made track the keys of the old prefix.
+            // Any connections made so far track the keys of the old prefix.
             self.connections = Connections::default();
         }
         self

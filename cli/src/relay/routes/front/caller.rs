@@ -17,7 +17,7 @@ use crate::relay::routes::access::given_keys;
 use crate::relay::routes::reply::Refusal;
 use crate::relay::routes::{Request, parameter};
 
-/// One whose credential and origin are good.
+/// A browser or a phone whose credential and origin are good.
 pub(super) struct Caller {
     pub(super) environment: Arc<Environment>,
     pub(super) credential: Credential,
@@ -57,8 +57,8 @@ impl Caller {
             expected.is_some_and(|it| it.as_bytes().ct_eq(given.as_bytes()).into())
         });
         let why = "the environment is in secure mode, and `h` is not the context's hash";
-        let (place, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
-        if place > 0 {
+        let (slot, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
+        if slot > 0 {
             self.environment.usage.accepted_key_requests.up();
         }
         self.credential.depend_on(signer);

@@ -6,19 +6,16 @@ use std::{fmt, mem};
 
 use tokio::time::Instant;
 
-use super::Dispatcher;
 use super::batch::Batch;
 use crate::error::SourceError;
+use crate::logging::LogThrottle;
 use crate::retry::{Action, Verdict};
-
-/// The same thing is logged no more often than this.
-const QUIET_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::events) struct Progress {
     pub(in crate::events) totals: Totals,
     pub(in crate::events) held_events: usize,
-    /// Of the client's own events. Forwarded ones have their own room.
+    /// The size of the client's own events. Forwarded ones have their own room.
     pub(in crate::events) held_bytes: usize,
     /// The last flush that delivery has heard of.
     pub(in crate::events) seen_flush: u64,
@@ -30,7 +27,7 @@ pub(in crate::events) struct Progress {
     pub(in crate::events) last_batch_size: usize,
 }
 
-/// What has left the outbox, since the start.
+/// Counts of all that has left the outbox since the start.
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::events) struct Totals {
     pub(in crate::events) events_sent: u64,
@@ -43,7 +40,7 @@ pub(in crate::events) enum Notice {
     Failing(SourceError),
     Parked(SourceError, Duration),
     Recovered,
-    /// With how many events and evaluations have been lost in this way since its last notice.
+    /// The number is how many events and evaluations were lost in this way since its last notice.
     Lost(Loss, u64),
 }
 
@@ -61,17 +58,16 @@ pub(in crate::events) enum Loss {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Logbook {
-    totals: Totals,
+pub(super) struct DeliveryLog {
+    pub(super) totals: Totals,
     notices: VecDeque<Notice>,
-    /// When each kind of loss was last logged, and how much of it there has been since.
-    losses: BTreeMap<Loss, (Option<Instant>, u64)>,
-    failure_logged_at: Option<Instant>,
+    losses: BTreeMap<Loss, LogThrottle>,
+    failures: LogThrottle,
     /// Whether the last that the log says of delivery is that it fails.
     is_failing: bool,
 }
 
-impl Logbook {
+impl DeliveryLog {
     pub(super) fn next(&mut self) -> Option<Notice> {
         self.notices.pop_front()
     }
@@ -88,7 +84,7 @@ impl Logbook {
         let error = verdict.error.clone();
         let notice = if verdict.action == Action::Park {
             Notice::Parked(error, verdict.wait)
-        } else if !self.is_failing && ends_quiet_time(&mut self.failure_logged_at, now) {
+        } else if !self.is_failing && self.failures.count(now.into_std()).is_some() {
             Notice::Failing(error)
         } else {
             return;
@@ -99,10 +95,10 @@ impl Logbook {
 
     /// Logs the losses that have been kept quiet.
     pub(super) fn finish(&mut self) {
-        let losses = mem::take(&mut self.losses).into_iter();
-        let unlogged = losses.filter(|(_, (_, amount))| *amount > 0);
-        self.notices
-            .extend(unlogged.map(|(loss, (_, amount))| Notice::Lost(loss, amount)));
+        for (loss, throttle) in mem::take(&mut self.losses) {
+            let notice = throttle.into_unlogged().map(|it| Notice::Lost(loss, it));
+            self.notices.extend(notice);
+        }
     }
 
     pub(super) fn lost(&mut self, now: Instant, loss: Loss, amount: u64) {
@@ -110,41 +106,9 @@ impl Logbook {
             return;
         }
         self.totals.dropped += amount;
-        let (logged_at, unlogged) = self.losses.entry(loss).or_default();
-        *unlogged += amount;
-        if ends_quiet_time(logged_at, now) {
-            self.notices
-                .push_back(Notice::Lost(loss, mem::take(unlogged)));
-        }
-    }
-}
-
-fn ends_quiet_time(logged_at: &mut Option<Instant>, now: Instant) -> bool {
-    let is_over = logged_at.is_none_or(|last| now >= last + QUIET_TIME);
-    if is_over {
-        *logged_at = Some(now);
-    }
-    is_over
-}
-
-impl Dispatcher {
-    pub(in crate::events) fn progress(&self, now: Instant) -> Progress {
-        let is_at_rest = self.flights.is_empty() && !self.outbox.is_empty();
-        let own = self.outbox.iter().filter(|batch| !batch.is_forwarded());
-        let events: usize = self.outbox.iter().map(Batch::event_count).sum();
-        Progress {
-            totals: self.logbook.totals,
-            held_events: events + self.backlog.event_count(),
-            held_bytes: own.map(Batch::event_bytes).sum(),
-            seen_flush: self.flush,
-            settled_flush: self
-                .outbox
-                .settled_flush()
-                .min(self.backlog.settled_flush()),
-            held_until: self.pauses.for_retries(now).filter(|_| is_at_rest),
-            is_parked: is_at_rest && self.pauses.is_parked(now),
-            last_error: self.last_error.clone(),
-            last_batch_size: self.outbox.last_collection_size,
+        let throttle = self.losses.entry(loss).or_default();
+        if let Some(amount) = throttle.add(amount, now.into_std()) {
+            self.notices.push_back(Notice::Lost(loss, amount));
         }
     }
 }

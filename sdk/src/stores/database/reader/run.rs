@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::loss::Salvage;
+use super::loss::Recovered;
 use super::state::{ItemSet, Load, ReaderState, Request};
 use crate::callback::Callback;
 use crate::dataset::{Dataset, Rank};
@@ -15,22 +15,22 @@ use crate::model::{ChangeSet, ItemKind};
 use crate::retry::Jitter;
 use crate::runtime::compute;
 use crate::stores::database::backoff::Backoff;
-use crate::stores::database::digest::StoreKey;
+use crate::stores::database::record::StoreKey;
 use crate::stores::database::{DynFlagStore, ItemCounts, PersistentStore};
-use crate::stores::store_report::store_error;
+use crate::stores::report::store_error;
 
 /// How many loads in a row may differ, before the store counts as too busy to read.
 const MAX_LOADS: usize = 3;
-/// A second copy of a smaller set matters less than a scan's round trips.
+/// A smaller set is loaded at once, since a second copy of it costs less than a scan's round trips.
 const LEAST_SCAN_BYTES: usize = 4 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// The pause while a client has no flags, or has no cache time and no listeners.
 const SHORT_PAUSE: Duration = Duration::from_millis(500);
 /// However short the cache time, listeners cost no more than one look in this long.
 const LISTENERS_PAUSE: Duration = Duration::from_millis(100);
-/// A record that is new to the reader is looked at again this soon, to time it by its moving.
+/// A record that is new to the reader is read again this soon, to date it by whether it changes.
 const SECOND_LOOK: Duration = Duration::from_secs(6);
-/// A whole load that fails is paced as one of this size at least, since it may be throttled.
+/// After a whole load fails, the pause is for at least this size, since it may be throttled.
 const LEAST_LOAD_BYTES: usize = 1_500_000;
 
 #[derive(Debug)]
@@ -51,7 +51,7 @@ pub(super) struct StoreReader {
     has_sources: bool,
     state: ReaderState,
     failures: Backoff,
-    /// What a failure of the request under way would cost to try again.
+    /// How many bytes it would take to make the request under way again.
     bytes_at_stake: usize,
     pub(super) next_look_at: Instant,
 }
@@ -99,12 +99,13 @@ impl StoreReader {
             pause = pause.min(SECOND_LOOK);
         }
         self.next_look_at = match (&outcome, self.state.mismatch_since()) {
-            (Err(_), _) => self.failures.set_back(self.bytes_at_stake, now),
+            (Err(_), _) => self.failures.pause(self.bytes_at_stake, now),
             (Ok(Outcome::Empty(_)), _) => now + SHORT_PAUSE,
             (Ok(Outcome::Pending), Some(since)) => {
                 now + (now - since).clamp(SHORTEST_PAUSE, SHORT_PAUSE)
             }
-            // A load that takes longer than the cache time leaves the store as long again.
+            // After a load that took longer than the cache time, the store is left alone for as
+            // long.
             _ => (began + pause).max(now + (now - began)),
         };
         if outcome.is_ok() {
@@ -204,7 +205,8 @@ impl StoreReader {
                 return Ok(None);
             }
             let is_unchanged = load.revision.is_some() && load.revision == self.state.view.revision;
-            // Flags that never stand still were each read beside segments that did.
+            // If only flags keep being edited, each was read beside stable segments, so the set
+            // will do.
             let changed = last.contents.differences(&set.contents);
             let are_only_edits = loads == MAX_LOADS
                 && last.digest.counts == set.digest.counts
@@ -256,7 +258,7 @@ impl StoreReader {
     async fn take(&mut self, set: ItemSet, load: Load) -> Outcome {
         let served = self.dataset.current();
         let earlier = Some(&served).filter(|it| it.provenance.rank > Rank::LastResort);
-        let earlier = Salvage::whole(earlier.map(|it| it.contents.clone()).unwrap_or_default());
+        let earlier = Recovered::whole(earlier.map(|it| it.contents.clone()).unwrap_or_default());
         let mut evidence = self.state.evidence(&set, earlier);
         evidence.expects_flags |= served.provenance.rank == Rank::LastResort;
         let is_empty = set.contents.texts().next().is_none();
@@ -265,17 +267,17 @@ impl StoreReader {
         }
         let (loaded, is_followed) = (set.contents.clone(), self.dataset.is_followed());
         let bytes = if load.is_whole { loaded.byte_size() } else { 0 };
-        let salvage = compute(bytes, move || {
-            let salvage = evidence.salvage(loaded);
+        let recovered = compute(bytes, move || {
+            let recovered = evidence.recover(loaded);
             // Telling listeners what has changed takes an audit.
             if is_followed && served.has_data() {
-                salvage.contents.audit();
+                recovered.contents.audit();
             }
-            salvage
+            recovered
         });
-        let salvage = salvage.await;
+        let recovered = recovered.await;
         self.state
-            .hold(set, salvage, load, self.dataset.clock().moment());
+            .hold(set, recovered, load, self.dataset.clock().moment());
         self.offer()
     }
 
@@ -297,7 +299,11 @@ impl StoreReader {
             self.dataset
                 .offer_stored(copy, self.cache_time, self.has_sources);
         }
-        let loss = self.state.held.as_ref().and_then(|held| held.salvage.loss);
+        let loss = self
+            .state
+            .held
+            .as_ref()
+            .and_then(|held| held.recovered.loss);
         loss.map_or(Outcome::Whole, |loss| Outcome::Damaged(store_error(loss)))
     }
 }

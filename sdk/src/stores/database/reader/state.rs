@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::loss::{Evidence, Salvage};
+use super::loss::{Evidence, Recovered};
 use crate::dataset::{Freshness, StoredCopy};
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in, tombstone};
 use crate::runtime::Moment;
 use crate::stores::database::ItemCounts;
-use crate::stores::database::digest::{Digest, StoreKey};
+use crate::stores::database::record::{Digest, StoreKey};
 use crate::stores::database::view::StoreView;
 
 /// How long a writer is given to finish a write, before the store is taken as it is.
 const MAX_MISMATCH: Duration = Duration::from_secs(5);
-/// Whole loads that only time calls for read this much a second, on average.
+/// Routine reloads, made with no sign of a change, read this much a second on average.
 const IDLE_BYTES_A_SECOND: f64 = 5_000.0;
 /// Looking one item up costs as much as loading this many bytes. DynamoDB charges so.
 const BYTES_A_LOOKUP: usize = 4096;
@@ -46,7 +46,7 @@ impl ItemSet {
     }
 }
 
-/// What is passed on to others must be an item.
+/// Replaces stored text that is no item, since a relay passes items on to other SDKs.
 fn readable(kind: ItemKind, key: &str, json: String) -> String {
     const CAUSE: &str = "the store has something that is not a JSON object";
     match ItemText::stored(kind, key, &json) {
@@ -64,14 +64,14 @@ pub(super) enum Request {
     Wait,
     /// The record says that these have changed.
     Changes(Vec<StoreKey>),
-    /// Nothing tells of changes, so these are looked at for one.
+    /// The store cannot say what has changed, so these keys are read to look for a change.
     Sample(Vec<StoreKey>),
     Everything,
 }
 
-/// What a probe shows that can change how the same items are judged.
+/// The parts of a probe that decide whether the same items count as a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Signs {
+struct ProbeFacts {
     is_initialized: bool,
     digest: Option<u64>,
     has_gone_back: bool,
@@ -81,15 +81,15 @@ struct Signs {
 #[derive(Debug)]
 pub(super) struct Held {
     pub(super) set: ItemSet,
-    pub(super) salvage: Salvage,
-    signs: Signs,
+    pub(super) recovered: Recovered,
+    probe_facts: ProbeFacts,
     revision: Option<u64>,
     counts: Option<ItemCounts>,
     /// When it was last loaded whole, or found unchanged by its revision.
     verified_at: Moment,
-    /// It was reached by the record's changes, which say nothing of other SDKs' writes.
+    /// The set was built from the record's changes, which say nothing of other SDKs' writes.
     is_inferred: bool,
-    /// A writer stopped halfway to it, so it is no older than the record.
+    /// The set is a writer's unfinished write, so it is no older than the record.
     is_half_written: bool,
     freshness: Option<Freshness>,
 }
@@ -130,12 +130,12 @@ impl ReaderState {
             .record
             .as_ref()
             .filter(|it| is_vouched_for && !it.mixed);
-        let is_recorded = self.matches(&held.set) && held.salvage.loss.is_none();
+        let is_recorded = self.matches(&held.set) && held.recovered.loss.is_none();
         let keys = record.and_then(|record| record.keys_since(held.set.digest.sum));
         if let Some(keys) = keys.filter(|_| !self.matches(&held.set)) {
             return Request::Changes(keys.into_iter().collect());
         }
-        let is_judged_alike = is_recorded || held.signs == self.signs();
+        let is_judged_alike = is_recorded || held.probe_facts == self.probe_facts();
         let has_same_items = match view.revision {
             Some(_) => view.revision == held.revision && (record.is_some() || !held.is_inferred),
             None => is_recorded && record.is_some(),
@@ -152,7 +152,7 @@ impl ReaderState {
         {
             return Request::Everything;
         }
-        let read = held.salvage.contents.texts_read();
+        let read = held.recovered.contents.texts_read();
         let missed = missed.into_iter().map(|key| (ItemKind::Flag, key));
         let keys = Vec::from_iter(read.map(|it| (it.kind, it.key.to_owned())).chain(missed));
         let allowance =
@@ -173,7 +173,7 @@ impl ReaderState {
         let (Some(held), Some(record)) = (&self.held, &self.view.record) else {
             return false;
         };
-        let has_matched = held.signs.digest == Some(held.set.digest.sum);
+        let has_matched = held.probe_facts.digest == Some(held.set.digest.sum);
         let since = self.mismatch.map_or(now, |(since, _)| since);
         let is_waiting = (has_matched || record.writing)
             && !record.mixed
@@ -187,7 +187,7 @@ impl ReaderState {
 
     /// Lets go of a set that has nothing to serve. Returns whether none is held now.
     pub(super) fn forgets_empty_set(&mut self) -> bool {
-        self.held.take_if(|held| !held.salvage.contents.has_data);
+        self.held.take_if(|held| !held.recovered.contents.has_data);
         self.held.is_none()
     }
 
@@ -195,17 +195,17 @@ impl ReaderState {
         self.mismatch.map(|(since, _)| since)
     }
 
-    /// What bears on whether `set` lacks anything. `earlier` is for a reader that holds none.
-    pub(super) fn evidence(&self, set: &ItemSet, earlier: Salvage) -> Evidence {
+    /// The facts that show whether `set` has lost items. `earlier` is for a reader that holds none.
+    pub(super) fn evidence(&self, set: &ItemSet, earlier: Recovered) -> Evidence {
         let flags = set.contents.texts().filter(|it| it.kind == ItemKind::Flag);
         let record = self.view.record.as_ref();
         Evidence {
             earlier: self
                 .held
                 .as_ref()
-                .map_or(earlier, |held| held.salvage.clone()),
+                .map_or(earlier, |held| held.recovered.clone()),
             is_recorded: self.matches(set),
-            has_gone_back: self.signs().has_gone_back,
+            has_gone_back: self.probe_facts().has_gone_back,
             is_refilled: self.was_emptied
                 && self.view.is_initialized
                 && record.is_none_or(|it| !it.mixed),
@@ -215,11 +215,11 @@ impl ReaderState {
     }
 
     /// Takes a state that the store had at `revision`, or later.
-    pub(super) fn hold(&mut self, set: ItemSet, salvage: Salvage, load: Load, now: Moment) {
-        let (signs, before) = (self.signs(), self.held.as_ref());
+    pub(super) fn hold(&mut self, set: ItemSet, recovered: Recovered, load: Load, now: Moment) {
+        let (probe_facts, before) = (self.probe_facts(), self.held.as_ref());
         let is_writing = self.view.record.as_ref().is_some_and(|it| it.writing);
         let is_first_or_same = before.is_none_or(|before| {
-            before.signs.digest == Some(before.set.digest.sum)
+            before.probe_facts.digest == Some(before.set.digest.sum)
                 || (before.is_half_written && before.set.digest == set.digest)
         });
         if self.seen.is_none_or(|(sum, _)| sum != set.digest.sum) {
@@ -228,7 +228,7 @@ impl ReaderState {
         self.was_emptied &= !self.view.is_initialized;
         self.mismatch = None;
         self.held = Some(Held {
-            signs,
+            probe_facts,
             revision: load.revision,
             counts: self.view.counts,
             verified_at: before
@@ -238,16 +238,16 @@ impl ReaderState {
             is_half_written: is_writing && is_first_or_same,
             freshness: before.and_then(|before| before.freshness),
             set,
-            salvage,
+            recovered,
         });
     }
 
     /// Notes that a probe begun at `asked` has found the store as it was.
     pub(super) fn confirm(&mut self, asked: Moment) {
-        let (signs, has_revision) = (self.signs(), self.view.revision.is_some());
+        let (probe_facts, has_revision) = (self.probe_facts(), self.view.revision.is_some());
         self.mismatch = None;
         if let Some(held) = &mut self.held {
-            held.signs = signs;
+            held.probe_facts = probe_facts;
             if has_revision && !held.is_inferred {
                 held.verified_at = asked;
             }
@@ -258,14 +258,14 @@ impl ReaderState {
     pub(super) fn copy(&mut self, has_sources: bool, now: Moment) -> Option<StoredCopy> {
         let (view, held) = (&self.view, self.held.as_mut()?);
         let record = view.record.as_ref();
-        let is_whole = held.salvage.loss.is_none();
+        let is_whole = held.recovered.loss.is_none();
         let is_dated = record.is_some_and(|it| {
             it.confirmed_at_ms > 0
                 && (it.digest == held.set.digest.sum || (held.is_half_written && it.writing))
         });
         let freshness = match is_dated {
             true => view.age_of(|record| record.confirmed_at_ms),
-            // With no sources, the store's word is all that there is to go by.
+            // With no sources, the flags count as current as of the last read of the store.
             false => (!has_sources).then(|| Freshness::as_of(held.verified_at)),
         };
         if is_whole || held.freshness.is_none() {
@@ -275,7 +275,7 @@ impl ReaderState {
             self.believed_heard_at_ms = record.heard_at_ms;
         }
         Some(StoredCopy {
-            contents: Some(held.salvage.contents.clone()).filter(|it| it.has_data)?,
+            contents: Some(held.recovered.contents.clone()).filter(|it| it.has_data)?,
             freshness: held.freshness?,
             heard: view
                 .age_of(|record| record.heard_at_ms)
@@ -285,9 +285,9 @@ impl ReaderState {
         })
     }
 
-    fn signs(&self) -> Signs {
+    fn probe_facts(&self) -> ProbeFacts {
         let record = self.view.record.as_ref();
-        Signs {
+        ProbeFacts {
             is_initialized: self.view.is_initialized,
             digest: self.view.digest(),
             has_gone_back: record.is_some_and(|it| it.heard_at_ms < self.believed_heard_at_ms),
@@ -295,7 +295,7 @@ impl ReaderState {
     }
 }
 
-/// How a set was come by.
+/// How and when a set was loaded.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Load {
     pub(super) began: Moment,

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::environment::key_name;
-use super::plan::WritePlan;
-use super::planner::audit_interval;
+use super::plan::{WritePlan, key_name};
+use super::planner::comparison_interval;
 use super::target::Target;
 use crate::dataset::Freshness;
 use crate::duration::millis;
@@ -43,14 +42,14 @@ impl Stamp<'_> {
         Some(record)
     }
 
-    /// The record after it.
+    /// The record after `plan` has been carried out.
     pub(super) fn after(self, plan: &WritePlan) -> Option<Record> {
         let mut record = match plan.is_exact {
             true => self.describing(plan),
             false => self.view.record.clone()?,
         };
         record.mixed |= plan.is_mixed;
-        // Otherwise the write that is under way is another writer's.
+        // `writing` stays set only for a write under way that is another writer's.
         let is_same_set = self.view.digest() == Some(record.digest);
         record.writing &= plan.swaps.is_empty() && !plan.is_whole && is_same_set;
         Some(record)
@@ -109,7 +108,7 @@ impl Stamp<'_> {
         if plan.rewinds {
             record.rewound_at_ms = heard;
         }
-        // Only an audit shows that nothing else is there.
+        // Only a full comparison shows that nothing else is in the store.
         record.mixed = !plan.is_exact || (record.mixed && !plan.is_whole);
         record
     }
@@ -125,7 +124,8 @@ impl Stamp<'_> {
         (record.confirmed_at_ms, record.confirmed_by) =
             (date_of(provenance.freshness), self.writer);
         record.heard_at_ms = record.heard_at_ms.max(date_of(self.target.heard()));
-        record.audit_due_ms = record.checked_at_ms + millis(audit_interval(view, self.target));
+        record.comparison_due_ms =
+            record.checked_at_ms + millis(comparison_interval(view, self.target));
         record.environment = provenance.environment.clone().or(record.environment.take());
         record.key = Some(key_name(&provenance.key));
         if record.checked_at_ms.abs_diff(record.changed_at_ms) > millis(TRIM_CHANGES_AFTER) {

@@ -10,13 +10,13 @@ use crate::model::hashed_full_form;
 use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
-use crate::stores::database::digest::{Digest, StoreKey, hash_of};
+use crate::stores::database::record::{Digest, StoreKey, hash_of};
 
-/// How many of its earlier sets a writer knows again.
+/// How many of its earlier sets a writer remembers by their digests.
 const SETS_REMEMBERED: usize = 256;
-/// The same for the earlier forms of one item.
+/// How many earlier forms of one item a writer remembers.
 const FORMS_REMEMBERED: usize = 16;
-/// A source that is this late with its word counts as lost.
+/// A source that is this late in confirming the flags counts as lost.
 const LATENESS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub(super) struct Target {
     pub(super) provenance: Provenance,
     pub(super) digest: Digest,
     /// What is wrong with each item that the store cannot hold.
-    pub(super) misfits: BTreeMap<StoreKey, String>,
+    pub(super) oversized: BTreeMap<StoreKey, String>,
     /// The keys that have changed since they were last written.
     pub(super) pending: BTreeSet<StoreKey>,
     /// The keys that have changed since the store had these flags, each with the forms that it has
@@ -48,7 +48,7 @@ impl Target {
             given: Contents::default(),
             provenance: first.snapshot().0.provenance.clone(),
             digest: Digest::default(),
-            misfits: BTreeMap::new(),
+            oversized: BTreeMap::new(),
             pending: BTreeSet::new(),
             replaced: BTreeMap::new(),
             earlier: Vec::new(),
@@ -87,7 +87,7 @@ impl Target {
         }
         for id in &keys {
             let forms = self.replaced.entry(id.clone()).or_default();
-            // The first stays, since it is what a store that has been away still has.
+            // The first form stays, since a store that has been unreachable still has that one.
             forms.truncate(FORMS_REMEMBERED - 1);
             forms.extend(before.text_of(id.0, &id.1).map(hash_of));
         }
@@ -104,14 +104,14 @@ impl Target {
         let (base, changed) = match is_completed {
             true => (self.contents.clone(), self.given.differences(flags)),
             false => {
-                self.misfits.clear();
+                self.oversized.clear();
                 (flags.clone(), self.contents.differences(flags))
             }
         };
         let mut changes = ChangeSet::partial();
         for (kind, key) in changed {
             let key = key.as_str();
-            self.misfits.remove(&(kind, key.to_owned()));
+            self.oversized.remove(&(kind, key.to_owned()));
             match flags
                 .text_of(kind, key)
                 .and_then(|item| self.text_for(item, store))
@@ -140,7 +140,7 @@ impl Target {
         store: &dyn DynFlagStore,
     ) -> Option<Cow<'a, str>> {
         let ItemText { kind, key, .. } = item;
-        // Their writers would not replace an override with the service's next version.
+        // Other SDKs' writers would not replace an override with the service's next version.
         let json = match item.under_service_version() {
             Some(renumbered) => renumbered.into(),
             None if item.is_deleted || self.provenance.is_from_service() => item.json.into(),
@@ -153,8 +153,9 @@ impl Target {
         } else {
             let size = json.len();
             let cause = format!("is {size} bytes, and it or its key is over the store's limit");
-            let misfit = format!("the {kind} `{key:.40}` {cause}");
-            self.misfits.insert((kind, key.to_owned()), misfit);
+            let oversized_item = format!("the {kind} `{key:.40}` {cause}");
+            self.oversized
+                .insert((kind, key.to_owned()), oversized_item);
             format!("this {kind} {cause}")
         };
         let version = ItemText::parse(kind, key, &json).map_or(item.version, |it| it.version);
