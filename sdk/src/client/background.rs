@@ -18,7 +18,7 @@ use crate::events::{Diagnostics, Pipeline};
 use crate::logging;
 use crate::model::Contents;
 use crate::runtime::{Latch, compute};
-use crate::status::{News, Publisher};
+use crate::status::{Publisher, StatusEvent};
 use crate::stores::{CacheFile, StoreWork};
 
 pub(super) struct Background {
@@ -116,7 +116,7 @@ impl Background {
 async fn audit(dataset: &Dataset, status: &Publisher) {
     loop {
         dataset.audit_when_wanted().await;
-        status.hear(News::Audited);
+        status.report(StatusEvent::Audited);
     }
 }
 
@@ -138,7 +138,8 @@ pub(super) struct StatusLink {
 
 impl ActivitySink for StatusLink {
     fn activity(&self, activity: Activity, incidents: Vec<Incident>) {
-        self.status.hear(News::Schedule(activity, incidents));
+        self.status
+            .report(StatusEvent::Schedule(activity, incidents));
     }
 
     fn environment_id(&self, id: &str) {
@@ -171,7 +172,7 @@ impl Drop for Cleanup {
             (false, false) => Some("updates have stopped: the runtime that ran them has shut down"),
         };
         cause.inspect(|cause| logging::error!("{cause}"));
-        self.link.status.hear(News::Stopped(cause));
+        self.link.status.report(StatusEvent::Stopped(cause));
         self.link.reader.dataset().close();
         self.finished.release();
     }

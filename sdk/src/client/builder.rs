@@ -27,7 +27,7 @@ use crate::runtime::{Host, Latch, Moment};
 use crate::sdk_key::SdkKey;
 use crate::secret::Secret;
 use crate::sources::{Files, SharedParts};
-use crate::status::{News, Publisher, Supply};
+use crate::status::{Mode, Publisher, StatusEvent};
 use crate::stores::{BigSegments, CacheFile, Lookups, PersistentStore, Reporter, StoreSettings};
 
 /// Configures a [`Client`]. No setter fails; [`start`](Self::start) reports any mistake.
@@ -330,7 +330,7 @@ impl ClientBuilder {
         if let Some(cache) = cache.as_mut().filter(|_| source_list.has_only_files()) {
             cache.keep_flag_files();
         }
-        status.hear(News::Started {
+        status.report(StatusEvent::Started {
             has_store: self.stores.flags.is_some(),
         });
 
@@ -425,12 +425,12 @@ impl ClientBuilder {
         Ok((source_list, events, parts))
     }
 
-    fn supply(&self, source_list: &SourceList) -> Result<Supply, ConfigError> {
+    fn supply(&self, source_list: &SourceList) -> Result<Mode, ConfigError> {
         if !source_list.is_empty() {
-            return Ok(Supply::Sources(Activity::default()));
+            return Ok(Mode::Sources(Activity::default()));
         }
         if self.stores.flags.is_some() {
-            return Ok(Supply::StoreAlone {
+            return Ok(Mode::StoreAlone {
                 has_answered: false,
             });
         }
@@ -440,9 +440,9 @@ impl ClientBuilder {
              any flags; add one, or use `offline(true)` to serve the defaults",
         )?;
         Ok(if self.is_offline {
-            Supply::Fixed
+            Mode::Fixed
         } else {
-            Supply::CacheAlone
+            Mode::CacheAlone
         })
     }
 
@@ -526,7 +526,9 @@ impl Assembled {
 
 fn reporter(status: &Arc<Publisher>) -> Reporter {
     let status = Arc::clone(status);
-    Callback(Arc::new(move |report| status.hear(News::Store(report))))
+    Callback(Arc::new(move |report| {
+        status.report(StatusEvent::Store(report))
+    }))
 }
 
 impl Client {
@@ -534,7 +536,7 @@ impl Client {
     pub(crate) fn detached(dataset: Dataset, hook: Arc<dyn Hook>) -> Self {
         let dataset = Arc::new(dataset);
         let control = Control {
-            status: Arc::new(Publisher::new(Arc::clone(&dataset), Supply::Fixed)),
+            status: Arc::new(Publisher::new(Arc::clone(&dataset), Mode::Fixed)),
             key: Arc::new(ArcSwap::from_pointee(SdkKey::none())),
             former_keys: Default::default(),
             key_changes: Arc::default(),

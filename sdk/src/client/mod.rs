@@ -36,7 +36,7 @@ use crate::data_system::Command;
 use crate::events::DeliveryHandle;
 use crate::runtime::Latch;
 use crate::sdk_key::{FormerKeys, SdkKey};
-use crate::status::{News, Publisher};
+use crate::status::{Publisher, StatusEvent};
 
 /// A handle to the SDK. Make one per environment and clone it; clones are cheap and share everything.
 ///
@@ -110,7 +110,7 @@ impl Control {
 
     /// The status is told first, so that a `ready` or `refresh` straight after sees the restart.
     fn restart(&self, command: Command) {
-        self.status.hear(News::RestartAsked);
+        self.status.report(StatusEvent::RestartAsked);
         self.command(command);
     }
 

@@ -9,7 +9,7 @@ use crate::error::ConfigError;
 use crate::logging;
 use crate::model::ChangeSet;
 use crate::sources::{FileSet, Files, SourceError};
-use crate::status::{News, Publisher};
+use crate::status::{Publisher, StatusEvent};
 
 pub(super) struct OverridesFile {
     file: FileSet,
@@ -43,7 +43,7 @@ impl OverridesFile {
         loop {
             if let Err(error) = self.apply(watcher.next().await) {
                 logging::warn!(%error, "the overrides file is bad; the last good overrides stay");
-                status.hear(News::BadOverrides(error));
+                status.report(StatusEvent::BadOverrides(error));
             }
         }
     }

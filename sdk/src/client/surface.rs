@@ -23,7 +23,7 @@ use crate::model::{ChangeSet, ItemKind};
 use crate::runtime::{block_on, within};
 use crate::sdk_key::SdkKey;
 use crate::sources::{Files, constant_flag};
-use crate::status::{News, Status, StatusChanges};
+use crate::status::{Status, StatusChanges, StatusEvent};
 use crate::stores::BigSegmentStoreStatus;
 
 /// # Starting
@@ -584,7 +584,7 @@ impl Client {
         within(control.time_limit(), control.finished.released()).await;
         // The background work does this as it ends, unless the application's code has it stuck.
         if !control.status.is_inherited() {
-            control.status.hear(News::Stopped(None));
+            control.status.report(StatusEvent::Stopped(None));
             self.reader.dataset().close();
         }
         control

@@ -11,9 +11,9 @@ use std::task::{Context, Poll, Waker};
 use futures_core::Stream;
 use parking_lot::Mutex;
 
-use crate::model::{hashed_full_form, item_hash};
 use super::{Family, Origin, Rank, Served};
 use crate::model::{Change, ChangeSet, Contents, Effect, ItemKind, ItemText};
+use crate::model::{hashed_full_form, item_hash};
 
 /// How many deltas a subscriber may fall behind before it is given everything instead.
 const BACKLOG: usize = 64;

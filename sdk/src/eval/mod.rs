@@ -50,8 +50,8 @@ pub(crate) fn evaluate<'a>(
     flag: &'a FlagEntry,
     on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let settled = same_for_everyone(scope.snapshot, flag);
-    settled.unwrap_or_else(|| walk(scope, flag, None, on_prerequisite))
+    let constant = same_for_everyone(scope.snapshot, flag);
+    constant.unwrap_or_else(|| walk(scope, flag, None, on_prerequisite))
 }
 
 /// Like [`evaluate`], for one of many flags. A prerequisite whose result is already known is
@@ -63,8 +63,8 @@ pub(crate) fn evaluate_sharing<'a>(
     shared: &mut SharedResults,
     on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let settled = same_for_everyone(scope.snapshot, flag);
-    settled.unwrap_or_else(|| walk(scope, flag, Some(shared), on_prerequisite))
+    let constant = same_for_everyone(scope.snapshot, flag);
+    constant.unwrap_or_else(|| walk(scope, flag, Some(shared), on_prerequisite))
 }
 
 /// Most flags are off or give one variation to all, and need no walk. An override takes the walk,
@@ -74,5 +74,5 @@ pub(crate) fn same_for_everyone(snapshot: &Snapshot, entry: &FlagEntry) -> Optio
     if snapshot.is_overridden(&entry.key) {
         return None;
     }
-    Outcome::settled(entry.fast_path())
+    Outcome::constant(entry.fast_path())
 }

@@ -50,9 +50,9 @@ impl Outcome {
 
     /// The outcome of a flag that is off, or gives its fallthrough to everyone.
     #[inline(always)]
-    pub(super) fn settled(flag: FastPath) -> Option<Self> {
+    pub(super) fn constant(flag: FastPath) -> Option<Self> {
         Some(Self {
-            variation: flag.settled?.into(),
+            variation: flag.constant?.into(),
             cause: match flag.is_on {
                 true => Cause::Fallthrough,
                 false => Cause::Off,

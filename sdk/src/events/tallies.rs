@@ -42,7 +42,7 @@ struct OwnTable {
 
 /// What the threads' tallies have in common.
 #[derive(Default)]
-pub(super) struct CountingRoom {
+pub(super) struct SharedCounts {
     bytes: CachePadded<AtomicUsize>,
     /// A flag's key chooses its table.
     shared: Box<[CachePadded<Mutex<Summary>>; SHARED_TABLES]>,
@@ -56,7 +56,7 @@ struct UnknownKeys {
     shares: usize,
 }
 
-impl CountingRoom {
+impl SharedCounts {
     /// Returns false if the evaluation's key is one unknown key too many.
     #[inline]
     pub(super) fn count(&self, tally: &ThreadTally, evaluation: &Evaluation<'_>) -> bool {

@@ -11,7 +11,7 @@ static TRUE_FALSE: [Value; 2] = [Value::Bool(true), Value::Bool(false)];
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FastPath {
     /// The variation that everyone gets, if the flag is off or has only a fixed fallthrough.
-    pub(crate) settled: Option<u8>,
+    pub(crate) constant: Option<u8>,
     pub(crate) is_on: bool,
     pub(crate) tracks_fallthrough: bool,
     /// Whether the flag asks no more of analytics than a count in the summary.
@@ -35,7 +35,7 @@ impl FastPath {
             value.is_some_and(|value| !value.is_unreadable())
         });
         Self {
-            settled: existing.and_then(|index| u8::try_from(index).ok()),
+            constant: existing.and_then(|index| u8::try_from(index).ok()),
             is_on: flag.on,
             tracks_fallthrough: analytics.track_fallthrough,
             is_only_counted: !(analytics.track_events || analytics.exclude_from_summaries)

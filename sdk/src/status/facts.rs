@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Known, LastError, State, StoreStatus, Supply};
+use super::{Inputs, LastError, Mode, State, StoreStatus};
 use crate::data_system::{Activity, Outlook, Plan, SourceState};
 use crate::dataset::{Dataset, Freshness, Origin, Rank, Undecodable};
 use crate::error::SourceError;
@@ -29,18 +29,18 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
-    pub(super) fn derive(known: &Known, dataset: &Dataset, before: Option<&Self>) -> Self {
+    pub(super) fn derive(inputs: &Inputs, dataset: &Dataset, before: Option<&Self>) -> Self {
         let served = dataset.load();
         let provenance = &served.provenance;
         let is_live = served.has_live_source;
-        let reads_failing = known.store.is_some_and(|store| store.reads_failing);
-        let (state, is_ready, is_confirmed) = match &known.supply {
-            Supply::Sources(activity) => {
+        let reads_failing = inputs.store.is_some_and(|store| store.reads_failing);
+        let (state, is_ready, is_confirmed) = match &inputs.mode {
+            Mode::Sources(activity) => {
                 let is_for_this_key = !is_live || provenance.key == dataset.key();
                 let state = state_of_sources(activity, is_live, is_for_this_key);
                 (state, activity.is_ready, is_live && is_for_this_key)
             }
-            Supply::StoreAlone { has_answered } => {
+            Mode::StoreAlone { has_answered } => {
                 let is_ready = *has_answered || provenance.rank == Rank::Store;
                 let state = match (is_ready, reads_failing) {
                     (true, true) => State::Interrupted,
@@ -49,8 +49,8 @@ impl Facts {
                 };
                 (state, is_ready, is_ready)
             }
-            Supply::Fixed => (State::Valid, true, true),
-            Supply::CacheAlone => (State::Interrupted, true, true),
+            Mode::Fixed => (State::Valid, true, true),
+            Mode::CacheAlone => (State::Interrupted, true, true),
         };
         let is_streaming = provenance.freshness == Freshness::Live;
         let unchanged = before.filter(|before| before.state == state);
@@ -59,17 +59,17 @@ impl Facts {
             since: unchanged.map_or_else(|| dataset.clock().moment().date, |before| before.since),
             is_ready,
             is_confirmed,
-            last_error: known.last_error.clone(),
+            last_error: inputs.last_error.clone(),
             origin: provenance.origin.clone(),
             freshness: provenance.freshness,
-            plan: plan(known),
+            plan: plan(inputs),
             undecodable: Arc::clone(&provenance.undecodable),
-            store: known.store.map(|store| StoreStatus {
+            store: inputs.store.map(|store| StoreStatus {
                 reads_failing: reads_failing && !is_streaming,
                 ..store
             }),
-            awaits_store: known.awaits_store && !is_live,
-            failures: known.failures.clone(),
+            awaits_store: inputs.awaits_store && !is_live,
+            failures: inputs.failures.clone(),
         }
     }
 
@@ -108,13 +108,13 @@ fn state_of_sources(activity: &Activity, is_live: bool, is_for_this_key: bool) -
     }
 }
 
-fn plan(known: &Known) -> Plan {
-    let Supply::Sources(activity) = &known.supply else {
+fn plan(inputs: &Inputs) -> Plan {
+    let Mode::Sources(activity) = &inputs.mode else {
         return Plan::default();
     };
     let mut plan = activity.plan.clone();
     // A `ready` on the line after a retry must not give up on parks that are about to end.
-    if activity.restarts < known.restarts_asked {
+    if activity.restarts < inputs.restarts_asked {
         plan.outlook = Outlook::Trying;
     }
     plan

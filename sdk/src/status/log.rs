@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::runtime::Moment;
 
-use super::{Facts, News, State};
+use super::{Facts, State, StatusEvent};
 use crate::data_system::{Incident, Plan, SourceState};
 use crate::duration::rounded;
 use crate::error::SourceErrorKind;
@@ -29,12 +29,12 @@ pub(super) enum Line {
 impl Log {
     pub(super) fn lines(
         &mut self,
-        news: News,
+        event: StatusEvent,
         before: &Facts,
         after: &Facts,
         now: Moment,
     ) -> Vec<Line> {
-        let News::Schedule(activity, incidents) = news else {
+        let StatusEvent::Schedule(activity, incidents) = event else {
             return Vec::new();
         };
         if !activity.is_failing {

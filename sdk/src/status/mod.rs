@@ -4,10 +4,10 @@
 //! reads it back.
 
 mod changes;
+mod event;
 mod facts;
 mod health_json;
 mod log;
-mod news;
 mod publisher;
 mod store_status;
 
@@ -18,9 +18,9 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 pub use self::changes::StatusChanges;
+use self::event::Inputs;
+pub(crate) use self::event::{Mode, StatusEvent};
 use self::facts::Facts;
-use self::news::Known;
-pub(crate) use self::news::{News, Supply};
 pub(crate) use self::publisher::Publisher;
 pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};

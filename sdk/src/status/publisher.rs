@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 
 use super::changes::Announcement;
 use super::log::Log;
-use super::{Facts, Known, News, State, Status, StatusChanges, Supply};
+use super::{Facts, Inputs, Mode, State, Status, StatusChanges, StatusEvent};
 use crate::dataset::Dataset;
 
 /// How many changes a listener may fall behind before it misses the oldest.
@@ -23,21 +23,21 @@ pub(crate) struct Publisher {
     dataset: Arc<Dataset>,
     facts: ArcSwap<Facts>,
     changes: broadcast::Sender<Announcement>,
-    /// Whoever has news takes turns by this lock. Reading the status does not touch it.
-    known: Mutex<(Known, Log)>,
+    /// Every reporter holds this lock. Reading the status does not touch it.
+    inputs: Mutex<(Inputs, Log)>,
     /// The process that does the background work, if there is any.
     owner: Option<u32>,
 }
 
 impl Publisher {
-    pub(crate) fn new(dataset: Arc<Dataset>, supply: Supply) -> Self {
-        let owner = (!matches!(supply, Supply::Fixed)).then(process::id);
-        let known = Known::new(supply);
+    pub(crate) fn new(dataset: Arc<Dataset>, mode: Mode) -> Self {
+        let owner = (!matches!(mode, Mode::Fixed)).then(process::id);
+        let inputs = Inputs::new(mode);
         Self {
-            facts: ArcSwap::from_pointee(Facts::derive(&known, &dataset, None)),
+            facts: ArcSwap::from_pointee(Facts::derive(&inputs, &dataset, None)),
             dataset,
             changes: broadcast::Sender::new(BACKLOG),
-            known: Mutex::new((known, Log::default())),
+            inputs: Mutex::new((inputs, Log::default())),
             owner,
         }
     }
@@ -66,23 +66,23 @@ impl Publisher {
         self.owner.is_some_and(|owner| owner != process::id())
     }
 
-    /// The one way that the status changes. Whoever changes the dataset has news afterwards.
-    pub(crate) fn hear(&self, news: News) {
+    /// The one way that the status changes. Whoever changes the dataset reports afterwards.
+    pub(crate) fn report(&self, event: StatusEvent) {
         if self.is_inherited() {
             return;
         }
-        let mut guard = self.known.lock();
-        let (known, log) = &mut *guard;
+        let mut guard = self.inputs.lock();
+        let (inputs, log) = &mut *guard;
         let (before, now) = (self.facts.load_full(), self.dataset.clock().moment());
         if before.state == State::Off {
             return;
         }
-        known.learn(&news, now);
-        let mut after = Facts::derive(known, &self.dataset, Some(&before));
-        if let News::Stopped(cause) = news {
+        inputs.apply(&event, now);
+        let mut after = Facts::derive(inputs, &self.dataset, Some(&before));
+        if let StatusEvent::Stopped(cause) = event {
             after = after.stopped(cause, now);
         }
-        let lines = log.lines(news, &before, &after, now);
+        let lines = log.lines(event, &before, &after, now);
         if after != *before {
             self.facts.store(Arc::new(after));
             let _ = self
@@ -95,7 +95,7 @@ impl Publisher {
     }
 
     pub(crate) fn changes(&self) -> StatusChanges {
-        let _turn = (!self.is_inherited()).then(|| self.known.lock());
+        let _turn = (!self.is_inherited()).then(|| self.inputs.lock());
         StatusChanges::new(self.status(), Arc::clone(&self.dataset), || {
             self.changes.subscribe()
         })

@@ -17,7 +17,7 @@ pub struct StoreStatus {
 }
 
 impl StoreStatus {
-    pub(super) fn learn(&mut self, report: &StoreReport) {
+    pub(super) fn apply(&mut self, report: &StoreReport) {
         match report {
             StoreReport::Readable | StoreReport::Empty(_) => self.reads_failing = false,
             StoreReport::Unreadable(_) => self.reads_failing = true,

@@ -10,14 +10,14 @@ use serde_json::Value;
 use crate::context::shallow_json;
 
 /// Stands for a value that does not fit a type. Given that value, it says why, which takes time.
-pub(super) type Misfit<'a> = fn(&'a Value) -> String;
+pub(super) type Mismatch<'a> = fn(&'a Value) -> String;
 
 /// An integer takes a number with a fraction, cut toward zero, if `may_cut` allows that number.
 #[inline]
 pub(super) fn from_json<'a, T: Deserialize<'a>>(
     json: &'a Value,
     may_cut: impl FnOnce(f64) -> bool,
-) -> Result<T, Misfit<'a>> {
+) -> Result<T, Mismatch<'a>> {
     let value = match json {
         Value::Number(number) if number.is_f64() => number.as_f64().and_then(|value| {
             let is_cut = &Cell::new(false);

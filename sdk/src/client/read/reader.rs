@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Hook;
 use super::answer::{Answer, shortened};
-use super::convert::Misfit;
+use super::convert::Mismatch;
 use super::defaults::Defaults;
 use super::hooks::HookChain;
 use crate::context::{Context, Privacy};
@@ -156,7 +156,7 @@ impl Reader {
         snapshot: &'s Snapshot,
         request: Request<'_>,
         default: &dyn Fn() -> Value,
-        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
+        convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
         keep: impl FnOnce(Answer<'s>) -> K,
     ) -> (Option<T>, K) {
         if !self.0.hooks.is_empty() {
@@ -174,7 +174,7 @@ impl Reader {
         snapshot: &'s Snapshot,
         request: Request<'_>,
         default: &dyn Fn() -> Value,
-        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
+        convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
     ) -> (Option<T>, Answer<'s>) {
         let series = self.0.hooks.before_evaluation(request, default);
         let mut answer = self.evaluate(snapshot, &request);
@@ -191,7 +191,7 @@ impl Reader {
         request: &Request<'_>,
         answer: &mut Answer<'s>,
         default: &dyn Fn() -> Value,
-        convert: impl FnOnce(&'s Value) -> Result<T, Misfit<'s>>,
+        convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
     ) -> Option<T> {
         let value = match answer.json().map(convert) {
             Some(Ok(value)) => Some(value),
@@ -240,10 +240,10 @@ impl Reader {
             return Answer::error(self.why_missing(snapshot, request.key));
         };
         let is_override = snapshot.is_overridden(&entry.key);
-        let settled = eval::same_for_everyone(snapshot, entry);
+        let constant = eval::same_for_everyone(snapshot, entry);
         Answer {
             entry: Some(entry),
-            outcome: settled.unwrap_or_else(|| self.walk(snapshot, request, entry)),
+            outcome: constant.unwrap_or_else(|| self.walk(snapshot, request, entry)),
             is_override,
             cause: None,
         }
@@ -265,16 +265,16 @@ impl Reader {
         snapshot: &Snapshot,
         request: &Request<'_>,
         answer: &mut Answer<'s>,
-        misfit: Option<Misfit<'s>>,
+        mismatch: Option<Mismatch<'s>>,
     ) {
-        let (entry, misfit) = (answer.entry, misfit.zip(answer.json()));
-        if misfit.is_some() {
+        let (entry, mismatch) = (answer.entry, mismatch.zip(answer.json()));
+        if mismatch.is_some() {
             answer.outcome = answer.outcome.wrong_type();
         }
         let Cause::Error(error) = answer.outcome.cause else {
             return;
         };
-        let cause = LazyCell::new(|| match misfit {
+        let cause = LazyCell::new(|| match mismatch {
             Some((why, json)) => Some(shortened(why(json))),
             None => {
                 let scope = self.scope(snapshot, request.context, request.memberships);

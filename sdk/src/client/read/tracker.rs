@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::convert::Misfit;
+use super::convert::Mismatch;
 use super::{Detail, Operation, Origin, Reader, Request, Stage};
 use crate::context::Context;
 use crate::events::{Recorder, is_sampled};
@@ -50,7 +50,7 @@ impl Tracker {
         // Serde would also take an object with one member for an enum.
         let to_stage = |json: &Value| match Stage::deserialize(json) {
             Ok(stage) if json.is_string() => Ok(stage),
-            _ => Err((|json| format!("{json} is not the name of a stage")) as Misfit<'_>),
+            _ => Err((|json| format!("{json} is not the name of a stage")) as Mismatch<'_>),
         };
         let (stage, answer) =
             reader.read(&snapshot, request, &|| json!(default), to_stage, |answer| {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::answer::Answer;
-use super::convert::{Misfit, from_json, to_json};
+use super::convert::{Mismatch, from_json, to_json};
 use super::reader::{Reader, Request};
 use crate::model::Snapshot;
 
@@ -89,7 +89,7 @@ impl Reader {
         &self,
         snapshot: &Snapshot,
         request: &Request<'_>,
-    ) -> impl FnOnce(&'s Value) -> Result<T, Misfit<'s>> {
+    ) -> impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>> {
         move |json| {
             from_json(json, |value| {
                 if !request.is_exact {

@@ -7,9 +7,9 @@ use super::reading::Redacting;
 use super::step::AttributeName;
 use crate::context::{Kind, Member};
 
-/// One slip of the finger is allowed for each this many letters.
-const LETTERS_PER_SLIP: usize = 4;
-const MAX_SLIPS: usize = 2;
+/// One typo of the finger is allowed for each this many letters.
+const LETTERS_PER_TYPO: usize = 4;
+const MAX_TYPOS: usize = 2;
 
 /// Prefers the closest spelling, and then the kind that was asked for.
 pub(super) fn near_miss(
@@ -24,10 +24,10 @@ pub(super) fn near_miss(
         // Every kind has a key, so that of another is no hint unless the kinds are alike too.
         let may_be_meant = !has_other_kind
             || wanted != ["key"]
-            || slips(kind.as_str(), member.kind.as_str()).is_some();
+            || typos(kind.as_str(), member.kind.as_str()).is_some();
         paths.filter(move |_| may_be_meant).filter_map(move |path| {
-            let whole = slips(&wanted.concat(), &path.concat());
-            let last = slips(wanted.last()?, path.last()?).map(|slips| slips + 1);
+            let whole = typos(&wanted.concat(), &path.concat());
+            let last = typos(wanted.last()?, path.last()?).map(|typos| typos + 1);
             let distance = whole.into_iter().chain(last).min()?;
             Some((
                 (distance, has_other_kind),
@@ -40,13 +40,13 @@ pub(super) fn near_miss(
 }
 
 /// Letter case and punctuation do not count. Returns `None` for names that are not alike.
-fn slips(a: &str, b: &str) -> Option<usize> {
+fn typos(a: &str, b: &str) -> Option<usize> {
     let [a, b] = [a, b].map(|name| {
         name.to_lowercase()
             .replace(|c: char| !c.is_alphanumeric(), "")
     });
     let [a_length, b_length] = [&a, &b].map(|name| name.chars().count());
-    let allowed = (a_length.max(b_length) / LETTERS_PER_SLIP).min(MAX_SLIPS);
+    let allowed = (a_length.max(b_length) / LETTERS_PER_TYPO).min(MAX_TYPOS);
     let distance = (a_length.abs_diff(b_length) <= allowed).then(|| strsim::osa_distance(&a, &b));
     distance.filter(|distance| *distance <= allowed)
 }

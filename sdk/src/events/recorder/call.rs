@@ -21,8 +21,8 @@ pub(super) struct Call<'a> {
 impl Call<'_> {
     #[inline]
     pub(super) fn count(&self, evaluation: &Evaluation<'_>) {
-        let room = &self.recorder.counting_room;
-        if !room.count(&self.shard.tally, evaluation) {
+        let counts = &self.recorder.shared_counts;
+        if !counts.count(&self.shard.tally, evaluation) {
             self.shard.dropped.add(1);
         }
     }

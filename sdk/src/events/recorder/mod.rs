@@ -19,7 +19,7 @@ use super::read_totals::ReadTotals;
 use super::recorded::{Custom, EventBody, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
-use super::tallies::{CountingRoom, ThreadTally};
+use super::tallies::{SharedCounts, ThreadTally};
 use super::{Evaluation, Summary, weight};
 use crate::context::{AttributeRef, Context};
 use crate::eval::FlagEntry;
@@ -80,7 +80,7 @@ pub(crate) struct Drained {
 pub(crate) struct Recorder {
     /// A new thread takes over the shard of one that has ended.
     shards: ThreadLocal<CachePadded<Shard>>,
-    counting_room: CountingRoom,
+    shared_counts: SharedCounts,
     buffer: CachePadded<Buffer>,
     seen: Seen,
     redactor: Redactor,
@@ -120,7 +120,7 @@ impl Recorder {
     pub(crate) fn new(settings: RecorderSettings) -> Self {
         Self {
             shards: ThreadLocal::new(),
-            counting_room: CountingRoom::default(),
+            shared_counts: SharedCounts::default(),
             buffer: CachePadded::new(Buffer::new(settings.capacity)),
             seen: Seen::new(settings.context_keys_capacity),
             redactor: Redactor::new(
@@ -195,7 +195,7 @@ impl Recorder {
     /// Takes everything recorded before this call.
     pub(super) fn take(&self) -> Recording {
         let size = self.size();
-        let (mut summary, dropped) = self.counting_room.take(self.tallies());
+        let (mut summary, dropped) = self.shared_counts.take(self.tallies());
         summary.end_at(SystemTime::now());
         self.shards.get_or_default().dropped.add(dropped);
         #[cfg(feature = "metrics")]
@@ -243,7 +243,7 @@ impl Recorder {
 
     /// About how many bytes there are to take and render.
     pub(super) fn size(&self) -> usize {
-        let entries = self.buffer.len() + self.counting_room.flag_count(self.tallies());
+        let entries = self.buffer.len() + self.shared_counts.flag_count(self.tallies());
         self.buffer.bytes() + entries * TYPICAL_ENTRY_BYTES
     }
 

@@ -10,7 +10,7 @@ use crate::runtime::Moment;
 use crate::stores::StoreReport;
 
 #[derive(Debug)]
-pub(crate) enum News {
+pub(crate) enum StatusEvent {
     Schedule(Activity, Vec<Incident>),
     /// The application has asked for a retry, or changed the key. The schedule has yet to hear.
     RestartAsked,
@@ -28,7 +28,7 @@ pub(crate) enum News {
 
 /// What keeps a client's flags current.
 #[derive(Clone, Debug)]
-pub(crate) enum Supply {
+pub(crate) enum Mode {
     Sources(Activity),
     StoreAlone {
         has_answered: bool,
@@ -40,8 +40,8 @@ pub(crate) enum Supply {
 }
 
 #[derive(Debug)]
-pub(super) struct Known {
-    pub(super) supply: Supply,
+pub(super) struct Inputs {
+    pub(super) mode: Mode,
     pub(super) last_error: Option<LastError>,
     pub(super) restarts_asked: u64,
     pub(super) store: Option<StoreStatus>,
@@ -51,10 +51,10 @@ pub(super) struct Known {
     pub(super) failures: BTreeMap<Arc<str>, u64>,
 }
 
-impl Known {
-    pub(super) fn new(supply: Supply) -> Self {
+impl Inputs {
+    pub(super) fn new(mode: Mode) -> Self {
         Self {
-            supply,
+            mode,
             last_error: None,
             restarts_asked: 0,
             store: None,
@@ -63,28 +63,30 @@ impl Known {
         }
     }
 
-    pub(super) fn learn(&mut self, news: &News, now: Moment) {
-        match (news, &mut self.supply) {
-            (News::Schedule(latest, _), Supply::Sources(activity)) => activity.clone_from(latest),
-            (News::RestartAsked, _) => self.restarts_asked += 1,
-            (News::Started { has_store }, _) => {
+    pub(super) fn apply(&mut self, event: &StatusEvent, now: Moment) {
+        match (event, &mut self.mode) {
+            (StatusEvent::Schedule(latest, _), Mode::Sources(activity)) => {
+                activity.clone_from(latest)
+            }
+            (StatusEvent::RestartAsked, _) => self.restarts_asked += 1,
+            (StatusEvent::Started { has_store }, _) => {
                 self.store = has_store.then(StoreStatus::default);
                 self.awaits_store = *has_store;
             }
             (
-                News::Store(StoreReport::Readable | StoreReport::Empty(_)),
-                Supply::StoreAlone { has_answered },
+                StatusEvent::Store(StoreReport::Readable | StoreReport::Empty(_)),
+                Mode::StoreAlone { has_answered },
             ) => *has_answered = true,
             _ => {}
         }
-        if let (News::Store(report), Some(store)) = (news, &mut self.store) {
-            store.learn(report);
+        if let (StatusEvent::Store(report), Some(store)) = (event, &mut self.store) {
+            store.apply(report);
             self.awaits_store &= !matches!(
                 report,
                 StoreReport::Readable | StoreReport::Empty(_) | StoreReport::Unreadable(_)
             );
         }
-        for (source, error) in news.failures() {
+        for (source, error) in event.failures() {
             *self.failures.entry(source.into()).or_default() += 1;
             self.last_error = Some(LastError {
                 source: source.into(),
@@ -95,7 +97,7 @@ impl Known {
     }
 }
 
-impl News {
+impl StatusEvent {
     fn failures(&self) -> Vec<(&str, &SourceError)> {
         match self {
             Self::Schedule(_, incidents) => {

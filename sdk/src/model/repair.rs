@@ -22,16 +22,16 @@ const MAX_DEPTH: usize = 32;
 /// The lists whose strings are compared with a context's, which never have half a pair.
 const COMPARED: [&str; 3] = ["excluded", "included", "values"];
 
-/// Reads a flag or segment. `spare` holds the mended text, if that is needed.
+/// Reads a flag or segment. `spare` holds the repaired text, if that is needed.
 pub(crate) fn read_item<'a, T: Deserialize<'a>>(json: &'a str, spare: &'a mut String) -> Result<T> {
     let first = match from_str(json) {
         Err(error) => error,
         item => return item,
     };
-    let Ok(mended) = MendMode::Item.value(json.trim(), "", 0) else {
+    let Ok(repaired) = RepairMode::Item.value(json.trim(), "", 0) else {
         return Err(first);
     };
-    *spare = mended;
+    *spare = repaired;
     // Only the first error has a position in the text as it was received.
     let cause = |error: &Error| {
         error
@@ -48,17 +48,17 @@ pub(crate) fn read_item<'a, T: Deserialize<'a>>(json: &'a str, spare: &'a mut St
 
 /// Reads any JSON. Every list keeps its length, but odd values are changed, so none may be served.
 pub(crate) fn read_roughly(json: &str) -> Result<Value> {
-    from_str(&MendMode::Everything.value(json.trim(), "", 0)?)
+    from_str(&RepairMode::Everything.value(json.trim(), "", 0)?)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum MendMode {
+enum RepairMode {
     /// A flag's variations stay as they are, since a changed one would be a wrong value.
     Item,
     Everything,
 }
 
-impl MendMode {
+impl RepairMode {
     /// `name` is that of the member whose value this is.
     fn value(self, json: &str, name: &str, depth: usize) -> Result<String> {
         let is_kept = self == Self::Item && (name, depth) == ("variations", 1);
