@@ -90,7 +90,10 @@ impl Attributes {
     /// Puts the names in a fixed order. Of a name that is repeated, the last value stays.
     pub(super) fn sort(&mut self) {
         let text = &self.text;
-        let order = |a: &Slot, b: &Slot| by_name(a.name(text), b.name(text));
+        let order = |a: &Slot, b: &Slot| {
+            let by_length = a.name_length().cmp(&b.name_length());
+            by_length.then_with(|| by_name(a.name(text), b.name(text)))
+        };
         if !self.slots.is_sorted_by(|a, b| order(a, b).is_lt()) {
             self.slots.sort_by(order);
             self.slots.dedup_by(|later, kept| {
@@ -173,6 +176,11 @@ impl Attributes {
 
 impl Slot {
     #[inline(always)]
+    fn name_length(self) -> u32 {
+        self.name_end.wrapping_sub(self.start)
+    }
+
+    #[inline(always)]
     fn name(self, text: &str) -> &[u8] {
         let range = self.start as usize..self.name_end as usize;
         text.as_bytes().get(range).unwrap_or_default()
@@ -197,5 +205,5 @@ impl Slot {
 /// Lengths come first, since they settle most comparisons.
 #[inline(always)]
 fn by_name(a: &[u8], b: &[u8]) -> Ordering {
-    a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+    a.len().cmp(&b.len()).then_with(|| a.iter().cmp(b))
 }

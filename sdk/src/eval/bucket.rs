@@ -16,6 +16,7 @@ pub(super) fn pick(shares: &[Share], bucket: f32) -> Option<(usize, &Share)> {
 }
 
 /// Returns `None` if the context lacks the kind, and 0 if it lacks a usable attribute.
+#[inline]
 pub(super) fn of(bucketing: &Bucketing, context: &Context) -> Option<f32> {
     const I64_RANGE: std::ops::Range<f64> = i64::MIN as f64..i64::MAX as f64;
     Some(

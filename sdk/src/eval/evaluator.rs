@@ -15,6 +15,7 @@ pub(super) const MAX_DEPTH: u32 = 100;
 /// How many flags and segments one evaluation may visit.
 pub(super) const MAX_VISITS: u32 = 100_000;
 
+#[inline(always)]
 pub(super) fn walk<'a, O: Observer<'a> + ?Sized>(
     scope: Scope<'a>,
     flag: &'a FlagEntry,
@@ -87,8 +88,8 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
             if !self.ask(Question::Prerequisite(needed), |this| {
                 this.passes(needed, entry, path)
             })? {
-                let cause = Cause::PrerequisiteFailed { index };
-                return Ok(self.serve(flag, flag.off_variation, cause));
+                let cause = Cause::PrerequisiteFailed;
+                return Ok(self.serve(flag, flag.off_variation, cause).at(index));
             }
         }
         for target in &flag.targets {
@@ -99,8 +100,8 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         for (index, rule) in (0..).zip(&flag.rules) {
             let question = Question::Rule(index, rule.id.as_deref());
             if self.ask(question, |this| this.all_match(&rule.clauses, path))? {
-                let cause = Cause::Rule { index };
-                return Ok(self.choose(flag, &rule.choice, cause, rule.track_events));
+                let outcome = self.choose(flag, &rule.choice, Cause::Rule, rule.track_events);
+                return Ok(outcome.at(index));
             }
         }
         self.observer.note(Remark::Fallthrough);
@@ -176,6 +177,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
     }
 
     /// Returns the variation, and whether the context is thereby in an experiment.
+    #[inline(always)]
     fn roll_out(&mut self, rollout: &'a Rollout) -> Option<(u32, bool)> {
         let bucket = bucket::of(&rollout.bucketing, self.context);
         let (share, picked) = bucket::pick(&rollout.shares, bucket.unwrap_or(0.0))?;

@@ -7,7 +7,7 @@ use crate::context::{AttributeValue, Member};
 use crate::model::{Clause, Entry, Key, KeyList, Segment, SegmentMembers, SegmentRule, Test};
 
 impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn all_match(
         &mut self,
         clauses: &'a [Clause],

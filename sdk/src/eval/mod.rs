@@ -43,15 +43,14 @@ pub(crate) struct PrerequisiteResult<'a> {
     pub(crate) of: &'a FlagEntry,
 }
 
-/// Evaluates a flag, reporting each prerequisite as it finishes, the deepest first.
-#[inline]
+/// Evaluates a flag step by step, reporting each prerequisite as it finishes, the deepest first.
+#[inline(always)]
 pub(crate) fn evaluate<'a>(
     scope: Scope<'a>,
     flag: &'a FlagEntry,
     on_prerequisite: &mut dyn FnMut(PrerequisiteResult<'a>),
 ) -> Outcome {
-    let constant = same_for_everyone(scope.snapshot, flag);
-    constant.unwrap_or_else(|| walk(scope, flag, None, on_prerequisite))
+    walk(scope, flag, None, on_prerequisite)
 }
 
 /// Like [`evaluate`], for one of many flags. A prerequisite whose result is already known is

@@ -5,16 +5,16 @@ use crate::model::{CompiledFlag, FastPath, Variation};
 
 const NO_VARIATION: u32 = u32::MAX;
 
-/// What an evaluation came to. It owns nothing: the value and reason are read off the flag. So it
-/// fits in two registers.
+/// What an evaluation came to. It owns nothing: the value and reason are read off the flag.
+/// It is kept small, since each step of a read passes it on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outcome {
     /// Always within the flag's variations, or else [`NO_VARIATION`].
     variation: u32,
+    /// The position of the rule that matched, or of the prerequisite that failed.
+    pub(crate) index: u32,
     pub(crate) cause: Cause,
-    /// Whether an experiment needs a full event for this outcome, with its reason.
-    pub(crate) tracks_reason: bool,
-    pub(super) in_experiment: bool,
+    tracking: Tracking,
     /// Whether the flag, or a prerequisite or segment that it reached, is overridden.
     pub(crate) is_override_affected: bool,
     pub(crate) big_segments: Option<BigSegmentsStatus>,
@@ -23,11 +23,20 @@ pub(crate) struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     Off,
-    PrerequisiteFailed { index: u32 },
+    PrerequisiteFailed,
     Target,
-    Rule { index: u32 },
+    Rule,
     Fallthrough,
     Error(EvalError),
+}
+
+/// Why an outcome needs a full event, with its reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tracking {
+    None,
+    /// Its rule or fallthrough asks for one.
+    Asked,
+    Experiment,
 }
 
 impl Outcome {
@@ -41,8 +50,8 @@ impl Outcome {
         Self {
             variation: variation.unwrap_or(NO_VARIATION),
             cause,
-            tracks_reason: false,
-            in_experiment: false,
+            index: 0,
+            tracking: Tracking::None,
             is_override_affected: false,
             big_segments: None,
         }
@@ -57,8 +66,11 @@ impl Outcome {
                 true => Cause::Fallthrough,
                 false => Cause::Off,
             },
-            tracks_reason: flag.is_on & flag.tracks_fallthrough,
-            in_experiment: false,
+            index: 0,
+            tracking: match flag.is_on & flag.tracks_fallthrough {
+                true => Tracking::Asked,
+                false => Tracking::None,
+            },
             is_override_affected: false,
             big_segments: None,
         })
@@ -73,36 +85,51 @@ impl Outcome {
         Self {
             variation: NO_VARIATION,
             cause: Cause::Error(error),
-            tracks_reason: false,
-            in_experiment: false,
+            index: 0,
+            tracking: Tracking::None,
             is_override_affected: false,
             big_segments: None,
+        }
+    }
+
+    /// Whether an experiment needs a full event for this outcome, with its reason.
+    #[inline(always)]
+    pub(crate) fn tracks_reason(self) -> bool {
+        self.tracking != Tracking::None
+    }
+
+    /// Says which rule or prerequisite is the cause. An error stays as it is.
+    #[inline(always)]
+    pub(super) fn at(self, index: u32) -> Self {
+        match self.cause {
+            Cause::Error(_) => self,
+            _ => Self { index, ..self },
         }
     }
 
     /// Marks the outcome of a rule or of the fallthrough. An error stays as it is.
     #[inline]
     pub(super) fn tracked(self, by_flag: bool, in_experiment: bool) -> Self {
-        let picked = self.variation().is_some();
-        Self {
-            tracks_reason: picked && (by_flag || in_experiment),
-            in_experiment: picked && in_experiment,
-            ..self
-        }
+        let tracking = match (by_flag, in_experiment) {
+            _ if self.variation().is_none() => Tracking::None,
+            (_, true) => Tracking::Experiment,
+            (true, false) => Tracking::Asked,
+            (false, false) => Tracking::None,
+        };
+        Self { tracking, ..self }
     }
 
     /// Marks an outcome that an override had a part in. No experiment may count it.
-    #[cold]
-    #[inline(never)]
+    #[inline]
     pub(super) fn mark_override(&mut self) {
         self.is_override_affected = true;
-        (self.tracks_reason, self.in_experiment) = (false, false);
+        self.tracking = Tracking::None;
     }
 
     /// The outcome for a caller who cannot use the variation that was picked.
     pub(crate) fn wrong_type(self) -> Self {
         Self {
-            tracks_reason: self.tracks_reason,
+            tracking: self.tracking.min(Tracking::Asked),
             is_override_affected: self.is_override_affected,
             big_segments: self.big_segments,
             ..Self::error(EvalError::WrongType)
@@ -115,17 +142,17 @@ impl Outcome {
     }
 
     pub(crate) fn reason(self, flag: Option<&CompiledFlag>) -> Reason {
-        let in_experiment = self.in_experiment;
+        let (index, in_experiment) = (self.index, self.tracking == Tracking::Experiment);
         let kind = match self.cause {
             Cause::Off => ReasonKind::Off,
-            Cause::PrerequisiteFailed { index } => {
+            Cause::PrerequisiteFailed => {
                 let failed = flag.and_then(|flag| flag.prerequisites.get(index as usize));
                 ReasonKind::PrerequisiteFailed {
                     prerequisite_key: failed.map(|failed| failed.name.clone()).unwrap_or_default(),
                 }
             }
             Cause::Target => ReasonKind::TargetMatch,
-            Cause::Rule { index } => ReasonKind::RuleMatch {
+            Cause::Rule => ReasonKind::RuleMatch {
                 rule_index: index as usize,
                 rule_id: flag.and_then(|flag| flag.rules.get(index as usize)?.id.clone()),
                 in_experiment,

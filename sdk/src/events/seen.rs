@@ -44,7 +44,7 @@ impl Seen {
     }
 
     /// Remembers a context, and tells whether it is new.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&self, identity: u64) -> bool {
         let tag = identity & !USED | OCCUPIED;
         !self.touch(tag) && (self.capacity == 0 || self.admit(tag))
@@ -58,7 +58,7 @@ impl Seen {
             .for_each(|slot| slot.store(EMPTY, Relaxed));
     }
 
-    #[inline]
+    #[inline(always)]
     fn touch(&self, tag: u64) -> bool {
         let Some((at, held)) = self.find(tag) else {
             return false;
@@ -72,6 +72,7 @@ impl Seen {
         true
     }
 
+    #[inline(never)]
     fn admit(&self, tag: u64) -> bool {
         let mut order = self.order.lock();
         if self.touch(tag) {
@@ -115,7 +116,7 @@ impl Seen {
         self.slot(gap).store(EMPTY, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, tag: u64) -> Option<(usize, u64)> {
         let mut run = self
             .probe(self.home(tag))

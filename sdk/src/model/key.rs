@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
 
-use crate::context::hash_text;
+use crate::context::{hash_text, same_text};
 
 /// A flag's or segment's key, with its hash worked out once.
 #[derive(Clone, PartialEq, Eq)]
@@ -27,9 +27,9 @@ impl Key {
         &self.text
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is(&self, text: &str) -> bool {
-        self.as_str() == text
+        same_text(self.as_str(), text)
     }
 
     /// `hash_text` of the key.

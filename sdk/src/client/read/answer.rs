@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Detail;
-use crate::eval::{Cause, EvalError, FlagEntry, Outcome};
-use crate::model::{Choice, CompiledFlag};
+use crate::eval::{Cause, EvalError, FlagEntry, Outcome, same_for_everyone};
+use crate::model::{Choice, CompiledFlag, Snapshot};
 
 /// A cause can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 400;
@@ -22,12 +22,23 @@ pub(crate) struct Answer<'s> {
 }
 
 impl<'s> Answer<'s> {
+    /// The answer of a flag that needs no evaluation, if this is one.
+    #[inline(always)]
+    pub(super) fn for_everyone(snapshot: &Snapshot, entry: &'s FlagEntry) -> Option<Self> {
+        Some(Self {
+            entry: Some(entry),
+            outcome: same_for_everyone(snapshot, entry)?,
+            is_override: false,
+            cause: None,
+        })
+    }
+
     #[inline]
     pub(crate) fn flag(&self) -> Option<&'s CompiledFlag> {
         self.entry?.live()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn json(&self) -> Option<&'s Value> {
         self.entry?.value(self.outcome.variation()?)
     }
@@ -50,12 +61,13 @@ impl<'s> Answer<'s> {
     /// What picked the variation, if a rule or the fallthrough did.
     fn choice(&self) -> Option<&'s Choice> {
         match self.outcome.cause {
-            Cause::Rule { index } => Some(&self.flag()?.rules.get(index as usize)?.choice),
+            Cause::Rule => Some(&self.flag()?.rules.get(self.outcome.index as usize)?.choice),
             Cause::Fallthrough => Some(&self.flag()?.fallthrough),
             _ => None,
         }
     }
 
+    #[inline]
     pub(super) fn error(error: EvalError) -> Self {
         Self {
             entry: None,

@@ -55,18 +55,18 @@ impl AllFlags {
         // A browser sends the full events that this asks for, and an override's reads have none.
         let tracked = flag.filter(|_| !outcome.is_override_affected);
         let track_events =
-            outcome.tracks_reason || tracked.is_some_and(|flag| flag.analytics.track_events);
+            outcome.tracks_reason() || tracked.is_some_and(|flag| flag.analytics.track_events);
         let debug_until = tracked.map_or(0, |flag| flag.analytics.debug_until);
         let details =
             !self.options.details_only_for_tracked_flags || track_events || debug_until > self.now;
-        let with_reason = details && (self.options.with_reasons || outcome.tracks_reason);
+        let with_reason = details && (self.options.with_reasons || outcome.tracks_reason());
         let prerequisites = flag.and_then(|flag| flag.prerequisites.get(..state.prerequisites));
         Metadata {
             variation: outcome.variation().filter(|_| !state.is_override),
             version: details.then_some(entry.version),
             reason: with_reason.then(|| outcome.reason(flag)),
             track_events,
-            track_reason: outcome.tracks_reason,
+            track_reason: outcome.tracks_reason(),
             debug_events_until_date: (debug_until > 0).then_some(debug_until),
             prerequisites: prerequisites.unwrap_or_default(),
         }

@@ -13,7 +13,7 @@ use crate::context::shallow_json;
 pub(super) type Mismatch<'a> = fn(&'a Value) -> String;
 
 /// An integer takes a number with a fraction, cut toward zero, if `may_cut` allows that number.
-#[inline]
+#[inline(always)]
 pub(super) fn from_json<'a, T: Deserialize<'a>>(
     json: &'a Value,
     may_cut: impl FnOnce(f64) -> bool,

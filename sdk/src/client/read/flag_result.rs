@@ -51,7 +51,7 @@ impl<'a> FlagResult<'a> {
     /// Tells whether an SDK is to send an event for each read of this result.
     pub fn is_tracked(&self) -> bool {
         let is_flag_tracked = self.counted().is_some_and(|it| it.analytics.track_events);
-        is_flag_tracked || self.state.outcome.tracks_reason
+        is_flag_tracked || self.state.outcome.tracks_reason()
     }
 
     /// Tells whether it needed a big segment that could not be read.
@@ -74,10 +74,10 @@ impl<'a> FlagResult<'a> {
         if self.is_tracked() {
             json.extend_from_slice(br#","trackEvents":true"#);
         }
-        if outcome.tracks_reason {
+        if outcome.tracks_reason() {
             json.extend_from_slice(br#","trackReason":true"#);
         }
-        if with_reason || outcome.tracks_reason {
+        if with_reason || outcome.tracks_reason() {
             json.extend_from_slice(br#","reason":"#);
             write(json, &self.reason());
         }

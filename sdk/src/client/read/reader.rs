@@ -1,6 +1,7 @@
 //! The one path that every read takes: hooks, evaluation, the type check, events.
 
 use std::cell::LazyCell;
+use std::convert::identity;
 use std::sync::Arc;
 
 use arc_swap::Guard;
@@ -160,46 +161,63 @@ impl Reader {
         keep: impl FnOnce(Answer<'s>) -> K,
     ) -> (Option<T>, K) {
         if !self.0.hooks.is_empty() {
-            let (value, answer) = self.read_with_hooks(snapshot, request, default, convert);
+            let (value, answer) = self.read_with_hooks(snapshot, &request, default, convert);
             return (value, keep(answer));
         }
-        let mut answer = self.evaluate(snapshot, &request);
-        let value = self.conclude(snapshot, &request, &mut answer, default, convert);
-        (value, keep(answer))
+        let entry = snapshot.find_flag(request.key);
+        // Each arm gets code of its own, so that the simplest read stays in registers.
+        match entry.and_then(|entry| Answer::for_everyone(snapshot, entry)) {
+            Some(answer) => self.conclude(snapshot, &request, answer, default, convert, keep),
+            None => {
+                let answer = self.evaluate(snapshot, &request, entry);
+                self.conclude(snapshot, &request, answer, default, convert, keep)
+            }
+        }
     }
 
     #[inline(never)]
     fn read_with_hooks<'s, T>(
         &self,
         snapshot: &'s Snapshot,
-        request: Request<'_>,
+        request: &Request<'_>,
         default: &dyn Fn() -> Value,
         convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
     ) -> (Option<T>, Answer<'s>) {
-        let series = self.0.hooks.before_evaluation(request, default);
-        let mut answer = self.evaluate(snapshot, &request);
-        let value = self.conclude(snapshot, &request, &mut answer, default, convert);
+        let series = self.0.hooks.before_evaluation(*request, default);
+        let answer = self.evaluate(snapshot, request, snapshot.find_flag(request.key));
+        let (value, answer) = self.conclude(snapshot, request, answer, default, convert, identity);
         series.after_evaluation(&answer);
         (value, answer)
     }
 
     /// Gives the answer's value as a `T`, and records the read.
     #[inline(always)]
-    fn conclude<'s, T>(
+    fn conclude<'s, T, K>(
         &self,
         snapshot: &'s Snapshot,
         request: &Request<'_>,
-        answer: &mut Answer<'s>,
+        answer: Answer<'s>,
         default: &dyn Fn() -> Value,
         convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
-    ) -> Option<T> {
-        let value = match answer.json().map(convert) {
-            Some(Ok(value)) => Some(value),
-            failed => {
-                self.without_value(snapshot, request, answer, failed.and_then(Result::err));
-                None
-            }
+        keep: impl FnOnce(Answer<'s>) -> K,
+    ) -> (Option<T>, K) {
+        let mismatch = match answer.json() {
+            None => None,
+            Some(json) => match convert(json) {
+                Ok(value) => {
+                    self.record(request, &answer, default);
+                    return (Some(value), keep(answer));
+                }
+                Err(mismatch) => Some(mismatch),
+            },
         };
+        let answer = self.without_value(snapshot, request, answer, mismatch);
+        self.record(request, &answer, default);
+        (None, keep(answer))
+    }
+
+    #[inline(always)]
+    fn record(&self, request: &Request<'_>, answer: &Answer<'_>, default: &dyn Fn() -> Value) {
         if let Some(recorder) = &self.0.recorder {
             recorder.evaluation(&Evaluation {
                 key: request.key,
@@ -212,7 +230,6 @@ impl Reader {
                 prerequisite_of: None,
             });
         }
-        value
     }
 
     /// What flags are evaluated against.
@@ -235,21 +252,25 @@ impl Reader {
     }
 
     #[inline(always)]
-    fn evaluate<'s>(&self, snapshot: &'s Snapshot, request: &Request<'_>) -> Answer<'s> {
-        let Some(entry) = snapshot.find_flag(request.key) else {
+    fn evaluate<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        request: &Request<'_>,
+        entry: Option<&'s FlagEntry>,
+    ) -> Answer<'s> {
+        let Some(entry) = entry else {
             return Answer::error(self.why_missing(snapshot, request.key));
         };
-        let is_override = snapshot.is_overridden(&entry.key);
-        let constant = eval::same_for_everyone(snapshot, entry);
         Answer {
             entry: Some(entry),
-            outcome: constant.unwrap_or_else(|| self.walk(snapshot, request, entry)),
-            is_override,
+            outcome: self.walk(snapshot, request, entry),
+            is_override: snapshot.is_overridden(&entry.key),
             cause: None,
         }
     }
 
     /// Evaluates a flag step by step, and records its prerequisites.
+    #[inline(never)]
     fn walk(&self, snapshot: &Snapshot, request: &Request<'_>, entry: &FlagEntry) -> Outcome {
         let mut record = |prerequisite: PrerequisiteResult<'_>| {
             self.record_prerequisite(request, &prerequisite);
@@ -264,15 +285,15 @@ impl Reader {
         &self,
         snapshot: &Snapshot,
         request: &Request<'_>,
-        answer: &mut Answer<'s>,
+        mut answer: Answer<'s>,
         mismatch: Option<Mismatch<'s>>,
-    ) {
+    ) -> Answer<'s> {
         let (entry, mismatch) = (answer.entry, mismatch.zip(answer.json()));
         if mismatch.is_some() {
             answer.outcome = answer.outcome.wrong_type();
         }
         let Cause::Error(error) = answer.outcome.cause else {
-            return;
+            return answer;
         };
         let cause = LazyCell::new(|| match mismatch {
             Some((why, json)) => Some(shortened(why(json))),
@@ -287,6 +308,7 @@ impl Reader {
         if request.with_reason || !self.0.hooks.is_empty() {
             answer.cause = cause();
         }
+        answer
     }
 
     #[cold]

@@ -90,6 +90,7 @@ impl Reader {
         snapshot: &Snapshot,
         request: &Request<'_>,
     ) -> impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>> {
+        #[inline(always)]
         move |json| {
             from_json(json, |value| {
                 if !request.is_exact {

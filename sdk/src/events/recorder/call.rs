@@ -27,7 +27,7 @@ impl Call<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn index(&self) {
         match self.mark_seen() {
             Some(true) => self.push(|| EventBody::Index),
@@ -37,7 +37,7 @@ impl Call<'_> {
     }
 
     /// Tells whether the context is new, or returns `None` if none of it is ever described.
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark_seen(&self) -> Option<bool> {
         let members = self.recorder.redactor.described(self.context);
         let identity = members
@@ -58,10 +58,11 @@ impl Call<'_> {
             flag: entry.clone(),
             outcome,
             default: (evaluation.default)(),
-            with_reason: evaluation.with_reason || outcome.tracks_reason,
+            with_reason: evaluation.with_reason || outcome.tracks_reason(),
             prerequisite_of: evaluation.prerequisite_of.cloned(),
         };
-        if (analytics.track_events || outcome.tracks_reason) && is_sampled(analytics.sampling_ratio)
+        if (analytics.track_events || outcome.tracks_reason())
+            && is_sampled(analytics.sampling_ratio)
         {
             self.push(|| EventBody::Feature(feature()));
         }
@@ -76,6 +77,7 @@ impl Call<'_> {
             && unix_millis(SystemTime::now()) < unix_ms
     }
 
+    #[inline(never)]
     pub(super) fn push(&self, body: impl FnOnce() -> EventBody) {
         let address = self.context.members().as_ptr().addr();
         let event = || {

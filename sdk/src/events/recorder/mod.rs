@@ -141,7 +141,7 @@ impl Recorder {
         };
         // Most reads need nothing of the compiled flag, which is far away in memory.
         let needs_flag = |entry: &&FlagEntry| {
-            evaluation.outcome.tracks_reason || !entry.fast_path().is_only_counted
+            evaluation.outcome.tracks_reason() || !entry.fast_path().is_only_counted
         };
         let entry = evaluation.flag.filter(needs_flag);
         let flag = entry.and_then(|entry| Some((entry, entry.live()?)));

@@ -258,9 +258,9 @@ impl FlagCounts {
             .for_each(|member| self.add_kind(&member.kind));
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_kind(&mut self, kind: &Kind) {
-        if !self.kinds.contains(kind) && self.kinds.len() < MAX_KINDS {
+        if !self.kinds.iter().any(|held| held == kind) && self.kinds.len() < MAX_KINDS {
             self.kinds.push(kind.clone());
         }
     }

@@ -111,7 +111,7 @@ impl Summary {
     /// Counts an evaluation like one already counted, or else returns false.
     #[inline]
     pub(super) fn count_again(&mut self, evaluation: &Evaluation<'_>) -> bool {
-        let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
+        let is_flag = |flag: &FlagCounts| flag.key.is(evaluation.key);
         let flag = self.flags.find_mut(evaluation.key_hash(), is_flag);
         let is_counted = flag.is_some_and(|flag| flag.count_again(evaluation));
         if is_counted && self.is_empty() {
@@ -122,7 +122,7 @@ impl Summary {
 
     /// About how many bytes [`count`](Self::count) would add.
     pub(super) fn cost(&self, evaluation: &Evaluation<'_>, default: &Value) -> usize {
-        let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
+        let is_flag = |flag: &FlagCounts| flag.key.is(evaluation.key);
         let room = match self.flags.find(evaluation.key_hash(), is_flag) {
             Some(flag) => flag.counter_cost(),
             None if self.flags.len() < self.flags.capacity() => evaluation.key.len(),
@@ -139,7 +139,7 @@ impl Summary {
     /// Counts any evaluation.
     pub(super) fn count(&mut self, evaluation: &Evaluation<'_>, default: Value, now: SystemTime) {
         let hash = evaluation.key_hash();
-        let is_flag = |flag: &FlagCounts| flag.key.as_str() == evaluation.key;
+        let is_flag = |flag: &FlagCounts| flag.key.is(evaluation.key);
         // The table's `entry` would grow a full table even for a key that it holds.
         let flag = match self.flags.find_entry(hash, is_flag) {
             Ok(held) => held.into_mut(),

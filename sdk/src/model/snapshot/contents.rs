@@ -217,6 +217,12 @@ impl<T: Definition> Table<T> {
         self.entries.find(hash_text(key), key)
     }
 
+    /// Not inlined, since every read would carry the code though few have overrides to look in.
+    #[inline(never)]
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<Entry<T>>> {
+        self.entries.get(key)
+    }
+
     fn count(&self) -> usize {
         let overrides = self.relay_overrides.iter().map(|it| it.text().original());
         let over_nothing = overrides.filter(|real| real.is_none_or(|it| it.is_deleted));

@@ -25,6 +25,7 @@ pub(crate) use self::flag_list::FlagList;
 use super::{
     CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility, read_roughly,
 };
+use crate::context::hash_text;
 
 /// Takes a snapshot's contents from whichever thread lets go of it last, to have them freed
 /// elsewhere. It must not block.
@@ -68,8 +69,9 @@ impl Snapshot {
 
     #[inline(never)]
     fn find_among_overrides(&self, key: &str) -> Option<&Arc<Entry<CompiledFlag>>> {
-        let overriding = self.overrides.as_ref()?.flags.find(key);
-        overriding.or_else(|| self.contents.flags.find(key))
+        let (hash, overrides) = (hash_text(key), self.overrides.as_ref()?);
+        let overriding = overrides.flags.entries.find(hash, key);
+        overriding.or_else(|| self.contents.flags.entries.find(hash, key))
     }
 
     /// Like [`find_flag`](Self::find_flag), for a key that is already hashed.
@@ -122,7 +124,7 @@ impl Snapshot {
 
     #[inline(always)]
     pub(crate) fn overriding(&self, key: &Key) -> Option<&Arc<Entry<CompiledFlag>>> {
-        self.overrides.as_ref()?.flags.entries.get(key)
+        self.overrides.as_ref()?.flags.get(key)
     }
 
     #[inline]
