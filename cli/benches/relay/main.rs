@@ -2,8 +2,10 @@
 //!
 //! `cargo bench -p flagkeel-cli [-- NAME...]`, on Linux, with the names that stand below. Each
 //! server is a process with one worker thread, and this process is the load, on one thread.
+//! `-- --edge PATH` compares with the Unleash Edge at that path instead, under `wrk`.
 
 mod busy;
+mod edge;
 mod floor;
 mod front;
 mod load;
@@ -21,6 +23,11 @@ fn main() {
         && role == "floor"
     {
         return floor::run(folder.as_ref());
+    }
+    if let [option, path] = &arguments[..]
+        && option == "--edge"
+    {
+        return edge::compare(path.as_ref());
     }
     let is_wanted = |name: &str| arguments.is_empty() || arguments.iter().any(|it| it == name);
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -1,11 +1,11 @@
 //! A relay on the mock, and a floor that has been given that relay's answers.
 
 use std::io::{BufRead, BufReader};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use sdk_test_harness::mock::{Data, MockService};
 use tempfile::{NamedTempFile, TempDir};
@@ -48,6 +48,20 @@ impl Server {
                 .arg("floor")
                 .arg(folder),
         )
+    }
+
+    /// A program that has been told where to listen, once it does.
+    pub(crate) fn other(command: &mut Command, address: SocketAddr) -> Self {
+        let mut process = command.stdout(Stdio::null()).spawn().unwrap();
+        while TcpStream::connect(address).is_err() {
+            assert!(process.try_wait().unwrap().is_none(), "{command:?} ended");
+            thread::sleep(Duration::from_millis(10));
+        }
+        Self {
+            address,
+            process,
+            config: None,
+        }
     }
 
     fn spawn(command: &mut Command) -> Self {

@@ -73,19 +73,15 @@ impl ContextBuilder {
     #[inline]
     pub fn set(mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Self {
         let name = name.as_ref();
-        // No call sees the `String` that a `&str` becomes, so the compiler can leave it out.
-        let json = match is_reserved(name) {
-            true => value.into(),
-            false => match value.into() {
-                Value::String(text) => {
-                    self.member.attributes.push_text(name, &text);
-                    return self;
+        match value.into() {
+            Value::String(text) if !is_reserved(name) => {
+                self.member.attributes.push_text(name, &text);
+            }
+            json => {
+                if let Err(mistake) = self.try_set(name, json) {
+                    self.mistake.get_or_insert(mistake);
                 }
-                json => json,
-            },
-        };
-        if let Err(mistake) = self.try_set(name, json) {
-            self.mistake.get_or_insert(mistake);
+            }
         }
         self
     }

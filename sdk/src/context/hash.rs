@@ -1,7 +1,6 @@
 //! The one hash of text, so that a key is hashed once and then looked up in any table.
 
 use std::hash::Hasher;
-use std::iter;
 
 use foldhash::SharedSeed;
 use foldhash::quality::FoldHasher;
@@ -32,16 +31,6 @@ pub(crate) fn hash_salted(text: &str, salt: u64) -> u64 {
     hasher.finish()
 }
 
-/// The same as `==`, with no call for a text of a usual length.
-#[inline(always)]
-pub(crate) fn same_text(a: &str, b: &str) -> bool {
-    a.len() == b.len()
-        && match covering_words(a.as_bytes()).zip(covering_words(b.as_bytes())) {
-            Some((a, b)) => iter::zip(a, b).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0,
-            None => a == b,
-        }
-}
-
 /// Four words that together hold every byte of a text of 8 to 32 bytes. Most keys have such a
 /// length, and the hasher's own branch at 16 bytes would often be mispredicted.
 #[inline(always)]
@@ -60,17 +49,13 @@ mod tests {
 
     #[test]
     fn the_length_and_every_byte_count() {
-        let (mut hashes, mut texts) = (HashSet::new(), Vec::new());
+        let mut hashes = HashSet::new();
         for length in 0..40 {
             let text = "a".repeat(length);
             let edited = (0..length).map(|at| format!("{}b{}", &text[..at], &text[at + 1..]));
             for text in edited.chain([text.clone()]) {
                 assert!(hashes.insert(hash_text(&text)), "{text}");
-                texts.push(text);
             }
-        }
-        for (a, b) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
-            assert_eq!(same_text(a, b), a == b, "{a} and {b}");
         }
     }
 }

@@ -28,7 +28,7 @@ use serde_json::Value;
 pub(crate) use attributes::Attributes;
 pub use builder::ContextBuilder;
 pub(crate) use fields::Fields;
-pub(crate) use hash::{hash_salted, hash_text, same_text};
+pub(crate) use hash::{hash_salted, hash_text};
 pub(crate) use member::{Attribute, Kind, Member};
 pub(crate) use nesting::{MAX_NESTING, cut_short, if_shallow, nests_within, shallow_json};
 pub(crate) use number::{number_from_member, plain_number};

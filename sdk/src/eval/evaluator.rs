@@ -226,7 +226,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn ask(
         &mut self,
         question: Question<'a>,

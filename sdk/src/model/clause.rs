@@ -214,7 +214,7 @@ impl Operator {
     }
 
     /// Tells whether the value, or an element of a list, satisfies the operator.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepts(&self, value: AttributeValue<'_>) -> bool {
         match value {
             // The commonest test is made without a call.

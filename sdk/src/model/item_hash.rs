@@ -10,6 +10,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
 
 use super::{ItemKind, ItemText};
 use crate::context::AttributeRef;
@@ -19,7 +20,8 @@ pub(crate) fn item_hash(item: ItemText<'_>) -> u64 {
     if let Some(hash) = item.hash_in_file() {
         return hash;
     }
-    let mut bytes = Canonical(vec![u8::from(item.kind == ItemKind::Flag)]);
+    let mut bytes = Canonical(Vec::with_capacity(2 * item.json.len()));
+    bytes.0.push(u8::from(item.kind == ItemKind::Flag));
     bytes.text(item.key);
     bytes.tagged(b'v', item.service_version().unwrap_or(1));
     match serde_json::from_str(item.json) {
@@ -72,7 +74,6 @@ fn is_plain_name(name: &str, members: &Map<String, Value>) -> bool {
 }
 
 /// One way to write each meaning.
-#[derive(Default)]
 struct Canonical(Vec<u8>);
 
 impl Canonical {
@@ -89,18 +90,23 @@ impl Canonical {
             }
             _ => false,
         };
+        let rank = |name: &str| MEMBERS.iter().chain(SETS).position(|it| *it == name);
+        let given = members
+            .iter()
+            .filter(|(name, value)| !is_default(name, value));
+        let ranked = given.filter_map(|(name, value)| Some((rank(name)?, name, value)));
+        let mut ranked = SmallVec::<[_; 8]>::from_iter(ranked);
+        ranked.sort_unstable_by_key(|(rank, ..)| *rank);
         self.0.push(b'{');
-        for name in MEMBERS.iter().chain(SETS) {
-            if let Some(value) = members.get(*name).filter(|value| !is_default(name, value)) {
-                self.text(name);
-                match value {
-                    Value::Array(values) if SETS.contains(name) => self.set(values),
-                    // The kind `user` is left out as a default, yet it makes `/a/b` a path.
-                    Value::String(text) if is_plain_name(name, members) => {
-                        self.text(AttributeRef::literal(text).as_str());
-                    }
-                    value => self.nested(value),
+        for (rank, name, value) in ranked {
+            self.text(name);
+            match value {
+                Value::Array(values) if rank >= MEMBERS.len() => self.set(values),
+                // The kind `user` is left out as a default, yet it makes `/a/b` a path.
+                Value::String(text) if is_plain_name(name, members) => {
+                    self.text(AttributeRef::literal(text).as_str());
                 }
+                value => self.nested(value),
             }
         }
         self.0.push(b'}');
@@ -115,15 +121,17 @@ impl Canonical {
     }
 
     fn set(&mut self, values: &[Value]) {
-        let alone = |value| {
-            let mut bytes = Self::default();
-            bytes.exact(value);
-            bytes.0
-        };
-        let mut values = Vec::from_iter(values.iter().map(alone));
+        let start = self.0.len();
+        let ranges = Vec::from_iter(values.iter().map(|value| {
+            let before = self.0.len();
+            self.exact(value);
+            before - start..self.0.len() - start
+        }));
+        let unsorted = self.0.split_off(start);
+        let mut values = Vec::from_iter(ranges.into_iter().map(|range| &unsorted[range]));
         values.sort_unstable();
         values.dedup();
-        self.list(&values, |this, bytes| this.0.extend(bytes));
+        self.list(&values, |this, bytes| this.0.extend_from_slice(bytes));
     }
 
     /// The application's own JSON, in which every member counts.

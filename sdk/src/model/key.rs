@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
 
-use crate::context::{hash_text, same_text};
+use crate::context::hash_text;
 
 /// A flag's or segment's key, with its hash worked out once.
 #[derive(Clone, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Key {
 
     #[inline(always)]
     pub(crate) fn is(&self, text: &str) -> bool {
-        same_text(self.as_str(), text)
+        self.as_str() == text
     }
 
     /// `hash_text` of the key.

@@ -3,11 +3,12 @@
 //! Results are written piece by piece, since a bulk answer has thousands of the same few names.
 
 use std::borrow::Borrow;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use flagkeel::{BigSegmentsStatus, Context, Detail, EvalError, ReasonKind};
+use flagkeel::{BigSegmentsStatus, Context, Detail, EvalError, OpenFeatureContext, ReasonKind};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::lone_surrogates;
 
@@ -49,23 +50,15 @@ impl Failure {
 pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
     let body = lone_surrogates::replaced(body);
     // Serde would also fill a struct from a list.
-    let mut request: Map<String, Value> = serde_json::from_slice(&body).map_err(|why| {
-        Failure::new(
-            "PARSE_ERROR",
-            format_args!("the body cannot be read: {why}"),
-        )
-    })?;
-    let fields = match request.remove("context").unwrap_or_default() {
-        Value::Object(fields) => fields,
-        Value::Null => Map::new(),
-        _ => {
-            return Err(Failure::new(
-                "INVALID_CONTEXT",
-                "`context` must be an object",
-            ));
-        }
-    };
-    Context::from_open_feature(fields).map_err(|why| match why.is_missing_key() {
+    let mut request: BTreeMap<String, OpenFeatureContext> =
+        serde_json::from_slice(&body).map_err(|why| {
+            Failure::new(
+                "PARSE_ERROR",
+                format_args!("the body cannot be read: {why}"),
+            )
+        })?;
+    let context = request.remove("context").unwrap_or_default();
+    Context::try_from(context).map_err(|why| match why.is_missing_key() {
         true => Failure::new("TARGETING_KEY_MISSING", "a context needs a `targetingKey`"),
         false => Failure::new("INVALID_CONTEXT", why),
     })

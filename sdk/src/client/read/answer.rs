@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Detail;
-use crate::eval::{Cause, EvalError, FlagEntry, Outcome, same_for_everyone};
-use crate::model::{Choice, CompiledFlag, Snapshot};
+use crate::eval::{Cause, EvalError, FlagEntry, Outcome};
+use crate::model::{Choice, CompiledFlag};
 
 /// A cause can quote a value of any length.
 const MAX_CAUSE_CHARS: usize = 400;
@@ -22,17 +22,6 @@ pub(crate) struct Answer<'s> {
 }
 
 impl<'s> Answer<'s> {
-    /// The answer of a flag that needs no evaluation, if this is one.
-    #[inline(always)]
-    pub(super) fn for_everyone(snapshot: &Snapshot, entry: &'s FlagEntry) -> Option<Self> {
-        Some(Self {
-            entry: Some(entry),
-            outcome: same_for_everyone(snapshot, entry)?,
-            is_override: false,
-            cause: None,
-        })
-    }
-
     #[inline]
     pub(crate) fn flag(&self) -> Option<&'s CompiledFlag> {
         self.entry?.live()

@@ -44,6 +44,9 @@ struct Shared {
     defaults: Defaults,
 }
 
+/// A flag if there is one, its outcome, and whether it is an override.
+type Found<'s> = (Option<&'s FlagEntry>, Outcome, bool);
+
 /// One call to read one flag.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -166,11 +169,14 @@ impl Reader {
         }
         let entry = snapshot.find_flag(request.key);
         // Each arm gets code of its own, so that the simplest read stays in registers.
-        match entry.and_then(|entry| Answer::for_everyone(snapshot, entry)) {
-            Some(answer) => self.conclude(snapshot, &request, answer, default, convert, keep),
+        match entry.and_then(|entry| eval::same_for_everyone(snapshot, entry)) {
+            Some(outcome) => {
+                let found = (entry, outcome, false);
+                self.conclude(snapshot, &request, found, default, convert, keep)
+            }
             None => {
-                let answer = self.evaluate(snapshot, &request, entry);
-                self.conclude(snapshot, &request, answer, default, convert, keep)
+                let found = self.evaluate(snapshot, &request, entry);
+                self.conclude(snapshot, &request, found, default, convert, keep)
             }
         }
     }
@@ -184,34 +190,41 @@ impl Reader {
         convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
     ) -> (Option<T>, Answer<'s>) {
         let series = self.0.hooks.before_evaluation(*request, default);
-        let answer = self.evaluate(snapshot, request, snapshot.find_flag(request.key));
-        let (value, answer) = self.conclude(snapshot, request, answer, default, convert, identity);
+        let found = self.evaluate(snapshot, request, snapshot.find_flag(request.key));
+        let (value, answer) = self.conclude(snapshot, request, found, default, convert, identity);
         series.after_evaluation(&answer);
         (value, answer)
     }
 
-    /// Gives the answer's value as a `T`, and records the read.
+    /// Gives the outcome's value as a `T`, and records the read.
     #[inline(always)]
     fn conclude<'s, T, K>(
         &self,
         snapshot: &'s Snapshot,
         request: &Request<'_>,
-        answer: Answer<'s>,
+        (entry, outcome, is_override): Found<'s>,
         default: &dyn Fn() -> Value,
         convert: impl FnOnce(&'s Value) -> Result<T, Mismatch<'s>>,
         keep: impl FnOnce(Answer<'s>) -> K,
     ) -> (Option<T>, K) {
-        let mismatch = match answer.json() {
+        // Each way out makes its own, so that the usual one need not be in memory.
+        let answer = || Answer {
+            entry,
+            outcome,
+            is_override,
+            cause: None,
+        };
+        let mismatch = match answer().json() {
             None => None,
             Some(json) => match convert(json) {
                 Ok(value) => {
-                    self.record(request, &answer, default);
-                    return (Some(value), keep(answer));
+                    self.record(request, &answer(), default);
+                    return (Some(value), keep(answer()));
                 }
                 Err(mismatch) => Some(mismatch),
             },
         };
-        let answer = self.without_value(snapshot, request, answer, mismatch);
+        let answer = self.without_value(snapshot, request, answer(), mismatch);
         self.record(request, &answer, default);
         (None, keep(answer))
     }
@@ -257,21 +270,22 @@ impl Reader {
         snapshot: &'s Snapshot,
         request: &Request<'_>,
         entry: Option<&'s FlagEntry>,
-    ) -> Answer<'s> {
-        let Some(entry) = entry else {
-            return Answer::error(self.why_missing(snapshot, request.key));
-        };
-        Answer {
-            entry: Some(entry),
-            outcome: self.walk(snapshot, request, entry),
-            is_override: snapshot.is_overridden(&entry.key),
-            cause: None,
-        }
+    ) -> Found<'s> {
+        let is_override = entry.is_some_and(|entry| snapshot.is_overridden(&entry.key));
+        (entry, self.walk(snapshot, request, entry), is_override)
     }
 
     /// Evaluates a flag step by step, and records its prerequisites.
     #[inline(never)]
-    fn walk(&self, snapshot: &Snapshot, request: &Request<'_>, entry: &FlagEntry) -> Outcome {
+    fn walk(
+        &self,
+        snapshot: &Snapshot,
+        request: &Request<'_>,
+        entry: Option<&FlagEntry>,
+    ) -> Outcome {
+        let Some(entry) = entry else {
+            return Outcome::error(self.why_missing(snapshot, request.key));
+        };
         let mut record = |prerequisite: PrerequisiteResult<'_>| {
             self.record_prerequisite(request, &prerequisite);
         };
