@@ -128,6 +128,7 @@ fn start_edge(program: &Path, features: &Path) -> Server {
         .arg(format!("--port={}", address.port()))
         .args([
             "offline",
+            "--client-tokens=*:development.unused",
             "--frontend-tokens",
             EDGE_TOKEN,
             "--bootstrap-file",

@@ -98,6 +98,7 @@ impl Background {
                 free(retired),
                 audit(&dataset, &status),
                 dataset.history.run(),
+                (dataset.fingerprints).follow(|| Arc::clone(&dataset.load().snapshot)),
                 OptionFuture::from(diagnostics.flatten().map(Diagnostics::run)),
                 join_all(overrides.into_iter().map(|file| file.follow(&status))),
                 OptionFuture::from(key_file.map(KeyFile::follow)),

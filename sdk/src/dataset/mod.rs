@@ -9,6 +9,7 @@
 
 mod candidates;
 mod feed;
+mod fingerprint;
 mod freshness;
 mod history;
 mod listeners;
@@ -36,6 +37,7 @@ use self::candidates::{Candidate, Candidates};
 pub(crate) use self::feed::Audience;
 use self::feed::{Feed, Touched, touched_by};
 pub use self::feed::{FlagSet, RawItem, Update, Updates};
+pub(crate) use self::fingerprint::{BRIEF_BYTES, Fingerprints};
 pub(crate) use self::freshness::Freshness;
 pub use self::history::{ChangedItem, HistoryEntry};
 use self::history::{History, Transition};
@@ -64,6 +66,7 @@ pub(crate) struct Dataset {
     guarded: Mutex<Guarded>,
     listeners: Listeners,
     pub(crate) history: History,
+    pub(crate) fingerprints: Arc<Fingerprints>,
     audit_wanted: Notify,
     retire: Retire,
     key: Arc<ArcSwap<SdkKey>>,
@@ -120,6 +123,7 @@ impl Dataset {
             }),
             listeners: Listeners::default(),
             history: History::default(),
+            fingerprints: Arc::default(),
             audit_wanted: Notify::new(),
             retire,
             key,
@@ -460,6 +464,9 @@ impl Dataset {
             revision: copy.revision,
         });
         self.served.store(Arc::clone(&after));
+        if has_new_contents {
+            self.fingerprints.note_change(&after.contents);
+        }
         if after.provenance.awaits_audit {
             self.audit_wanted.notify_one();
         }

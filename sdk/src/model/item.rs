@@ -150,12 +150,14 @@ impl<T: Definition> Entry<T> {
         }
     }
 
-    /// Its [`item_hash`], which is worked out once. A tombstone has 0.
-    pub(super) fn hash(&self) -> u64 {
+    /// Its [`item_hash`], or 0 for a tombstone. Working that out, which is done once, takes the
+    /// length of its text from `budget`. Returns `None` if that is too little.
+    pub(super) fn hash(&self, budget: &mut usize) -> Option<u64> {
         if !self.is_deleted && self.hash.load(Relaxed) == 0 {
+            *budget = budget.checked_sub(self.json.len())?;
             self.hash.store(item_hash(self.text()), Relaxed);
         }
-        self.hash.load(Relaxed)
+        Some(self.hash.load(Relaxed))
     }
 
     #[inline(always)]
@@ -341,13 +343,6 @@ impl Item {
         match self {
             Self::Flag(flag) => flag.text(),
             Self::Segment(segment) => segment.text(),
-        }
-    }
-
-    pub(super) fn hash(&self) -> u64 {
-        match self {
-            Self::Flag(flag) => flag.hash(),
-            Self::Segment(segment) => segment.hash(),
         }
     }
 

@@ -24,7 +24,7 @@ use self::facts::Facts;
 pub(crate) use self::publisher::Publisher;
 pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};
-use crate::dataset::{Dataset, Freshness, Origin, Undecodable};
+use crate::dataset::{BRIEF_BYTES, Dataset, Fingerprints, Freshness, Origin, Undecodable};
 use crate::error::SourceError;
 use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
@@ -39,6 +39,7 @@ pub struct Status {
     flags: Arc<Snapshot>,
     heard: Option<Freshness>,
     last_change: Option<SystemTime>,
+    fingerprints: Arc<Fingerprints>,
 }
 
 impl Status {
@@ -50,6 +51,7 @@ impl Status {
             flags: Arc::clone(&served.snapshot),
             heard: served.provenance.heard(),
             last_change: dataset.history.last_change(),
+            fingerprints: Arc::clone(&dataset.fingerprints),
         }
     }
 
@@ -77,17 +79,16 @@ impl Status {
     /// Sixteen hexadecimal digits that are equal in all processes that hold the same flags and
     /// segments, by whatever route they came. [Overrides](Self::overrides) do not count.
     ///
-    /// It is `None` while there are no flags. For a first set of over 128 KiB, it is worked out in
-    /// the background. A call in those first moments helps with that work, whereas the JSON and the
-    /// metrics never wait, and leave the fingerprint out until it is known.
+    /// It is `None` while there are no flags. More than 64 KiB of new flags are hashed in the
+    /// background, a second after they arrive. A call before that does the work itself.
     pub fn fingerprint(&self) -> Option<String> {
-        let flags = &self.flags.contents;
-        flags.has_data.then(|| hex(flags.fingerprint()))
+        self.fingerprints.of(&self.flags, usize::MAX).map(hex)
     }
 
-    pub(crate) fn fingerprint_if_known(&self) -> Option<String> {
-        let is_known = self.flags.contents.is_audited();
-        is_known.then(|| self.fingerprint())?
+    /// Like [`fingerprint`](Self::fingerprint), but it never does long work. It gives `None` instead,
+    /// and has the background start at once. The JSON and the metrics use this.
+    pub fn fingerprint_if_known(&self) -> Option<String> {
+        self.fingerprints.of(&self.flags, BRIEF_BYTES).map(hex)
     }
 
     /// The same for what the overrides say, or `None` if there are none. Processes that agree in both
@@ -96,7 +97,8 @@ impl Status {
     /// A relay rewrites its overrides for other SDKs, so its clients agree with each other in this,
     /// and not with the relay.
     pub fn overrides_fingerprint(&self) -> Option<String> {
-        Some(hex(self.flags.overrides.as_ref()?.sum_of_hashes()))
+        let overrides = self.flags.overrides.as_ref()?;
+        overrides.sum_of_hashes(usize::MAX).map(hex)
     }
 
     /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.

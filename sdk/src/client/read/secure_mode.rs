@@ -11,7 +11,17 @@ const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 pub(crate) fn secure_mode_hash(sdk_key: &SdkKey, context: &Context) -> String {
     let mut hmac = sdk_key.hmac();
     hmac.update(context.canonical_key().as_bytes());
-    let digest: [u8; 32] = hmac.finalize().into_bytes().into();
-    let digits = digest.map(|byte| [byte >> 4, byte & 15].map(|it| HEX_DIGITS[usize::from(it)]));
-    String::from_utf8(digits.concat()).unwrap_or_default()
+    let mut hex = vec![0; 64];
+    for (digits, byte) in hex
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(hmac.finalize().into_bytes())
+    {
+        *digits = [
+            HEX_DIGITS[usize::from(byte >> 4)],
+            HEX_DIGITS[usize::from(byte & 15)],
+        ];
+    }
+    String::from_utf8(hex).unwrap_or_default()
 }

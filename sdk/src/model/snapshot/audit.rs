@@ -1,5 +1,5 @@
-//! What only a check of every item can tell: which are undecodable, who refers to whom, which flags
-//! browsers see, and the sum of all hashes.
+//! What only a check of every item can tell: which are undecodable, who refers to whom, and which
+//! flags browsers see.
 
 use std::sync::Arc;
 
@@ -11,15 +11,9 @@ use crate::model::{CompiledFlag, Definition, Entry, ItemKind, Segment};
 #[derive(Clone, Default)]
 pub(crate) struct Audit {
     pub(super) dependents: Dependents,
-    pub(super) flags: Findings<CompiledFlag>,
-    pub(super) segments: Findings<Segment>,
-}
-
-/// What is known of the items of one kind.
-pub(super) struct Findings<T> {
-    undecodable: Trie<Entry<T>>,
-    pub(super) for_browsers: Trie<Entry<T>>,
-    pub(super) sum_of_hashes: u64,
+    pub(super) flags_for_browsers: Trie<Entry<CompiledFlag>>,
+    undecodable_flags: Trie<Entry<CompiledFlag>>,
+    undecodable_segments: Trie<Entry<Segment>>,
 }
 
 impl Audit {
@@ -27,60 +21,31 @@ impl Audit {
     /// each item that is newly undecodable.
     pub(super) fn after(&self, old: &Contents, new: &Contents) -> Self {
         let mut audit = self.clone();
-        let dependents = &mut audit.dependents;
-        follow(&old.flags, &new.flags, dependents, &mut audit.flags);
+        let Self {
+            dependents,
+            flags_for_browsers,
+            undecodable_flags,
+            undecodable_segments,
+        } = &mut audit;
+        follow(&old.flags, &new.flags, dependents, undecodable_flags);
         follow(
             &old.segments,
             &new.segments,
             dependents,
-            &mut audit.segments,
+            undecodable_segments,
         );
+        (old.flags.entries).differences(&new.flags.entries, &mut |removed, added| {
+            match added.filter(|added| added.visibility().browsers) {
+                Some(added) => flags_for_browsers.insert(Arc::clone(added)),
+                None => removed.and_then(|removed| flags_for_browsers.remove(&removed.key)),
+            };
+        });
         audit
     }
 
     /// The kind, key and cause of each item that cannot be decoded, in no set order.
     pub(crate) fn undecodable(&self) -> impl Iterator<Item = (ItemKind, &str, &str)> {
-        failures(&self.flags.undecodable).chain(failures(&self.segments.undecodable))
-    }
-}
-
-impl<T: Definition> Findings<T> {
-    fn add(&mut self, entry: &Arc<Entry<T>>) {
-        if entry.failure().is_some() {
-            entry.log_failure();
-            self.undecodable.insert(Arc::clone(entry));
-        }
-        if entry.visibility().browsers {
-            self.for_browsers.insert(Arc::clone(entry));
-        }
-        self.sum_of_hashes = self.sum_of_hashes.wrapping_add(entry.hash());
-    }
-
-    fn remove(&mut self, entry: &Entry<T>) {
-        self.undecodable.remove(&entry.key);
-        self.for_browsers.remove(&entry.key);
-        self.sum_of_hashes = self.sum_of_hashes.wrapping_sub(entry.hash());
-    }
-}
-
-// Deriving these would ask the same of `T`.
-impl<T> Clone for Findings<T> {
-    fn clone(&self) -> Self {
-        Self {
-            undecodable: self.undecodable.clone(),
-            for_browsers: self.for_browsers.clone(),
-            ..*self
-        }
-    }
-}
-
-impl<T> Default for Findings<T> {
-    fn default() -> Self {
-        Self {
-            undecodable: Trie::Empty,
-            for_browsers: Trie::Empty,
-            sum_of_hashes: 0,
-        }
+        failures(&self.undecodable_flags).chain(failures(&self.undecodable_segments))
     }
 }
 
@@ -88,12 +53,17 @@ fn follow<T: Definition>(
     old: &Table<T>,
     new: &Table<T>,
     dependents: &mut Dependents,
-    findings: &mut Findings<T>,
+    undecodable: &mut Trie<Entry<T>>,
 ) {
     old.entries
         .differences(&new.entries, &mut |removed, added| {
-            removed.inspect(|entry| findings.remove(entry));
-            added.inspect(|entry| findings.add(entry));
+            if let Some(removed) = removed {
+                undecodable.remove(&removed.key);
+            }
+            if let Some(added) = added.filter(|added| added.failure().is_some()) {
+                added.log_failure();
+                undecodable.insert(Arc::clone(added));
+            }
             let [before, after] = [removed, added].map(|entry| {
                 move || {
                     let links = entry.into_iter();

@@ -6,9 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::audit::Audit;
 use super::trie::Trie;
 use crate::context::hash_text;
-use crate::model::{
-    CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Mark, Segment, item_hash,
-};
+use crate::model::{CompiledFlag, Definition, Entry, Item, ItemKind, ItemText, Key, Mark, Segment};
 
 #[derive(Clone, Default)]
 pub(crate) struct Contents {
@@ -93,31 +91,16 @@ impl Contents {
         }
     }
 
-    /// A short name for the [real items](Self::real_item), which is the same in every process that
-    /// holds them. It reads through all items unless they are audited.
-    pub(crate) fn fingerprint(&self) -> u64 {
-        self.relay_overrides()
-            .fold(self.sum_of_hashes(), |sum, item| {
-                let real = item.text().original().filter(|real| !real.is_deleted);
-                sum.wrapping_sub(item.hash())
-                    .wrapping_add(real.map_or(0, item_hash))
-            })
-    }
-
-    /// The sum of the [hash](Entry::hash) of every entry.
-    pub(crate) fn sum_of_hashes(&self) -> u64 {
-        if let Some(audit) = self.audit.get() {
-            return (audit.flags.sum_of_hashes).wrapping_add(audit.segments.sum_of_hashes);
-        }
-        let flags = self.flags.entries.iter().map(|it| it.hash());
-        let segments = self.segments.entries.iter().map(|it| it.hash());
-        flags.chain(segments).fold(0, u64::wrapping_add)
+    /// The sum of every entry's hash. `None` if more than `max_bytes` of text are yet to be hashed.
+    pub(crate) fn sum_of_hashes(&self, mut max_bytes: usize) -> Option<u64> {
+        let flags = self.flags.sum_of_hashes(&mut max_bytes)?;
+        Some(flags.wrapping_add(self.segments.sum_of_hashes(&mut max_bytes)?))
     }
 
     /// The flags that browsers may see. It looks at all flags unless they are audited.
     pub(super) fn flags_for_browsers(&self) -> Trie<Entry<CompiledFlag>> {
         if let Some(audit) = self.audit.get() {
-            return audit.flags.for_browsers.clone();
+            return audit.flags_for_browsers.clone();
         }
         let mut found = Trie::Empty;
         let visible = (self.flags.entries.iter()).filter(|it| it.visibility().browsers);
@@ -221,6 +204,11 @@ impl<T: Definition> Table<T> {
     #[inline(never)]
     pub(super) fn get(&self, key: &Key) -> Option<&Arc<Entry<T>>> {
         self.entries.get(key)
+    }
+
+    fn sum_of_hashes(&self, budget: &mut usize) -> Option<u64> {
+        let add = |sum: u64, entry: &Arc<Entry<T>>| Some(sum.wrapping_add(entry.hash(budget)?));
+        self.entries.iter().try_fold(0, add)
     }
 
     fn count(&self) -> usize {
