@@ -78,7 +78,7 @@ fn changes_apply_in_order_and_leave_older_snapshots_alone() {
     assert_eq!(versions(&before), [Some(5), Some(5), None]);
     assert_eq!(versions(&dataset.load()), [Some(2), None, Some(7)]);
     assert_eq!(version_of(&dataset.load(), Segment, "a"), None);
-    assert_eq!(dataset.load().flags().count(), 1);
+    assert_eq!(dataset.load().contents.count(Flag), 1);
 }
 
 /// Flags that are too large to be checked before they are served.

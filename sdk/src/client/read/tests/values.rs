@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::client::read::secure_mode_hash;
 use crate::client::{ContextView, Detail, EvalError, Flag, Reader};
+use crate::sdk_key::SdkKey;
 use crate::test_support::{Rig, context, flag, matching, serving, user};
 
 /// Reads this value as a `T`, or gives `None` if it is of the wrong type.
@@ -105,7 +106,7 @@ fn a_detail_survives_a_round_trip_through_json() {
 fn the_secure_mode_hash_covers_the_canonical_key() {
     let both = context(json!({"kind": "multi", "user": {"key": "alice"}, "org": {"key": "a:b"}}));
     assert_eq!(
-        secure_mode_hash("sdk-test", &both),
+        secure_mode_hash(&SdkKey::parse("sdk-test").unwrap(), &both),
         "edabd25242f2e9ed2d8aa16f25e567764c96025c9709cad25ae9b6d3f42d1603"
     );
 }
