@@ -43,14 +43,14 @@ pub(crate) struct Driver {
     dataset: Arc<Dataset>,
     /// The freshness that the dataset was last given.
     last_freshness: Option<Freshness<Instant>>,
-    /// How fresh the running source says that its own flags are. Only a relay's are not live.
-    claimed: Freshness,
-    /// How fresh the source of the flags held said that its own flags were.
-    upstream: Freshness,
-    /// When the running source last heard from the service, if it is a relay that says.
-    heard: Option<Freshness>,
-    /// How many attempts have begun.
-    attempts: u64,
+    /// How fresh the running source says that its flags are. Only a relay says other than `Live`.
+    relay_freshness: Freshness,
+    /// When the running source last heard from the flag service, if it is a relay that says.
+    relay_last_heard: Option<Freshness>,
+    /// `relay_freshness` when the flags held were last confirmed. It outlives that attempt.
+    relay_freshness_of_held: Freshness,
+    /// Tells the dataset which updates came from one attempt. It changes at each start and stop.
+    connection_id: u64,
     sink: Box<dyn ActivitySink>,
     refreshes: Vec<oneshot::Sender<bool>>,
     round_has_succeeded: bool,
@@ -65,20 +65,17 @@ impl Driver {
     ) -> Self {
         let schedule = Schedule::new(&source_list, jitter);
         sink.activity(schedule.activity(), Vec::new());
+        let sources = source_list.sources.into_iter().map(|each| each.source);
         Self {
             schedule,
-            sources: source_list
-                .sources
-                .into_iter()
-                .map(|each| each.source)
-                .collect(),
+            sources: sources.collect(),
             running: None,
             dataset,
             last_freshness: None,
-            claimed: Freshness::Live,
-            upstream: Freshness::Live,
-            heard: None,
-            attempts: 0,
+            relay_freshness: Freshness::Live,
+            relay_last_heard: None,
+            relay_freshness_of_held: Freshness::Live,
+            connection_id: 0,
             sink: Box::new(sink),
             refreshes: Vec::new(),
             round_has_succeeded: false,
@@ -89,14 +86,15 @@ impl Driver {
     ///
     /// Each pass gives the [`Schedule`] one input, runs the one attempt that it then wants, and
     /// waits for a command, a report or the earliest deadline. A failed attempt is retried, or after
-    /// a failure such as a 401 its source is parked. These deadlines move the client between sources:
+    /// a failure such as a 401 its source is parked. These deadlines move the client between sources.
+    /// The times are the defaults, before jitter.
     ///
-    /// - `PauseAfterPark`: a source has just been parked, and the next available one starts.
-    /// - `Unpark`: the parked source is available again.
-    /// - `FirstResult` and `Fallback`: the active source has brought nothing, or has kept failing,
-    ///   for too long. The next available one takes over.
-    /// - `Recovery`: the client goes back to an available source that is earlier in the list.
-    /// - `Fdv1Ttl`: the fallback to FDv1 that the service directed ends.
+    /// - `PauseAfterPark`, 1 s after a park: the next available source starts.
+    /// - `Unpark`, 5 min after a first park: the parked source is available again.
+    /// - `FirstResult`, after 10 s with no flags, and `Fallback`, after 2 min of failures: the client
+    ///   fails over to the next available source. `Fallback` has nothing to do with FDv1.
+    /// - `Recovery`, after 5 min on a later source: the client goes back to an earlier, available one.
+    /// - `Fdv1Ttl`, after 1 h or the service's time: the fallback to FDv1 that it directed ends.
     pub(crate) async fn run(
         mut self,
         shutdown: &Latch,
@@ -112,7 +110,7 @@ impl Driver {
             input = tokio::select! {
                 biased;
                 () = shutdown.released() => break,
-                Some(command) = commands.recv() => self.obey(command),
+                Some(command) = commands.recv() => self.handle_command(command),
                 (attempt, key, report) = next_report(&mut self.running) => {
                     let taken = shutdown.unless_released(self.take(attempt, key, report));
                     taken.await.unwrap_or(Input::Tick)
@@ -132,8 +130,9 @@ impl Driver {
         self.sink.activity(self.schedule.activity(), incidents);
         let wanted = self.schedule.running();
         if self.running.as_ref().map(|running| running.id) != wanted {
-            (self.running, self.claimed, self.heard) = (None, Freshness::Live, None);
-            self.attempts += 1;
+            self.running = None;
+            (self.relay_freshness, self.relay_last_heard) = (Freshness::Live, None);
+            self.connection_id += 1;
             self.running = wanted.map(|attempt| self.start(attempt));
         }
         if !self.schedule.is_in_round() {
@@ -145,25 +144,22 @@ impl Driver {
     }
 
     fn publish_freshness(&mut self) {
-        if let Some(freshness) = self
-            .schedule
-            .freshness()
-            .filter(|new| Some(*new) != self.last_freshness)
-        {
-            self.last_freshness = Some(freshness);
-            self.dataset
-                .set_freshness(self.overall(freshness, self.upstream));
+        let latest = self.schedule.freshness();
+        if let Some(freshness) = latest.filter(|_| latest != self.last_freshness) {
+            self.last_freshness = latest;
+            let overall = self.overall(freshness, self.relay_freshness_of_held);
+            self.dataset.set_freshness(overall);
         }
     }
 
     /// The schedule's freshness with a date on it, or the relay's if that is the older.
-    fn overall(&self, freshness: Freshness<Instant>, upstream: Freshness) -> Freshness {
+    fn overall(&self, freshness: Freshness<Instant>, relay: Freshness) -> Freshness {
         let now = self.dataset.clock().moment();
         match freshness {
-            Freshness::Live => upstream,
+            Freshness::Live => relay,
             Freshness::Aging { at, age } => {
                 let at = now.back_to(at);
-                Freshness::Aging { at, age }.or_older(upstream, now)
+                Freshness::Aging { at, age }.or_older(relay, now)
             }
         }
     }
@@ -171,13 +167,13 @@ impl Driver {
     fn receipt(&self, freshness: Freshness<Instant>) -> Receipt {
         let running = self.running.as_ref();
         Receipt {
-            connection: self.attempts,
+            connection: self.connection_id,
             poll_interval: match running.map(|running| self.schedule.spec(running.id).pace) {
                 Some(Pace::Poll { interval }) => interval,
                 _ => Duration::ZERO,
             },
-            freshness: self.overall(freshness, self.claimed),
-            heard: self.heard,
+            freshness: self.overall(freshness, self.relay_freshness),
+            heard: self.relay_last_heard,
         }
     }
 
@@ -192,7 +188,7 @@ impl Driver {
         })
     }
 
-    fn obey(&mut self, command: Command) -> Input {
+    fn handle_command(&mut self, command: Command) -> Input {
         match command {
             Command::RetryNow => Input::RetryNow,
             Command::KeyChanged => {
@@ -208,14 +204,13 @@ impl Driver {
 
     async fn take(&mut self, attempt: AttemptId, key: SdkKey, report: Report) -> Input {
         let from = self.schedule.spec(attempt).supplier.clone();
-        self.apply(report, &from, &key)
-            .await
-            .unwrap_or_else(|error| {
-                if error.kind() == SourceErrorKind::InvalidData {
-                    self.dataset.note_invalid_transfer(&from, &key);
-                }
-                Input::Ended(Err(error))
-            })
+        let result = self.apply(report, &from, &key).await;
+        result.unwrap_or_else(|error| {
+            if error.kind() == SourceErrorKind::InvalidData {
+                self.dataset.note_invalid_transfer(&from, &key);
+            }
+            Input::Ended(Err(error))
+        })
     }
 
     /// An error ends the attempt.
@@ -231,7 +226,9 @@ impl Driver {
             Report::Pause(pause) => Input::Paused(pause),
             Report::Directive(ttl) => Input::Directed(ttl),
             Report::Ended(result) => result.map(|()| Input::Ended(Ok(())))?,
-            Report::Patch { changes, version } if !self.dataset.is_newer(&changes, version) => {
+            Report::Patch { changes, version }
+                if !self.dataset.is_patch_newer(&changes, version) =>
+            {
                 Input::NoTransfer
             }
             Report::Data(changes) | Report::Patch { changes, .. } => {
@@ -245,15 +242,15 @@ impl Driver {
             Report::Heartbeat(declared) => {
                 if let Some(ages) = declared {
                     let now = self.dataset.clock().moment();
-                    self.claimed = Freshness::relayed(ages.stale, now);
+                    self.relay_freshness = Freshness::relayed(ages.stale, now);
                     let age = ages.heard.unwrap_or(ages.stale);
-                    self.heard = Some(Freshness::Aging { at: now, age });
+                    self.relay_last_heard = Some(Freshness::Aging { at: now, age });
                 }
                 // A heartbeat confirms the flags held only if its own stream delivered them.
                 if self.last_freshness == Some(Freshness::Live) {
                     let receipt = self.receipt(Freshness::Live);
                     self.dataset.confirm(from, key, receipt)?;
-                    self.upstream = self.claimed;
+                    self.relay_freshness_of_held = self.relay_freshness;
                 }
                 Input::Tick
             }
@@ -284,12 +281,10 @@ impl Driver {
         let (dataset, supplier, key) = (Arc::clone(&self.dataset), from.clone(), key.clone());
         let bytes = dataset.work_for(&changes);
         let draft = compute(bytes, move || dataset.draft(changes, &supplier, &key)).await?;
-        Ok(
-            match self.dataset.commit(draft, from, self.receipt(freshness)) {
-                true => self.succeeded(from, freshness, success),
-                false => Input::LastResortsOutranked,
-            },
-        )
+        if !self.dataset.commit(draft, from, self.receipt(freshness)) {
+            return Ok(Input::LastResortsOutranked);
+        }
+        Ok(self.succeeded(from, freshness, success))
     }
 
     fn succeeded(
@@ -301,12 +296,13 @@ impl Driver {
         if from.is_last_resort() {
             return Input::Succeeded(success);
         }
-        self.upstream = self.claimed;
-        if !self.claimed.is_unknown() {
+        self.relay_freshness_of_held = self.relay_freshness;
+        if !self.relay_freshness.is_unknown() {
             (self.last_freshness, self.round_has_succeeded) = (Some(freshness), true);
             return Input::Succeeded(success);
         }
-        // A relay's last resort lets the client start, and is then a reason to try other sources.
+        // The relay has only a last-resort file. The client becomes ready with those flags, and then
+        // fails the attempt, so that it goes on to try other sources.
         if !self.schedule.activity().is_ready {
             self.schedule
                 .handle(Instant::now(), Input::Succeeded(success));

@@ -1,30 +1,30 @@
 //! The copies of the flags that a client holds, and which of them is served. No I/O.
 //!
-//! One copy is served, whole. A copy that arrives replaces it if it is the newer by [`is_newer`]:
-//! by versions, then by age, then by rank. These cases are settled before that rule is asked:
+//! One copy is served, whole. [`Candidates::offer_own`] takes a copy from a source, or from the
+//! cache file if no source has delivered yet, and [`own_copy_wins`] lists the rules for it. A store
+//! is read only [when it is wanted](time_until_store_is_wanted), and has [`stored_copy_wins`].
+//! A source's copy that loses is kept aside, and takes that source's deltas until it wins.
 //!
-//! - An update on the connection that delivered the served copy always replaces it.
-//! - A last-resort file never replaces another kind of copy, and any other kind replaces it.
-//! - Environments are not compared. A source's flags for another environment are served at once.
-//! - The service has the last word. Flags that a source heard from it after the served copy was
-//!   last current win, even with lower versions.
-//! - A store's copy is ignored while a source's is fresh. It always wins if there are no sources.
-//!
-//! A source's copy that loses is kept aside, and takes that source's deltas until it is the newer.
+//! A copy has three times: when it was last known to be current (`freshness`), when the flag service
+//! last sent or confirmed it (`heard`), and when it reached this process (`seen_at`). It is
+//! *undated* if `heard` is unknown, as when the store was written by another SDK.
 
+use std::cmp::Reverse;
 use std::mem;
 use std::time::Duration;
 
 use super::feed::Touched;
-use super::order::{Recency, Versions, is_newer};
-use super::{Basis, Freshness, Provenance, Rank, Supplier};
+use super::order::{Rank, Recency, Versions, is_newer};
+use super::{Basis, Freshness, Provenance, Supplier};
 use crate::error::SourceError;
 use crate::model::{ChangeSet, Contents, Key, Mark, RelayOverride};
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
 
-/// A store's record is renewed each second, so it dates the flags no more closely than this.
-const SAME_AGE: Duration = Duration::from_secs(2);
+/// A store learns its flags' age only once a second, so it must be fresher by this much to win.
+const STORE_HANDICAP: Duration = Duration::from_secs(2);
+/// However short the cache time, a stream has this long to reconnect, and a poll to be answered.
+const MIN_STORE_DELAY: Duration = Duration::from_secs(1);
 /// A relay that has been silent for longer has missed a heartbeat.
 const RELAY_HEARTBEAT: Duration = Duration::from_secs(25);
 
@@ -39,7 +39,7 @@ pub(super) struct Candidate {
 #[derive(Debug)]
 pub(super) struct Candidates {
     pub(super) served: Candidate,
-    /// The sources' latest copy, while a newer one is served. Their deltas still build on it.
+    /// The [own](Self::own) copy, while another is served. The sources' deltas still build on it.
     displaced: Option<Candidate>,
     revisions: u64,
 }
@@ -62,7 +62,7 @@ impl Candidates {
         self.revisions
     }
 
-    /// The sources' latest copy, or else the cache file's.
+    /// The latest copy that is not a store's: a source's, the cache file's, or else the empty one.
     pub(super) fn own(&self) -> &Candidate {
         self.displaced.as_ref().unwrap_or(&self.served)
     }
@@ -90,52 +90,49 @@ impl Candidates {
         )))
     }
 
-    /// Keeps a copy from a source or the cache file, and serves it unless it is the older.
-    pub(super) fn offer_own(&mut self, mut own: Candidate, now: Moment) {
-        let (ours, served) = (&mut own.provenance, &self.served.provenance);
-        if self.displaced.is_none() && ours.connection == served.connection {
-            // A relay that is not stale passes each change on as it hears of it.
-            let is_relayed =
-                ours.freshness == Freshness::Live && ours.heard != Some(Freshness::as_of(now));
-            if is_relayed && differ_beneath_overrides(&own.contents, &self.served.contents) {
-                ours.heard = Some(Freshness::as_of(now));
-            }
-            self.served = own;
+    /// Keeps a copy from a source or the cache file, and serves it if it wins.
+    pub(super) fn offer_own(&mut self, mut incoming: Candidate, now: Moment) {
+        // An update on the connection that delivered the served copy always wins.
+        let connection = incoming.provenance.connection;
+        if self.displaced.is_none() && connection == self.served.provenance.connection {
+            date_relayed_change(&mut incoming, &self.served, now);
+            self.served = incoming;
             return;
         }
         self.displaced = None;
         let mut served = self.served.clone();
-        self.take_overrides(&mut served, &own, now);
-        if is_own_newer(&own, &served, now) {
-            self.served = own;
+        self.take_overrides(&mut served, &incoming, now);
+        if own_copy_wins(&incoming, &served, now) {
+            self.served = incoming;
         } else {
-            if !own.provenance.is_foreign_to(&served.provenance) {
-                served.provenance.key = own.provenance.key.clone();
+            let loser = &incoming.provenance;
+            if !loser.may_differ_in_environment(&served.provenance) {
+                served.provenance.key = loser.key.clone();
             }
-            (self.served, self.displaced) = (served, Some(own));
+            (self.served, self.displaced) = (served, Some(incoming));
         }
     }
 
-    /// Serves a store's copy, unless it is the older. Returns what differs from the store's last
-    /// one.
+    /// Serves a store's copy if it wins, as it always does in a client with no sources. Returns what
+    /// differs from the store's last copy.
     pub(super) fn offer_stored(
         &mut self,
         mut stored: Candidate,
-        has_last_word: bool,
+        is_only_supplier: bool,
         now: Moment,
     ) -> Option<Touched> {
         let own = self.own().clone();
         self.take_overrides(&mut stored, &own, now);
         let versions = Versions::of(&stored.contents, &self.served.contents);
-        let (ours, served) = (&mut stored.provenance, &self.served.provenance);
-        if !has_last_word && !is_stored_newer(versions, ours, served, now) {
+        let (incoming, served) = (&mut stored.provenance, &self.served.provenance);
+        if !is_only_supplier && !stored_copy_wins(versions, incoming, served, now) {
             return None;
         }
         // Stored flags that follow the served ones are at least as fresh as those were.
         let is_successor =
             served.rank == Rank::Store || (served.rank > Rank::LastResort && versions.has_higher);
-        if ours.freshness.is_unknown() && is_successor {
-            ours.freshness = served.heard().unwrap_or(served.freshness);
+        if incoming.freshness.is_unknown() && is_successor {
+            incoming.freshness = served.heard().unwrap_or(served.freshness);
         }
         if served.rank != Rank::Store {
             let before = mem::replace(&mut self.served, stored);
@@ -160,7 +157,10 @@ impl Candidates {
         let silence = now.instant - source.seen_at.instant;
         let is_in_touch = source.connection.is_some()
             && silence <= RELAY_HEARTBEAT.saturating_add(source.poll_interval);
-        if !is_in_touch || !copy.contents.has_data || source.is_foreign_to(&copy.provenance) {
+        if !is_in_touch
+            || !copy.contents.has_data
+            || source.may_differ_in_environment(&copy.provenance)
+        {
             return;
         }
         let mut changes = ChangeSet::partial();
@@ -188,65 +188,118 @@ fn override_in(json: &str) -> Option<RelayOverride<'_>> {
     RelayOverride::of(json).filter(|_| Mark::of(json) == Some(Mark::Override))
 }
 
-/// Whether the two differ in more than overrides, and so in something that the service has said.
-fn differ_beneath_overrides(ours: &Contents, theirs: &Contents) -> bool {
-    ours.differences(theirs).iter().any(|(kind, key)| {
-        let [ours, theirs] = [ours, theirs].map(|it| it.text_of(*kind, key.as_str())?.original());
-        ours != theirs
-    })
+/// A relay says when it last heard from the service only now and then. But while it is not stale it
+/// passes each change on at once, so a change that is not just an override was heard now.
+fn date_relayed_change(incoming: &mut Candidate, served: &Candidate, now: Moment) {
+    let copies = [&incoming.contents, &served.contents];
+    let is_from_service = |(kind, key): &(_, Key)| {
+        let [new, old] = copies.map(|it| it.text_of(*kind, key.as_str())?.original());
+        new != old
+    };
+    let (provenance, just_now) = (&mut incoming.provenance, Some(Freshness::as_of(now)));
+    if provenance.freshness == Freshness::Live
+        && provenance.reported_heard != just_now
+        && copies[0].differences(copies[1]).iter().any(is_from_service)
+    {
+        provenance.reported_heard = just_now;
+    }
 }
 
-fn is_own_newer(own: &Candidate, served: &Candidate, now: Moment) -> bool {
-    let (ours, theirs) = (&own.provenance, &served.provenance);
-    if ours.connection.is_some() && ours.is_foreign_to(theirs) {
+/// How long until a store should be read in place of the served copy: at once unless that is a
+/// source's, and otherwise when it is staler than a cache time and a poll interval.
+pub(super) fn time_until_store_is_wanted(
+    served: &Provenance,
+    cache_time: Duration,
+    now: Moment,
+) -> Option<Duration> {
+    let delay = (cache_time.max(MIN_STORE_DELAY)).saturating_add(served.poll_interval);
+    match (served.rank, served.freshness) {
+        (Rank::Live, Freshness::Live) => None,
+        (Rank::Live, freshness) => Some(delay.saturating_sub(freshness.age(now))),
+        _ => Some(Duration::ZERO),
+    }
+}
+
+/// The rules for a copy from a source or the cache file. The first that applies decides.
+fn own_copy_wins(incoming: &Candidate, served: &Candidate, now: Moment) -> bool {
+    let (incoming_flags, incoming) = (&incoming.contents, &incoming.provenance);
+    let (served_flags, served) = (&served.contents, &served.provenance);
+    // A source's flags for another environment win, since environments are never compared.
+    if incoming.connection.is_some() && incoming.may_differ_in_environment(served) {
         return true;
     }
-    if ours.rank.min(theirs.rank) <= Rank::LastResort {
-        return ours.rank >= theirs.rank;
+    // A last resort loses to every other kind of copy, and the empty copy loses to all.
+    if incoming.rank.min(served.rank) <= Rank::LastResort {
+        return incoming.rank >= served.rank;
     }
-    // The date in a cache file or a store may be from a wrong clock, so their arrival counts
-    // instead.
-    let arrival = Freshness::as_of(theirs.seen_at).age(now);
-    let is_since_arrival = ours.heard().is_some_and(|heard| heard.age(now) <= arrival);
-    if ours.was_heard_after(theirs, now) && (theirs.rank == Rank::Live || is_since_arrival) {
+    // The service has the last word. The date in a cache file or a store may be from a wrong clock,
+    // so the service must also have been heard since that copy arrived.
+    let is_date_safe = served.rank == Rank::Live
+        || is_heard_since(incoming, Freshness::as_of(served.seen_at), now);
+    if has_last_word(incoming, served, now) && is_date_safe {
         return true;
     }
-    let versions = Versions::of(&own.contents, &served.contents);
-    // Flags with no date may have been current when they arrived.
-    if versions.has_lower && theirs.heard.is_none() {
+    // An undated copy may be the more recent, so one item at a lower version loses to it.
+    let versions = Versions::of(incoming_flags, served_flags);
+    if versions.has_lower && served.heard().is_none() {
         return false;
     }
-    // If both have the same flags, the source knows their age best, unless a store is being read.
-    (!versions.differ && theirs.rank != Rank::Store) || is_newer_copy(versions, ours, theirs, now)
+    // Identical flags win, except that against a store's they must be the fresher.
+    if !versions.differ {
+        return served.rank != Rank::Store || is_fresher(incoming, served, now);
+    }
+    is_newer(versions, recency(incoming, now), recency(served, now))
 }
 
-fn is_stored_newer(
+/// The rules for a copy from a store. The first that applies decides.
+fn stored_copy_wins(
     versions: Versions,
-    ours: &Provenance,
+    incoming: &Provenance,
     served: &Provenance,
     now: Moment,
 ) -> bool {
-    if served.rank <= Rank::LastResort || ours.is_foreign_to(served) {
+    // The store's next copy wins if it is identical or dated. The store's reader offers a dated
+    // copy only after checking that the store has not gone back.
+    if served.rank == Rank::Store && (!versions.differ || incoming.heard().is_some()) {
         return true;
     }
-    if versions.differ && served.was_heard_after(ours, now) {
+    // It wins over another environment's flags, a last resort and the empty copy.
+    if incoming.may_differ_in_environment(served) || served.rank <= Rank::LastResort {
+        return true;
+    }
+    // Of identical flags, the fresher win.
+    if !versions.differ {
+        return is_fresher(incoming, served, now);
+    }
+    // The service has the last word.
+    if has_last_word(served, incoming, now) {
         return false;
     }
-    // The store's reader has already ordered the copies that the record dates.
-    let is_next = served.rank == Rank::Store && (ours.heard.is_some() || !versions.differ);
-    is_next || is_newer_copy(versions, ours, served, now)
+    is_newer(versions, recency(incoming, now), recency(served, now))
 }
 
-fn is_newer_copy(versions: Versions, ours: &Provenance, theirs: &Provenance, now: Moment) -> bool {
-    let recency = |copy: &Provenance| {
-        let margin = SAME_AGE * u32::from(copy.rank == Rank::Store);
-        Recency {
-            age: match versions.differ {
-                true => copy.heard().map(|heard| heard.age(now)),
-                false => Some(copy.freshness.age(now).saturating_add(margin)),
-            },
-            rank: copy.rank,
-        }
-    };
-    is_newer(versions, recency(ours), recency(theirs))
+/// Whether a source heard `copy` from the service after `other` was last current, or arrived if it
+/// is undated. The service has then replaced `other`, whatever the versions are.
+fn has_last_word(copy: &Provenance, other: &Provenance, now: Moment) -> bool {
+    let arrival = Freshness::as_of(other.seen_at);
+    let last_current = other.heard().map_or(arrival, |_| other.freshness);
+    copy.rank == Rank::Live && is_heard_since(copy, last_current, now)
+}
+
+fn is_heard_since(copy: &Provenance, time: Freshness, now: Moment) -> bool {
+    copy.heard().is_some_and(|it| it.age(now) <= time.age(now))
+}
+
+fn is_fresher(incoming: &Provenance, served: &Provenance, now: Moment) -> bool {
+    let [incoming, served] = [incoming, served].map(|copy| {
+        let handicap = STORE_HANDICAP * u32::from(copy.rank == Rank::Store);
+        let age = copy.freshness.age(now).saturating_add(handicap);
+        (Reverse(age), copy.rank)
+    });
+    incoming >= served
+}
+
+fn recency(copy: &Provenance, now: Moment) -> Recency {
+    let (age, rank) = (copy.heard().map(|heard| heard.age(now)), copy.rank);
+    Recency { age, rank }
 }

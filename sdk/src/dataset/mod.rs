@@ -2,10 +2,11 @@
 //!
 //! Three suppliers offer whole copies of the flags: sources through [`Dataset::commit`], the cache
 //! file through [`Dataset::restore`], and a store through [`Dataset::offer_stored`]. [`candidates`]
-//! decides which copy is served, by the rule in [`order`]. Overrides lie over whichever that is.
+//! decides which copy is served, with the help of [`order`]. Overrides lie over whichever that is.
 //!
 //! [`Dataset::publish`] then swaps in the flags together with their provenance, so readers never
-//! wait and never see one without the other.
+//! wait and never see one without the other. Items are decoded at their first read, so an *audit*
+//! checks them all, to list in the status those that cannot be decoded.
 
 mod candidates;
 mod feed;
@@ -32,7 +33,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use self::candidates::{Candidate, Candidates};
+use self::candidates::{Candidate, Candidates, time_until_store_is_wanted};
 pub(crate) use self::feed::Audience;
 use self::feed::{Feed, Touched, touched_by};
 pub use self::feed::{FlagSet, RawItem, Update, Updates};
@@ -43,9 +44,10 @@ use self::listeners::Listeners;
 pub(crate) use self::listeners::Subscription;
 use self::offers::Draft;
 pub(crate) use self::offers::{Cached, Receipt, StoredCopy};
+pub(crate) use self::order::Rank;
 pub(crate) use self::overrides::Layer;
 use self::overrides::Overrides;
-pub(crate) use self::provenance::{Basis, Family, Provenance, Rank, Supplier, Validator};
+pub(crate) use self::provenance::{Basis, Family, Provenance, Supplier, Validator};
 pub use self::provenance::{Origin, Undecodable};
 use crate::error::{SourceError, SourceErrorKind};
 use crate::logging;
@@ -315,7 +317,7 @@ impl Dataset {
     }
 
     /// Whether an FDv1 change of this version is newer than what it would replace.
-    pub(crate) fn is_newer(&self, changes: &ChangeSet, version: u64) -> bool {
+    pub(crate) fn is_patch_newer(&self, changes: &ChangeSet, version: u64) -> bool {
         let guarded = self.guarded.lock();
         let contents = &guarded.candidates.own().contents;
         let changes = changes.changes.iter();
@@ -331,12 +333,9 @@ impl Dataset {
     /// Takes the cache file's flags, unless a source has delivered any.
     pub(crate) fn restore(&self, flags: ChangeSet, about: Cached) {
         let key = self.key();
-        // The file says which environment its key opens, unless that key has yet to be proven.
-        if let Some(id) = about
-            .environment
-            .as_ref()
-            .filter(|_| key.stand_in().is_none())
-        {
+        // The file names the key's environment, unless the key is new and the service has yet to
+        // confirm that it opens the same one as the old key, which is its stand-in until then.
+        if let (Some(id), None) = (&about.environment, key.stand_in()) {
             key.set_environment_id(id);
         }
         self.take_cached(flags, about);
@@ -351,7 +350,7 @@ impl Dataset {
             family: about.family,
             environment: about.environment,
             freshness: about.freshness.unwrap_or(Freshness::unknown(now)),
-            heard: about.freshness.and(about.heard),
+            reported_heard: about.freshness.and(about.heard),
             seen_at: now,
             ..draft.provenance
         };
@@ -384,8 +383,7 @@ impl Dataset {
     // Offers from a store.
 
     pub(crate) fn time_until_store_is_wanted(&self, cache_time: Duration) -> Option<Duration> {
-        let served = &self.load().provenance;
-        served.time_until_store_is_wanted(cache_time, self.clock.moment())
+        time_until_store_is_wanted(&self.load().provenance, cache_time, self.clock.moment())
     }
 
     /// Fails if a store that names this environment is not this client's.
@@ -406,14 +404,14 @@ impl Dataset {
             origin: Some(Origin::Store),
             environment: copy.environment,
             freshness: copy.freshness,
-            heard: copy.heard,
+            reported_heard: copy.heard,
             ..Provenance::of_nothing(self.key(), copy.seen_at)
         };
         provenance.note_audit(&copy.contents, false);
         let (mut guarded, now) = (self.guarded.lock(), self.clock.moment());
         let candidates = &mut guarded.candidates;
         let served = &candidates.served.provenance;
-        if served.time_until_store_is_wanted(cache_time, now) != Some(Duration::ZERO) {
+        if time_until_store_is_wanted(served, cache_time, now) != Some(Duration::ZERO) {
             return;
         }
         // A store that names no environment is taken for that of the flags that are served.
@@ -514,7 +512,7 @@ impl Dataset {
         }
     }
 
-    /// Waits until flags are served unchecked, checks them, and lists the undecodable ones.
+    /// Waits until flags are served that have had no audit, and audits them.
     pub(crate) async fn audit_when_wanted(&self) {
         self.audit_wanted.notified().await;
         sleep(AUDIT_DELAY).await;
@@ -599,7 +597,7 @@ impl Dataset {
                 heard: theirs.heard().and_then(dated),
             };
             match their_key.stand_in() {
-                // The flags are the stand-in's, and say nothing of another key.
+                // The flags came with the old key, and say nothing of the new one's environment.
                 Some(_) => self.take_cached(flags, about),
                 None => self.restore(flags, about),
             }
@@ -642,9 +640,8 @@ impl Dataset {
 
 impl fmt::Debug for Dataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Dataset")
-            .field(&self.load().provenance)
-            .finish()
+        let provenance = &self.load().provenance;
+        f.debug_tuple("Dataset").field(provenance).finish()
     }
 }
 

@@ -48,7 +48,7 @@ impl Receipt {
         provenance.poll_interval = self.poll_interval;
         provenance.freshness = self.freshness;
         let heard = self.heard.unwrap_or(Freshness::as_of(now));
-        provenance.heard = Some(heard).filter(|heard| !heard.is_unknown());
+        provenance.reported_heard = Some(heard).filter(|heard| !heard.is_unknown());
         provenance.seen_at = now;
     }
 }

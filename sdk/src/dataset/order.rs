@@ -1,10 +1,9 @@
-//! Which of two copies of an environment's flags is the newer. It is the only such rule, for the
-//! dataset, the cache file and a store's writer and reader. No I/O.
+//! Which of two copies of an environment's flags is the newer: by versions, then age, then rank.
+//! The dataset, the cache file and a store's writer and reader each add cases of their own. No I/O.
 
 use std::cmp::Ordering;
 use std::time::Duration;
 
-use super::Rank;
 use crate::model::item_hash;
 use crate::model::{Contents, ItemText};
 
@@ -65,6 +64,19 @@ impl Versions {
     }
 }
 
+/// Orders copies of the flags where neither versions nor ages do. Overrides lie over them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Nothing,
+    /// A flag file that is an initializer, or is listed after another synchronizer, here or at a
+    /// relay. Any other copy takes its place.
+    LastResort,
+    Cache,
+    Store,
+    /// The flags of any other source.
+    Live,
+}
+
 /// The age and rank of a copy, which decide where its versions do not.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Recency {
@@ -73,10 +85,10 @@ pub(crate) struct Recency {
     pub(crate) rank: Rank,
 }
 
-/// Whether our copy, which is the later to arrive, takes the place of theirs.
-pub(crate) fn is_newer(versions: Versions, ours: Recency, theirs: Recency) -> bool {
-    let ages = ours.age.zip(theirs.age);
-    let by_age = ages.map_or(Ordering::Equal, |(ours, theirs)| theirs.cmp(&ours));
+/// Whether the copy that has just arrived takes the place of the one that is held.
+pub(crate) fn is_newer(versions: Versions, incoming: Recency, held: Recency) -> bool {
+    let ages = incoming.age.zip(held.age);
+    let by_age = ages.map_or(Ordering::Equal, |(incoming, held)| held.cmp(&incoming));
     let order = versions.order().unwrap_or(by_age);
-    order.then(ours.rank.cmp(&theirs.rank)).is_ge()
+    order.then(incoming.rank.cmp(&held.rank)).is_ge()
 }

@@ -7,15 +7,13 @@ use http::HeaderValue;
 use reqwest::Url;
 use serde::Serialize;
 
-use super::Freshness;
+use super::{Freshness, Rank};
 use crate::model::{Contents, ItemKind};
 use crate::runtime::Moment;
 use crate::sdk_key::SdkKey;
 
 /// Fewer flags than this are checked in under a millisecond, and so before they are served.
 const MIN_LATE_AUDIT_BYTES: usize = 128 << 10;
-/// However short the cache time, a stream has this long to reconnect, and a poll to be answered.
-const MIN_STORE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Provenance {
@@ -34,8 +32,8 @@ pub(crate) struct Provenance {
     pub(crate) poll_interval: Duration,
     /// When they were last known to be current.
     pub(crate) freshness: Freshness,
-    /// When these flags were last heard from the flag service. A silent stream may be dead.
-    pub(super) heard: Option<Freshness>,
+    /// What their supplier reported for [`heard`](Self::heard). Read it through that method.
+    pub(super) reported_heard: Option<Freshness>,
     /// When the flags reached this process, or a source last confirmed them.
     pub(super) seen_at: Moment,
     pub(crate) undecodable: Arc<[Undecodable]>,
@@ -55,7 +53,7 @@ impl Provenance {
             connection: None,
             poll_interval: Duration::ZERO,
             freshness: Freshness::as_of(since),
-            heard: None,
+            reported_heard: None,
             seen_at: since,
             undecodable: Arc::new([]),
             awaits_audit: false,
@@ -76,11 +74,12 @@ impl Provenance {
         matches!(self.family, Some(Family::Fdv1 | Family::Fdv2))
     }
 
-    /// When these flags were last heard from the flag service. A flag file is its own service.
+    /// When these flags were last heard from the flag service, which on a quiet stream is earlier
+    /// than `freshness`. A flag file has no service, so its freshness counts.
     pub(crate) fn heard(&self) -> Option<Freshness> {
         match (self.rank, &self.family) {
             (Rank::Live, Some(Family::Files)) => Some(self.freshness),
-            _ => self.heard,
+            _ => self.reported_heard,
         }
     }
 
@@ -90,42 +89,12 @@ impl Provenance {
     }
 
     /// Whether the two may be of different environments, so that nothing orders them.
-    pub(crate) fn is_foreign_to(&self, other: &Self) -> bool {
+    pub(crate) fn may_differ_in_environment(&self, other: &Self) -> bool {
         let name = |it: &Self| it.environment.clone().or_else(|| it.key.environment_id());
         let named = name(self).zip(name(other));
         named.map_or(!self.key.is_sibling_of(&other.key), |(ours, theirs)| {
             ours != theirs
         })
-    }
-
-    /// Whether a source heard these flags from the service after `other` can last have been
-    /// current. Then the service has replaced the others, whatever the versions are.
-    pub(super) fn was_heard_after(&self, other: &Self, now: Moment) -> bool {
-        let latest = match other.heard {
-            Some(_) => other.freshness,
-            None => Freshness::as_of(other.seen_at),
-        };
-        let heard = self.heard().filter(|_| self.rank == Rank::Live);
-        heard.is_some_and(|heard| heard.age(now) <= latest.age(now))
-    }
-
-    /// How long until a store should be read in place of these flags: at once unless they are a
-    /// source's, and otherwise when they are staler than a cache time and a poll interval.
-    pub(super) fn time_until_store_is_wanted(
-        &self,
-        cache_time: Duration,
-        now: Moment,
-    ) -> Option<Duration> {
-        match (self.rank, self.freshness) {
-            (Rank::Live, Freshness::Live) => None,
-            (Rank::Live, freshness) => {
-                let delay = cache_time
-                    .max(MIN_STORE_DELAY)
-                    .saturating_add(self.poll_interval);
-                Some(delay.saturating_sub(freshness.age(now)))
-            }
-            _ => Some(Duration::ZERO),
-        }
     }
 
     /// Lists the undecodable items, unless that is long work which can wait.
@@ -195,19 +164,6 @@ impl Undecodable {
         items.sort_by(|a, b| (a.kind, &a.key).cmp(&(b.kind, &b.key)));
         items.into()
     }
-}
-
-/// Orders copies of the flags where neither versions nor ages do. Overrides lie over them all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
-    Nothing,
-    /// A flag file that is an initializer, or is listed after another synchronizer, here or at a
-    /// relay. Any other copy takes its place.
-    LastResort,
-    Cache,
-    Store,
-    /// The flags of any other source.
-    Live,
 }
 
 /// Sources that can resume from each other's selectors, and send changes to each other's data.

@@ -29,26 +29,17 @@ pub(super) enum Deadline {
 
     /// The active source has brought no success. It also bounds the wait for a directive's data.
     FirstResult,
-    /// The active source has gone on failing since its first error, so another may take over.
+    /// The failover deadline: the active source has kept failing, so another may take over.
     Fallback,
-    /// A source that is ahead of the active one in the list may take over again.
+    /// A source that is earlier in the list than the active one may take over again.
     Recovery,
 }
 
 impl Deadline {
-    pub(super) fn is_a_wait(self) -> bool {
-        matches!(
-            self,
-            Self::Unpark(_) | Self::OwnWait(_) | Self::ServerWait(_)
-        )
-    }
-
     /// Whether the client chose the wait, and so may cut it short.
     pub(super) fn is_own_wait(self) -> bool {
-        matches!(
-            self,
-            Self::Unpark(_) | Self::OwnWait(_) | Self::PauseAfterPark
-        )
+        use Deadline::{OwnWait, PauseAfterPark, Unpark};
+        matches!(self, Unpark(_) | OwnWait(_) | PauseAfterPark)
     }
 
     pub(super) fn is_met_by_success(self) -> bool {
@@ -85,10 +76,8 @@ impl Deadlines {
 
     /// Sets it, unless it is already set for later.
     pub(super) fn extend(&mut self, deadline: Deadline, time: Instant) {
-        self.set(
-            deadline,
-            self.get(deadline).map_or(time, |old| old.max(time)),
-        );
+        let later = self.get(deadline).map_or(time, |old| old.max(time));
+        self.set(deadline, later);
     }
 
     pub(super) fn clear(&mut self, deadline: Deadline) {
@@ -99,19 +88,18 @@ impl Deadlines {
         self.0.retain(|(name, _)| !which(*name));
     }
 
-    /// Removes and returns one of the chosen deadlines that has passed.
-    pub(super) fn take_due(
-        &mut self,
-        now: Instant,
-        which: impl Fn(Deadline) -> bool,
-    ) -> Option<Deadline> {
-        let due = self
-            .0
-            .iter()
-            .filter(|(name, time)| *time <= now && which(*name));
-        due.map(|(name, _)| *name)
-            .min()
-            .inspect(|name| self.clear(*name))
+    /// Ends the parks and the other waits of sources that are over.
+    pub(super) fn clear_expired_waits(&mut self, now: Instant) {
+        use Deadline::{OwnWait, ServerWait, Unpark};
+        let is_wait = |name| matches!(name, Unpark(_) | OwnWait(_) | ServerWait(_));
+        self.0.retain(|&(name, time)| time > now || !is_wait(name));
+    }
+
+    /// Removes and returns one of the deadlines that have passed.
+    pub(super) fn take_due(&mut self, now: Instant) -> Option<Deadline> {
+        let due = self.0.iter().filter(|(_, time)| *time <= now);
+        let first = due.map(|(name, _)| *name).min();
+        first.inspect(|name| self.clear(*name))
     }
 
     pub(super) fn earliest(&self) -> Option<Instant> {

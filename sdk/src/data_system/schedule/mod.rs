@@ -5,14 +5,17 @@
 //! until [`Schedule::next_deadline`].
 //!
 //! The initializers run once each, in a *round*. Then one synchronizer at a time is *active*, and
-//! makes one attempt after another. When an attempt fails, the retry policy chooses an [`Action`]:
+//! makes one attempt after another. By default they are an FDv2 stream, an FDv2 poll and an FDv1
+//! stream, in that order. When an attempt fails, the retry policy chooses an [`Action`]:
 //!
 //! - *Retry*, by default for a network error, bad data, 400, 408, 429 or 5xx. The source stays
-//!   active, and tries again after a wait. If it is still failing at the `Fallback` deadline, the
-//!   next available source takes over.
+//!   active, and tries again after 1 s, doubling to 30 s, or at its next poll. If it is still
+//!   failing at the `Fallback` deadline, the next available source takes over.
 //! - *Park*, by default for 401 or any other 4xx. [`Schedule::park`] takes the source out of use
 //!   until its `Unpark` deadline, and the next available source takes over.
 //!
+//! A source is *available* unless it has one of three waits, which go on while another is active:
+//! a park (`Unpark`), a retry wait or poll interval (`OwnWait`), or a `Retry-After` (`ServerWait`).
 //! No source is given up for good, and the flags that are held are served throughout.
 
 mod active;
@@ -134,7 +137,7 @@ impl Schedule {
     pub(super) fn handle(&mut self, now: Instant, input: Input) {
         // The input comes before the other deadlines, since it may have been waiting to be read
         // while the process was suspended. It must not see a wait that is over, though.
-        while self.deadlines.take_due(now, Deadline::is_a_wait).is_some() {}
+        self.deadlines.clear_expired_waits(now);
         match input {
             Input::Tick => {}
             Input::Received(bytes) => self.progressed(now, now, bytes),
@@ -149,7 +152,7 @@ impl Schedule {
             Input::KeyChanged => self.key_changed(now),
             Input::Closed => return self.enter(now, Phase::Idle),
         }
-        while let Some(deadline) = self.deadlines.take_due(now, |_| true) {
+        while let Some(deadline) = self.deadlines.take_due(now) {
             self.expire(now, deadline);
         }
         self.advance(now);
@@ -194,11 +197,12 @@ impl Schedule {
     }
 
     /// Takes the active synchronizer out of use until its `Unpark` deadline, and has the next
-    /// available one start at `PauseAfterPark`. If all are parked, the first to be unparked starts.
+    /// available one start at `PauseAfterPark`. If none is available, the first to become so starts.
     ///
     /// By default a park lasts 5 minutes, less up to half for jitter. It doubles, up to an hour,
-    /// with each further park until the source proves healthy. An unparked source does not
-    /// interrupt the one that took over before that one's `Recovery` deadline.
+    /// with each further park until the source proves healthy: a stream by staying up for a minute,
+    /// and a poll by two successes in a row. The end of a park interrupts nothing. The source runs
+    /// again at the next failover, or once the active source's `Recovery` deadline has passed.
     /// [`retry_now`](Self::retry_now) and a [new key](Self::key_changed) end every park.
     fn park(&mut self, now: Instant, index: usize, until: Instant, verdict: Verdict) {
         self.deadlines.park(index, until);
@@ -349,7 +353,7 @@ impl Schedule {
         };
         let (index, has_succeeded) = (active.slot, active.has_succeeded);
         if let Some(directive) = active.attempt.take().and_then(|attempt| attempt.directive) {
-            self.obey(now, index, directive, has_succeeded);
+            self.start_fdv1_fallback(now, index, directive, has_succeeded);
         } else if self.slots[index].runs_once {
             let remaining = match active.is_conclusive {
                 true => 0..0,
@@ -509,8 +513,8 @@ impl Schedule {
         }
     }
 
-    fn obey(&mut self, now: Instant, index: usize, directive: Directive, has_data: bool) {
-        let length = directive.length(&self.timers, &mut self.jitter);
+    fn start_fdv1_fallback(&mut self, now: Instant, index: usize, by: Directive, has_data: bool) {
+        let length = by.length(&self.timers, &mut self.jitter);
         self.deadlines.set(Deadline::Fdv1Ttl, now + length);
         self.slots.fallback = self.slots[index].fallback;
         if self.slots.fallback.is_none() {

@@ -96,7 +96,7 @@ impl Slots {
         round.clone().find(can_run)
     }
 
-    /// The available candidates, from the one behind `slot` and wrapping round.
+    /// The available candidates, from the one after `slot` in the list and wrapping round.
     pub(super) fn available_after(
         &self,
         slot: Option<usize>,
@@ -109,10 +109,10 @@ impl Slots {
         in_order.filter(|index| deadlines.is_available(*index))
     }
 
-    /// The best available candidate that is ahead of `slot`. A last resort is ahead of none.
-    fn available_ahead_of(&self, slot: usize, deadlines: &Deadlines) -> Option<usize> {
-        let mut ahead = self.candidates(deadlines).take_while(|it| *it != slot);
-        ahead.find(|index| deadlines.is_available(*index) && !self[*index].is_last_resort())
+    /// The first available candidate before `slot` in the list, leaving out last resorts.
+    fn available_before(&self, slot: usize, deadlines: &Deadlines) -> Option<usize> {
+        let mut earlier = self.candidates(deadlines).take_while(|it| *it != slot);
+        earlier.find(|index| deadlines.is_available(*index) && !self[*index].is_last_resort())
     }
 
     /// The source to move to, if one is wanted and available. Until then the active one runs on.
@@ -129,9 +129,9 @@ impl Slots {
             let better = others.find(|next| !self[*next].is_last_resort());
             return better.filter(|_| active.has_succeeded || active.is_overdue());
         }
-        let ahead = self.available_ahead_of(active.slot, deadlines);
+        let earlier = self.available_before(active.slot, deadlines);
         let is_to_be_replaced = active.is_overdue() || slot.is_last_resort();
-        let recovered = ahead.filter(|_| active.wants_recovery);
+        let recovered = earlier.filter(|_| active.wants_recovery);
         recovered.or_else(|| others.next().filter(|_| is_to_be_replaced))
     }
 
@@ -141,16 +141,16 @@ impl Slots {
             || active.directive().is_some()
             || (active.attempt.is_some()
                 && !active.is_overdue()
-                && self.available_ahead_of(active.slot, deadlines).is_none())
+                && self.available_before(active.slot, deadlines).is_none())
     }
 
-    /// A stream goes on from the retry wait of those ahead of it on the same host. A fleet that has
+    /// A stream goes on from the retry wait of earlier ones on the same host. A fleet that has
     /// backed off from a host would otherwise start over on it.
     pub(super) fn inherit_retry_wait(&mut self, index: usize) {
-        if let [ahead @ .., slot] = &mut self.all[..=index] {
+        if let [earlier @ .., slot] = &mut self.all[..=index] {
             let host = slot.stream_host();
             let is_alike = |other: &&Slot| host.is_some() && other.stream_host() == host;
-            for other in ahead.iter().filter(is_alike) {
+            for other in earlier.iter().filter(is_alike) {
                 slot.spec.retrier.keep_up_with(&other.spec.retrier);
             }
         }

@@ -61,7 +61,7 @@ impl Target {
 
     pub(super) fn follow(&mut self, update: &Update, store: &dyn DynFlagStore) {
         let provenance = update.snapshot().0.provenance.clone();
-        let is_foreign = provenance.is_foreign_to(&self.provenance);
+        let is_foreign = provenance.may_differ_in_environment(&self.provenance);
         let is_continued = !update.is_full() || provenance.connection == self.provenance.connection;
         let (before, digest) = (self.contents.clone(), self.digest);
         (self.provenance, self.is_served) = (provenance, true);
