@@ -56,7 +56,7 @@ impl Backoff {
 
     pub(super) fn succeeded(&mut self) {
         self.retrier.reset();
-        self.end_own();
+        self.end_all_but_server_wait();
         (self.splits_since_success, self.last_error, self.was_parked) = (0, None, false);
     }
 
@@ -80,28 +80,27 @@ impl Backoff {
 
     /// Begins the wait that a failure leads to, and returns the verdict as it was applied.
     ///
-    /// If the batch may be at fault, only retries wait and new batches still go. Otherwise, or if
-    /// the server or the application chose the wait, all delivery waits. `is_suspect` says that the
-    /// batch has an old key, or has failed straight after another batch was taken.
+    /// Only retries wait after a 400 or a 500, and after a 4xx such as 403 if the batch
+    /// `may_be_at_fault`. All delivery waits otherwise, or if the server or the policy chose the wait.
     pub(super) fn pause(
         &mut self,
         now: Instant,
         mut verdict: Verdict,
-        is_suspect: bool,
+        may_be_at_fault: bool,
     ) -> Verdict {
         let is_park = verdict.action == Action::Park;
         if verdict.is_imposed() {
             self.hold_all(now + verdict.wait, is_park);
             return verdict;
         }
-        let may_be_the_batch = match verdict.error.status_code() {
+        let only_retries_wait = match verdict.error.status_code() {
             Some(400 | 500) => !is_park,
             Some(401) | None => false,
             // A firewall can refuse one batch for its content, and take all others.
-            Some(_) => is_park && is_suspect,
+            Some(_) => is_park && may_be_at_fault,
         };
-        // Holding back one suspect batch does not use up the short park of all delivery.
-        let is_first = match may_be_the_batch {
+        // Holding back only the retries does not use up the short park of all delivery.
+        let is_first = match only_retries_wait {
             true => self.last_error.is_none(),
             false => !self.was_parked,
         };
@@ -109,7 +108,7 @@ impl Backoff {
             verdict.wait /= FIRST_PARK_DIVISOR;
             self.retrier.reset_parks();
         }
-        if !may_be_the_batch {
+        if !only_retries_wait {
             self.was_parked |= is_park;
             self.hold_all(now + verdict.wait, is_park);
             return verdict;
@@ -142,8 +141,7 @@ impl Backoff {
         self.retries = None;
     }
 
-    /// Ends every wait but the server's.
-    pub(super) fn end_own(&mut self) {
+    pub(super) fn end_all_but_server_wait(&mut self) {
         (self.all, self.retries, self.is_park) = (None, None, false);
     }
 

@@ -54,11 +54,11 @@ pub(super) struct BatchHistory {
     /// or a 400. Once it cannot be split, only the first such refusal counts.
     pub(super) posts_at_refusal: Option<u64>,
     /// How often it was refused when it could be split no further.
-    pub(super) lone_refusals: u32,
+    pub(super) refusals_when_unsplittable: u32,
     /// Whether an attempt had no answer, so that the service may have the batch already.
-    pub(super) is_in_doubt: bool,
+    pub(super) may_be_delivered: bool,
     /// Failures straight after another batch went through. An outage causes one at most.
-    pub(super) lone_failures: u32,
+    pub(super) failures_after_success: u32,
     pub(super) is_tried_at_close: bool,
 }
 

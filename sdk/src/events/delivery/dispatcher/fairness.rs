@@ -63,12 +63,8 @@ pub(super) struct SummaryLimit {
 impl SummaryLimit {
     /// Whether a new batch may have a summary.
     pub(super) fn allows(&mut self, now: Instant, outbox: &Outbox) -> bool {
-        let kept = || {
-            outbox
-                .iter()
-                .map(Batch::summary_bytes)
-                .filter(|bytes| *bytes > 0)
-        };
+        let sizes = || outbox.iter().map(Batch::summary_bytes);
+        let kept = || sizes().filter(|bytes| *bytes > 0);
         let scale = 1 + usize::from(self.are_new_batches_taken);
         if kept().count() < scale * MAX_KEPT_SUMMARIES
             && kept().sum::<usize>() < scale * MAX_REQUEST_BYTES

@@ -12,8 +12,13 @@
 //! |---|---|---|
 //! | None, 408, 429, or a 5xx but 500 | Is kept | All delivery |
 //! | 500, or a first 400 | Is kept | Only retries |
-//! | 401, or another 4xx | Is kept | All delivery is parked, but see [`Backoff::pause`] |
+//! | 401 | Is kept | All delivery is parked |
+//! | Another 4xx, if the batch may be at fault | Is kept | Only retries |
+//! | Another 4xx otherwise | Is kept | All delivery is parked |
 //! | 413, or a second 400 | Is [split](Dispatcher::shrink) | Nothing, at first |
+//!
+//! A batch *may be at fault* if it has an old key, or has failed straight after a success. So a
+//! healthy client's first 403 parks nothing, and delivery is parked when the next batch gets one too.
 //!
 //! A kept batch loses events only if it fails while others are taken ([`Dispatcher::keep`] and
 //! [`Dispatcher::shrink`]), if there is no room for it or no time at close ([`Dispatcher::shed`]
@@ -60,10 +65,10 @@ use crate::sdk_key::SdkKey;
 const FREE_SPLITS: u32 = 24;
 /// A batch that fails this often straight after another was taken is split, to free the events
 /// that are not at fault.
-const LONE_FAILURES_TO_SPLIT: u32 = 3;
+const FAILURES_TO_SPLIT: u32 = 3;
 /// A batch that cannot be split is dropped after this many such failures. Random failures, at any
 /// rate, do that to fewer than one batch in a million.
-const LONE_FAILURES_TO_DROP: u32 = 20;
+const FAILURES_TO_DROP: u32 = 20;
 const MAX_RESEND_AFTER: Duration = Duration::from_secs(2);
 /// At close, a failed request is retried after [`Closing::resend_after`] divided by this.
 const RETRIES_PER_RESEND: u32 = 4;
@@ -207,7 +212,7 @@ impl Dispatcher {
                 self.flush = self.flush.max(flush);
                 self.want_collection(Urgency::InTurn);
             }
-            DeliveryInput::RetryNow => self.backoff.end_own(),
+            DeliveryInput::RetryNow => self.backoff.end_all_but_server_wait(),
             DeliveryInput::KeyChanged => self.want_collection(Urgency::AtOnce),
             DeliveryInput::Collected(collections) => self.collected(now, collections),
             DeliveryInput::Forwarded(batch) => {
@@ -251,10 +256,7 @@ impl Dispatcher {
     /// The earliest time after `now` at which there may be a step.
     pub(super) fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let pauses = self.backoff.ends().filter(|_| !self.outbox.is_empty());
-        let hangs = self
-            .closing
-            .iter()
-            .flat_map(|it| self.requests.resend_times(*it));
+        let hangs = (self.closing.iter()).flat_map(|it| self.requests.resend_times(*it));
         let timers = [
             self.flush_at,
             self.forget_at,
@@ -283,15 +285,13 @@ impl Dispatcher {
         let is_at_rest = self.requests.is_empty() && !self.outbox.is_empty();
         let own = self.outbox.iter().filter(|batch| !batch.is_forwarded());
         let events: usize = self.outbox.iter().map(Batch::event_count).sum();
+        let settled_flush = (self.outbox.settled_flush()).min(self.backlog.settled_flush());
         Progress {
             totals: self.log.totals,
             held_events: events + self.backlog.event_count(),
             held_bytes: own.map(Batch::event_bytes).sum(),
             seen_flush: self.flush,
-            settled_flush: self
-                .outbox
-                .settled_flush()
-                .min(self.backlog.settled_flush()),
+            settled_flush,
             held_until: self.backoff.for_retries(now).filter(|_| is_at_rest),
             is_parked: is_at_rest && self.backoff.is_parked(now),
             last_error: self.backoff.last_error.clone(),
@@ -360,7 +360,7 @@ impl Dispatcher {
             return self.outbox.batches.push_front(batch);
         }
         // A gateway's failure does not tell what the service behind it did.
-        batch.history.is_in_doubt |= matches!(status, None | Some(502 | 504));
+        batch.history.may_be_delivered |= matches!(status, None | Some(502 | 504));
         // Requests that were under way together count as one failure, or each would double the wait.
         if self.backoff.predates_failure(flight.number) && !self.is_closing() {
             self.backoff.note_server_wait(now, error);
@@ -370,19 +370,19 @@ impl Dispatcher {
         let history = &mut batch.history;
         // A rate limit also refuses the request after a success, through no fault of the batch.
         let is_rate_limit = status == Some(429) || verdict.server_wait.is_some();
-        history.lone_failures += u32::from(follows_success && !is_rate_limit);
+        history.failures_after_success += u32::from(follows_success && !is_rate_limit);
         // Relay Proxy answers 400 to a body that is too large.
         let is_malformed = verdict.action == Action::Retry && status == Some(400);
         let is_refused_again =
             is_malformed && (mem::replace(&mut history.had_400, true) || self.closing.is_some());
         // A service can refuse everything for a while. It is the batch that is at fault only if
-        // something else was sent and taken between two of its refusals.
+        // something else was taken since an earlier refusal of it, or of the batch it was part of.
         let is_at_fault =
             (history.posts_at_refusal).is_some_and(|at| flight.last_taken >= Some(at));
         // With many requests under way, a batch is sent again before any later one can have been
         // taken. So a batch that cannot be split keeps the mark of its first refusal.
         let is_refusal = verdict.action == Action::ReducePageSize || is_malformed;
-        if is_refusal && history.lone_refusals == 0 {
+        if is_refusal && history.refusals_when_unsplittable == 0 {
             history.posts_at_refusal = Some(self.requests.posts);
         }
         if verdict.action == Action::ReducePageSize || is_refused_again {
@@ -390,8 +390,8 @@ impl Dispatcher {
         } else if let Some(closing) = self.closing {
             self.failed_at_close(now, closing, batch, verdict);
         } else {
-            let is_suspect = is_key_old || batch.history.lone_failures > 0;
-            let verdict = self.backoff.pause(now, verdict, is_suspect);
+            let may_be_at_fault = is_key_old || batch.history.failures_after_success > 0;
+            let verdict = self.backoff.pause(now, verdict, may_be_at_fault);
             self.log.failed(now, &verdict);
             self.backoff.last_error = Some(verdict.error);
             self.backoff.posts_at_failure = self.requests.posts;
@@ -402,19 +402,19 @@ impl Dispatcher {
     /// Puts a batch behind the others, unless it has shown that it fails while they do not.
     fn keep(&mut self, now: Instant, mut batch: Batch) {
         let history = batch.history;
-        let is_suspect = history.lone_failures >= LONE_FAILURES_TO_SPLIT;
+        let should_split = history.failures_after_success >= FAILURES_TO_SPLIT;
         // Parts have IDs of their own, so the service could not tell if it had them already.
-        if is_suspect && batch.is_divisible() && !history.is_in_doubt {
+        if should_split && batch.is_divisible() && !history.may_be_delivered {
             return self.outbox.batches.extend(batch.split());
         }
-        if history.lone_failures >= LONE_FAILURES_TO_DROP {
+        if history.failures_after_success >= FAILURES_TO_DROP {
             let events = iter::from_fn(|| batch.drop_event()).count() as u64;
             if events == 0 {
                 return self.log.lost(now, Loss::FailsAlone, batch.amount());
             }
-            // The summary is unlikely to be at fault.
+            // The summary is unlikely to be at fault, so it gets as many tries again.
             self.log.lost(now, Loss::FailsAlone, events);
-            batch.history.lone_failures = 0;
+            batch.history.failures_after_success = 0;
         }
         if !batch.is_empty() {
             self.outbox.batches.push_back(batch);
@@ -423,31 +423,37 @@ impl Dispatcher {
 
     /// Splits a batch that may be too large. One that cannot be split is dropped if it is at fault,
     /// and otherwise goes behind the others.
+    ///
+    /// Unlike [`keep`](Self::keep), this splits a batch that may have been delivered, since an earlier
+    /// try of the same bytes would have been refused too. Only if the service took them then, and
+    /// refuses them now, do the events arrive twice.
     fn shrink(&mut self, now: Instant, mut batch: Batch, verdict: Verdict, is_at_fault: bool) {
-        let waited_splits = self.backoff.splits_since_success.checked_sub(FREE_SPLITS);
-        let mut repeats = None;
+        let earlier_splits = self.backoff.splits_since_success;
         // An event that waits to be shown at fault must not use up other batches' free splits.
-        if batch.history.lone_refusals == 0 {
-            self.backoff.splits_since_success = self.backoff.splits_since_success.saturating_add(1);
+        if batch.history.refusals_when_unsplittable == 0 {
+            self.backoff.splits_since_success = earlier_splits.saturating_add(1);
         }
-        let mut parts = Vec::new();
+        let (mut parts, mut earlier_refusals) = (Vec::new(), 0);
         if batch.is_divisible() {
             parts = batch.split();
         } else if is_at_fault {
             let loss = Loss::Refused(verdict.error.status_code());
             self.log.lost(now, loss, batch.amount());
         } else {
-            let refusals = &mut batch.history.lone_refusals;
-            (repeats, *refusals) = (refusals.checked_sub(1), refusals.saturating_add(1));
+            earlier_refusals = batch.history.refusals_when_unsplittable;
+            batch.history.refusals_when_unsplittable = earlier_refusals.saturating_add(1);
             self.outbox.batches.push_back(batch);
         }
         if verdict.is_imposed() && self.closing.is_none() {
             self.backoff.hold_all(now + verdict.wait, false);
         }
-        let Some(doublings) = waited_splits.max(repeats) else {
+        if earlier_splits < FREE_SPLITS && earlier_refusals == 0 {
             self.backoff.release_retries();
             return self.outbox.put_first(parts);
-        };
+        }
+        // The free splits are used up, or this piece was refused before. Each repeat doubles the wait.
+        let extra_splits = earlier_splits.saturating_sub(FREE_SPLITS);
+        let doublings = extra_splits.max(earlier_refusals.saturating_sub(1));
         let wait = match self.closing {
             Some(closing) => closing.resend_after / RETRIES_PER_RESEND,
             None => self.backoff.wait_between_splits(doublings),
@@ -525,14 +531,12 @@ impl Dispatcher {
 
     /// A request that hangs is made again, and otherwise several batches go side by side.
     fn choose_at_close(&mut self, now: Instant, closing: Closing) -> Option<usize> {
-        if !self
-            .requests
-            .has_room_at_close(now, closing, &self.outbox, &self.backoff)
-        {
+        let (outbox, backoff) = (&self.outbox, &self.backoff);
+        if !(self.requests).has_room_at_close(now, closing, outbox, backoff) {
             return None;
         }
         if let Some(place) = self.requests.next_to_resend(now, closing, &self.outbox) {
-            self.outbox.batches[place].history.is_in_doubt = true;
+            self.outbox.batches[place].history.may_be_delivered = true;
             return Some(place);
         }
         let are_retries_held = self.backoff.for_retries(now).is_some();
@@ -585,9 +589,9 @@ impl Dispatcher {
             let kept: Vec<_> = places
                 .filter(|place| is_kept(&self.outbox.batches[*place]))
                 .collect();
-            let is_doubtful =
-                |batch: &Batch| batch.history.lone_failures > 1 || self.keys.awaits_key(batch);
-            let amount = self.outbox.trim(&kept, self.capacity, is_doubtful);
+            let drop_first =
+                |it: &Batch| it.history.failures_after_success > 1 || self.keys.awaits_key(it);
+            let amount = self.outbox.trim(&kept, self.capacity, drop_first);
             return self.log.lost(now, Loss::NoRoom, amount);
         };
         let is_held_too_long = self.backoff.for_new(now) >= Some(deadline);
@@ -618,7 +622,7 @@ impl Dispatcher {
     fn collected(&mut self, now: Instant, mut collections: Vec<KeyedEvents>) {
         if let Some(latest) = collections.last_mut() {
             if self.keys.set_current(&latest.key) {
-                self.backoff.end_own();
+                self.backoff.end_all_but_server_wait();
             }
             latest.key = latest.key.for_events();
         }
@@ -633,7 +637,7 @@ impl Dispatcher {
         });
         (self.flush_at, self.forget_at) = (None, None);
         (self.flush, self.backoff.splits_since_success) = (u64::MAX, 0);
-        self.backoff.end_own();
+        self.backoff.end_all_but_server_wait();
         self.want_collection(Urgency::AtOnce);
     }
 

@@ -70,13 +70,13 @@ impl Outbox {
 
     /// Drops events until the batches at `places` are within the limits, and returns how many.
     ///
-    /// First to go are those of `doubtful` batches. Then go the newest, but some new events always
+    /// First to go are those that `drop_first` picks. Then go the newest, but some new events always
     /// stay: if none were ever tried, batches that can never be delivered would keep out the rest.
     pub(super) fn trim(
         &mut self,
         places: &[usize],
         capacity: usize,
-        is_doubtful: impl Fn(&Batch) -> bool,
+        drop_first: impl Fn(&Batch) -> bool,
     ) -> u64 {
         let waiting = || places.iter().map(|place| &self.batches[*place]);
         let held: usize = waiting().map(Batch::event_count).sum();
@@ -87,7 +87,7 @@ impl Outbox {
                 || batch.event_bytes() > MAX_REQUEST_BYTES
         };
         let rounds: [&dyn Fn(&Batch) -> bool; 4] = [
-            &is_doubtful,
+            &drop_first,
             &|batch| !batch.history.is_tried && spare_new(batch),
             &|batch| batch.history.is_tried,
             &|_| true,

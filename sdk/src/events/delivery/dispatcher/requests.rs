@@ -118,12 +118,8 @@ impl Requests {
     pub(super) fn has_room_for(&self, batch: &Batch, backoff: &Backoff) -> bool {
         let is_going_well = backoff.last_error.is_none() && backoff.splits_since_success == 0;
         // A request from before the failure may hang, and says nothing of how the service is now.
-        let is_none_since = || {
-            self.flights
-                .iter()
-                .all(|it| backoff.predates_failure(it.number))
-        };
-        if batch.is_in_flight() || !(is_going_well || is_none_since()) {
+        let is_earlier = |flight: &InFlight| backoff.predates_failure(flight.number);
+        if batch.is_in_flight() || !(is_going_well || self.flights.iter().all(is_earlier)) {
             return false;
         }
         match batch.is_forwarded() {
@@ -145,11 +141,8 @@ impl Requests {
         outbox: &Outbox,
         backoff: &Backoff,
     ) -> bool {
-        let live = || {
-            self.flights
-                .iter()
-                .filter(|it| now < it.began + closing.resend_after)
-        };
+        let is_live = |flight: &&InFlight| now < flight.began + closing.resend_after;
+        let live = || self.flights.iter().filter(is_live);
         let is_forwarding = outbox.iter().any(Batch::is_forwarded);
         let (most, most_bytes) = match backoff.splits_since_success {
             0 if is_forwarding && backoff.last_error.is_none() => {
