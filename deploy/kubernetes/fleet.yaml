@@ -47,7 +47,7 @@ spec:
             matchLabels: {app: flagkeel-relay}
       containers:
         - name: flagkeel
-          image: registry.example/flagkeel:0.1.0
+          image: registry.example/flagkeel:0.3.0
           args: [relay, --config, /etc/flagkeel/config/relay.toml, --log-format, json]
           ports:
             - {name: flagkeel, containerPort: 8030}

@@ -42,7 +42,7 @@ spec:
         - name: flagkeel
           # This makes it a sidecar, which starts before the application and stops after it.
           restartPolicy: Always
-          image: registry.example/flagkeel:0.1.0
+          image: registry.example/flagkeel:0.3.0
           args: [relay, --config, /etc/flagkeel/config/relay.toml, --log-format, json]
           ports:
             - {name: flagkeel, containerPort: 8030}

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::StoredValue;
 use super::name_tags::NameTags;
 
-/// Room for a typical context's names and texts.
+/// Room for a typical context's attributes, and for their names and texts.
+const USUAL_COUNT: usize = 8;
 const USUAL_BYTES: usize = 192;
 /// Positions in the buffer have 32 bits. A context with more is refused when it is built.
 const MAX_BYTES: usize = u32::MAX as usize;
@@ -22,7 +23,7 @@ const MAX_BYTES: usize = u32::MAX as usize;
 pub(crate) struct Attributes {
     tags: NameTags,
     text: String,
-    slots: SmallVec<[Slot; 8]>,
+    slots: SmallVec<[Slot; USUAL_COUNT]>,
     /// The values that are not text.
     pub(super) others: SmallVec<[Value; 2]>,
 }
@@ -83,6 +84,9 @@ impl Attributes {
             self.set_last_text(text);
         } else if let Some(slot) = self.slots.last_mut() {
             slot.other = self.others.len() as u32;
+            if self.others.len() == self.others.inline_size() {
+                self.others.reserve(USUAL_COUNT - self.others.len());
+            }
             self.others.push(json);
         }
     }

@@ -140,10 +140,6 @@ impl Context {
         self.members.iter().find(|member| member.kind == *kind)
     }
 
-    #[expect(
-        clippy::boxed_local,
-        reason = "a member is large, and is moved only here"
-    )]
     fn single(member: Box<Member>) -> Self {
         Self {
             members: Arc::new([*member]),

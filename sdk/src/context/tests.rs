@@ -192,3 +192,43 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_repeated_name_keeps_its_last_value_in_every_form() {
+    let expected = Context::builder("u").set("plan", json!({"tier": 2}));
+    let expected = expected.build().unwrap();
+    let repeats = r#""plan": "free", "plan": {"tier": 1}, "plan": {"tier": 0, "tier": 2}"#;
+    for text in [
+        format!(r#"{{"kind": 1, "key": 1, {repeats}, "kind": "user", "key": "u"}}"#),
+        format!(r#"{{"user": 1, "user": {{"key": "u", {repeats}}}, "kind": "multi"}}"#),
+        format!(r#"{{"key": "u", "custom": {{"a": 1}}, "custom": {{{repeats}}}}}"#),
+    ] {
+        assert_eq!(serde_json::from_str::<Context>(&text).unwrap(), expected);
+    }
+    let sent = format!(r#"{{"targetingKey": "u", {repeats}}}"#);
+    let sent: OpenFeatureContext = serde_json::from_str(&sent).unwrap();
+    assert_eq!(Context::try_from(sent).unwrap(), expected);
+}
+
+#[test]
+fn any_json_is_an_open_feature_context_until_it_is_converted() {
+    let convert =
+        |text| Context::try_from(serde_json::from_str::<OpenFeatureContext>(text).unwrap());
+    for text in ["1", "1.5", "true", r#""u""#, "[{}]"] {
+        let error = convert(text).unwrap_err();
+        assert_eq!(error.to_string(), "a context must be an object");
+    }
+    assert!(convert("null").unwrap_err().is_missing_key());
+}
+
+#[test]
+fn a_context_that_is_edited_again_and_again_does_not_grow() {
+    let edit = |context: Context, n: u32| {
+        let builder = context.to_builder("user").set("text", n.to_string());
+        builder.set("number", n).build().unwrap()
+    };
+    let [few, many] = [2, 1000].map(|edits| (0..edits).fold(Context::user("u").unwrap(), edit));
+    assert_eq!(many.attribute("user", "text"), Some(&json!("999")));
+    let bytes = |context: &Context| context.members()[0].attributes.held().0;
+    assert_eq!(bytes(&many), bytes(&few));
+}

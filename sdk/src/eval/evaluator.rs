@@ -22,13 +22,14 @@ pub(super) fn walk<'a, O: Observer<'a> + ?Sized>(
     shared: Option<&mut SharedResults>,
     observer: &mut O,
 ) -> Outcome {
+    let has_met_override = scope.snapshot.is_overridden(&flag.key);
     let mut evaluation = Evaluator {
         snapshot: scope.snapshot,
         context: scope.context,
         big_segments: BigSegmentMemo::new(scope.big_segments),
         observer,
         shared,
-        has_met_override: scope.snapshot.is_overridden(&flag.key),
+        has_met_override,
         visits: 1,
         deepest: 0,
     };

@@ -141,6 +141,7 @@ impl Outcome {
         flag?.variations.get(self.variation()? as usize)
     }
 
+    #[inline(always)]
     pub(crate) fn reason(self, flag: Option<&CompiledFlag>) -> Reason {
         let (index, in_experiment) = (self.index, self.tracking == Tracking::Experiment);
         let kind = match self.cause {

@@ -52,8 +52,14 @@ pub(super) enum EventBody {
     Feature(Feature),
     Debug(Feature),
     Custom(Custom),
-    /// The members that are particular to this kind.
-    MigrationOp(Value),
+    MigrationOp(MigrationOp),
+}
+
+pub(super) struct MigrationOp {
+    /// Gives the members that are particular to this kind.
+    pub(super) members: Box<dyn Fn() -> Value + Send>,
+    /// About how many bytes that holds.
+    pub(super) weight: usize,
 }
 
 pub(super) struct Feature {
@@ -89,7 +95,7 @@ struct WireEvent<'a> {
 enum KindFields<'a> {
     Feature(WireFeature<'a>),
     Custom(&'a Custom),
-    Json(&'a Value),
+    Json(Value),
 }
 
 #[derive(Serialize)]
@@ -120,10 +126,10 @@ impl RecordedEvent {
             EventBody::Custom(custom) => {
                 ("custom", Anonymous::Strip, Some(KindFields::Custom(custom)))
             }
-            EventBody::MigrationOp(json) => (
+            EventBody::MigrationOp(operation) => (
                 "migration_op",
                 Anonymous::Strip,
-                Some(KindFields::Json(json)),
+                Some(KindFields::Json((operation.members)())),
             ),
         };
         to_raw_value(&WireEvent {
@@ -142,7 +148,7 @@ impl EventBody {
             Self::Index | Self::Identify => 0,
             Self::Feature(feature) | Self::Debug(feature) => weight::of_value(&feature.default),
             Self::Custom(custom) => weight::of_value(&custom.data).saturating_add(custom.key.len()),
-            Self::MigrationOp(members) => weight::of_value(members),
+            Self::MigrationOp(operation) => operation.weight,
         }
     }
 }

@@ -55,7 +55,7 @@ pub(crate) struct Entry<T> {
     pub(crate) json: SharedText,
     /// There is no diagnosis for an item that is sound and refers to nothing, as most do.
     checked: OnceLock<(Option<Arc<Diagnosis>>, Visibility)>,
-    /// Its [`item_hash`], or 0 until that is asked for.
+    /// Its [`item_hash`](fn@item_hash), or 0 until that is asked for.
     hash: AtomicU64,
 }
 
@@ -150,7 +150,7 @@ impl<T: Definition> Entry<T> {
         }
     }
 
-    /// Its [`item_hash`], or 0 for a tombstone. Working that out, which is done once, takes the
+    /// Its [`item_hash`](fn@item_hash), or 0 for a tombstone. Working that out, which is done once, takes the
     /// length of its text from `budget`. Returns `None` if that is too little.
     pub(super) fn hash(&self, budget: &mut usize) -> Option<u64> {
         if !self.is_deleted && self.hash.load(Relaxed) == 0 {

@@ -110,13 +110,14 @@ fn bulk_json(flags: &ContextView, results: &AllFlags, order: &KeyOrder) -> Vec<u
 
     let mut unsorted = UNSORTED.take();
     unsorted.clear();
-    let spans = Vec::from_iter(results.details().map(|(key, detail)| {
+    let mut spans = Vec::with_capacity(order.count().unwrap_or_default());
+    results.details().for_each(|(key, detail)| {
         let start = unsorted.len();
         let has_floats = || flags.has_floats(key);
         write_result(&mut unsorted, key, &detail, has_floats, Disclosure::Full);
         unsorted.push(b',');
-        (key, start..unsorted.len())
-    }));
+        spans.push((key, start..unsorted.len()));
+    });
     let mut json = Vec::with_capacity(START.len() + unsorted.len() + END.len());
     json.extend(START);
     for position in &*order.of(&spans) {

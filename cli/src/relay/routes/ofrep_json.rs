@@ -65,6 +65,7 @@ pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
 }
 
 /// `has_floats` is as [`flagkeel::ContextView::has_floats`] says of the flag.
+#[inline(always)]
 pub(super) fn write_result(
     out: &mut Vec<u8>,
     key: &str,
@@ -82,12 +83,19 @@ pub(super) fn write_result(
         ReasonKind::Fallthrough { .. } => ("STATIC", "FALLTHROUGH"),
         _ => ("UNKNOWN", "UNKNOWN"),
     };
-    put(out, r#"{"key":"#, key);
+    put_text(out, r#"{"key":"#, key);
     // With no value the caller uses its own default. Python's provider needs a variant even so.
     let value: &Value = detail.value.borrow();
     let has_value = detail.variation_index.is_some() || !value.is_null();
-    if has_value {
-        put(out, r#","value":"#, value);
+    match value {
+        _ if !has_value => {}
+        // Picking the text has no branch on the value, which no processor can predict.
+        Value::Bool(value) => {
+            out.extend_from_slice(
+                [r#","value":false"#, r#","value":true"#][usize::from(*value)].as_bytes(),
+            );
+        }
+        value => put(out, r#","value":"#, value),
     }
     // Python's provider refuses `1` for a float.
     if (value.is_i64() || value.is_u64()) && has_floats() {
@@ -121,7 +129,7 @@ pub(super) fn write_result(
             put(out, r#","ruleIndex":"#, rule_index);
             rule_id
                 .iter()
-                .for_each(|id| put(out, r#","ruleId":"#, &**id));
+                .for_each(|id| put_text(out, r#","ruleId":"#, id));
         }
         ReasonKind::PrerequisiteFailed {
             prerequisite_key, ..
@@ -143,8 +151,23 @@ fn put(out: &mut Vec<u8>, before: &str, value: impl Serialize) {
     serde_json::to_writer(out, &value).expect("text, numbers and JSON can always be written");
 }
 
+/// Like [`put`], and faster for the usual text, which needs no escaping.
+#[inline(always)]
+fn put_text(out: &mut Vec<u8>, before: &str, text: &str) {
+    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
+    // With no early exit, many bytes are checked at once.
+    if text
+        .bytes()
+        .fold(false, |any, byte| any | needs_escape(byte))
+    {
+        return put(out, before, text);
+    }
+    out.extend_from_slice(before.as_bytes());
+    put_word(out, "\"", text);
+}
+
 /// For text that needs no escaping. `before` has its opening quote.
-#[inline]
+#[inline(always)]
 fn put_word(out: &mut Vec<u8>, before: &str, word: &str) {
     out.extend_from_slice(before.as_bytes());
     out.extend_from_slice(word.as_bytes());

@@ -123,6 +123,7 @@ impl AllFlags {
     }
 
     /// Like [`iter`](Self::iter), and also says how each value was reached.
+    #[inline]
     pub fn details(&self) -> impl Iterator<Item = (&str, Detail<&Value>)> {
         self.states().map(|(entry, state)| {
             let answer = state.answer(entry);
@@ -145,7 +146,9 @@ impl AllFlags {
     }
 
     pub(super) fn states(&self) -> impl Iterator<Item = (&FlagEntry, FlagState)> {
-        self.flags.iter().zip(self.states.iter().copied())
+        // Unlike `zip`, this lets a caller's `for_each` run as one loop for each table of flags.
+        let mut states = self.states.iter();
+        (self.flags.iter()).filter_map(move |entry| Some((entry, *states.next()?)))
     }
 }
 
@@ -166,6 +169,7 @@ impl FlagState {
         }
     }
 
+    #[inline]
     pub(super) fn answer(self, entry: &FlagEntry) -> Answer<'_> {
         Answer {
             entry: Some(entry),
@@ -180,6 +184,7 @@ fn address(entry: &FlagEntry) -> usize {
     Arc::as_ptr(entry).addr()
 }
 
+#[inline(always)]
 pub(super) fn value_of<'s>(answer: &Answer<'s>) -> &'s Value {
     answer.json().unwrap_or(&Value::Null)
 }

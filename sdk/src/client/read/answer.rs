@@ -32,6 +32,7 @@ impl<'s> Answer<'s> {
         self.entry?.value(self.outcome.variation()?)
     }
 
+    #[inline(always)]
     pub(crate) fn detail<T>(&self, value: T) -> Detail<T> {
         Detail {
             value,
@@ -48,6 +49,7 @@ impl<'s> Answer<'s> {
     }
 
     /// What picked the variation, if a rule or the fallthrough did.
+    #[inline(always)]
     fn choice(&self) -> Option<&'s Choice> {
         match self.outcome.cause {
             Cause::Rule => Some(&self.flag()?.rules.get(self.outcome.index as usize)?.choice),

@@ -28,7 +28,7 @@ impl AllFlags {
         let room = || Vec::with_capacity(self.flag_count() * BYTES_PER_FLAG);
         let (mut json, mut states) = (room(), room());
         json.push(b'{');
-        for (entry, state) in self.states() {
+        self.states().for_each(|(entry, state)| {
             let (key, start) = (entry.key.as_str(), states.len());
             write(&mut states, key);
             states.push(b':');
@@ -39,7 +39,7 @@ impl AllFlags {
             }
             self.metadata(entry, state).write(&mut states);
             states.push(b',');
-        }
+        });
         states.pop();
         json.extend_from_slice(br#""$flagsState":{"#);
         json.append(&mut states);

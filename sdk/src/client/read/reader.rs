@@ -271,21 +271,17 @@ impl Reader {
         request: &Request<'_>,
         entry: Option<&'s FlagEntry>,
     ) -> Found<'s> {
-        let is_override = entry.is_some_and(|entry| snapshot.is_overridden(&entry.key));
-        (entry, self.walk(snapshot, request, entry), is_override)
+        let Some(found) = entry else {
+            let error = self.why_missing(snapshot, request.key);
+            return (None, Outcome::error(error), false);
+        };
+        let is_override = snapshot.is_overridden(&found.key);
+        (entry, self.walk(snapshot, request, found), is_override)
     }
 
     /// Evaluates a flag step by step, and records its prerequisites.
     #[inline(never)]
-    fn walk(
-        &self,
-        snapshot: &Snapshot,
-        request: &Request<'_>,
-        entry: Option<&FlagEntry>,
-    ) -> Outcome {
-        let Some(entry) = entry else {
-            return Outcome::error(self.why_missing(snapshot, request.key));
-        };
+    fn walk(&self, snapshot: &Snapshot, request: &Request<'_>, entry: &FlagEntry) -> Outcome {
         let mut record = |prerequisite: PrerequisiteResult<'_>| {
             self.record_prerequisite(request, &prerequisite);
         };

@@ -14,6 +14,9 @@ use crate::context::Context;
 use crate::events::{Recorder, is_sampled};
 use crate::logging;
 
+/// About what a read and its measurements hold, apart from the key.
+const OPERATION_BYTES: usize = 512;
+
 /// Gathers the measurements of one migrated read or write. Threads can share it by reference.
 ///
 /// Nothing is sent until [`finish`](Self::finish).
@@ -21,13 +24,19 @@ use crate::logging;
 #[must_use = "call `finish` to report the operation"]
 pub struct Tracker {
     recorder: Option<Arc<Recorder>>,
-    key: String,
     context: Context,
+    read: StageRead,
+    measurements: Mutex<Measurements>,
+}
+
+/// The read of the flag that gave the stage.
+#[derive(Debug)]
+struct StageRead {
+    key: String,
     default: Stage,
     detail: Detail<Stage>,
     sampling_ratio: u64,
     check_ratio: u64,
-    measurements: Mutex<Measurements>,
 }
 
 #[derive(Debug, Default)]
@@ -58,14 +67,17 @@ impl Tracker {
             });
         let stage = stage.unwrap_or(default);
         let analytics = answer.flag().map(|flag| &flag.analytics);
-        let tracker = Self {
-            recorder: reader.recorder().cloned(),
+        let read = StageRead {
             key: key.to_owned(),
-            context: context.clone(),
             default,
             detail: answer.detail(stage),
             sampling_ratio: analytics.map_or(1, |analytics| analytics.sampling_ratio),
             check_ratio: analytics.map_or(1, |analytics| analytics.check_ratio),
+        };
+        let tracker = Self {
+            recorder: reader.recorder().cloned(),
+            context: context.clone(),
+            read,
             measurements: Mutex::default(),
         };
         (stage, tracker)
@@ -90,7 +102,7 @@ impl Tracker {
     /// Notes whether the two systems agreed. The flag's check ratio says how often `agree` is
     /// really called.
     pub fn consistency(&self, agree: impl FnOnce() -> bool) {
-        if is_sampled(self.check_ratio) {
+        if is_sampled(self.read.check_ratio) {
             let consistent = agree();
             self.measurements.lock().consistent = Some(consistent);
         }
@@ -101,21 +113,25 @@ impl Tracker {
     /// Measurements that contradict each other are logged instead: nothing invoked, a latency or an
     /// error for a system that was not invoked, or consistency without both.
     pub fn finish(self, operation: Operation) {
-        let measurements = std::mem::take(&mut *self.measurements.lock());
-        let fault = if self.key.is_empty() {
+        let (read, measurements) = (self.read, self.measurements.into_inner());
+        let fault = if read.key.is_empty() {
             Some("the flag key is empty")
         } else {
             measurements.fault()
         };
         if let Some(fault) = fault {
-            logging::error!(key = ?self.key, fault, "a migration operation cannot be reported");
+            logging::error!(key = ?read.key, fault, "a migration operation cannot be reported");
         } else if let Some(recorder) = &self.recorder
-            && is_sampled(self.sampling_ratio)
+            && is_sampled(read.sampling_ratio)
         {
-            recorder.migration_op(&self.context, || self.event(operation, &measurements));
+            let weight = OPERATION_BYTES + read.key.len();
+            let event = move || read.event(operation, &measurements);
+            recorder.migration_op(&self.context, weight, event);
         }
     }
+}
 
+impl StageRead {
     fn event(&self, operation: Operation, measurements: &Measurements) -> Value {
         without_nulls(json!({
             "operation": operation,

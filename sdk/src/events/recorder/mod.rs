@@ -16,7 +16,7 @@ use self::call::Call;
 use super::buffer::Buffer;
 #[cfg(feature = "metrics")]
 use super::read_totals::ReadTotals;
-use super::recorded::{Custom, EventBody, RecordedEvent};
+use super::recorded::{Custom, EventBody, MigrationOp, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
 use super::tallies::{SharedCounts, ThreadTally};
@@ -185,10 +185,17 @@ impl Recorder {
         }
     }
 
-    /// `members` gives an object with all of the event but its kind, time and context.
-    pub(crate) fn migration_op(&self, context: &Context, members: impl FnOnce() -> Value) {
+    /// `members` gives an object with all of the event but its kind, time and context. It is called
+    /// at the flush, and until then holds about `weight` bytes.
+    pub(crate) fn migration_op(
+        &self,
+        context: &Context,
+        weight: usize,
+        members: impl Fn() -> Value + Send + 'static,
+    ) {
         if let Some(call) = self.call(context) {
-            call.push(|| EventBody::MigrationOp(members()));
+            let members = Box::new(members);
+            call.push(|| EventBody::MigrationOp(MigrationOp { members, weight }));
         }
     }
 

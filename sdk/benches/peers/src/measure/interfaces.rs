@@ -121,7 +121,9 @@ impl<'a> Calls<'a> {
             parse(nth::<String>(&texts, n))
         })?;
         let mixed = Vec::from_iter(self.bench.workload.contexts.iter().map(Value::to_string));
-        self.time("the same, the workload's contexts", |n| parse(nth::<String>(&mixed, n)))?;
+        self.time("the same, the workload's contexts", |n| {
+            parse(nth::<String>(&mixed, n))
+        })?;
         self.time("serde_json's time to skip the first", |n| {
             serde_json::from_str::<IgnoredAny>(nth::<String>(&texts, n))
         })?;

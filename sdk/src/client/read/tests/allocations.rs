@@ -102,18 +102,26 @@ fn a_full_set_of_contexts_cycles_without_allocating() {
 }
 
 #[test]
-fn a_context_costs_two_allocations_beyond_its_values() {
-    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
-    let build = || {
-        names
-            .iter()
-            .fold(Context::builder("user-0123456789"), |builder, name| {
-                builder.set(name, true)
-            })
+fn a_context_holds_two_allocations_and_a_third_for_many_values_that_are_not_text() {
+    let held = |value: Value| {
+        let names = ["a", "b", "c", "d", "e", "f", "g", "h"].into_iter();
+        let set = |builder: crate::ContextBuilder, name| builder.set(name, value.clone());
+        let mut context = None;
+        let build = || {
+            context = names
+                .fold(Context::builder("user-0123456789"), set)
+                .build()
+                .ok()
+        };
+        let allocations = measure(build);
+        assert!(context.is_some());
+        (allocations.count_current, allocations.count_total)
     };
     // The first context of a process also seeds the hasher.
-    build().build().unwrap();
-    assert_eq!(measure(|| drop(build().build().unwrap())).count_total, 2);
+    held(true.into());
+    assert_eq!(held(true.into()), (3, 4));
+    // Each text is a `String` for a moment, as the caller's value.
+    assert_eq!(held("ada@example.com".into()), (2, 3 + 8));
 }
 
 #[test]
