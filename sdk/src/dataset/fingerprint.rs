@@ -13,33 +13,49 @@ use tokio::time::timeout;
 use crate::model::{Contents, Snapshot, item_hash};
 use crate::runtime::blocking;
 
-/// Hashing this much text takes about a third of a millisecond.
-pub(crate) const BRIEF_BYTES: usize = 64 << 10;
+/// Hashing this much text takes about a fifth of a millisecond.
+const BRIEF_BYTES: usize = 32 << 10;
 /// The background waits this long unless somebody asks, so that a process starts up first.
 const DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Fingerprints {
-    /// The flags that were last summed, and their sum.
-    last: ArcSwapOption<(Weak<Snapshot>, u64)>,
+    /// The flags that were last asked about, and their sum unless it is left to the background.
+    last: ArcSwapOption<(Weak<Snapshot>, Option<u64>)>,
     changed: Notify,
     asked: Notify,
 }
 
 impl Fingerprints {
-    /// `None` if there is no full set, or if more than `max_bytes` of it are yet to be hashed.
-    /// Overrides do not count.
-    pub(crate) fn of(&self, flags: &Arc<Snapshot>, max_bytes: usize) -> Option<u64> {
-        let asked = Arc::downgrade(flags);
-        let sum = match self.last.load_full().as_deref() {
-            Some((before, sum)) if before.ptr_eq(&asked) => Some(*sum),
-            _ => sum_beneath_overrides(&flags.contents, max_bytes),
-        };
-        match sum {
-            Some(sum) => self.last.store(Some(Arc::new((asked, sum)))),
-            None => self.asked.notify_one(),
+    /// `None` if there is no full set. Overrides do not count.
+    pub(crate) fn of(&self, flags: &Arc<Snapshot>) -> Option<u64> {
+        let known = self.last_of(flags).flatten();
+        let sum = known.or_else(|| sum_beneath_overrides(&flags.contents, usize::MAX));
+        self.last
+            .store(Some(Arc::new((Arc::downgrade(flags), sum))));
+        sum.filter(|_| flags.has_data())
+    }
+
+    /// Like [`of`](Self::of), but it leaves long work to the background, and gives `None` meanwhile.
+    pub(crate) fn if_known(&self, flags: &Arc<Snapshot>) -> Option<u64> {
+        let before = self.last.load_full();
+        let sum = self.last_of(flags).unwrap_or_else(|| {
+            let sum = sum_beneath_overrides(&flags.contents, BRIEF_BYTES);
+            // The background may have finished in the meantime.
+            let last = Some(Arc::new((Arc::downgrade(flags), sum)));
+            self.last.compare_and_swap(&before, last);
+            sum
+        });
+        if sum.is_none() {
+            self.changed.notify_one();
+            self.asked.notify_one();
         }
         sum.filter(|_| flags.has_data())
+    }
+
+    fn last_of(&self, flags: &Arc<Snapshot>) -> Option<Option<u64>> {
+        let last = self.last.load_full()?;
+        (last.0.as_ptr() == Arc::as_ptr(flags)).then_some(last.1)
     }
 
     pub(super) fn note_change(&self, flags: &Contents) {
@@ -54,7 +70,7 @@ impl Fingerprints {
             self.changed.notified().await;
             let _ = timeout(DELAY, self.asked.notified()).await;
             let (this, flags) = (Arc::clone(self), current());
-            blocking(move || this.of(&flags, usize::MAX)).await;
+            blocking(move || this.of(&flags)).await;
         }
     }
 }
@@ -82,7 +98,7 @@ mod tests {
         let flags = Arc::new(Snapshot::from_items([flag]));
         let entry = Arc::downgrade(flags.find_flag("f").unwrap());
         let fingerprints = Fingerprints::default();
-        assert!(fingerprints.of(&flags, BRIEF_BYTES).is_some());
+        assert!(fingerprints.if_known(&flags).is_some());
         drop(flags);
         assert!(entry.upgrade().is_none());
     }
@@ -97,16 +113,16 @@ mod tests {
                 &json,
             )]))
         };
-        let expected = Fingerprints::default().of(&large(), usize::MAX).unwrap();
+        let expected = Fingerprints::default().of(&large()).unwrap();
         for (is_asked, wait) in [(false, DELAY * 2), (true, DELAY / 2)] {
             let (fingerprints, flags) = (Arc::<Fingerprints>::default(), large());
             fingerprints.note_change(&flags.contents);
             if is_asked {
-                assert_eq!(fingerprints.of(&flags, BRIEF_BYTES), None);
+                assert_eq!(fingerprints.if_known(&flags), None);
             }
             let follow = fingerprints.follow(|| Arc::clone(&flags));
             futures_util::future::select(follow.boxed_local(), sleep(wait).boxed()).await;
-            assert_eq!(fingerprints.of(&flags, BRIEF_BYTES), Some(expected));
+            assert_eq!(fingerprints.if_known(&flags), Some(expected));
         }
     }
 }

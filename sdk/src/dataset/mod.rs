@@ -38,7 +38,7 @@ use self::candidates::{Candidate, Candidates, time_until_store_is_wanted};
 pub(crate) use self::feed::Audience;
 use self::feed::{Feed, Touched, touched_by};
 pub use self::feed::{FlagSet, RawItem, Update, Updates};
-pub(crate) use self::fingerprint::{BRIEF_BYTES, Fingerprints};
+pub(crate) use self::fingerprint::Fingerprints;
 pub(crate) use self::freshness::Freshness;
 pub use self::history::{ChangedItem, HistoryEntry};
 use self::history::{History, Transition};

@@ -24,6 +24,7 @@ pub(crate) struct Facts {
     pub(super) undecodable: Arc<[Undecodable]>,
     pub(super) store: Option<StoreStatus>,
     pub(crate) awaits_store: bool,
+    pub(super) has_background_work: bool,
     /// How many there have been, by source.
     pub(crate) failures: BTreeMap<Arc<str>, u64>,
 }
@@ -69,6 +70,7 @@ impl Facts {
                 ..store
             }),
             awaits_store: inputs.awaits_store && !is_live,
+            has_background_work: !matches!(inputs.mode, Mode::Fixed),
             failures: inputs.failures.clone(),
         }
     }
@@ -76,6 +78,7 @@ impl Facts {
     /// These facts once updates have stopped for good, and why if that was not asked for.
     pub(super) fn stopped(mut self, cause: Option<&str>, now: Moment) -> Self {
         (self.state, self.since) = (State::Off, now.date);
+        self.has_background_work = false;
         if self.freshness == Freshness::Live {
             self.freshness = Freshness::as_of(now);
         }

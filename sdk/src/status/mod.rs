@@ -24,7 +24,7 @@ use self::facts::Facts;
 pub(crate) use self::publisher::Publisher;
 pub use self::store_status::StoreStatus;
 use crate::data_system::{SourcePlan, SourceState};
-use crate::dataset::{BRIEF_BYTES, Dataset, Fingerprints, Freshness, Origin, Undecodable};
+use crate::dataset::{Dataset, Fingerprints, Freshness, Origin, Undecodable};
 use crate::error::SourceError;
 use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
@@ -79,16 +79,20 @@ impl Status {
     /// Sixteen hexadecimal digits that are equal in all processes that hold the same flags and
     /// segments, by whatever route they came. [Overrides](Self::overrides) do not count.
     ///
-    /// It is `None` while there are no flags. More than 64 KiB of new flags are hashed in the
+    /// It is `None` while there are no flags. More than 32 KiB of new flags are hashed in the
     /// background, a second after they arrive. A call before that does the work itself.
     pub fn fingerprint(&self) -> Option<String> {
-        self.fingerprints.of(&self.flags, usize::MAX).map(hex)
+        self.fingerprints.of(&self.flags).map(hex)
     }
 
-    /// Like [`fingerprint`](Self::fingerprint), but it never does long work. It gives `None` instead,
-    /// and has the background start at once. The JSON and the metrics use this.
+    /// Like [`fingerprint`](Self::fingerprint), but a running client leaves long work to its
+    /// background, which then starts at once. Until that is done, this is `None`. The JSON and the
+    /// metrics use it, so that a health check is never slow.
     pub fn fingerprint_if_known(&self) -> Option<String> {
-        self.fingerprints.of(&self.flags, BRIEF_BYTES).map(hex)
+        match self.facts.has_background_work {
+            true => self.fingerprints.if_known(&self.flags).map(hex),
+            false => self.fingerprint(),
+        }
     }
 
     /// The same for what the overrides say, or `None` if there are none. Processes that agree in both

@@ -176,3 +176,24 @@ fn paths_have_the_same_fingerprints_in_every_release() {
         ["6dacd99249e002b9", "147a84ba07493dce", "f9d1c5896effec4a"]
     );
 }
+
+#[test]
+fn the_json_of_a_large_set_gets_its_fingerprint_with_or_without_a_background() {
+    let keys = || (0..1000).map(|n| format!("f{n}"));
+    let in_json = |client: &Client| json!(client.status())["fingerprint"].clone();
+    let mock = MockService::with_data(keys().fold(Data::new(), |it, key| it.flag(&key, flag())));
+    let running = ready(builder(&mock));
+    wait_until(|| in_json(&running).is_string());
+    let expected = in_json(&running);
+    assert_eq!(
+        expected,
+        json!(ready(builder(&mock)).status().fingerprint())
+    );
+
+    let closed = ready(builder(&mock));
+    closed.close_blocking().unwrap();
+    assert_eq!(in_json(&closed), expected);
+    let test_flags = TestFlags::new();
+    keys().for_each(|key| _ = test_flags.set_flag(&key, &flag()));
+    assert!(in_json(&test_flags.client()).is_string());
+}

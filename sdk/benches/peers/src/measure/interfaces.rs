@@ -255,9 +255,10 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// The slowest status as JSON, of those from the start until one has the fingerprint.
+/// The slowest status as JSON, of those from the start until one has the fingerprint, and the one
+/// after a change.
 fn status(bench: &Bench) -> Result<f64> {
-    let mock = bench.mock();
+    let (mock, user, mut changes) = (bench.mock(), Context::user("u-17")?, 0);
     let rounds = Rounds::repeat(|| {
         let ours = Ours::connect(&mock.url(), Feed::Fdv2Stream, Analytics::Off)?;
         let (ready, mut slowest, mut json) = (Instant::now(), 0.0_f64, Value::Null);
@@ -268,12 +269,20 @@ fn status(bench: &Bench) -> Result<f64> {
                 1
             }));
         }
-        Ok([slowest, nanos(ready.elapsed())])
+        let until_fingerprint = nanos(ready.elapsed());
+        changes += 1;
+        mock.set_value("changing", changes);
+        while ours.0.variation("changing", &user, 0) != changes {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let after_change = once(|| usize::from(json!(ours.0.status())["fingerprint"].is_string()));
+        Ok([slowest, until_fingerprint, after_change])
     })?;
-    let [slowest, until_fingerprint] = rounds.medians();
+    let [slowest, until_fingerprint, after_change] = rounds.medians();
     print_time("the slowest status as JSON after a start", slowest);
     print_time("from ready until it has the fingerprint", until_fingerprint);
-    Ok(slowest / 1e6)
+    print_time("the status as JSON after a change", after_change);
+    Ok(slowest.max(after_change) / 1e6)
 }
 
 /// None of these futures waits, and an executor would add its own time.

@@ -162,3 +162,32 @@ fn the_json_for_a_page_has_no_server_only_flag() {
         r#"{"public":"\u003c/script\u003e","$flagsState":{"public":{"variation":0,"version":1}},"$valid":true}"#
     );
 }
+
+#[test]
+fn the_flags_for_a_page_follow_each_change_and_no_other_flag_is_compiled() {
+    let shown_if = |is_shown: bool| flag(json!({"clientSide": is_shown, "variations": [is_shown]}));
+    let rig = Rig::new(json!({"flags": {"a": shown_if(true), "b": shown_if(false)}}));
+    let shown = || {
+        let options = AllFlagsOptions::new().client_side_only(true);
+        let all = rig.view(&user("a")).all_flags(options);
+        let mut keys = Vec::from_iter(all.iter().map(|(key, _)| key.to_owned()));
+        keys.sort();
+        keys
+    };
+    assert_eq!(shown(), ["a"]);
+    let served = rig.reader.dataset().current();
+    assert!(served.contents.texts_read().map(|it| it.key).eq(["a"]));
+
+    rig.put_flag("b", shown_if(true));
+    assert_eq!(shown(), ["a", "b"]);
+    for hidden in [
+        shown_if(false),
+        json!({"deleted": true, "clientSide": true}),
+        json!({"on": 1, "clientSide": true}),
+    ] {
+        rig.put_flag("a", hidden);
+        assert_eq!(shown(), ["b"]);
+        rig.put_flag("a", shown_if(true));
+        assert_eq!(shown(), ["a", "b"]);
+    }
+}
