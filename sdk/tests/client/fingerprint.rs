@@ -183,7 +183,7 @@ fn the_json_of_a_large_set_gets_its_fingerprint_with_or_without_a_background() {
     let in_json = |client: &Client| json!(client.status())["fingerprint"].clone();
     let mock = MockService::with_data(keys().fold(Data::new(), |it, key| it.flag(&key, flag())));
     let running = ready(builder(&mock));
-    wait_until(|| in_json(&running).is_string());
+    wait_until("the fingerprint", || in_json(&running).is_string());
     let expected = in_json(&running);
     assert_eq!(
         expected,
