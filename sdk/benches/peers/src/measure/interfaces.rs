@@ -24,7 +24,7 @@ use crate::sdk::{Analytics, Feed, Ours, Sdk};
 use crate::timing::{Rounds, SAMPLE_TIME, nanos, once, sample};
 use crate::workload::{Label, Profile, Read};
 
-/// The most calls in a round, so that the events of all have room until the flush.
+/// The most calls in a pass, so that the events of all have room until the flush.
 const MAX_CALLS: usize = 4000;
 
 pub(super) fn measure(bench: &Bench) -> Result<Figures> {
@@ -90,8 +90,11 @@ impl<'a> Calls<'a> {
         };
         repeat(1);
         let times = (nanos(SAMPLE_TIME) / once(|| repeat(3))) as usize;
+        let times = times.clamp(1, MAX_CALLS);
         let rounds = Rounds::repeat(|| {
-            let time = once(|| repeat(times.clamp(1, MAX_CALLS)));
+            // The first pass brings the inputs back into the processor's caches.
+            repeat(times);
+            let time = once(|| repeat(times));
             sdk.flush()?;
             let plain = || (self.ours.sdk).read_all(&self.plain_reads, &self.ours.contexts);
             Ok([time, sample(plain)])
@@ -200,9 +203,6 @@ impl<'a> Calls<'a> {
     fn analytics(&self) -> Result<()> {
         let counting = self.bench.subject::<Ours>(Analytics::On)?;
         let (sdk, client) = (&counting.sdk, &counting.sdk.0);
-        self.time_on(sdk, "a plain read, events on", |n| {
-            client.variation(self.key(n), self.context(n), false)
-        })?;
         self.time_on(sdk, "identify", |n| client.identify(self.context(n)))?;
         self.time_on(sdk, "track, with data and a metric", |n| {
             let event = CustomEvent::new("checkout").data(json!({"items": 3}));
