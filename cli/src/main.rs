@@ -49,7 +49,7 @@ It exits with 0 if all is well, 1 for findings or a failure, and 2 for misuse.
 Only the relay sends analytics."
 )]
 enum Command {
-    /// List every slip in flag files
+    /// List every mistake in flag files
     Check(check::Check),
     /// Run cases that say which value a context should get
     Test(test::Test),

@@ -1,7 +1,7 @@
 //! The copies of the flags that a client holds, and which of them is served. No I/O.
 //!
-//! One copy is served, whole. [`Candidates::offer_own`] takes a copy from a source, or from the
-//! cache file if no source has delivered yet, and [`own_copy_wins`] lists the rules for it. A store
+//! One copy is served, whole. [`Candidates::offer_own`] takes a copy that is not a store's: a
+//! source's, or at the start the cache file's. [`own_copy_wins`] lists the rules for it. A store
 //! is read only [when it is wanted](time_until_store_is_wanted), and has [`stored_copy_wins`].
 //! A source's copy that loses is kept aside, and takes that source's deltas until it wins.
 //!

@@ -146,7 +146,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
         if is_overridden {
             // The index is one of the service's flag, so only the values can be compared.
             let Some(needed) = self.snapshot.original_variation(key, *variation as usize) else {
-                // With no such flag, it can only be one of the override's own.
+                // The service has no such flag, so the index is one of the override's own.
                 return Ok(outcome.variation() == Some(*variation));
             };
             let pair = needed.zip(outcome.value(flag.live()));

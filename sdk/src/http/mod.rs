@@ -92,7 +92,7 @@ impl Http {
     /// reqwest's own redirects would turn a POST of events into a GET that "succeeds", and would
     /// carry a paged source's secret headers to another origin.
     ///
-    /// With the response comes its origin, if secrets were dropped on the way there.
+    /// It also returns the response's origin, if secrets were dropped on the way there.
     async fn follow(
         &self,
         mut request: Request,

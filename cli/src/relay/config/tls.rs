@@ -30,7 +30,7 @@ pub(super) struct TlsFiles {
 }
 
 impl Tls {
-    /// With the files as they are now, if they can be used.
+    /// Reads the certificate and its key again, and keeps the old ones if the new cannot be used.
     pub(super) fn renewed(self) -> Self {
         match is_pipe(&self.files.certificate) || is_pipe(&self.files.key) {
             true => self,

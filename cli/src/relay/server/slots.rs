@@ -19,7 +19,7 @@ const MAX_SPARE_SLOTS: usize = 1024;
 const OTHER_DESCRIPTORS: usize = 384;
 /// The time for a caller past the limit to ask, and for any caller to read its last answer.
 pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
-/// That time while spare slots are short, so that many silent callers cannot hold up the backlog.
+/// The same timeout while spare slots are short, so that many silent callers cannot hold up the backlog.
 const TIMEOUT_UNDER_LOAD: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -37,7 +37,7 @@ pub(super) enum Deadline {
 
 impl Deadline {
     /// Whether the client chose the wait, and so may cut it short.
-    pub(super) fn is_own_wait(self) -> bool {
+    pub(super) fn is_chosen_by_client(self) -> bool {
         use Deadline::{OwnWait, PauseAfterPark, Unpark};
         matches!(self, Unpark(_) | OwnWait(_) | PauseAfterPark)
     }

@@ -547,7 +547,7 @@ impl Schedule {
     /// Ends every wait but the server's, and goes back to the first source that is then available.
     fn retry_now(&mut self, now: Instant) {
         self.restarts += 1;
-        self.deadlines.clear_all(Deadline::is_own_wait);
+        self.deadlines.clear_all(Deadline::is_chosen_by_client);
         match &self.phase {
             Phase::Idle => self.refresh(now),
             Phase::Round(_) => {}
@@ -562,7 +562,7 @@ impl Schedule {
     /// the waits it asked for.
     fn key_changed(&mut self, now: Instant) {
         self.restarts += 1;
-        self.deadlines.clear_all(Deadline::is_own_wait);
+        self.deadlines.clear_all(Deadline::is_chosen_by_client);
         self.deadlines.clear(Deadline::Fdv1Ttl);
         self.slots.reset_backoff();
         self.is_failing = true;

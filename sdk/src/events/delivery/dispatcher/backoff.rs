@@ -81,12 +81,12 @@ impl Backoff {
     /// Begins the wait that a failure leads to, and returns the verdict as it was applied.
     ///
     /// Only retries wait after a 400 or a 500, and after a 4xx such as 403 if the batch
-    /// `may_be_at_fault`. All delivery waits otherwise, or if the server or the policy chose the wait.
+    /// `is_suspect`. All delivery waits otherwise, or if the server or the policy chose the wait.
     pub(super) fn pause(
         &mut self,
         now: Instant,
         mut verdict: Verdict,
-        may_be_at_fault: bool,
+        is_suspect: bool,
     ) -> Verdict {
         let is_park = verdict.action == Action::Park;
         if verdict.is_imposed() {
@@ -97,7 +97,7 @@ impl Backoff {
             Some(400 | 500) => !is_park,
             Some(401) | None => false,
             // A firewall can refuse one batch for its content, and take all others.
-            Some(_) => is_park && may_be_at_fault,
+            Some(_) => is_park && is_suspect,
         };
         // Holding back only the retries does not use up the short park of all delivery.
         let is_first = match only_retries_wait {

@@ -59,6 +59,8 @@ pub(super) struct BatchHistory {
     pub(super) may_be_delivered: bool,
     /// Failures straight after another batch went through. An outage causes one at most.
     pub(super) failures_after_success: u32,
+    /// Whether it has had such a failure, by itself or as part of another.
+    pub(super) is_suspect: bool,
     pub(super) is_tried_at_close: bool,
 }
 
@@ -230,6 +232,7 @@ impl Batch {
             history: BatchHistory {
                 is_tried: self.history.is_tried,
                 had_400: self.history.had_400,
+                is_suspect: self.history.is_suspect,
                 posts_at_refusal: self.history.posts_at_refusal,
                 ..BatchHistory::default()
             },

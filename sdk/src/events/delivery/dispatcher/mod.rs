@@ -371,6 +371,7 @@ impl Dispatcher {
         // A rate limit also refuses the request after a success, through no fault of the batch.
         let is_rate_limit = status == Some(429) || verdict.server_wait.is_some();
         history.failures_after_success += u32::from(follows_success && !is_rate_limit);
+        history.is_suspect |= history.failures_after_success > 0;
         // Relay Proxy answers 400 to a body that is too large.
         let is_malformed = verdict.action == Action::Retry && status == Some(400);
         let is_refused_again =
@@ -390,8 +391,8 @@ impl Dispatcher {
         } else if let Some(closing) = self.closing {
             self.failed_at_close(now, closing, batch, verdict);
         } else {
-            let may_be_at_fault = is_key_old || batch.history.failures_after_success > 0;
-            let verdict = self.backoff.pause(now, verdict, may_be_at_fault);
+            let is_suspect = is_key_old || batch.history.is_suspect;
+            let verdict = self.backoff.pause(now, verdict, is_suspect);
             self.log.failed(now, &verdict);
             self.backoff.last_error = Some(verdict.error);
             self.backoff.posts_at_failure = self.requests.posts;

@@ -37,7 +37,7 @@ pub(super) struct Difference {
     pub(super) id: StoreKey,
     held: Option<String>,
     /// Writing the writer's item would lower the version under the key.
-    pub(super) is_a_fall: bool,
+    pub(super) lowers_version: bool,
 }
 
 #[derive(Debug, Default)]
@@ -102,7 +102,7 @@ impl Differences {
             Some(None) => Some(Mismatch::Unreadable),
             Some(Some(theirs)) => compare_item(theirs, ours, || target.has_replaced(&id, theirs)),
         };
-        let is_a_fall = both.is_some_and(|(ours, theirs)| {
+        let lowers_version = both.is_some_and(|(ours, theirs)| {
             let [ours, theirs] = [ours, theirs].map(ItemText::service_version);
             ours.zip(theirs).is_some_and(|(ours, theirs)| ours < theirs)
         });
@@ -110,7 +110,7 @@ impl Differences {
             mismatch,
             id,
             held,
-            is_a_fall,
+            lowers_version,
         }));
     }
 

@@ -56,7 +56,7 @@ pub(super) struct Evidence<'a> {
     pub(super) follows_record: bool,
     /// Another writer renews the record.
     pub(super) has_other_writer: bool,
-    pub(super) is_in_whole_dispute: bool,
+    pub(super) differed_in_last_comparison: bool,
     pub(super) is_dispute_lasting: bool,
     /// The age to assume for undated items: since the writer last compared them, if it ever has.
     pub(super) undated_age: Option<Duration>,
@@ -69,7 +69,7 @@ impl Evidence<'_> {
         } = *self;
         let compares_all = self.action == Action::CompareAll;
         let is_recorded = view.digest() == Some(found.digest.sum);
-        let is_in_our_care = self.follows_record || !self.has_other_writer;
+        let is_led_by_us = self.follows_record || !self.has_other_writer;
         let is_refused = compares_all && looks_foreign(&found, view, target, self.has_other_writer);
         // A writer that has heard nothing since some item's version fell cannot trust versions.
         let rewound = view.age_of(|record| record.rewound_at_ms);
@@ -78,7 +78,7 @@ impl Evidence<'_> {
         let may_raise = !compares_all || !(is_refused || has_missed_rewind);
         let is_newer = !compares_all || (may_raise && self.is_ahead(&found, is_recorded));
 
-        let may_fill = !is_refused && (is_in_our_care || !view.is_initialized);
+        let may_fill = !is_refused && (is_led_by_us || !view.is_initialized);
         let fills =
             |kind| may_fill && found.count(Mismatch::Missing, Some(kind)) > found.stored.of(kind);
         let (fills_flags, has_older) = (
@@ -94,7 +94,7 @@ impl Evidence<'_> {
             // While the store follows another writer, our changes may be old ones from a lagging
             // server.
             Mismatch::SameVersion | Mismatch::Unordered => {
-                is_newer && (compares_all || is_in_our_care)
+                is_newer && (compares_all || is_led_by_us)
             }
             _ if is_newer => true,
             Mismatch::Older | Mismatch::Unreadable => may_raise,
@@ -107,11 +107,11 @@ impl Evidence<'_> {
         left.retain(|it| it.mismatch != Mismatch::Tombstone);
 
         let is_whole = self.action != Action::WriteChanges;
-        let is_exact = left.is_empty() && (is_whole || !self.is_in_whole_dispute);
-        let is_settled = is_whole || self.is_in_whole_dispute;
+        let is_exact = left.is_empty() && (is_whole || !self.differed_in_last_comparison);
+        let is_settled = is_whole || self.differed_in_last_comparison;
         // Marking the record as mixed makes every reader reload, so a brief difference does not.
         let is_lasting = is_settled || self.is_dispute_lasting;
-        let is_unrecorded = !allowed.is_empty() || (!is_recorded && is_in_our_care);
+        let is_unrecorded = !allowed.is_empty() || (!is_recorded && is_led_by_us);
         let newer = left.into_iter().find(|it| it.mismatch == Mismatch::Newer);
         WritePlan {
             is_newer,
@@ -120,7 +120,7 @@ impl Evidence<'_> {
             is_settled,
             is_a_refill: fills_flags && !is_newer,
             is_mixed: !is_exact && is_lasting && is_unrecorded,
-            rewinds: allowed.iter().any(|it| it.is_a_fall),
+            rewinds: allowed.iter().any(|it| it.lowers_version),
             newer_item: newer.map(|it| it.id),
             is_refused,
             swaps: swaps_for(allowed, target),

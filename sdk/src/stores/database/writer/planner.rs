@@ -207,7 +207,7 @@ impl Planner {
             action,
             follows_record: self.follows_record(view, target, now),
             has_other_writer: self.has_other_writer(now),
-            is_in_whole_dispute: self.is_in_whole_dispute(),
+            differed_in_last_comparison: self.differed_in_last_comparison(),
             is_dispute_lasting: dispute.is_some_and(|it| now.instant >= it.since.instant + MOMENT),
             undated_age: (!is_newcomer).then(|| {
                 dispute
@@ -229,7 +229,7 @@ impl Planner {
         self.has_agreed |= plan.is_exact;
         if plan.is_whole {
             (self.last_comparison, self.owes_comparison) = (Some((now.instant, revision)), false);
-        } else if self.is_in_whole_dispute() {
+        } else if self.differed_in_last_comparison() {
             return;
         }
         self.dispute = (!plan.is_exact).then(|| Dispute {
@@ -284,7 +284,7 @@ impl Planner {
         })
     }
 
-    fn is_in_whole_dispute(&self) -> bool {
+    fn differed_in_last_comparison(&self) -> bool {
         self.dispute.as_ref().is_some_and(|it| it.is_whole)
     }
 

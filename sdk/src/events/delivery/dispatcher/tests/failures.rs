@@ -138,6 +138,24 @@ fn an_event_that_a_firewall_refuses_parks_nothing_once_others_go_through() {
 }
 
 #[test]
+fn the_parts_of_a_batch_that_a_firewall_refuses_park_nothing_when_traffic_stops() {
+    for later_batches in 0..12 {
+        let mut rig = rig();
+        rig.service.poison_status = 403;
+        traffic(&mut rig, 1, "good", 1, 0);
+        rig.pass(secs(1));
+        rig.record(POISON, 1, 0);
+        rig.record("good", 99, 0);
+        rig.flush();
+        traffic(&mut rig, later_batches, "good", 1, 0);
+        for _ in 0..100 {
+            rig.pass(secs(10));
+            assert!(!rig.progress().is_parked, "after {later_batches}");
+        }
+    }
+}
+
+#[test]
 fn a_service_that_refuses_everything_for_a_while_costs_no_event() {
     for status in [400, 413] {
         for (outage, events, evaluations) in [(5, 100, 3), (5, 1, 0), (5, 0, 1), (900, 100, 3)] {
