@@ -84,8 +84,9 @@ impl Attributes {
             self.set_last_text(text);
         } else if let Some(slot) = self.slots.last_mut() {
             slot.other = self.others.len() as u32;
-            if self.others.len() == self.others.inline_size() {
-                self.others.reserve(USUAL_COUNT - self.others.len());
+            if self.others.len() == self.others.capacity() {
+                self.others
+                    .reserve(USUAL_COUNT.saturating_sub(self.others.len()));
             }
             self.others.push(json);
         }
@@ -109,6 +110,36 @@ impl Attributes {
             });
         }
         self.tags = NameTags::of(self.slots.iter().map(|slot| slot.name(text)));
+    }
+
+    /// Frees the values that were replaced or removed, and the room that a large buffer has spare.
+    #[inline]
+    pub(super) fn compact(&mut self) {
+        let live_others = self.slots.iter().filter(|it| it.other != TEXT).count();
+        let is_small = self.text.capacity() <= USUAL_BYTES && !self.slots.spilled();
+        if !is_small || live_others < self.others.len() {
+            self.copy_afresh(live_others);
+        } else if self.slots.is_empty() {
+            self.text = String::new();
+        }
+    }
+
+    fn copy_afresh(&mut self, live_others: usize) {
+        let length = |slot: &Slot| slot.end.saturating_sub(slot.start) as usize;
+        let mut copy = Self {
+            tags: self.tags,
+            text: String::with_capacity(self.slots.iter().map(length).sum()),
+            slots: SmallVec::with_capacity(self.slots.len()),
+            others: SmallVec::with_capacity(live_others),
+        };
+        for slot in &self.slots {
+            copy.push_name(slot.name_text(&self.text));
+            match self.others.get_mut(slot.other as usize) {
+                Some(json) => copy.set_last_json(mem::take(json)),
+                None => copy.set_last_text(slot.text(&self.text)),
+            }
+        }
+        *self = copy;
     }
 
     /// Keeps the values that `keep` wants. They must be sorted again afterwards.
@@ -167,11 +198,15 @@ impl Attributes {
         (self.slots.iter()).map(|slot| (slot.name_text(text), slot.value(text, others)))
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     pub(super) fn is_too_large(&self) -> bool {
         self.text.len() > MAX_BYTES
     }
 
-    /// The bytes that the names and texts take, and the other values. Replaced ones count too.
+    /// The bytes that the names and texts take, and the other values.
     pub(crate) fn held(&self) -> (usize, &[Value]) {
         let bytes = self.text.capacity() + size_of_val(self.slots.as_slice());
         (bytes + size_of_val(self.others.as_slice()), &self.others)
@@ -197,11 +232,16 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn value<'a>(self, text: &'a str, others: &'a [Value]) -> StoredValue<'a> {
+    fn text(self, text: &str) -> &str {
         let range = self.name_end as usize..self.end as usize;
+        text.get(range).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn value<'a>(self, text: &'a str, others: &'a [Value]) -> StoredValue<'a> {
         match others.get(self.other as usize) {
             Some(json) => StoredValue::Json(json),
-            None => StoredValue::Text(text.get(range).unwrap_or_default()),
+            None => StoredValue::Text(self.text(text)),
         }
     }
 }

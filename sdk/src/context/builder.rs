@@ -188,6 +188,7 @@ impl ContextBuilder {
             member.attributes.retain(|_, value| !value.is_null());
             member.attributes.sort();
         }
+        member.attributes.compact();
         member.private.sort_unstable();
         member.key_hash = hash_text(&member.key);
         member.identity = hash_salted(member.kind.as_str(), member.key_hash);

@@ -17,17 +17,17 @@ pub(crate) fn hash_text(text: &str) -> u64 {
 /// Hashes text in a way that is unrelated for each `salt`.
 #[inline(always)]
 pub(crate) fn hash_salted(text: &str, salt: u64) -> u64 {
-    let bytes = text.as_bytes();
+    let (bytes, seed) = (text.as_bytes(), SEED ^ salt);
+    let hasher = |seed| FoldHasher::with_seed(seed, SharedSeed::global_random());
+    let Some([a, b, c, d]) = covering_words(bytes) else {
+        let mut hasher = hasher(seed);
+        hasher.write(bytes);
+        return hasher.finish();
+    };
     // Texts of two lengths can have the same words.
-    let seed = (SEED ^ salt).rotate_right(bytes.len() as u32);
-    let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
-    match covering_words(bytes) {
-        Some([a, b, c, d]) => {
-            hasher.write_u128(u128::from(a) << 64 | u128::from(b));
-            hasher.write_u128(u128::from(c) << 64 | u128::from(d));
-        }
-        None => hasher.write(bytes),
-    }
+    let mut hasher = hasher(seed.rotate_right(bytes.len() as u32));
+    hasher.write_u128(u128::from(a) << 64 | u128::from(b));
+    hasher.write_u128(u128::from(c) << 64 | u128::from(d));
     hasher.finish()
 }
 
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn the_length_and_every_byte_count() {
         let mut hashes = HashSet::new();
-        for length in 0..40 {
+        for length in 0..400 {
             let text = "a".repeat(length);
             let edited = (0..length).map(|at| format!("{}b{}", &text[..at], &text[at + 1..]));
             for text in edited.chain([text.clone()]) {

@@ -57,8 +57,8 @@ pub(crate) struct Member {
     pub(crate) attributes: Attributes,
     /// Sorted.
     pub(crate) private: Vec<AttributeRef>,
-    /// Each attribute that is text, as JSON, once the application has asked for one.
-    pub(super) texts_as_json: OnceLock<Box<[Value]>>,
+    /// Each attribute that is text, as JSON, once the application has asked for it.
+    texts_as_json: OnceLock<Box<[OnceLock<Value>]>>,
 }
 
 impl Member {
@@ -68,14 +68,16 @@ impl Member {
     }
 
     pub(super) fn attribute_json(&self, name: &str) -> Option<&Value> {
-        let texts = self
-            .attributes
-            .iter()
-            .map(|(_, value)| value.as_text().into());
-        self.attributes.get(name)?.as_json().or_else(|| {
-            let texts = self.texts_as_json.get_or_init(|| texts.collect());
-            texts.get(self.attributes.position(name)?)
-        })
+        let text = match self.attributes.get(name)? {
+            StoredValue::Json(json) => return Some(json),
+            StoredValue::Text(text) => text,
+        };
+        let empty = || vec![OnceLock::new(); self.attributes.len()].into();
+        let all = self.texts_as_json.get_or_init(empty);
+        Some(
+            all.get(self.attributes.position(name)?)?
+                .get_or_init(|| text.into()),
+        )
     }
 
     /// Returns `None` if the attribute is absent or null.

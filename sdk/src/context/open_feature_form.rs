@@ -119,6 +119,7 @@ fn read_member(
     mut private: Vec<Value>,
 ) -> Result<Box<Member>, ContextError> {
     if has_lists(&fields) {
+        fields.remove("kind");
         private.extend(take_entries(&mut fields));
     }
     for entry in &private {

@@ -114,6 +114,7 @@ fn read_member(
     mut fields: Fields,
 ) -> Result<Box<Member>, ContextError> {
     if has_lists(&fields) {
+        fields.remove("kind");
         // This list is the one that is written, so it is read exactly.
         let mut meta = take_object(&mut fields, "_meta")?;
         let own = strings(&meta, REFERENCES)?.into_iter();

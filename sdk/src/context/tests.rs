@@ -222,13 +222,23 @@ fn any_json_is_an_open_feature_context_until_it_is_converted() {
 }
 
 #[test]
-fn a_context_that_is_edited_again_and_again_does_not_grow() {
+fn a_context_holds_no_replaced_value_and_no_spare_room() {
+    let held = |context: Context| {
+        let (bytes, others) = context.members()[0].attributes.held();
+        (bytes, others.len())
+    };
     let edit = |context: Context, n: u32| {
         let builder = context.to_builder("user").set("text", n.to_string());
         builder.set("number", n).build().unwrap()
     };
-    let [few, many] = [2, 1000].map(|edits| (0..edits).fold(Context::user("u").unwrap(), edit));
-    assert_eq!(many.attribute("user", "text"), Some(&json!("999")));
-    let bytes = |context: &Context| context.members()[0].attributes.held().0;
-    assert_eq!(bytes(&many), bytes(&few));
+    let edited = (0..1000).fold(user("u"), edit);
+    assert_eq!(edited.attribute("user", "text"), Some(&json!("999")));
+    assert!(matches!(held(edited), (..300, 1)));
+
+    let long = Context::builder("u")
+        .set("a", "x".repeat(4000))
+        .set("b", "y");
+    assert!(matches!(held(long.build().unwrap()), (4000..4100, 0)));
+    let ignored = json!({"kind": "user", "key": "u", "": [["unused"]]});
+    assert_eq!(held(context(ignored)), (0, 0));
 }

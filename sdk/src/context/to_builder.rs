@@ -1,6 +1,6 @@
 //! From a context back to a builder.
 
-use super::{Context, ContextBuilder, Kind, StoredValue};
+use super::{Context, ContextBuilder, Kind};
 
 impl Context {
     /// Starts a builder from the part of this context that has `kind`: its key, its attributes and
@@ -23,13 +23,7 @@ impl Context {
             let copy = &mut *builder.member;
             (copy.key, copy.anonymous) = (member.key.clone(), member.anonymous);
             copy.private.clone_from(&member.private);
-            // One by one, so that values which were replaced are left behind.
-            for (name, value) in member.attributes.iter() {
-                match value {
-                    StoredValue::Text(text) => copy.attributes.push_text(name, text),
-                    StoredValue::Json(json) => copy.attributes.push_json(name, json.clone()),
-                }
-            }
+            copy.attributes.clone_from(&member.attributes);
         }
         builder
     }

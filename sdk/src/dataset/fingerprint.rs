@@ -1,29 +1,31 @@
 //! A short name for a set of flags, which is the same in every process that holds them.
 //!
 //! It is the sum of a hash of each item. An item keeps its hash, so only those that have changed are
-//! read again. A large set is hashed in the background, where it delays no update and no caller.
+//! read again. Nothing is worked out until somebody asks. A caller that cannot wait leaves long work
+//! to the background, which from then on keeps up with each change.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use crate::model::{Contents, Snapshot, item_hash};
 use crate::runtime::blocking;
 
 /// Hashing this much text takes about a fifth of a millisecond.
 const BRIEF_BYTES: usize = 32 << 10;
-/// The background waits this long unless somebody asks, so that a process starts up first.
-const DELAY: Duration = Duration::from_secs(1);
+/// Each sum visits every item, so a burst of changes shares one.
+const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub(crate) struct Fingerprints {
     /// The flags that were last asked about, and their sum unless it is left to the background.
     last: ArcSwapOption<(Weak<Snapshot>, Option<u64>)>,
-    changed: Notify,
-    asked: Notify,
+    is_followed: AtomicBool,
+    wanted: Notify,
 }
 
 impl Fingerprints {
@@ -47,8 +49,8 @@ impl Fingerprints {
             sum
         });
         if sum.is_none() {
-            self.changed.notify_one();
-            self.asked.notify_one();
+            self.is_followed.store(true, Relaxed);
+            self.wanted.notify_one();
         }
         sum.filter(|_| flags.has_data())
     }
@@ -58,36 +60,38 @@ impl Fingerprints {
         (last.0.as_ptr() == Arc::as_ptr(flags)).then_some(last.1)
     }
 
-    pub(super) fn note_change(&self, flags: &Contents) {
-        if flags.byte_size() > BRIEF_BYTES {
-            self.changed.notify_one();
+    pub(super) fn note_change(&self) {
+        if self.is_followed.load(Relaxed) {
+            self.wanted.notify_one();
         }
     }
 
-    /// Hashes the `current` flags after each change.
+    /// Hashes the `current` flags whenever that is wanted.
     pub(crate) async fn follow(self: &Arc<Self>, current: impl Fn() -> Arc<Snapshot>) {
         loop {
-            self.changed.notified().await;
-            let _ = timeout(DELAY, self.asked.notified()).await;
+            self.wanted.notified().await;
             let (this, flags) = (Arc::clone(self), current());
             blocking(move || this.of(&flags)).await;
+            sleep(PAUSE).await;
         }
     }
 }
 
-fn sum_beneath_overrides(flags: &Contents, max_bytes: usize) -> Option<u64> {
-    let sum = flags.sum_of_hashes(max_bytes)?;
-    Some(flags.relay_overrides().fold(sum, |sum, item| {
-        let real = item.text().original().filter(|real| !real.is_deleted);
-        sum.wrapping_sub(item_hash(item.text()))
-            .wrapping_add(real.map_or(0, item_hash))
-    }))
+/// `None` if that would read more than `budget` bytes of text.
+fn sum_beneath_overrides(flags: &Contents, mut budget: usize) -> Option<u64> {
+    let sum = flags.sum_of_hashes(&mut budget)?;
+    flags.relay_overrides().try_fold(sum, |sum, item| {
+        let item = item.text();
+        budget = budget.checked_sub(2 * item.json.len())?;
+        let real = item.original().filter(|real| !real.is_deleted);
+        let sum = sum.wrapping_sub(item_hash(item));
+        Some(sum.wrapping_add(real.map_or(0, item_hash)))
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-    use tokio::time::sleep;
+    use tokio::time::timeout;
 
     use super::*;
     use crate::model::{Item, ItemKind};
@@ -104,7 +108,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_large_set_is_hashed_after_a_delay_or_as_soon_as_somebody_asks() {
+    async fn large_sets_are_hashed_in_the_background_only_once_somebody_has_asked() {
         let json = format!(r#"{{"salt": "{}"}}"#, "s".repeat(BRIEF_BYTES));
         let large = || {
             Arc::new(Snapshot::from_items([Item::compile(
@@ -114,15 +118,15 @@ mod tests {
             )]))
         };
         let expected = Fingerprints::default().of(&large()).unwrap();
-        for (is_asked, wait) in [(false, DELAY * 2), (true, DELAY / 2)] {
-            let (fingerprints, flags) = (Arc::<Fingerprints>::default(), large());
-            fingerprints.note_change(&flags.contents);
-            if is_asked {
-                assert_eq!(fingerprints.if_known(&flags), None);
-            }
-            let follow = fingerprints.follow(|| Arc::clone(&flags));
-            futures_util::future::select(follow.boxed_local(), sleep(wait).boxed()).await;
-            assert_eq!(fingerprints.if_known(&flags), Some(expected));
+        let fingerprints = Arc::<Fingerprints>::default();
+        let after_change = async |flags: Arc<Snapshot>| {
+            fingerprints.note_change();
+            let _ = timeout(PAUSE / 2, fingerprints.follow(|| Arc::clone(&flags))).await;
+            fingerprints.if_known(&flags)
+        };
+        assert_eq!(after_change(large()).await, None);
+        for _ in 0..2 {
+            assert_eq!(after_change(large()).await, Some(expected));
         }
     }
 }

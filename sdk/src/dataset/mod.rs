@@ -463,7 +463,7 @@ impl Dataset {
         });
         self.served.store(Arc::clone(&after));
         if has_new_contents {
-            self.fingerprints.note_change(&after.contents);
+            self.fingerprints.note_change();
         }
         if after.provenance.awaits_audit {
             self.audit_wanted.notify_one();

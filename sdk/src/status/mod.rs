@@ -29,7 +29,8 @@ use crate::error::SourceError;
 use crate::model::{ItemKind, Snapshot};
 use crate::runtime::Moment;
 
-/// The data system at one moment. It serializes to JSON that suits a health endpoint.
+/// The data system at one moment. It serializes to JSON that suits a health endpoint, and is quick:
+/// while more than 32 KiB of flags are yet to be hashed in the background, its fingerprint is null.
 ///
 /// It keeps the flags of that moment in memory, so ask for a new one each time.
 #[derive(Clone)]
@@ -79,16 +80,15 @@ impl Status {
     /// Sixteen hexadecimal digits that are equal in all processes that hold the same flags and
     /// segments, by whatever route they came. [Overrides](Self::overrides) do not count.
     ///
-    /// It is `None` while there are no flags. More than 32 KiB of new flags are hashed in the
-    /// background, a second after they arrive. A call before that does the work itself.
+    /// The first call reads through all the flags, and a later one only those that have changed.
+    ///
+    /// It is `None` while there are no flags.
     pub fn fingerprint(&self) -> Option<String> {
         self.fingerprints.of(&self.flags).map(hex)
     }
 
-    /// Like [`fingerprint`](Self::fingerprint), but a running client leaves long work to its
-    /// background, which then starts at once. Until that is done, this is `None`. The JSON and the
-    /// metrics use it, so that a health check is never slow.
-    pub fn fingerprint_if_known(&self) -> Option<String> {
+    /// For the JSON and the metrics. It leaves long work to the background, and is `None` meanwhile.
+    pub(crate) fn fingerprint_if_known(&self) -> Option<String> {
         match self.facts.has_background_work {
             true => self.fingerprints.if_known(&self.flags).map(hex),
             false => self.fingerprint(),
@@ -101,8 +101,8 @@ impl Status {
     /// A relay rewrites its overrides for other SDKs, so its clients agree with each other in this,
     /// and not with the relay.
     pub fn overrides_fingerprint(&self) -> Option<String> {
-        let overrides = self.flags.overrides.as_ref()?;
-        overrides.sum_of_hashes(usize::MAX).map(hex)
+        let (overrides, mut no_limit) = (self.flags.overrides.as_ref()?, usize::MAX);
+        overrides.sum_of_hashes(&mut no_limit).map(hex)
     }
 
     /// How many flags the [fingerprint](Self::fingerprint) covers. Segments are not counted.

@@ -87,7 +87,7 @@ fn status_of(environment: &Environment) -> Value {
         "hasData": environment.has_flags(),
         "origin": status.origin(),
         "staleForMs": status.stale_for().as_millis(),
-        "fingerprint": status.fingerprint_if_known(),
+        "fingerprint": status.fingerprint(),
         "flagCount": status.flag_count(),
         "overrideCount": status.overrides().len() + status.segment_overrides().len(),
         "overridesFingerprint": status.overrides_fingerprint(),

@@ -3,14 +3,20 @@
 //! Results are written piece by piece, since a bulk answer has thousands of the same few names.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use flagkeel::{BigSegmentsStatus, Context, Detail, EvalError, OpenFeatureContext, ReasonKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::lone_surrogates;
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct Request {
+    #[serde(default)]
+    context: OpenFeatureContext,
+}
 
 pub(super) struct Failure {
     code: &'static str,
@@ -49,15 +55,17 @@ impl Failure {
 
 pub(super) fn read_context(body: &[u8]) -> Result<Context, Failure> {
     let body = lone_surrogates::replaced(body);
+    let unreadable = |why: &dyn Display| {
+        Failure::new(
+            "PARSE_ERROR",
+            format_args!("the body cannot be read: {why}"),
+        )
+    };
     // Serde would also fill a struct from a list.
-    let mut request: BTreeMap<String, OpenFeatureContext> =
-        serde_json::from_slice(&body).map_err(|why| {
-            Failure::new(
-                "PARSE_ERROR",
-                format_args!("the body cannot be read: {why}"),
-            )
-        })?;
-    let context = request.remove("context").unwrap_or_default();
+    if body.trim_ascii_start().starts_with(b"[") {
+        return Err(unreadable(&"it is a list, and not an object"));
+    }
+    let Request { context } = serde_json::from_slice(&body).map_err(|why| unreadable(&why))?;
     Context::try_from(context).map_err(|why| match why.is_missing_key() {
         true => Failure::new("TARGETING_KEY_MISSING", "a context needs a `targetingKey`"),
         false => Failure::new("INVALID_CONTEXT", why),

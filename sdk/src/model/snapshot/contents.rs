@@ -91,10 +91,10 @@ impl Contents {
         }
     }
 
-    /// The sum of every entry's hash. `None` if more than `max_bytes` of text are yet to be hashed.
-    pub(crate) fn sum_of_hashes(&self, mut max_bytes: usize) -> Option<u64> {
-        let flags = self.flags.sum_of_hashes(&mut max_bytes)?;
-        Some(flags.wrapping_add(self.segments.sum_of_hashes(&mut max_bytes)?))
+    /// The sum of every entry's [hash](Entry::hash), unless the budget runs out.
+    pub(crate) fn sum_of_hashes(&self, budget: &mut usize) -> Option<u64> {
+        let flags = self.flags.sum_of_hashes(budget)?;
+        Some(flags.wrapping_add(self.segments.sum_of_hashes(budget)?))
     }
 
     /// The flags that browsers may see. It looks at all flags unless they are audited.

@@ -13,12 +13,12 @@
 //! | None, 408, 429, or a 5xx but 500 | Is kept | All delivery |
 //! | 500, or a first 400 | Is kept | Only retries |
 //! | 401 | Is kept | All delivery is parked |
-//! | Another 4xx, if the batch may be at fault | Is kept | Only retries |
+//! | Another 4xx, if the batch is a suspect | Is kept | Only retries |
 //! | Another 4xx otherwise | Is kept | All delivery is parked |
 //! | 413, or a second 400 | Is [split](Dispatcher::shrink) | Nothing, at first |
 //!
-//! A batch *may be at fault* if it has an old key, or has failed straight after a success. So a
-//! healthy client's first 403 parks nothing, and delivery is parked when the next batch gets one too.
+//! A batch is a *suspect* if it has an old key, or has failed straight after a success, even before a
+//! split. So a healthy client's first 403 parks nothing, and the next batch's 403 parks delivery.
 //!
 //! A kept batch loses events only if it fails while others are taken ([`Dispatcher::keep`] and
 //! [`Dispatcher::shrink`]), if there is no room for it or no time at close ([`Dispatcher::shed`]
