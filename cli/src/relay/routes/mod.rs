@@ -22,6 +22,7 @@ use hyper::body::Incoming;
 use hyper::header::ALLOW;
 use hyper::{Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
+use tokio::task::block_in_place;
 use tracing::Instrument;
 
 use self::events::EventKind;
@@ -144,7 +145,8 @@ async fn dispatch(
     let watcher = || access::check_watcher(relay, request.headers(), peer);
     let route = match route {
         Route::Ready => return health::ready(relay, request.uri().path()),
-        Route::Status => return watcher().map(|()| health::status(relay)),
+        // The first fingerprint of a large environment takes long, and must not hold up streams.
+        Route::Status => return watcher().map(|()| block_in_place(|| health::status(relay))),
         Route::Metrics => return watcher().map(|()| metrics::scrape(relay)),
         Route::Keyed(route) => route,
     };
