@@ -140,8 +140,9 @@ fn a_client_stands_still_for_as_long_as_its_successor_runs() {
     wait_until("the update", || {
         [&new, &witness].map(|it| number(it, "limit")) == [2; 2]
     });
+    // The old client's own stream may be the last to bring the update.
+    wait_until("its age", || !old.status().stale_for().is_zero());
     assert_eq!(number(&old, "limit"), 1);
-    assert!(!old.status().stale_for().is_zero());
     new.close_blocking().unwrap();
     wait_until("the old client", || number(&old, "limit") == 2);
 }
