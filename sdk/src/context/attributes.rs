@@ -95,10 +95,7 @@ impl Attributes {
     /// Puts the names in a fixed order. Of a name that is repeated, the last value stays.
     pub(super) fn sort(&mut self) {
         let text = &self.text;
-        let order = |a: &Slot, b: &Slot| {
-            let by_length = a.name_length().cmp(&b.name_length());
-            by_length.then_with(|| by_name(a.name(text), b.name(text)))
-        };
+        let order = |a: &Slot, b: &Slot| by_name(a.name(text), b.name(text));
         if !self.slots.is_sorted_by(|a, b| order(a, b).is_lt()) {
             self.slots.sort_by(order);
             self.slots.dedup_by(|later, kept| {
@@ -167,8 +164,12 @@ impl Attributes {
 
     #[inline(always)]
     pub(super) fn get(&self, name: &str) -> Option<StoredValue<'_>> {
-        let slot = self.slots.get(self.position(name)?)?;
-        Some(slot.value(&self.text, &self.others))
+        self.at(self.position(name)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&self, position: usize) -> Option<StoredValue<'_>> {
+        Some(self.slots.get(position)?.value(&self.text, &self.others))
     }
 
     /// Takes out the value at a position, and leaves the name.
@@ -214,11 +215,6 @@ impl Attributes {
 }
 
 impl Slot {
-    #[inline(always)]
-    fn name_length(self) -> u32 {
-        self.name_end.wrapping_sub(self.start)
-    }
-
     #[inline(always)]
     fn name(self, text: &str) -> &[u8] {
         let range = self.start as usize..self.name_end as usize;

@@ -1,7 +1,9 @@
 //! A JSON object on its way into a context. It is read straight into the form that the context keeps.
 
+use std::convert::Infallible;
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -28,16 +30,17 @@ impl Fields {
 
     /// A value that is nested too deeply is cut short, to be refused if it becomes an attribute.
     pub(super) fn from_map(map: Map<String, Value>, is_outermost: bool) -> Self {
-        let mut fields = Self::default();
-        for (name, json) in map {
-            match json {
-                Value::Object(map) if is_outermost => {
-                    fields.push_object(&name, Self::from_map(map, false));
+        let Ok(fields) = Self::new(|fields| {
+            for (name, json) in map {
+                match json {
+                    Value::Object(map) if is_outermost => {
+                        fields.push_object(&name, Self::from_map(map, false));
+                    }
+                    json => fields.values.push_json(&name, cut_short(json)),
                 }
-                json => fields.values.push_json(&name, cut_short(json)),
             }
-        }
-        fields.values.sort();
+            Ok::<_, Infallible>(())
+        });
         fields
     }
 
@@ -81,8 +84,15 @@ impl Fields {
         Some(object)
     }
 
+    /// Each name with its object, which a multi-context has for each kind. `None` is any other value.
+    pub(super) fn into_members(mut self) -> Vec<(CompactString, Option<Self>)> {
+        let names = Vec::from_iter(self.names().map(CompactString::from));
+        let member = |(position, name)| (name, self.take_object(position).ok());
+        names.into_iter().enumerate().map(member).collect()
+    }
+
     /// Takes out the value at a position among the [names](Self::names), and leaves the name.
-    pub(super) fn take_object(&mut self, position: usize) -> Result<Self, Value> {
+    fn take_object(&mut self, position: usize) -> Result<Self, Value> {
         let other = self.values.other_at(position);
         let found = (self.objects).binary_search_by_key(&other, |(other, _)| Some(*other));
         match (found, self.values.take(position)) {

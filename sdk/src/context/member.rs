@@ -68,16 +68,14 @@ impl Member {
     }
 
     pub(super) fn attribute_json(&self, name: &str) -> Option<&Value> {
-        let text = match self.attributes.get(name)? {
+        let position = self.attributes.position(name)?;
+        let text = match self.attributes.at(position)? {
             StoredValue::Json(json) => return Some(json),
             StoredValue::Text(text) => text,
         };
         let empty = || vec![OnceLock::new(); self.attributes.len()].into();
-        let all = self.texts_as_json.get_or_init(empty);
-        Some(
-            all.get(self.attributes.position(name)?)?
-                .get_or_init(|| text.into()),
-        )
+        let as_json = self.texts_as_json.get_or_init(empty).get(position)?;
+        Some(as_json.get_or_init(|| text.into()))
     }
 
     /// Returns `None` if the attribute is absent or null.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use compact_str::CompactString;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -43,17 +42,14 @@ impl Context {
         match kind.map_or(Some("user"), StoredValue::as_text) {
             Some("multi") => {
                 let private_to_all = take_entries(&mut fields);
-                let kinds = Vec::from_iter(fields.names().map(CompactString::from));
                 // An application's global context may have put plain fields beside the members.
-                let member = |(position, kind)| Some((kind, fields.take_object(position).ok()?));
-                let members = Vec::from_iter(kinds.iter().enumerate().filter_map(member));
+                let members = fields.into_members().into_iter();
+                let members = Vec::from_iter(members.filter_map(|(kind, it)| Some((kind, it?))));
                 check_copies(&private_to_all, members.len())?;
-                let members = members
-                    .into_iter()
-                    .map(|(kind, fields): (&CompactString, _)| {
-                        let builder = ContextBuilder::of_kind(kind)?;
-                        Ok(*read_member(builder, fields, private_to_all.clone())?)
-                    });
+                let members = members.into_iter().map(|(kind, fields)| {
+                    let builder = ContextBuilder::of_kind(&kind)?;
+                    Ok(*read_member(builder, fields, private_to_all.clone())?)
+                });
                 Self::from_members(members.collect::<Result<_, ContextError>>()?)
             }
             Some(kind) => {

@@ -1,6 +1,5 @@
 //! The JSON forms of a context.
 
-use compact_str::CompactString;
 use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -93,11 +92,9 @@ fn read_context(mut fields: Fields) -> Result<Context, ContextError> {
         None => read_legacy_user(fields).map(Context::single),
         Some(Some("multi")) => {
             fields.remove("kind");
-            let kinds = Vec::from_iter(fields.names().map(CompactString::from));
-            let members = kinds.iter().enumerate().map(|(position, kind)| {
-                let member = fields.take_object(position);
-                let member = member.map_err(|_| ContextError::wrong_type(kind, "an object"))?;
-                Ok(*read_member(ContextBuilder::of_kind(kind)?, member)?)
+            let members = fields.into_members().into_iter().map(|(kind, member)| {
+                let member = member.ok_or_else(|| ContextError::wrong_type(&kind, "an object"))?;
+                Ok(*read_member(ContextBuilder::of_kind(&kind)?, member)?)
             });
             Context::from_members(members.collect::<Result<_, ContextError>>()?)
         }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
+use super::Contents;
 use super::dependents::Dependents;
 use super::trie::Trie;
-use super::{Contents, Table};
 use crate::model::{CompiledFlag, Definition, Entry, ItemKind, Segment};
 
 #[derive(Clone, Default)]
@@ -27,18 +27,15 @@ impl Audit {
             undecodable_flags,
             undecodable_segments,
         } = &mut audit;
-        follow(&old.flags, &new.flags, dependents, undecodable_flags);
-        follow(
-            &old.segments,
-            &new.segments,
-            dependents,
-            undecodable_segments,
-        );
         (old.flags.entries).differences(&new.flags.entries, &mut |removed, added| {
+            follow(removed, added, dependents, undecodable_flags);
             match added.filter(|added| added.visibility().browsers) {
                 Some(added) => flags_for_browsers.insert(Arc::clone(added)),
                 None => removed.and_then(|removed| flags_for_browsers.remove(&removed.key)),
             };
+        });
+        (old.segments.entries).differences(&new.segments.entries, &mut |removed, added| {
+            follow(removed, added, dependents, undecodable_segments);
         });
         audit
     }
@@ -49,32 +46,30 @@ impl Audit {
     }
 }
 
+/// Takes in the change of one entry.
 fn follow<T: Definition>(
-    old: &Table<T>,
-    new: &Table<T>,
+    removed: Option<&Arc<Entry<T>>>,
+    added: Option<&Arc<Entry<T>>>,
     dependents: &mut Dependents,
     undecodable: &mut Trie<Entry<T>>,
 ) {
-    old.entries
-        .differences(&new.entries, &mut |removed, added| {
-            if let Some(removed) = removed {
-                undecodable.remove(&removed.key);
-            }
-            if let Some(added) = added.filter(|added| added.failure().is_some()) {
-                added.log_failure();
-                undecodable.insert(Arc::clone(added));
-            }
-            let [before, after] = [removed, added].map(|entry| {
-                move || {
-                    let links = entry.into_iter();
-                    links.flat_map(|entry| entry.references().map(|to| (&entry.key, to)))
-                }
-            });
-            if !before().eq(after()) {
-                before().for_each(|(key, to)| dependents.unlink((T::KIND, key), to));
-                after().for_each(|(key, to)| dependents.link((T::KIND, key), to));
-            }
-        });
+    if let Some(removed) = removed {
+        undecodable.remove(&removed.key);
+    }
+    if let Some(added) = added.filter(|added| added.failure().is_some()) {
+        added.log_failure();
+        undecodable.insert(Arc::clone(added));
+    }
+    let [before, after] = [removed, added].map(|entry| {
+        move || {
+            let links = entry.into_iter();
+            links.flat_map(|entry| entry.references().map(|to| (&entry.key, to)))
+        }
+    });
+    if !before().eq(after()) {
+        before().for_each(|(key, to)| dependents.unlink((T::KIND, key), to));
+        after().for_each(|(key, to)| dependents.link((T::KIND, key), to));
+    }
 }
 
 fn failures<T: Definition>(
