@@ -144,13 +144,14 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
             of,
         });
         if is_overridden {
-            // The index is one of the service's flag, so only the values can be compared.
-            let Some(needed) = self.snapshot.original_variation(key, *variation as usize) else {
-                // The service has no such flag, so the index is one of the override's own.
+            let originals = self.snapshot.original_variations(key);
+            if originals.is_empty() {
+                // The service has no values for this flag, so the index is one of the override's own.
                 return Ok(outcome.variation() == Some(*variation));
-            };
-            let pair = needed.zip(outcome.value(flag.live()));
-            return Ok(pair.is_some_and(|(needed, given)| same_json(&needed, given.json())));
+            }
+            // The index is one of the service's flag, so only the values can be compared.
+            let pair = (originals.get(*variation as usize)).zip(outcome.value(flag.live()));
+            return Ok(pair.is_some_and(|(needed, given)| same_json(needed.json(), given.json())));
         }
         Ok(outcome.cause != Cause::Off && outcome.variation() == Some(*variation))
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use flagkeel::sources::{ChangeSet, ItemKind};
 use flagkeel::testing::TestFlags;
 use flagkeel::{AllFlagsOptions, Context, CustomEvent, EvalError, Events, State};
 use futures_util::FutureExt;
@@ -72,17 +73,33 @@ fn dependants_follow_an_overridden_prerequisite_by_value_and_it_is_only_summariz
 }
 
 #[test]
-fn a_prerequisite_that_only_an_override_defines_counts_by_its_own_positions() {
+fn an_overridden_prerequisite_with_no_values_beneath_counts_by_its_own_positions() {
     let gated = |variation| {
         json!({
             "on": true, "variations": [0, 1], "offVariation": 0, "fallthrough": {"variation": 1},
             "prerequisites": [{"key": "gate", "variation": variation}],
         })
     };
-    let mock = MockService::with_data(Data::new().flag("met", gated(0)).flag("unmet", gated(1)));
-    let client = ready(builder(&mock));
-    client.set_override("gate", true);
-    assert_eq!(["met", "unmet"].map(|key| number(&client, key)), [1, 0]);
+    for beneath in [
+        None,
+        Some(json!({"deleted": true, "variations": [false, true]})),
+        Some(json!({"on": false, "variations": []})),
+        Some(json!({"on": "undecodable"})),
+    ] {
+        let flags = TestFlags::new();
+        flags
+            .set_flag("met", &gated(0))
+            .set_flag("unmet", &gated(1));
+        if let Some(gate) = &beneath {
+            let mut changes = ChangeSet::partial();
+            changes.put(ItemKind::Flag, "gate", gate);
+            flags.apply(changes);
+        }
+        let client = flags.client();
+        client.set_override("gate", true);
+        let values = ["met", "unmet"].map(|key| number(&client, key));
+        assert_eq!(values, [1, 0], "{beneath:?}");
+    }
 }
 
 /// A flag that gives 1 in an experiment, and asks for every kind of event.

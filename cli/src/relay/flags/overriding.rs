@@ -154,14 +154,12 @@ fn original_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<&'a str> {
     flags.get(ItemKind::Flag, key)?.json()
 }
 
+/// With no values beneath an override, a position is one among the override's own.
 fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
-    let needed = prerequisite["key"]
-        .as_str()
-        .and_then(|key| original_flag(flags, key));
-    let count = needed.map(|it| RawMembers::of(Some(it)).list("variations").len());
-    count
-        .zip(prerequisite["variation"].as_f64())
-        .is_some_and(|(count, position)| position >= count as f64)
+    let key = prerequisite["key"].as_str();
+    let needed = RawMembers::of(key.and_then(|key| original_flag(flags, key)));
+    let count = needed.list("variations").len();
+    count > 0 && prerequisite["variation"].as_f64() >= Some(count as f64)
 }
 
 fn renumber(name: &str, value: &mut Value, places: &[usize]) {

@@ -149,12 +149,12 @@ impl Tracer<'_> {
     fn describe(&self, question: Question<'_>) -> StepKind {
         match question {
             Question::Prerequisite(needed) => {
-                let position = needed.variation as usize;
-                let value = self.snapshot.original_variation(&needed.key, position);
+                let originals = self.snapshot.original_variations(&needed.key);
+                let value = originals.get(needed.variation as usize);
                 StepKind::Prerequisite {
                     key: needed.key.as_str().into(),
                     variation: needed.variation,
-                    value: value.flatten().map(|value| value.into_owned()),
+                    value: value.map(|value| value.json().clone()),
                 }
             }
             Question::Target(target) => StepKind::Target {

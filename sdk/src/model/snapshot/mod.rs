@@ -16,14 +16,14 @@ use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
 use hashbrown::HashSet;
-use serde_json::Value;
 
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
 use self::dependents::{Dependency, Dependents, dependencies};
 pub(crate) use self::flag_list::FlagList;
 use super::{
-    CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Visibility, read_roughly,
+    CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Variation, Visibility,
+    read_roughly,
 };
 use crate::context::hash_text;
 
@@ -92,24 +92,19 @@ impl Snapshot {
         self.contents.flags.entries.get(key)?.live()
     }
 
-    /// The value at a position of the service's flag, even if that cannot be decoded as a whole.
-    /// The outer `None` is for a flag that is missing or has no list of values to read.
-    pub(crate) fn original_variation(
-        &self,
-        key: &Key,
-        position: usize,
-    ) -> Option<Option<Cow<'_, Value>>> {
-        let entry = self.contents.flags.entries.get(key)?;
+    /// The values of the service's flag, even if that cannot be decoded as a whole. A deleted flag
+    /// has none, whatever its text still lists.
+    pub(crate) fn original_variations(&self, key: &Key) -> Cow<'_, [Variation]> {
+        let entry = self.contents.flags.entries.get(key);
+        let Some(entry) = entry.filter(|entry| !entry.is_deleted()) else {
+            return Cow::default();
+        };
         if let Some(flag) = entry.live() {
-            return Some(
-                flag.variations
-                    .get(position)
-                    .map(|it| Cow::Borrowed(it.json())),
-            );
+            return Cow::Borrowed(&flag.variations);
         }
-        let flag = read_roughly(entry.text().json).ok()?;
-        let values = flag["variations"].as_array().filter(|it| !it.is_empty())?;
-        Some(values.get(position).cloned().map(Cow::Owned))
+        let flag = read_roughly(entry.text().json).unwrap_or_default();
+        let values = flag["variations"].as_array().into_iter().flatten();
+        values.cloned().map(Variation::Inline).collect()
     }
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
