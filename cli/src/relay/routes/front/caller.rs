@@ -57,8 +57,8 @@ impl Caller {
             expected.is_some_and(|it| it.as_bytes().ct_eq(given.as_bytes()).into())
         });
         let why = "the environment is in secure mode, and `h` is not the context's hash";
-        let (slot, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
-        if slot > 0 {
+        let (position, signer) = signer.ok_or(Refusal::new(StatusCode::BAD_REQUEST, why))?;
+        if position > 0 {
             self.environment.usage.accepted_key_requests.up();
         }
         self.credential.depend_on(signer);
@@ -96,8 +96,7 @@ fn is_foreign(entry: &Entry, audience: Audience, request: &Request) -> bool {
 fn hash(sdk_key: &str, context: &Context) -> Option<String> {
     let mac = Hmac::<Sha256>::new_from_slice(sdk_key.as_bytes()).ok()?;
     let digest = mac.chain_update(&*context.canonical_key()).finalize();
-    let digits = digest.into_bytes().into_iter();
-    Some(digits.map(|byte| format!("{byte:02x}")).collect())
+    Some(const_hex::encode(digest.into_bytes()))
 }
 
 fn unknown(access: Access) -> Refusal {

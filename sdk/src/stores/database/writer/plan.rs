@@ -206,8 +206,5 @@ pub(super) fn refusal(view: &StoreView, target: &Target, looks_foreign: bool) ->
 /// Tells SDK keys apart, and gives none away.
 pub(super) fn key_name(key: &SdkKey) -> String {
     let hash = Sha256::digest(format!("flagkeel-record:{}", key.expose()));
-    hash.iter()
-        .take(8)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    const_hex::encode(&hash[..8])
 }
