@@ -20,10 +20,9 @@ use super::recorded::{Custom, EventBody, MigrationOp, RecordedEvent};
 use super::redact::Redactor;
 use super::seen::Seen;
 use super::tallies::{SharedCounts, ThreadTally};
-use super::{Evaluation, Summary, weight};
+use super::{Evaluation, Summary};
 use crate::context::{AttributeRef, Context};
 use crate::eval::FlagEntry;
-use crate::logging;
 
 /// About how much text a small event, or a flag in a summary, makes.
 const TYPICAL_ENTRY_BYTES: usize = 256;
@@ -167,14 +166,6 @@ impl Recorder {
     pub(crate) fn custom(&self, context: &Context, key: &str, data: &Value, metric: Option<f64>) {
         if let Some(call) = self.call(context) {
             call.index();
-            // Even to copy it could overflow the stack.
-            if weight::of_value(data) == weight::TOO_DEEP {
-                logging::warn!(
-                    ?key,
-                    "an event is dropped: its data is nested over 127 deep"
-                );
-                return call.shard.dropped.add(1);
-            }
             call.push(|| {
                 EventBody::Custom(Custom {
                     key: key.to_owned(),

@@ -174,19 +174,6 @@ fn the_limit_on_bytes_counts_a_shared_context_once_in_memory_and_each_time_as_te
 }
 
 #[test]
-fn data_nested_too_deep_to_write_is_dropped() {
-    let rig = rig_with(json!({}));
-    for depth in [127, 128] {
-        let data = (0..depth).fold(Value::Null, |inner, _| Value::Array(vec![inner]));
-        rig.recorder.custom(&user("a"), "deep", &data, None);
-    }
-    assert_eq!(
-        (rig.recorder.drain().events.len(), rig.recorder.dropped()),
-        (1, 1)
-    );
-}
-
-#[test]
 fn closing_keeps_what_was_recorded_and_takes_no_more() {
     let rig = rig_with(json!({}));
     rig.recorder.identify(&user("b"));
