@@ -43,7 +43,7 @@ struct Slot {
 
 #[derive(Clone)]
 struct Running {
-    /// The settings that the environment runs with. Its keys are always the wanted ones instead.
+    /// The settings that the environment started with. Its keys may have changed since.
     settings: Arc<Upstream>,
     environment: Arc<Environment>,
 }

@@ -305,7 +305,7 @@ impl ClientBuilder {
             .simulated
             .map_or_else(Jitter::random, |it| Jitter::seeded(it.seed));
         let (source_list, events, parts) = self.connect(&key, jitter.fork())?;
-        let supply = self.supply(&source_list)?;
+        let mode = self.mode(&source_list)?;
         self.check_paths()?;
         let host = Host::on(self.runtime.clone(), self.span.clone())?;
         let goals = parts.browser_service().map(|(http, base)| {
@@ -320,7 +320,7 @@ impl ClientBuilder {
         let (retire, retired) = mpsc::unbounded_channel();
         let retire = Arc::new(move |old| drop(retire.send(old)));
         let dataset = Arc::new(Dataset::new(Arc::clone(&key), clock, retire));
-        let status = Arc::new(Publisher::new(Arc::clone(&dataset), supply));
+        let status = Arc::new(Publisher::new(Arc::clone(&dataset), mode));
         let report = reporter(&status);
         let Loaded {
             predecessor,
@@ -425,7 +425,7 @@ impl ClientBuilder {
         Ok((source_list, events, parts))
     }
 
-    fn supply(&self, source_list: &SourceList) -> Result<Mode, ConfigError> {
+    fn mode(&self, source_list: &SourceList) -> Result<Mode, ConfigError> {
         if !source_list.is_empty() {
             return Ok(Mode::Sources(Activity::default()));
         }

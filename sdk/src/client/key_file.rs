@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct KeyFile {
     path: PathBuf,
     /// The key last read from the file. A key that the application sets stays until this changes.
-    last_text: Result<SdkKey, String>,
+    last_key: Result<SdkKey, String>,
     control: Weak<Control>,
 }
 
@@ -28,20 +28,20 @@ impl KeyFile {
         Some(Self {
             // The process may change its directory later.
             path: path::absolute(path).ok().filter(|path| path.is_file())?,
-            last_text: Ok(SdkKey::clone(&control.key.load())),
+            last_key: Ok(SdkKey::clone(&control.key.load())),
             control: Arc::downgrade(control),
         })
     }
 
     /// Ends when the client is dropped.
     pub(super) async fn follow(mut self) -> Option<()> {
-        let mut last_look = self.last_text.clone();
+        let mut last_look = self.last_key.clone();
         loop {
             sleep(POLL_INTERVAL).await;
             let path = self.path.clone();
             let look = blocking(move || read(path)).await;
-            if look == last_look && look != self.last_text {
-                self.last_text = look.clone();
+            if look == last_look && look != self.last_key {
+                self.last_key = look.clone();
                 match look.clone() {
                     Ok(key) => {
                         logging::info!(path = ?self.path, "the file has a new SDK key");

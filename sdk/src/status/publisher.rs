@@ -95,7 +95,7 @@ impl Publisher {
     }
 
     pub(crate) fn changes(&self) -> StatusChanges {
-        let _turn = (!self.is_inherited()).then(|| self.inputs.lock());
+        let _guard = (!self.is_inherited()).then(|| self.inputs.lock());
         StatusChanges::new(self.status(), Arc::clone(&self.dataset), || {
             self.changes.subscribe()
         })

@@ -89,7 +89,7 @@ fn what_only_fails_to_match_is_an_error_if_typed_and_a_warning_if_the_service_wr
     let count = items(&mut cluttered()).count();
     let saved = as_the_service_writes(cluttered());
     assert_eq!(levels(saved), vec![false; count]);
-    // A flag with a slip of its own is not counted against those that need it.
+    // A flag with a mistake of its own is not counted against those that need it.
     assert_eq!(levels(cluttered()), vec![true; count - 1]);
 }
 

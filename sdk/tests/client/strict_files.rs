@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::support::{number, user, wait_until};
 
-const MISTAKES: &str = include_str!("../samples/flag-files/slips.txt");
+const MISTAKES: &str = include_str!("../samples/flag-files/mistakes.txt");
 const SOUND: &str = include_str!("../samples/flag-files/sound.txt");
 const BASE: &str = "x-base: &base {on: true, variations: [false, true], offVariation: 0, fallthrough: {variation: 0}}";
 

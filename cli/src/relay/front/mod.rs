@@ -75,9 +75,9 @@ pub(super) async fn subscribe(
     audience: Audience,
     subscriber: &Arc<Subscriber>,
 ) -> Option<()> {
-    let state_of = environment.front.state_of(audience);
-    let start = || Publisher::start(environment, state_of.flags.last());
-    let publisher = state_of.publisher.get_or_init(start);
+    let state = environment.front.state_of(audience);
+    let start = || Publisher::start(environment, state.flags.last());
+    let publisher = state.publisher.get_or_init(start);
     publisher.send(Arc::clone(subscriber)).await.ok()
 }
 

@@ -78,7 +78,7 @@ pub(super) async fn all_flags(
         Err(failure) => return Ok(bad_request(None, &failure)),
     };
     let flags = environment.client.for_context_async(&context).await;
-    let _turn = large_reply::permit(environment).await?;
+    let _permit = large_reply::permit(environment).await?;
     let evaluate = || {
         let results = flags.all_flags(AllFlagsOptions::new());
         (results.is_valid()).then(|| bulk_json(&flags, &results, &environment.key_order))

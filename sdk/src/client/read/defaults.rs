@@ -94,12 +94,12 @@ impl Defaults {
 
 /// A flag file or an override can change a flag and leave its version, so the text counts too.
 fn identity(key: &str, flag: Option<&FlagEntry>, error: EvalError) -> u64 {
-    let edition = flag.map(|flag| {
+    let revision = flag.map(|flag| {
         let text = flag.text().json.as_bytes();
         let start = &text[..text.len().min(MAX_TEXT_COMPARED)];
         (flag.version, text.len(), start)
     });
-    FixedState::default().hash_one((key, error, edition))
+    FixedState::default().hash_one((key, error, revision))
 }
 
 #[derive(Debug, Default)]

@@ -21,7 +21,7 @@ fn start(data_system: DataSystem) -> Client {
     builder.data_system(data_system).start().unwrap()
 }
 
-async fn staged(setup: Setup) -> (Client, Script) {
+async fn scripted_client(setup: Setup) -> (Client, Script) {
     let script = Script::default();
     let client = start(setup.data_system(&script));
     sleep(TICK).await;
@@ -37,7 +37,7 @@ async fn play(script: &Script, steps: &[Step]) {
 
 #[tokio::test(start_paused = true)]
 async fn ready_waits_through_failures_and_then_holds_for_good() {
-    let (client, script) = staged(Setup::of(&[STREAM, POLL])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM, POLL])).await;
     let service = async {
         play(&script, &[REFUSED]).await;
         sleep(secs(1)).await;
@@ -53,7 +53,7 @@ async fn ready_waits_through_failures_and_then_holds_for_good() {
 
 #[tokio::test(start_paused = true)]
 async fn ready_fails_at_its_timeout_with_the_last_error_and_retries_go_on() {
-    let (client, script) = staged(Setup::of(&[STREAM])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM])).await;
     play(&script, &[Fail(Fault::Status(503))]).await;
     let error = client.ready_blocking(TICK * 20).unwrap_err().to_string();
     assert!(
@@ -67,7 +67,7 @@ async fn ready_fails_at_its_timeout_with_the_last_error_and_retries_go_on() {
 
 #[tokio::test(start_paused = true)]
 async fn ready_fails_at_once_only_if_every_source_is_parked_beyond_its_timeout() {
-    let (client, script) = staged(Setup::of(&[STREAM, POLL])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM, POLL])).await;
     play(&script, &[REFUSED]).await;
     assert!(client.ready(secs(5)).now_or_never().is_none());
     sleep(secs(1)).await;
@@ -79,7 +79,7 @@ async fn ready_fails_at_once_only_if_every_source_is_parked_beyond_its_timeout()
 
 #[tokio::test(start_paused = true)]
 async fn ready_waits_again_straight_after_a_retry_or_a_new_key() {
-    let (client, script) = staged(Setup::of(&[STREAM])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM])).await;
     for mend in [Client::retry_now, |client: &Client| {
         client.set_sdk_key("new-key").unwrap()
     }] {
@@ -92,7 +92,7 @@ async fn ready_waits_again_straight_after_a_retry_or_a_new_key() {
 
 #[tokio::test(start_paused = true)]
 async fn ready_fails_at_once_under_a_directive_with_no_fallback_or_after_close() {
-    let (client, script) = staged(Setup::of(&[STREAM])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM])).await;
     play(&script, &[Directive(None), REFUSED]).await;
     assert!(client.ready(secs(60)).now_or_never().unwrap().is_err());
     client.close().await.unwrap();
@@ -114,7 +114,7 @@ async fn an_offline_client_is_ready_and_stays_valid() {
 
 #[tokio::test(start_paused = true)]
 async fn refresh_fetches_only_flags_that_are_too_old_or_for_another_key() {
-    let (client, script) = staged(Setup::default().after(&[POLL])).await;
+    let (client, script) = scripted_client(Setup::default().after(&[POLL])).await;
     let refresh = || client.refresh(secs(600), secs(60));
     play(&script, &[Data, Done]).await;
     sleep(secs(599)).await;
@@ -137,7 +137,7 @@ async fn refresh_fetches_only_flags_that_are_too_old_or_for_another_key() {
 
 #[tokio::test(start_paused = true)]
 async fn close_stops_the_source_and_the_flags_age_from_then() {
-    let (client, script) = staged(Setup::of(&[STREAM])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM])).await;
     play(&script, &[Data]).await;
     client.close().await.unwrap();
     client.close().await.unwrap();
@@ -148,7 +148,7 @@ async fn close_stops_the_source_and_the_flags_age_from_then() {
 
 #[tokio::test(start_paused = true)]
 async fn dropping_the_last_handle_stops_the_source() {
-    let (client, script) = staged(Setup::of(&[STREAM])).await;
+    let (client, script) = scripted_client(Setup::of(&[STREAM])).await;
     drop(client.clone());
     sleep(TICK).await;
     assert!(script.call().is_some());

@@ -7,7 +7,7 @@ use super::reading::Redacting;
 use super::step::AttributeName;
 use crate::context::{Kind, Member};
 
-/// One typo of the finger is allowed for each this many letters.
+/// One typo is allowed for each this many letters.
 const LETTERS_PER_TYPO: usize = 4;
 const MAX_TYPOS: usize = 2;
 

@@ -114,14 +114,14 @@ impl Sender {
                 .map_err(SourceError::terminal)?
                 .into();
         }
-        let resend_after =
+        let time_limit =
             self.timeout + Duration::from_secs(body.len() as u64 / SLOWEST_BYTES_PER_SECOND);
         let mut request = Request::new(Method::POST, self.url(route, key));
         *request.headers_mut() = headers;
         *request.body_mut() = Some(body.into());
         let reply = match self.platform {
-            Some(Platform::Browser) => http.send_without_key(request, resend_after).await?,
-            _ => http.send(request, key, resend_after).await?,
+            Some(Platform::Browser) => http.send_without_key(request, time_limit).await?,
+            _ => http.send(request, key, time_limit).await?,
         };
         let reply = reply.success().await.map_err(|error| {
             let is_stand_in = self.key.load().stand_in().as_ref() == Some(key);

@@ -81,13 +81,20 @@ impl Record {
 
     /// What has changed since the store had this digest, if that was lately.
     pub(super) fn keys_since(&self, digest: u64) -> Option<BTreeSet<StoreKey>> {
-        let first = self.changes.iter().rposition(|hop| hop.from == digest)?;
-        let hops = self.changes.iter().skip(first);
-        Some(hops.flat_map(|hop| hop.keys.iter().cloned()).collect())
+        let first = self
+            .changes
+            .iter()
+            .rposition(|change| change.from == digest)?;
+        let changes = self.changes.iter().skip(first);
+        Some(
+            changes
+                .flat_map(|change| change.keys.iter().cloned())
+                .collect(),
+        )
     }
 
     pub(super) fn has_passed(&self, digest: u64) -> bool {
-        self.changes.iter().any(|hop| hop.from == digest)
+        self.changes.iter().any(|change| change.from == digest)
     }
 
     /// Moves on to another set of flags, which differs in `keys`.
@@ -103,8 +110,8 @@ impl Record {
     /// Keeps just the latest changes that fit in so many bytes.
     pub(super) fn trim_changes(&mut self, most_bytes: usize) {
         let mut bytes = 0;
-        let is_too_many = |hop: &KeyChanges| {
-            bytes += json_of(hop).len() + 1;
+        let is_too_many = |change: &KeyChanges| {
+            bytes += json_of(change).len() + 1;
             bytes > most_bytes
         };
         if let Some(last_dropped) = self.changes.iter().rposition(is_too_many) {

@@ -37,13 +37,13 @@ enum Health {
 
 /// A read-only store of both kinds.
 #[derive(Clone, Default)]
-struct Contents {
+struct MemoryStore {
     items: Arc<Mutex<Vec<StoredItem>>>,
     health: Arc<Mutex<Health>>,
     lookups: Arc<AtomicUsize>,
 }
 
-impl Contents {
+impl MemoryStore {
     fn with(self, kind: ItemKind, key: &str, item: &Value) -> Self {
         let (key, json) = (key.to_owned(), item.to_string());
         let mut items = self.items.lock();
@@ -57,7 +57,7 @@ impl Contents {
         Self::default().with(ItemKind::Flag, "limit", &serving(1, value))
     }
 
-    fn set_mood(&self, health: Health) {
+    fn set_health(&self, health: Health) {
         *self.health.lock() = health;
     }
 
@@ -87,14 +87,14 @@ impl Contents {
             Health::Answers | Health::IsSlow | Health::FailsLoads | Health::StallsLookups => {
                 Ok(answer)
             }
-            Health::Fails => Err("the shelf fell".into()),
+            Health::Fails => Err("the store failed".into()),
             Health::Hangs => pending().await,
-            Health::Panics => panic!("the shelf broke"),
+            Health::Panics => panic!("the store panicked"),
         }
     }
 }
 
-impl FlagStore for Contents {
+impl FlagStore for MemoryStore {
     async fn get(&self, kind: ItemKind, key: &str) -> Result<Option<String>, StoreError> {
         self.begin_lookup().await;
         let found = self
@@ -120,15 +120,15 @@ impl FlagStore for Contents {
     }
 
     async fn replace_all(&self, _: &[StoredItem]) -> Result<(), StoreError> {
-        Err("the shelf is read-only".into())
+        Err("the memory is read-only".into())
     }
 
     async fn upsert(&self, _: &[StoredItem]) -> Result<(), StoreError> {
-        Err("the shelf is read-only".into())
+        Err("the memory is read-only".into())
     }
 }
 
-impl BigSegmentStore for Contents {
+impl BigSegmentStore for MemoryStore {
     async fn membership(&self, _: &str) -> Result<Membership, StoreError> {
         self.begin_lookup().await;
         let both = vec!["big.g7".to_owned()];
@@ -150,7 +150,7 @@ fn error_of(client: &Client, key: &str) -> Option<EvalError> {
 
 #[tokio::test(flavor = "current_thread")]
 async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runtime() {
-    let shelf = Contents::with_limit(5)
+    let memory = MemoryStore::with_limit(5)
         .with(ItemKind::Flag, "gated", &for_segment("outer"))
         .with(
             ItemKind::Segment,
@@ -158,8 +158,8 @@ async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runti
             &json!({"rules": [{"clauses": [{"op": "segmentMatch", "values": ["big"]}]}]}),
         )
         .with(ItemKind::Segment, "big", &big_segment());
-    let big_segments = BigSegments::new(shelf.clone()).lookup_timeout(PATIENCE);
-    let builder = daemon(shelf.read_only()).big_segments(big_segments);
+    let big_segments = BigSegments::new(memory.clone()).lookup_timeout(PATIENCE);
+    let builder = daemon(memory.read_only()).big_segments(big_segments);
     let client = builder
         .runtime(tokio::runtime::Handle::current())
         .start()
@@ -173,20 +173,20 @@ async fn a_synchronous_read_is_right_on_the_only_thread_of_the_clients_own_runti
 
 #[tokio::test]
 async fn an_async_view_has_done_every_lookup_in_advance() {
-    let shelf = Contents::default()
+    let memory = MemoryStore::default()
         .with(ItemKind::Flag, "gated", &for_segment("big"))
         .with(ItemKind::Segment, "big", &big_segment());
-    let big_segments = BigSegments::new(shelf.clone())
+    let big_segments = BigSegments::new(memory.clone())
         .cache_size(0)
         .lookup_timeout(PATIENCE);
-    let client = daemon(shelf.read_only().cache_time(Duration::ZERO))
+    let client = daemon(memory.read_only().cache_time(Duration::ZERO))
         .big_segments(big_segments)
         .start()
         .unwrap();
 
     let view = client.for_context_async(&user()).await;
-    let lookups = shelf.lookups();
-    shelf.set_mood(Health::Hangs);
+    let lookups = memory.lookups();
+    memory.set_health(Health::Hangs);
     let detail = view.variation_detail("gated", -1);
     assert_eq!(
         (detail.value, detail.reason.big_segments_status),
@@ -199,34 +199,34 @@ async fn an_async_view_has_done_every_lookup_in_advance() {
             .value,
         1
     );
-    assert_eq!(shelf.lookups(), lookups);
+    assert_eq!(memory.lookups(), lookups);
 }
 
 #[test]
 fn with_no_end_to_the_cache_time_the_store_is_read_once() {
-    let shelf = Contents::default()
+    let memory = MemoryStore::default()
         .with(ItemKind::Flag, "a", &for_segment("beta"))
         .with(ItemKind::Flag, "b", &for_segment("beta"))
         .with(ItemKind::Segment, "beta", &json!({"included": ["u-17"]}));
-    let client = daemon(shelf.read_only().cache_time(Duration::MAX))
+    let client = daemon(memory.read_only().cache_time(Duration::MAX))
         .start()
         .unwrap();
     for _ in 0..3 {
         assert_eq!(["a", "b", "c"].map(|key| number(&client, key)), [1, 1, -1]);
     }
     // Two loads that agree show a state that the store really had.
-    assert_eq!(shelf.lookups(), 2);
+    assert_eq!(memory.lookups(), 2);
 }
 
 #[test]
 fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
     for (health, cause) in [
-        (Health::Fails, "the shelf fell"),
-        (Health::Panics, "the shelf broke"),
+        (Health::Fails, "the store failed"),
+        (Health::Panics, "the store panicked"),
         (Health::Hangs, "no answer within"),
     ] {
-        let shelf = Contents::with_limit(5);
-        let store = shelf
+        let memory = MemoryStore::with_limit(5);
+        let store = memory
             .read_only()
             .cache_time(Duration::ZERO)
             .lookup_timeout(Duration::from_secs(1));
@@ -235,9 +235,9 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
             number(&client, "limit") == 5 && client.status().has_data()
         });
 
-        shelf.set_mood(health);
+        memory.set_health(health);
         assert_eq!(number(&client, "limit"), 5);
-        let (began, lookups) = (std::time::Instant::now(), shelf.lookups());
+        let (began, lookups) = (std::time::Instant::now(), memory.lookups());
         for _ in 0..20 {
             assert_eq!(
                 (number(&client, "limit"), error_of(&client, "unread")),
@@ -246,7 +246,7 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
         }
         // The failed lookup is made again in the background, less and less often.
         let (made, retries) = (
-            shelf.lookups() - lookups,
+            memory.lookups() - lookups,
             1 + began.elapsed().as_millis() / 375,
         );
         assert!(made as u128 <= retries, "{made} lookups");
@@ -260,9 +260,9 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
             "{status}"
         );
 
-        shelf
+        memory
             .with(ItemKind::Flag, "limit", &serving(2, 6))
-            .set_mood(Health::Answers);
+            .set_health(Health::Answers);
         wait_until("recovery", || {
             number(&client, "limit") == 6 && client.status().state() == State::Valid
         });
@@ -271,9 +271,9 @@ fn a_failing_store_leaves_its_last_answers_and_is_not_waited_for_again() {
 
 #[tokio::test]
 async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
-    let shelf = Contents::default();
-    let client = ready(daemon(shelf.read_only()));
-    shelf.set_mood(Health::Fails);
+    let memory = MemoryStore::default();
+    let client = ready(daemon(memory.read_only()));
+    memory.set_health(Health::Fails);
     wait_until("the failure", || {
         client.status().state() == State::Interrupted
     });
@@ -288,18 +288,18 @@ async fn a_client_with_no_sources_stays_interrupted_while_its_store_fails() {
 fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
     let mock = MockService::with_data(Data::new().value("limit", 1));
     take_down(&mock);
-    let shelf = Contents::with_limit(5);
-    shelf.set_mood(Health::StallsLookups);
-    let client = builder(&mock).store(shelf.read_only()).start().unwrap();
+    let memory = MemoryStore::with_limit(5);
+    memory.set_health(Health::StallsLookups);
+    let client = builder(&mock).store(memory.read_only()).start().unwrap();
 
     std::thread::scope(|scope| {
         let read = scope.spawn(|| number(&client, "limit"));
         let view = scope.spawn(|| pollster::block_on(client.for_context_async(&user())));
-        wait_until("the load", || shelf.lookups() == 1);
+        wait_until("the load", || memory.lookups() == 1);
         mock.heal_all();
         client.retry_now();
         client.ready_blocking(PATIENCE).unwrap();
-        shelf.set_mood(Health::Fails);
+        memory.set_health(Health::Fails);
         assert_eq!(read.join().unwrap(), 1);
         assert_eq!(view.join().unwrap().variation("limit", -1), 1);
     });
@@ -307,38 +307,38 @@ fn live_flags_that_arrive_during_a_lookup_that_fails_are_used() {
 
 #[test]
 fn with_no_sources_ready_waits_for_the_store() {
-    let shelf = Contents::with_limit(5);
-    shelf.set_mood(Health::Fails);
-    let client = daemon(shelf.read_only()).start().unwrap();
+    let memory = MemoryStore::with_limit(5);
+    memory.set_health(Health::Fails);
+    let client = daemon(memory.read_only()).start().unwrap();
     wait_until("the error", || client.status().last_error().is_some());
     let why = client.ready_blocking(Duration::ZERO).unwrap_err();
-    assert!(why.to_string().contains("the shelf fell"), "{why}");
+    assert!(why.to_string().contains("the store failed"), "{why}");
 
-    shelf.set_mood(Health::Answers);
+    memory.set_health(Health::Answers);
     client.ready_blocking(PATIENCE).unwrap();
     assert!(client.status().has_data());
 }
 
 #[test]
 fn with_a_slow_store_a_ready_client_has_every_flag_and_one_that_is_not_has_no_data() {
-    let shelf = Contents::with_limit(5);
-    shelf.set_mood(Health::IsSlow);
-    let client = daemon(PersistentStore::read_only(shelf.clone()))
+    let memory = MemoryStore::with_limit(5);
+    memory.set_health(Health::IsSlow);
+    let client = daemon(PersistentStore::read_only(memory.clone()))
         .start()
         .unwrap();
     assert_eq!(error_of(&client, "limit"), Some(EvalError::ClientNotReady));
     assert!(!client.status().has_data());
 
     client.ready_blocking(PATIENCE).unwrap();
-    shelf.set_mood(Health::Hangs);
+    memory.set_health(Health::Hangs);
     assert_eq!(client.for_context(&user()).variation("limit", -1), 5);
     assert!(client.status().has_data() && client.status().last_error().is_none());
 }
 
 #[test]
 fn a_segment_that_the_store_lacks_is_an_error_and_no_miss() {
-    let shelf = Contents::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
-    let client = ready(daemon(shelf.read_only()));
+    let memory = MemoryStore::default().with(ItemKind::Flag, "gated", &for_segment("blocked"));
+    let client = ready(daemon(memory.read_only()));
     assert_eq!(error_of(&client, "gated"), Some(EvalError::StoreError));
     assert_eq!(client.status().state(), State::Interrupted);
 }
@@ -350,7 +350,7 @@ fn a_store_with_no_record_outranks_a_cache_file_of_the_same_versions_until_the_s
     take_down(&mock);
     let client = builder(&mock)
         .cache_file(path)
-        .store(Contents::with_limit(5).read_only())
+        .store(MemoryStore::with_limit(5).read_only())
         .start()
         .unwrap();
     assert_eq!(number(&client, "limit"), 5);
@@ -377,16 +377,16 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
             .flag("gated", for_segment("big"))
             .segment("big", big_segment()),
     );
-    let shelf = Contents::default();
-    let settings = BigSegments::new(shelf.clone()).poll_interval(Duration::from_millis(10));
+    let memory = MemoryStore::default();
+    let settings = BigSegments::new(memory.clone()).poll_interval(Duration::from_millis(10));
     let client =
         ready(builder(&mock).big_segments(settings.lookup_timeout(Duration::from_millis(50))));
     let mut changes = client.big_segment_store_status_changes();
     assert!(changes.next().await.unwrap().is_available);
-    shelf.set_mood(Health::Fails);
+    memory.set_health(Health::Fails);
     assert!(!changes.next().await.unwrap().is_available);
 
-    shelf.set_mood(Health::Hangs);
+    memory.set_health(Health::Hangs);
     for _ in 0..20 {
         let detail = client.variation_detail("gated", &user(), -1);
         assert_eq!(
@@ -394,7 +394,7 @@ async fn a_big_segment_store_that_hangs_holds_up_one_read_and_shows_in_the_reaso
             (0, Some(BigSegmentsStatus::StoreError))
         );
     }
-    assert!(shelf.lookups() <= 1);
+    assert!(memory.lookups() <= 1);
 
     client.close().await.unwrap();
     assert_eq!(changes.next().await, None);
@@ -412,16 +412,16 @@ fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
         stream.clone().initializer(Files::new(&file)),
         stream.synchronizer(Files::new(&file)).timers(soon),
     ] {
-        let shelf = Contents::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
-        let store = shelf.read_only().cache_time(Duration::ZERO);
+        let memory = MemoryStore::with_limit(5).with(ItemKind::Flag, "unread", &serving(1, 5));
+        let store = memory.read_only().cache_time(Duration::ZERO);
         let client = ready(builder(&mock).data_system(sources).store(store));
-        wait_until("the store to be loaded", || shelf.lookups() > 0);
+        wait_until("the store to be loaded", || memory.lookups() > 0);
         assert_eq!(
             (number(&client, "limit"), client.status().origin()),
             (5, Some(&Origin::Store))
         );
 
-        shelf.set_mood(Health::Fails);
+        memory.set_health(Health::Fails);
         assert_eq!(["limit", "unread"].map(|key| number(&client, key)), [5, 5]);
     }
 }
@@ -429,12 +429,12 @@ fn a_store_outranks_a_flag_file_and_all_its_flags_stay_when_it_fails() {
 #[test]
 fn an_override_can_refer_to_a_segment_that_only_the_store_has() {
     let beta = json!({"included": ["u-17"]});
-    let shelf = Contents::default().with(ItemKind::Segment, "beta", &beta);
+    let memory = MemoryStore::default().with(ItemKind::Segment, "beta", &beta);
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("overrides.json");
     let overrides = json!({"flags": {"gated": for_segment("beta")}});
     std::fs::write(&file, overrides.to_string()).unwrap();
-    let client = ready(daemon(shelf.read_only()).overrides_file(file));
+    let client = ready(daemon(memory.read_only()).overrides_file(file));
     assert_eq!(number(&client, "gated"), 1);
 }
 
@@ -442,10 +442,10 @@ fn an_override_can_refer_to_a_segment_that_only_the_store_has() {
 fn a_watch_hears_that_live_flags_lack_a_flag_that_it_read_from_the_store() {
     let (mock, _folder, _) = cached();
     take_down(&mock);
-    let shelf = Contents::default().with(ItemKind::Flag, "gone", &serving(1, 5));
-    let client = builder(&mock).store(shelf.read_only()).start().unwrap();
+    let memory = MemoryStore::default().with(ItemKind::Flag, "gone", &serving(1, 5));
+    let client = builder(&mock).store(memory.read_only()).start().unwrap();
     assert_eq!(number(&client, "gone"), 5);
-    shelf.set_mood(Health::Hangs);
+    memory.set_health(Health::Hangs);
     let mut watch = client.watch_variation("gone", user(), -1);
     assert_eq!(*watch.current(), 5);
 
@@ -459,15 +459,15 @@ fn a_watch_hears_that_live_flags_lack_a_flag_that_it_read_from_the_store() {
 
 #[test]
 fn listeners_of_a_client_with_no_sources_hear_of_changes_in_the_store() {
-    let shelf = Contents::with_limit(5);
+    let memory = MemoryStore::with_limit(5);
     let client = ready(daemon(
-        shelf.read_only().cache_time(Duration::from_millis(200)),
+        memory.read_only().cache_time(Duration::from_millis(200)),
     ));
     let mut watch = client.watch_variation("limit", user(), -1);
     let mut updates = client.updates();
     assert_eq!(*watch.current(), 5);
 
-    shelf.with(ItemKind::Flag, "limit", &serving(2, 6));
+    memory.with(ItemKind::Flag, "limit", &serving(2, 6));
     wait_until("the watch", || {
         watch
             .changed()
@@ -495,10 +495,10 @@ fn listeners_of_a_client_with_no_sources_hear_of_changes_in_the_store() {
 
 #[test]
 fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
-    let shelf = Contents::with_limit(5);
-    let client = ready(daemon(shelf.read_only().cache_time(Duration::ZERO)));
+    let memory = MemoryStore::with_limit(5);
+    let client = ready(daemon(memory.read_only().cache_time(Duration::ZERO)));
     let changes = client.status_changes();
-    shelf.set_mood(Health::FailsLoads);
+    memory.set_health(Health::FailsLoads);
     wait_until("staleness to rise", || {
         number(&client, "gated");
         client.status().stale_for() > Duration::from_secs(2)
@@ -511,13 +511,13 @@ fn a_store_that_answers_its_probe_and_fails_reads_is_one_interruption() {
 
 #[test]
 fn a_stores_own_error_is_the_cause_of_the_last_error() {
-    let shelf = Contents::with_limit(5);
-    shelf.set_mood(Health::Fails);
-    let client = daemon(shelf.read_only()).start().unwrap();
+    let memory = MemoryStore::with_limit(5);
+    memory.set_health(Health::Fails);
+    let client = daemon(memory.read_only()).start().unwrap();
     wait_until("the failure", || client.status().last_error().is_some());
     let status = client.status();
     let cause = std::error::Error::source(&status.last_error().unwrap().error);
-    assert_eq!(cause.unwrap().to_string(), "the shelf fell");
+    assert_eq!(cause.unwrap().to_string(), "the store failed");
 }
 
 #[tokio::test]
@@ -526,8 +526,8 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
 
     let data = Data::new().flag("blocked", for_segment("big"));
     let mock = MockService::with_data(data.segment("big", big_segment()));
-    let shelf = Contents::default();
-    let settings = BigSegments::new(shelf.clone()).cache_time(Duration::ZERO);
+    let memory = MemoryStore::default();
+    let settings = BigSegments::new(memory.clone()).cache_time(Duration::ZERO);
     let client = ready(builder(&mock).big_segments(settings.lookup_timeout(PATIENCE)));
     let stranger = Context::user("stranger").unwrap();
     for (health, who, expected) in [
@@ -537,7 +537,7 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
         (Health::Fails, stranger, (0, StoreError)),
         (Health::Answers, user(), (1, Healthy)),
     ] {
-        shelf.set_mood(health);
+        memory.set_health(health);
         let view = client.for_context_async(&who).await;
         for detail in [
             client.variation_detail("blocked", &who, -1),
@@ -553,8 +553,8 @@ async fn a_failing_big_segment_store_leaves_its_last_answers_and_shows_in_the_re
 async fn lookups_for_front_ends_push_out_none_of_a_servers_last_answers() {
     let data = Data::new().flag("blocked", for_segment("big"));
     let mock = MockService::with_data(data.segment("big", big_segment()));
-    let shelf = Contents::default();
-    let settings = BigSegments::new(shelf.clone()).cache_time(Duration::ZERO);
+    let memory = MemoryStore::default();
+    let settings = BigSegments::new(memory.clone()).cache_time(Duration::ZERO);
     let client = ready(builder(&mock).big_segments(settings.lookup_timeout(PATIENCE)));
     assert_eq!(number(&client, "blocked"), 1);
     let mut flags = client.visible_flags(SdkKind::Mobile);
@@ -564,6 +564,6 @@ async fn lookups_for_front_ends_push_out_none_of_a_servers_last_answers() {
         let stranger = Context::user(format!("stranger-{number}")).unwrap();
         flags.for_context_async(&stranger).await;
     }
-    shelf.set_mood(Health::Fails);
+    memory.set_health(Health::Fails);
     assert_eq!(number(&client, "blocked"), 1);
 }

@@ -73,8 +73,8 @@ pub(super) async fn looked_up(
     if flags.needing_lookups().next().is_none() {
         return Ok(flags.for_context(context));
     }
-    let turn = environment.public_lookups.permit(context.kinds().count());
-    let _turn = turn.await.ok_or_else(Refusal::busy)?;
+    let permit = environment.public_lookups.permit(context.kinds().count());
+    let _permit = permit.await.ok_or_else(Refusal::busy)?;
     Ok(flags.for_context_async(context).await)
 }
 
@@ -108,7 +108,7 @@ pub(in crate::relay::routes) async fn answer_keyed(
     let flags = match latest.if_current() {
         Some(flags) => flags,
         None => {
-            let _turn = large_reply::permit(environment).await?;
+            let _permit = large_reply::permit(environment).await?;
             block_in_place(|| latest.catch_up())
         }
     };
@@ -120,7 +120,7 @@ pub(in crate::relay::routes) async fn answer_keyed(
         protocol: Protocol::Fdv1,
         with_reasons: parameter(&head.uri, "withReasons").is_some_and(|it| it == "true"),
     };
-    let _turn = large_reply::permit(environment).await?;
+    let _permit = large_reply::permit(environment).await?;
     let json = block_in_place(|| poll_body(&results, options, None));
     let reply = tagged(json, &head.headers, &environment.answer_budget, hang_up);
     Ok(reply.about(&environment.published.borrow()))

@@ -1,8 +1,8 @@
 //! The flags and contexts that both SDKs are given, and the reads that are made of them.
 
-mod dice;
 mod generator;
 mod population;
+mod random;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::dice::Dice;
+use self::random::Random;
 
 /// The fewest reads in a list, so that a branch predictor cannot learn it.
 const READS: usize = 10_000;
@@ -129,10 +129,10 @@ impl Workload {
     }
 
     fn scrambled<'a>(&self, mut reads: Vec<Read<'a>>) -> Vec<Read<'a>> {
-        let mut dice = Dice::new(1);
-        dice.shuffle(&mut reads);
+        let mut random = Random::new(1);
+        random.shuffle(&mut reads);
         for read in &mut reads {
-            read.context = dice.between(0, self.contexts.len() - 1);
+            read.context = random.between(0, self.contexts.len() - 1);
         }
         reads
     }

@@ -159,7 +159,7 @@ impl Source for ScriptedSource {
                 Some(Report::Ended(result)) => return result,
                 Some(report) => attempt.report(report).await,
                 // Unlike `panic!`, this prints nothing.
-                None => resume_unwind(Box::new("on cue")),
+                None => resume_unwind(Box::new("on step")),
             }
         }
     }

@@ -100,10 +100,10 @@ impl FileSet {
         if seen.digests.replace(digests.collect()) == seen.digests {
             return Look::Wait(rest);
         }
-        let news = contents.and_then(|contents| self.parse(&contents));
-        let refusal = news.as_ref().err().cloned();
+        let result = contents.and_then(|contents| self.parse(&contents));
+        let refusal = result.as_ref().err().cloned();
         *self.last_refusal.lock() = seen.conclusive_stamps.clone().zip(refusal);
-        Look::Changed(news)
+        Look::Changed(result)
     }
 }
 
@@ -147,7 +147,7 @@ impl FileFollower {
             let look;
             (look, self.seen) = blocking(move || (files.look(&mut seen), seen)).await;
             match look {
-                Look::Changed(news) => return news,
+                Look::Changed(result) => return result,
                 Look::Wait(time) => sleep(time).await,
             }
         }

@@ -21,8 +21,8 @@ fn follow(folder: &Path) -> impl FnMut() -> Option<String> + use<> {
     let files = Files::new(folder).into_set(1 << 20).unwrap();
     let mut seen = LastLook::default();
     let mut look = move || match files.look(&mut seen) {
-        Look::Changed(news) => {
-            let changes = news.unwrap().changes.into_iter();
+        Look::Changed(result) => {
+            let changes = result.unwrap().changes.into_iter();
             Some(changes.map(|change| change.key.to_string()).collect())
         }
         Look::Wait(_) => None,
@@ -81,7 +81,7 @@ fn files_that_stay_bad_are_not_parsed_at_each_retry() {
     save(&path, &["a", "a"]);
     let files = Files::new(&path).into_set(1 << 20).unwrap();
     let retry = || match files.look(&mut LastLook::default()) {
-        Look::Changed(news) => news.err().map(|error| error.to_string()),
+        Look::Changed(result) => result.err().map(|error| error.to_string()),
         Look::Wait(_) => panic!("the file is settled"),
     };
     assert!(retry().unwrap().contains("defined twice"));

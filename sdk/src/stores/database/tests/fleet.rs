@@ -11,7 +11,7 @@ use crate::model::{ChangeSet, ItemKind};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn crowds() -> [Group; 3] {
+fn groups() -> [Group; 3] {
     [Group::with_redis(), Group::with_dynamodb(), Group::new()]
 }
 
@@ -34,7 +34,7 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
         .iter()
         .flat_map(|it| replicas.map(|replica| (it, replica)))
     {
-        for group in crowds() {
+        for group in groups() {
             let mut writer = group.writer(&before).await;
             writer.hear(after).await;
             let wanted = ["limit", "added"].map(|key| group.stored(key));
@@ -65,7 +65,7 @@ async fn a_replica_that_declares_its_age_undoes_no_kill_switch() {
 
 #[tokio::test(start_paused = true)]
 async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_does_not() {
-    for group in crowds() {
+    for group in groups() {
         let mut writer = group
             .writer(&ServiceState::with_limit(2, 0).with("added", constant(1, 7)))
             .await;
@@ -82,17 +82,20 @@ async fn behind_a_server_that_declares_no_age_a_client_goes_back_and_its_store_d
 #[tokio::test(start_paused = true)]
 async fn of_a_cache_file_and_a_store_the_newer_is_served() {
     for (cached, stored, has_record) in [(2, 1, true), (2, 1, false), (1, 2, true), (1, 2, false)] {
-        let (group, edition) = (Group::with_redis(), |it: u64| {
+        let (group, service_state) = (Group::with_redis(), |it: u64| {
             ServiceState::with_limit(it, it as i64)
         });
         match has_record {
-            true => drop(group.writer(&edition(stored)).await),
-            false => group.store.tables().fill(edition(stored).foreign_texts()),
+            true => drop(group.writer(&service_state(stored)).await),
+            false => group
+                .store
+                .tables()
+                .fill(service_state(stored).foreign_texts()),
         }
         let client = group.client(ProcessOptions::default());
         client
             .dataset
-            .restore(edition(cached).in_full(), Cached::default());
+            .restore(service_state(cached).in_full(), Cached::default());
         for _ in 0..3 {
             assert_eq!(client.value("limit").await, Some(2));
             pass(20.0).await;
@@ -102,7 +105,7 @@ async fn of_a_cache_file_and_a_store_the_newer_is_served() {
 
 #[tokio::test(start_paused = true)]
 async fn a_client_whose_stream_is_down_takes_a_kill_switch_from_its_store() {
-    for (group, has_record) in crowds().into_iter().zip([true, true, false]) {
+    for (group, has_record) in groups().into_iter().zip([true, true, false]) {
         let (before, after) = (
             ServiceState::with_limit(1, 1),
             ServiceState::with_limit(2, 0),
@@ -170,7 +173,7 @@ async fn another_environments_writer_is_refused_until_the_store_is_handed_over()
         (true, r#""production", and not "staging""#),
         (false, "other salts"),
     ] {
-        for group in crowds() {
+        for group in groups() {
             let production = group
                 .writer_with(options("production", is_named), &of("p", 1, 1))
                 .await;
@@ -249,7 +252,7 @@ async fn a_version_with_a_fraction_is_the_same_number() {
 #[tokio::test(start_paused = true)]
 async fn staleness_is_true_whatever_the_writers_clock_says() {
     for skew in [-600, 600] {
-        for group in crowds() {
+        for group in groups() {
             let options = ProcessOptions {
                 skew,
                 ..ProcessOptions::default()
@@ -292,10 +295,11 @@ async fn staleness_is_true_whatever_the_writers_clock_says() {
 async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
     let padding = json!({"version": 1, "notes": "x".repeat(30_000)});
     let pad = |it: ServiceState, n| it.with(&format!("pad-{n}"), padding.clone());
-    let edition = |version, value| (0..100).fold(ServiceState::with_limit(version, value), pad);
+    let service_state =
+        |version, value| (0..100).fold(ServiceState::with_limit(version, value), pad);
     for group in [Group::with_redis(), Group::new()] {
         let writer = group
-            .writer(&edition(1, 1).with("archived", constant(1, 7)))
+            .writer(&service_state(1, 1).with("archived", constant(1, 7)))
             .await;
         let reader = group.reader(Duration::from_secs(1)).await;
         assert_eq!(reader.value("limit").await, Some(1));
@@ -305,7 +309,10 @@ async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
         pass(9.0).await;
         assert_eq!(reader.value("limit").await, Some(0));
 
-        group.store.tables().fill(edition(2, 0).foreign_texts());
+        group
+            .store
+            .tables()
+            .fill(service_state(2, 0).foreign_texts());
         for _ in 0..20 {
             pass(10.0).await;
             assert_eq!(
@@ -318,7 +325,7 @@ async fn a_writer_that_has_lost_its_source_leaves_another_sdk_to_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_whose_stream_has_died_unseen_does_not_undo_a_fall_that_the_service_made() {
-    for group in crowds() {
+    for group in groups() {
         let high = ServiceState::with_limit(9, 9);
         let (mut current, silent) = (group.writer(&high).await, group.writer(&high).await);
         let reader = group.reader(CACHE_TIME).await;
@@ -340,12 +347,12 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
         ServiceState::with_limit(1, 1),
         ServiceState::with_limit(2, 0),
     );
-    let overridden = |mark: &str, edition: &ServiceState| {
-        let original = &edition.0[&(ItemKind::Flag, "limit".to_owned())];
+    let overridden = |mark: &str, service_state: &ServiceState| {
+        let original = &service_state.0[&(ItemKind::Flag, "limit".to_owned())];
         let version = &original["version"];
         let members = format!(r#""offVariation":0,"variations":[8],"version":{version}"#);
         let text = format!(r#"{{"flagkeel":"{mark}","flagkeelOriginal":{original},{members}}}"#);
-        edition.clone().with("limit", text.parse().unwrap())
+        service_state.clone().with("limit", text.parse().unwrap())
     };
     let group = Group::with_redis();
     let mut writer = group.writer(&overridden("override", &killed)).await;
@@ -353,14 +360,14 @@ async fn a_relays_override_begins_and_ends_over_the_newest_flag() {
     assert_eq!(reader.value("limit").await, Some(8));
     assert!((reader.dataset.load()).is_overridden_by_relay(ItemKind::Flag, "limit"));
     // Each replica is behind. One has only heard of an override, which may have ended since.
-    for (edition, wanted) in [
+    for (service_state, wanted) in [
         (before.clone(), 0),
         (overridden("override", &before), 8),
         (overridden("passed-on", &before), 0),
         (overridden("override", &before), 8),
         (before, 0),
     ] {
-        writer.reconnect(&edition, Some(MINUTE), MINUTE).await;
+        writer.reconnect(&service_state, Some(MINUTE), MINUTE).await;
         assert_eq!(writer.value("limit").await, Some(wanted));
         pass(3.0).await;
         assert_eq!(
@@ -423,7 +430,7 @@ async fn another_sdks_store_with_other_salts_is_not_taken_over() {
 
 #[tokio::test(start_paused = true)]
 async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_or_deletion() {
-    for group in crowds() {
+    for group in groups() {
         let before = ServiceState::with_limit(1, 1).with("archived", constant(1, 5));
         let mut current = group.writer(&before).await;
         let after = (0..100).fold(ServiceState::with_limit(1, 1), |it, n| {
@@ -445,11 +452,11 @@ async fn a_late_writer_behind_a_server_that_declares_no_age_undoes_no_addition_o
 
 #[tokio::test(start_paused = true)]
 async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over() {
-    let (group, edition) = (Group::with_redis(), |version| {
+    let (group, service_state) = (Group::with_redis(), |version| {
         ServiceState::with_limit(version, 1).padded(100)
     });
-    let mut writer = group.writer(&edition(1)).await;
-    group.store.tables().fill(edition(1).foreign_texts());
+    let mut writer = group.writer(&service_state(1)).await;
+    group.store.tables().fill(service_state(1).foreign_texts());
     pass(10.0).await;
     let client = group.client(ProcessOptions::default());
     pass(1.0).await;
@@ -459,24 +466,24 @@ async fn the_same_flags_in_other_words_are_vouched_for_again_and_not_fought_over
     writer.store.take_usage();
     for version in 2..200 {
         group.put("limit", &constant(version + version % 2, 1));
-        writer.hear(&edition(version)).await;
+        writer.hear(&service_state(version)).await;
     }
     assert!(writer.store.take_usage().loads <= 5);
 
     let noted = |version| {
-        let mut edition = edition(version);
-        edition
+        let mut service_state = service_state(version);
+        service_state
             .0
             .values_mut()
             .for_each(|item| item["note"] = 1.into());
-        edition
+        service_state
     };
-    writer.hear(&edition(200)).await;
+    writer.hear(&service_state(200)).await;
     let mut other = group.writer(&noted(200)).await;
     let _ = (writer.store.take_usage(), other.store.take_usage());
     for version in 201..220 {
         other.hear(&noted(version)).await;
-        writer.hear(&edition(version)).await;
+        writer.hear(&service_state(version)).await;
         pass(2.0).await;
     }
     let usage = other.store.take_usage();
@@ -499,7 +506,7 @@ async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_an
             .writer(&behind.clone().with("added", constant(1, 7)))
             .await;
         current
-            .hear(&current.edition.clone().with(key, flag.clone()))
+            .hear(&current.service_state.clone().with(key, flag.clone()))
             .await;
         lagging.hear(&behind.with("other", constant(2, 2))).await;
         pass(2.5).await;
@@ -515,10 +522,12 @@ async fn a_writer_that_the_store_does_not_follow_still_writes_its_kill_switch_an
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_is_behind_on_one_flag_still_repairs_the_others() {
-    let (group, edition) = (Group::with_redis(), ServiceState::with_limit(2, 0));
-    let mut writer = group.writer(&edition).await;
+    let (group, service_state) = (Group::with_redis(), ServiceState::with_limit(2, 0));
+    let mut writer = group.writer(&service_state).await;
     group.put("other", &constant(9, 9));
-    writer.hear(&edition.with("other", constant(2, 2))).await;
+    writer
+        .hear(&service_state.with("other", constant(2, 2)))
+        .await;
     pass(10.0).await;
     group.put("limit", &constant(1, 1));
     pass(7.0).await;
@@ -560,9 +569,9 @@ fn marked(opening: &str, version: u64) -> String {
 async fn a_relays_own_version_holds_nothing_back_though_another_sdk_has_stored_it() {
     let overriding = format!(r#""override","flagkeelOriginal":{}"#, constant(1, 1));
     for opening in [&*overriding, r#""file","flagkeelHash":"1""#] {
-        let (group, edition) = (Group::with_redis(), ServiceState::with_limit(1, 1));
+        let (group, service_state) = (Group::with_redis(), ServiceState::with_limit(1, 1));
         let mut writer = group
-            .writer(&edition.clone().with("gone", constant(1, 1)))
+            .writer(&service_state.clone().with("gone", constant(1, 1)))
             .await;
         let spaced = marked(opening, 4).replace(':', ": ").replace(',', ", ");
         for key in ["limit", "gone"] {

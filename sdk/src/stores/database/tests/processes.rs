@@ -45,10 +45,10 @@ impl ServiceState {
         let clause = json!({"op": "segmentMatch", "values": ["blocked"], "negate": true});
         let gate =
             json!({"version": 1, "on": true, "rules": [{"variation": 0, "clauses": [clause]}]});
-        let mut edition = Self::default().with("gate", gate);
+        let mut service_state = Self::default().with("gate", gate);
         let blocked = (ItemKind::Segment, "blocked".to_owned());
-        edition.0.insert(blocked, json!({"version": 1}));
-        edition.with("limit", constant(version, value))
+        service_state.0.insert(blocked, json!({"version": 1}));
+        service_state.with("limit", constant(version, value))
     }
 
     pub(super) fn with(mut self, key: &str, flag: Value) -> Self {
@@ -114,7 +114,7 @@ pub(super) struct Group {
 pub(super) struct Process {
     pub(super) store: MemoryStore,
     pub(super) dataset: Arc<Dataset>,
-    pub(super) edition: ServiceState,
+    pub(super) service_state: ServiceState,
     flags: Arc<StoredFlags>,
     reports: Arc<Mutex<Vec<StoreReport>>>,
     stop: Latch,
@@ -149,18 +149,19 @@ impl Group {
         group
     }
 
-    /// Starts a writer whose stream delivers `edition`.
-    pub(super) async fn writer(&self, edition: &ServiceState) -> Process {
-        self.writer_with(ProcessOptions::default(), edition).await
+    /// Starts a writer whose stream delivers `service_state`.
+    pub(super) async fn writer(&self, service_state: &ServiceState) -> Process {
+        self.writer_with(ProcessOptions::default(), service_state)
+            .await
     }
 
     pub(super) async fn writer_with(
         &self,
         options: ProcessOptions,
-        edition: &ServiceState,
+        service_state: &ServiceState,
     ) -> Process {
         let mut writer = self.start(PersistentStore::read_write, options, true);
-        writer.hear_all(edition).await;
+        writer.hear_all(service_state).await;
         writer
     }
 
@@ -219,7 +220,7 @@ impl Group {
         Process {
             store,
             dataset,
-            edition: ServiceState::default(),
+            service_state: ServiceState::default(),
             flags,
             reports,
             stop,
@@ -241,15 +242,15 @@ impl Group {
 }
 
 impl Process {
-    /// A new connection to the service delivers `edition`.
-    pub(super) async fn hear_all(&mut self, edition: &ServiceState) {
-        self.reconnect(edition, None, Duration::ZERO).await;
+    /// A new connection to the service delivers `service_state`.
+    pub(super) async fn hear_all(&mut self, service_state: &ServiceState) {
+        self.reconnect(service_state, None, Duration::ZERO).await;
     }
 
-    /// A new connection delivers `edition`, from a relay if it says when it `heard` from upstream.
+    /// A new connection delivers `service_state`, from a relay if it says when it `heard` from upstream.
     pub(super) async fn reconnect(
         &mut self,
-        edition: &ServiceState,
+        service_state: &ServiceState,
         heard: Option<Duration>,
         stale: Duration,
     ) {
@@ -260,24 +261,24 @@ impl Process {
         let at = self.dataset.clock().moment();
         let heard = heard.map(|age| Freshness::Aging { at, age });
         self.commit(
-            edition.in_full(),
-            edition,
+            service_state.in_full(),
+            service_state,
             Freshness::relayed(stale, at),
             heard,
         );
         pass(0.1).await;
     }
 
-    pub(super) async fn hear(&mut self, edition: &ServiceState) {
-        self.hear_at_once(edition);
+    pub(super) async fn hear(&mut self, service_state: &ServiceState) {
+        self.hear_at_once(service_state);
         pass(0.1).await;
     }
 
-    /// Its stream delivers the changes that lead to `edition`.
-    pub(super) fn hear_at_once(&mut self, edition: &ServiceState) {
+    /// Its stream delivers the changes that lead to `service_state`.
+    pub(super) fn hear_at_once(&mut self, service_state: &ServiceState) {
         self.commit(
-            edition.changes_from(&self.edition),
-            edition,
+            service_state.changes_from(&self.service_state),
+            service_state,
             Freshness::Live,
             None,
         );
@@ -286,7 +287,7 @@ impl Process {
     fn commit(
         &mut self,
         changes: ChangeSet,
-        edition: &ServiceState,
+        service_state: &ServiceState,
         freshness: Freshness,
         heard: Option<Freshness>,
     ) {
@@ -299,7 +300,7 @@ impl Process {
         };
         let draft = self.dataset.draft(changes, &from, &self.dataset.key());
         assert!(self.dataset.commit(draft.unwrap(), &from, receipt));
-        self.edition = edition.clone();
+        self.service_state = service_state.clone();
     }
 
     /// Its stream has ended, and was last known to be well so long ago.

@@ -20,9 +20,9 @@ const MAX_ITEM_BYTES: usize = 1000;
 /// State `n` gives `n` for `limit`, and for `again` unless that is deleted. It is made anew, from
 /// version 1, in every fourth. A denial moves between `gate` and its segment with each state, and
 /// `large` is at times too large for DynamoDB.
-fn edition(state: i64) -> ServiceState {
-    let mut edition = ServiceState::with_limit(state as u64, state);
-    for (id, item) in edition.0.iter_mut().filter(|(id, _)| id.1 != "limit") {
+fn service_state(state: i64) -> ServiceState {
+    let mut service_state = ServiceState::with_limit(state as u64, state);
+    for (id, item) in service_state.0.iter_mut().filter(|(id, _)| id.1 != "limit") {
         item["version"] = state.into();
         item["denies"] = ((state % 2 == 0) == (id.0 == ItemKind::Flag)).into();
     }
@@ -30,10 +30,10 @@ fn edition(state: i64) -> ServiceState {
     large["notes"] = "x"
         .repeat(usize::from(state % 5 == 0) * MAX_ITEM_BYTES)
         .into();
-    let edition = edition.with("large", large);
+    let service_state = service_state.with("large", large);
     match state % 4 {
-        0 => edition,
-        version => edition.with(
+        0 => service_state,
+        version => service_state.with(
             "again",
             salted(&(state / 4).to_string(), version as u64, state),
         ),
@@ -123,9 +123,9 @@ impl Run {
             key: self.pick(&["old-key", "new-key"]),
             environment: Some("production"),
         };
-        let edition = edition((self.state() - lag).max(1));
+        let service_state = service_state((self.state() - lag).max(1));
         Writing {
-            process: self.group.writer_with(options, &edition).await,
+            process: self.group.writer_with(options, &service_state).await,
             is_hearing: lag == 0,
         }
     }
@@ -140,9 +140,9 @@ impl Run {
 
     fn change_flags(&mut self) {
         self.began.push(Instant::now());
-        let edition = edition(self.state());
+        let service_state = service_state(self.state());
         let hearing = self.writers.iter_mut().filter(|writer| writer.is_hearing);
-        hearing.for_each(|writer| writer.process.hear_at_once(&edition));
+        hearing.for_each(|writer| writer.process.hear_at_once(&service_state));
     }
 
     async fn do_something(&mut self) {
@@ -157,7 +157,7 @@ impl Run {
         let fault = self.pick(&faults);
         let health = self.pick(&[Health::Well, Health::Well, fault]);
         self.trace(format_args!("action {action} by {who}, {health:?}"));
-        let now = edition(self.state());
+        let now = service_state(self.state());
         match action {
             0..30 => self.change_flags(),
             30..38 => {
@@ -205,7 +205,7 @@ impl Run {
         let before = writer.process.value("limit").await;
         writer
             .process
-            .reconnect(&edition(state), Some(age), age)
+            .reconnect(&service_state(state), Some(age), age)
             .await;
         writer.is_hearing = false;
         let after = writer.process.value("limit").await;
@@ -255,7 +255,7 @@ impl Run {
             "a reader has lost a flag"
         );
         // A lagging source that declares no age passes for the latest, and what another SDK writes
-        // has no date. So after a loss either may be taken for news. So may a wrong clock's date.
+        // has no date. So after a loss either may be taken for newer. So may a wrong clock's date.
         let has_wrong_dates = self.has_skewed_clocks && self.group.store.clock.is_none();
         let may_go_back =
             self.has_losses && (self.has_silent_streams || self.has_another_sdk || has_wrong_dates);
@@ -276,7 +276,7 @@ impl Run {
     /// Once the faults stop, everyone has the present flags, and knows it.
     async fn calm(&mut self) {
         self.trace(format_args!("calm"));
-        let now = edition(self.state());
+        let now = service_state(self.state());
         for writer in &mut self.writers {
             writer.process.store.set_health(Health::Well);
             writer.hear_again(&now, false).await;
@@ -314,11 +314,11 @@ impl Run {
 }
 
 impl Writing {
-    async fn hear_again(&mut self, edition: &ServiceState, in_full: bool) {
+    async fn hear_again(&mut self, service_state: &ServiceState, in_full: bool) {
         self.is_hearing = true;
         match in_full {
-            true => self.process.hear_all(edition).await,
-            false => self.process.hear(edition).await,
+            true => self.process.hear_all(service_state).await,
+            false => self.process.hear(service_state).await,
         }
     }
 }

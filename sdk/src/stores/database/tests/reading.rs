@@ -11,13 +11,13 @@ const CACHE_TIMES: [Duration; 2] = [Duration::ZERO, CACHE_TIME];
 
 #[tokio::test(start_paused = true)]
 async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails() {
-    let edition = ServiceState::with_limit(1, 1);
+    let service_state = ServiceState::with_limit(1, 1);
     for lost in [ItemKind::Segment, ItemKind::Flag] {
         for (cache_time, has_record) in CACHE_TIMES.map(|it| [(it, true), (it, false)]).concat() {
             let group = Group::new();
             match has_record {
-                true => drop(group.writer(&edition).await),
-                false => group.store.tables().fill(edition.foreign_texts()),
+                true => drop(group.writer(&service_state).await),
+                false => group.store.tables().fill(service_state.foreign_texts()),
             }
             let warm = group.reader(cache_time).await;
             assert!(warm.has_gate().await);
@@ -34,7 +34,7 @@ async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails(
             // With no record, a store that has no flags may be meant to have none.
             assert_eq!(cold.is_failing(), has_record || lost == ItemKind::Segment);
 
-            let _writer = group.writer(&edition).await;
+            let _writer = group.writer(&service_state).await;
             pass(16.0).await;
             assert!(cold.has_gate().await && !cold.is_failing());
         }
@@ -43,8 +43,8 @@ async fn after_an_eviction_a_warm_reader_keeps_its_answers_and_a_cold_one_fails(
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_still_arrives_while_segments_are_lost() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
-    group.store.tables().fill(edition.foreign_texts());
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+    group.store.tables().fill(service_state.foreign_texts());
     group.store.tables().evict(ItemKind::Segment);
     let reader = group.reader(CACHE_TIME).await;
     assert!(!reader.has_gate().await);
@@ -52,14 +52,17 @@ async fn a_kill_switch_still_arrives_while_segments_are_lost() {
     reader.store.take_usage();
     pass(16.0).await;
     assert_eq!(reader.value("limit").await, Some(0));
-    let size: usize = edition.foreign_texts().map(|(_, json)| json.len()).sum();
+    let size: usize = service_state
+        .foreign_texts()
+        .map(|(_, json)| json.len())
+        .sum();
     assert!(reader.store.take_usage().bytes <= 2 * size);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_from_between_two_evictions_is_kept() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
-    group.store.tables().fill(edition.foreign_texts());
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+    group.store.tables().fill(service_state.foreign_texts());
     let reader = group.reader(CACHE_TIME).await;
     group.store.tables().evict(ItemKind::Flag);
     pass(40.0).await;
@@ -73,8 +76,8 @@ async fn a_kill_switch_from_between_two_evictions_is_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_has_lost_its_mark_too_lets_nobody_in() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
-    group.store.tables().fill(edition.foreign_texts());
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+    group.store.tables().fill(service_state.foreign_texts());
     group.store.tables().evict(ItemKind::Segment);
     group.store.tables().is_initialized = false;
     let reader = group.reader(CACHE_TIME).await;
@@ -84,8 +87,8 @@ async fn a_store_that_has_lost_its_mark_too_lets_nobody_in() {
 #[tokio::test(start_paused = true)]
 async fn one_write_after_an_eviction_is_no_refill() {
     for lost in [ItemKind::Segment, ItemKind::Flag] {
-        let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
-        group.store.tables().fill(edition.foreign_texts());
+        let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+        group.store.tables().fill(service_state.foreign_texts());
         let reader = group.reader(Duration::ZERO).await;
         assert!(has_gate(&*reader.find().await));
         group.store.tables().evict(lost);
@@ -95,7 +98,7 @@ async fn one_write_after_an_eviction_is_no_refill() {
             pass(1.0).await;
             assert!(has_gate(&*reader.find().await) && reader.is_failing());
         }
-        group.store.tables().fill(edition.foreign_texts());
+        group.store.tables().fill(service_state.foreign_texts());
         pass(1.0).await;
         assert!(!reader.is_failing());
     }
@@ -122,9 +125,11 @@ async fn a_writer_that_ends_halfway_leaves_stale_flags() {
 
 #[tokio::test(start_paused = true)]
 async fn a_segment_that_the_writer_lacks_too_is_no_loss() {
-    let (group, mut edition) = (Group::new(), ServiceState::with_limit(1, 1));
-    edition.0.retain(|(kind, _), _| *kind == ItemKind::Flag);
-    drop(group.writer(&edition).await);
+    let (group, mut service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+    service_state
+        .0
+        .retain(|(kind, _), _| *kind == ItemKind::Flag);
+    drop(group.writer(&service_state).await);
     let reader = group.reader(Duration::ZERO).await;
     pass(60.0).await;
     assert!(reader.find().await.find_flag("gate").is_some());
@@ -154,8 +159,8 @@ async fn staleness_counts_from_the_writers_last_confirmation() {
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_reader_makes_one_small_request_and_a_change_costs_what_it_changes() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
-    let mut writer = group.writer(&edition).await;
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
+    let mut writer = group.writer(&service_state).await;
     let reader = group.reader(CACHE_TIME).await;
     let read_for_a_minute = async || {
         reader.store.take_usage();
@@ -169,7 +174,9 @@ async fn an_idle_reader_makes_one_small_request_and_a_change_costs_what_it_chang
     let idle = read_for_a_minute().await;
     assert!(idle.requests <= 5 && idle.bytes < 2_000, "{idle:?}");
 
-    writer.hear(&edition.with("limit", constant(2, 0))).await;
+    writer
+        .hear(&service_state.with("limit", constant(2, 0)))
+        .await;
     let changed = read_for_a_minute().await;
     assert!(
         changed.requests <= 7 && changed.bytes < 3_000,

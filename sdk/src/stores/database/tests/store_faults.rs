@@ -9,18 +9,18 @@ use super::processes::{CACHE_TIME, Group, ServiceState, constant, pass};
 use crate::dataset::FlagSet;
 use crate::model::ItemKind;
 
-fn crowds() -> [Group; 2] {
+fn groups() -> [Group; 2] {
     [Group::with_redis(), Group::new()]
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
-    for group in crowds() {
-        let edition = ServiceState::with_limit(1, 1);
-        let mut writer = group.writer(&edition).await;
+    for group in groups() {
+        let service_state = ServiceState::with_limit(1, 1);
+        let mut writer = group.writer(&service_state).await;
         let snapshot = group.store.tables().clone();
         writer
-            .hear(&edition.clone().with("added", constant(1, 7)))
+            .hear(&service_state.clone().with("added", constant(1, 7)))
             .await;
         drop(writer);
         let reader = group.reader(CACHE_TIME).await;
@@ -48,7 +48,7 @@ async fn a_snapshot_from_before_a_new_flag_does_not_take_it_from_a_reader() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_has_lost_only_its_mark_is_followed() {
-    for group in crowds() {
+    for group in groups() {
         group
             .store
             .tables()
@@ -66,7 +66,7 @@ async fn a_store_that_has_lost_only_its_mark_is_followed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hash_that_is_evicted_and_written_to_lets_no_cold_reader_admit_anyone() {
-    for group in crowds() {
+    for group in groups() {
         let mut off = constant(1, 4);
         off["rules"] = json!([{"clauses": [{"op": "segmentMatch", "values": ["blocked"]}]}]);
         group.store.tables().fill(
@@ -88,21 +88,24 @@ async fn a_hash_that_is_evicted_and_written_to_lets_no_cold_reader_admit_anyone(
 
 #[tokio::test(start_paused = true)]
 async fn a_denial_that_moves_between_a_flag_and_its_segment_is_always_in_one() {
-    let edition = |version: u64| {
-        let mut edition = ServiceState::with_limit(version, 1);
+    let service_state = |version: u64| {
+        let mut service_state = ServiceState::with_limit(version, 1);
         for (kind, key) in [(ItemKind::Flag, "gate"), (ItemKind::Segment, "blocked")] {
-            let item = edition.0.get_mut(&(kind, key.to_owned())).unwrap();
+            let item = service_state.0.get_mut(&(kind, key.to_owned())).unwrap();
             item["version"] = version.into();
             item["denies"] = (version.is_multiple_of(2) == (kind == ItemKind::Flag)).into();
         }
-        edition
+        service_state
     };
-    for group in crowds() {
-        group.store.tables().fill(edition(1).foreign_texts());
+    for group in groups() {
+        group.store.tables().fill(service_state(1).foreign_texts());
         let reader = group.reader(Duration::from_millis(20)).await;
         for version in 2..400 {
             pass(0.001 * (version % 7) as f64).await;
-            group.store.tables().fill(edition(version).foreign_texts());
+            group
+                .store
+                .tables()
+                .fill(service_state(version).foreign_texts());
             let served = reader.find().await;
             assert!(
                 served
@@ -141,9 +144,9 @@ async fn a_slow_store_is_whole_once_it_has_answered_and_outlasts_its_end() {
 #[tokio::test(start_paused = true)]
 async fn what_is_no_item_affects_only_its_key_and_is_not_passed_on() {
     for (text, is_listed) in [("null", false), (r#"{\"key\xff"#, true), ("[]", true)] {
-        let (group, edition) = (Group::with_redis(), ServiceState::with_limit(1, 1));
+        let (group, service_state) = (Group::with_redis(), ServiceState::with_limit(1, 1));
         let mut writer = group
-            .writer(&edition.clone().with("odd", constant(1, 1)))
+            .writer(&service_state.clone().with("odd", constant(1, 1)))
             .await;
         writer.store.set_health(Health::Down);
         let odd = (ItemKind::Flag, "odd".to_owned());
@@ -225,15 +228,15 @@ async fn a_store_that_refuses_whole_loads_is_asked_less_and_less() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_return_to_another_sdk_a_new_reader_is_ready_at_once() {
-    for group in crowds() {
-        let edition = ServiceState::with_limit(1, 1);
+    for group in groups() {
+        let service_state = ServiceState::with_limit(1, 1);
         drop(
             group
-                .writer(&edition.clone().with("archived", constant(1, 7)))
+                .writer(&service_state.clone().with("archived", constant(1, 7)))
                 .await,
         );
         let warm = group.reader(CACHE_TIME).await;
-        group.store.tables().fill(edition.foreign_texts());
+        group.store.tables().fill(service_state.foreign_texts());
         let cold = group.reader(CACHE_TIME).await;
         assert!(cold.dataset.load().has_data());
         pass(20.0).await;
@@ -266,10 +269,10 @@ async fn behind_another_sdk_an_idle_reader_of_redis_makes_one_request_a_cache_ti
 async fn in_dynamodb_a_reader_pays_for_what_it_reads_and_an_idle_writer_for_little() {
     let (group, mut flag) = (Group::with_dynamodb(), constant(1, 1));
     flag["notes"] = "x".repeat(1500).into();
-    let edition = (0..1000).fold(ServiceState::default(), |it, n| {
+    let service_state = (0..1000).fold(ServiceState::default(), |it, n| {
         it.with(&n.to_string(), flag.clone())
     });
-    group.store.tables().fill(edition.foreign_texts());
+    group.store.tables().fill(service_state.foreign_texts());
     let reader = group.reader(CACHE_TIME).await;
     for key in (0..100).map(|n| n.to_string()) {
         reader.value(&key).await.unwrap();
@@ -288,8 +291,8 @@ async fn in_dynamodb_a_reader_pays_for_what_it_reads_and_an_idle_writer_for_litt
     }
 
     let group = Group::with_dynamodb();
-    let _vouching = group.writer(&edition).await;
-    let idle = group.writer(&edition).await;
+    let _vouching = group.writer(&service_state).await;
+    let idle = group.writer(&service_state).await;
     idle.store.take_usage();
     pass(100.0).await;
     assert!(idle.store.take_usage().read_units <= 40);

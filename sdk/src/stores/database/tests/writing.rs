@@ -10,7 +10,7 @@ use crate::dataset::{Family, Freshness, Supplier};
 use crate::model::{ChangeSet, ItemKind};
 
 /// Each scene is played with a record and without one.
-fn crowds() -> [Group; 3] {
+fn groups() -> [Group; 3] {
     let mut plain = Group::new();
     plain.store.keeps_no_record = true;
     [Group::new(), plain, Group::with_redis()]
@@ -19,14 +19,14 @@ fn crowds() -> [Group; 3] {
 #[tokio::test(start_paused = true)]
 async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
     let old = ServiceState::with_limit(1, 1);
-    let news = [
+    let changes = [
         ServiceState::with_limit(2, 0),
         ServiceState::with_limit(1, 0),
         old.clone().with("added", constant(1, 0)),
         ServiceState::with_limit(1, 1).with("limit", json!({"version": 2, "deleted": true})),
     ];
-    for (new, outage) in news.iter().flat_map(|new| [(new, 4.0), (new, 200.0)]) {
-        for group in crowds() {
+    for (new, outage) in changes.iter().flat_map(|new| [(new, 4.0), (new, 200.0)]) {
+        for group in groups() {
             let (silent, mut current) = (group.writer(&old).await, group.writer(&old).await);
             silent.store.set_health(Health::Down);
             current.hear(new).await;
@@ -44,7 +44,7 @@ async fn a_silent_writer_that_regains_the_store_leaves_what_is_newer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
-    for group in crowds() {
+    for group in groups() {
         let new = ServiceState::with_limit(5, 0).with("added", constant(1, 7));
         drop(group.writer(&new).await);
         let mut late = group.writer(&ServiceState::with_limit(4, 1)).await;
@@ -64,7 +64,7 @@ async fn a_writer_that_starts_with_older_flags_changes_nothing_and_says_so() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_is_put_back_by_another_sdk_is_repaired() {
-    for (group, within) in crowds().into_iter().zip([6.5, 66.0, 6.5]) {
+    for (group, within) in groups().into_iter().zip([6.5, 66.0, 6.5]) {
         let _writer = group.writer(&ServiceState::with_limit(2, 0)).await;
         let old = ServiceState::with_limit(1, 1);
         group.store.tables().fill(old.foreign_texts());
@@ -91,7 +91,7 @@ async fn an_emptied_store_is_refilled_by_the_writer_that_is_ahead() {
 #[tokio::test(start_paused = true)]
 async fn the_store_follows_a_flag_that_is_made_again_or_changes_at_one_version() {
     let base = ServiceState::with_limit(1, 1);
-    for group in crowds() {
+    for group in groups() {
         let first = base.clone().with("again", constant(5, 5));
         let (mut writer, _silent) = (group.writer(&first).await, group.writer(&first).await);
         writer.hear(&base).await;
@@ -120,7 +120,7 @@ async fn so_it_does_when_that_happens_while_no_writer_runs() {
         (with(constant(5, 5)), with(constant(5, 1)), Some(1)),
         (with(constant(5, 5)), base.clone(), None),
     ] {
-        for group in crowds() {
+        for group in groups() {
             let mut first = group.writer(&base).await;
             first.hear(&before).await;
             drop(first);
@@ -133,8 +133,8 @@ async fn so_it_does_when_that_happens_while_no_writer_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_full_store_is_one_failure_and_is_tried_less_and_less() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(20_000));
-    let writer = group.writer(&edition).await;
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1).padded(20_000));
+    let writer = group.writer(&service_state).await;
     writer.store.set_health(Health::Full);
     *group.store.tables() = Default::default();
     writer.store.take_usage();
@@ -166,11 +166,11 @@ async fn a_store_that_evicts_each_refill_is_refilled_less_and_less() {
 
 #[tokio::test(start_paused = true)]
 async fn many_writers_share_one_comparison_and_one_heartbeat() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
-    let size: usize = edition.texts().map(|(_, json)| json.len()).sum();
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1).padded(2_000));
+    let size: usize = service_state.texts().map(|(_, json)| json.len()).sum();
     let mut writers = Vec::new();
     for _ in 0..10 {
-        writers.push(group.writer(&edition).await);
+        writers.push(group.writer(&service_state).await);
     }
     writers.iter().for_each(|it| _ = it.store.take_usage());
     pass(30.0).await;
@@ -219,9 +219,9 @@ async fn a_refill_with_older_flags_is_not_followed_and_is_soon_repaired() {
 
 #[tokio::test(start_paused = true)]
 async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1));
-    let mut writer = group.writer(&edition).await;
-    let theirs = edition.with("deleted", constant(1, 7));
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1));
+    let mut writer = group.writer(&service_state).await;
+    let theirs = service_state.with("deleted", constant(1, 7));
     group.store.tables().fill(theirs.foreign_texts());
     pass(60.0).await;
     assert_eq!(group.stored("deleted"), Some(7));
@@ -236,14 +236,14 @@ async fn what_another_sdk_has_left_goes_once_the_source_has_been_heard_again() {
             .items
             .clone()
             .into_iter()
-            .eq(writer.edition.texts())
+            .eq(writer.service_state.texts())
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_full_comparison_that_fails_is_one_failure_and_is_made_again() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(2, 0));
-    let writer = group.writer(&edition).await;
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(2, 0));
+    let writer = group.writer(&service_state).await;
     group.put("limit", &constant(1, 1));
     writer.store.set_health(Health::FailsWholeReads);
     pass(60.0).await;
@@ -255,11 +255,13 @@ async fn a_full_comparison_that_fails_is_one_failure_and_is_made_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_kill_switch_does_not_wait_for_a_full_comparison_that_fails() {
-    let (group, edition) = (Group::new(), ServiceState::with_limit(1, 1).padded(10_000));
-    let mut writer = group.writer(&edition).await;
+    let (group, service_state) = (Group::new(), ServiceState::with_limit(1, 1).padded(10_000));
+    let mut writer = group.writer(&service_state).await;
     writer.store.set_health(Health::FailsWholeReads);
     pass(60.0).await;
-    writer.hear(&edition.with("limit", constant(2, 0))).await;
+    writer
+        .hear(&service_state.with("limit", constant(2, 0)))
+        .await;
     pass(0.5).await;
     assert_eq!(group.stored("limit"), Some(0));
 }

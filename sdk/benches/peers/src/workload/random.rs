@@ -13,9 +13,9 @@ pub(super) const GROUPS: &str = "beta staff admins support sales partners trial 
 pub(super) const REGIONS: &str = "us-east us-west eu-west eu-north ap-south";
 
 /// The same seed gives the same choices on every machine.
-pub(super) struct Dice(Xoshiro256PlusPlus);
+pub(super) struct Random(Xoshiro256PlusPlus);
 
-impl Dice {
+impl Random {
     pub(super) fn new(seed: u64) -> Self {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
