@@ -216,12 +216,12 @@ fn render(flags: &FlagSet, unchecked: &Unchecked, layout: Layout) -> io::Result<
         };
         let is_tidied =
             layout == Layout::Tidy && !unchecked.contains_key(&(item.kind(), item.key().into()));
-        let entry = match original.parse::<Value>().ok().filter(|_| is_tidied) {
-            Some(mut json) => {
+        let entry = match is_tidied.then(|| original.parse::<Value>()) {
+            Some(Ok(mut json)) => {
                 json.sort_all_objects();
                 Entry::Tidy(json)
             }
-            None => Entry::AsReceived(RawValue::from_string(original)?),
+            _ => Entry::AsReceived(RawValue::from_string(original)?),
         };
         match item.kind() {
             ItemKind::Flag => file.flags.insert(item.key(), entry),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::load::{KEY, request_with};
 use crate::measures::ROUNDS;
 use crate::servers::{Server, environment, service};
-use crate::workload::COUNTRIES;
+use crate::workload::{COUNTRIES, key};
 
 const FLAGS: usize = 350;
 const USERS: usize = 500;
@@ -135,10 +135,6 @@ fn start_edge(program: &Path, features: &Path) -> Server {
         ])
         .arg(features);
     Server::other(&mut edge, address)
-}
-
-fn key(n: usize) -> String {
-    format!("checkout-flag-{n:04}")
 }
 
 /// It is on for two countries, and for half of everyone else.

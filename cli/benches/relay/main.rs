@@ -2,9 +2,11 @@
 //!
 //! `cargo bench -p flagkeel-cli [-- NAME...]`, on Linux, with the names that stand below. Each
 //! server is a process with one worker thread, and this process is the load, on one thread.
-//! `-- --edge PATH` compares with the Unleash Edge at that path instead, under `wrk`.
+//! `-- --edge PATH` compares with the Unleash Edge at that path instead, under `wrk`, and
+//! `-- commands` times the program's other commands.
 
 mod busy;
+mod commands;
 mod edge;
 mod floor;
 mod front;
@@ -28,6 +30,9 @@ fn main() {
         && option == "--edge"
     {
         return edge::compare(path.as_ref());
+    }
+    if arguments == ["commands"] {
+        return commands::measure();
     }
     let is_wanted = |name: &str| arguments.is_empty() || arguments.iter().any(|it| it == name);
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -19,9 +19,11 @@ pub(crate) fn flags(count: usize) -> Data {
         )
     };
     let segments = (0..SEGMENTS).fold(Data::new(), segment);
-    (0..count).fold(segments, |data, n| {
-        data.flag(&format!("checkout-flag-{n:04}"), flag(n))
-    })
+    (0..count).fold(segments, |data, n| data.flag(&key(n), flag(n)))
+}
+
+pub(crate) fn key(n: usize) -> String {
+    format!("checkout-flag-{n:04}")
 }
 
 /// Of each ten, three are off, three fixed, and one each has a rollout, rules, targets or a segment.

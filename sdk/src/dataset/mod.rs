@@ -483,8 +483,9 @@ impl Dataset {
         drop(guarded);
 
         wakers.into_iter().for_each(Waker::wake);
-        overrides::warn_of_unmatched(&before, &after);
         if let Some(at) = changed_at {
+            let overridden = after.overrides.iter().flat_map(|it| it.texts());
+            overrides::warn_of_unmatched(&before, &after, overridden.map(|it| (it.kind, it.key)));
             self.announce(&before, &after, at);
         }
     }
@@ -557,7 +558,8 @@ impl Dataset {
         drop(guarded);
 
         overrides::log_edits(layer, &edits);
-        overrides::warn_of_unmatched(&before, &after);
+        let edited = changed.iter().map(|(kind, key)| (*kind, key.as_str()));
+        overrides::warn_of_unmatched(&before, &after, edited);
         self.history.note(Transition {
             before: Arc::clone(&before.snapshot),
             after: Arc::clone(&after.snapshot),

@@ -1,14 +1,14 @@
 //! Flags and segments that the application lays over the service's.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use serde_json::Value;
 
 use crate::logging;
-use crate::model::{ChangeSet, Contents, Effect, Item, ItemKind, ItemText, Key, Snapshot};
+use crate::model::{Change, ChangeSet, Contents, Effect, Item, ItemKind, ItemText, Key, Snapshot};
 
 /// Where overrides come from. A greater layer wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,22 +68,26 @@ pub(super) fn log_edits(by: Layer, edits: &[(OverrideChange, &(ItemKind, Key))])
     }
 }
 
-/// Warns of each override that now has no item beneath it, whichever of the two changed.
-pub(super) fn warn_of_unmatched(before: &Snapshot, after: &Snapshot) {
-    for kind in [ItemKind::Flag, ItemKind::Segment] {
-        let known = BTreeSet::from_iter(unmatched(before, kind));
-        for key in unmatched(after, kind).filter(|key| !known.contains(key)) {
+/// Warns of each of `items` that has just come to be overridden with no item beneath.
+pub(super) fn warn_of_unmatched<'a>(
+    before: &Snapshot,
+    after: &Snapshot,
+    items: impl Iterator<Item = (ItemKind, &'a str)>,
+) {
+    for (kind, key) in items {
+        if is_unmatched(after, kind, key) && !is_unmatched(before, kind, key) {
             logging::warn!(?key, "a {kind} is overridden, but there is no such {kind}");
         }
     }
 }
 
-fn unmatched(flags: &Snapshot, kind: ItemKind) -> impl Iterator<Item = &str> {
-    let keys = flags.overrides_of(kind).map(|item| item.key);
-    keys.filter(move |key| {
-        let original = flags.contents.text_of(kind, key);
-        flags.has_data() && original.is_none_or(|it| it.is_deleted)
-    })
+fn is_unmatched(flags: &Snapshot, kind: ItemKind, key: &str) -> bool {
+    let original = flags.contents.text_of(kind, key);
+    let overriding = flags
+        .overrides
+        .as_ref()
+        .and_then(|it| it.text_of(kind, key));
+    flags.has_data() && overriding.is_some() && original.is_none_or(|it| it.is_deleted)
 }
 
 #[derive(Debug, Default)]
@@ -97,31 +101,32 @@ pub(super) struct Overrides {
 type LayerItems = BTreeMap<(ItemKind, String), Item>;
 
 impl Overrides {
-    /// Applies `changes` to one layer, and gives the items that they alter.
+    /// Applies `changes` to one layer, and gives the items that they alter. It costs what it changes.
     pub(super) fn edit(&mut self, layer: Layer, changes: &ChangeSet) -> Vec<(ItemKind, Key)> {
         let items = self.layers.entry(layer).or_default();
-        let before = items.clone();
-        if changes.replaces_all {
-            items.clear();
+        let replaced = changes.replaces_all.then(|| mem::take(items));
+        let replaced = replaced.into_iter().flatten();
+        let mut before = BTreeMap::from_iter(replaced.map(|(id, item)| (id, Some(item))));
+        for Change { kind, key, effect } in &changes.changes {
+            let id = (*kind, key.clone());
+            let removed = items.remove(&id);
+            let held = before.entry(id.clone()).or_insert(removed);
+            if let Effect::Put(json) = effect {
+                let unchanged = held.clone().filter(|held| *held.text().json == **json);
+                let item = unchanged.unwrap_or_else(|| Item::compile(*kind, key, json));
+                items.insert(id, item);
+            }
         }
-        for change in &changes.changes {
-            let id = (change.kind, change.key.clone());
-            match &change.effect {
-                Effect::Put(json) => {
-                    let unchanged = before.get(&id).filter(|held| *held.text().json == **json);
-                    let compile = || Item::compile(change.kind, &change.key, json);
-                    items.insert(id, unchanged.map_or_else(compile, Item::clone))
-                }
-                Effect::Delete { .. } => items.remove(&id),
-            };
-        }
-        let ids = BTreeSet::from_iter(before.keys().chain(items.keys())).into_iter();
-        let changed = ids
-            .filter(|id| before.get(id).map(Item::text) != items.get(id).map(Item::text))
-            .map(|(kind, key)| (*kind, Key::new(key)))
-            .collect();
-        self.merged = Contents::of(self.items());
-        changed
+        before.retain(|id, held| held.as_ref().map(Item::text) != items.get(id).map(Item::text));
+        let merge = |id: (ItemKind, String)| {
+            let (kind, key) = (id.0, Key::new(&id.1));
+            match self.layers.values().rev().find_map(|items| items.get(&id)) {
+                Some(item) => self.merged.insert(item.clone()),
+                None => self.merged.remove(kind, &key),
+            }
+            (kind, key)
+        };
+        before.into_keys().map(merge).collect()
     }
 
     pub(super) fn last_edit(&self, layer: Layer, (kind, key): &(ItemKind, Key)) -> OverrideChange {

@@ -28,13 +28,24 @@ impl Contents {
     /// Just these entries.
     pub(crate) fn of(entries: impl IntoIterator<Item = Item>) -> Self {
         let mut contents = Self::empty_set();
-        for entry in entries {
-            match entry {
-                Item::Flag(flag) => drop(contents.flags.insert(flag)),
-                Item::Segment(segment) => drop(contents.segments.insert(segment)),
-            }
-        }
+        entries.into_iter().for_each(|entry| contents.insert(entry));
         contents
+    }
+
+    /// Only for contents that have no audit, such as overrides.
+    pub(crate) fn insert(&mut self, entry: Item) {
+        match entry {
+            Item::Flag(flag) => drop(self.flags.insert(flag)),
+            Item::Segment(segment) => drop(self.segments.insert(segment)),
+        }
+    }
+
+    /// The opposite of [`insert`](Self::insert), for the same contents.
+    pub(crate) fn remove(&mut self, kind: ItemKind, key: &Key) {
+        match kind {
+            ItemKind::Flag => drop(self.flags.remove(key)),
+            ItemKind::Segment => drop(self.segments.remove(key)),
+        }
     }
 
     /// How much text there is.

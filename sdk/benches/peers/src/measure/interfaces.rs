@@ -197,6 +197,10 @@ impl<'a> Calls<'a> {
         self.time("set_override beside those", |n| {
             overridden.set_override("other-0", n)
         })?;
+        (100..10_000).for_each(|n| overridden.set_override(&format!("other-{n}"), true));
+        self.time("set_override beside 10,000", |n| {
+            overridden.set_override("other-0", n)
+        })?;
         Ok(())
     }
 
