@@ -511,8 +511,8 @@ impl Client {
     }
 
     /// The flag that each of the client's own overrides stands for, by key, in wire format.
-    /// It is for passing them on
-    /// beside [`updates`](Self::updates); [`flag_changes`](Self::flag_changes) tells of a change.
+    /// It is for passing them on beside [`updates`](Self::updates), and
+    /// [`flag_changes`](Self::flag_changes) tells of a change.
     pub fn override_definitions(&self) -> BTreeMap<String, Value> {
         self.reader.dataset().override_definitions(ItemKind::Flag)
     }
