@@ -141,16 +141,15 @@ impl Overrides {
         }
     }
 
-    fn items(&self) -> impl Iterator<Item = Item> {
-        self.layers.values().flat_map(LayerItems::values).cloned()
-    }
-
     /// These overrides, laid over a relay's in `flags`. `None` if nothing is overridden.
     pub(super) fn over(&self, flags: &Contents) -> Option<Arc<Contents>> {
-        let all = match flags.relay_overrides().next() {
-            Some(_) => Contents::of(flags.relay_overrides().chain(self.items())),
-            None => self.items().next().map(|_| self.merged.clone())?,
-        };
-        Some(Arc::new(all))
+        let mut all = self.merged.clone();
+        for item in flags.relay_overrides() {
+            if all.text_of(item.text().kind, item.text().key).is_none() {
+                all.insert(item);
+            }
+        }
+        let is_any = all.texts().next().is_some();
+        is_any.then(|| Arc::new(all))
     }
 }

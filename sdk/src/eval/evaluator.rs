@@ -7,7 +7,7 @@ use super::membership::BigSegmentMemo;
 use super::observer::{Flaw, Observer, Question, Remark};
 use super::shared_results::{ByEntry, SharedResults};
 use super::{Cause, FlagEntry, Outcome, PrerequisiteResult, Scope, bucket};
-use crate::context::{Context, same_json};
+use crate::context::Context;
 use crate::model::{Choice, CompiledFlag, Key, Prerequisite, Rollout, Snapshot};
 
 /// How deep prerequisites and segments may nest, together.
@@ -151,7 +151,7 @@ impl<'a, O: Observer<'a> + ?Sized> Evaluator<'a, '_, O> {
             }
             // The index is one of the service's flag, so only the values can be compared.
             let pair = (originals.get(*variation as usize)).zip(outcome.value(flag.live()));
-            return Ok(pair.is_some_and(|(needed, given)| same_json(needed.json(), given.json())));
+            return Ok(pair.is_some_and(|(needed, given)| needed.is_same(given)));
         }
         Ok(outcome.cause != Cause::Off && outcome.variation() == Some(*variation))
     }

@@ -307,14 +307,19 @@ impl<'a> ItemText<'a> {
 
     /// `None` if it has none, or an empty one.
     pub(crate) fn salt(&self) -> Option<String> {
-        let mut salt = None;
+        let salt: String = serde_json::from_str(self.member("salt")?).ok()?;
+        Some(salt).filter(|salt| !salt.is_empty())
+    }
+
+    /// The text of one member, whatever the others hold. Of a repeated member, the last counts.
+    pub(super) fn member(&self, wanted: &str) -> Option<&'a str> {
+        let mut found = None;
         let read = Scanner::copying(self.json).object(|scanner, name| {
             let value = scanner.raw()?;
-            salt = (name == "salt").then_some(value).or(salt);
+            found = (name == wanted).then_some(value).or(found);
             Ok(())
         });
-        let salt: String = serde_json::from_str(read.ok().and(salt)?).ok()?;
-        Some(salt).filter(|salt| !salt.is_empty())
+        read.ok().and(found)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::wire::{OUT_OF_RANGE, Operand};
-use crate::context::plain_number;
+use crate::context::{plain_number, same_json};
 
 /// One of a flag's values. Cloning one allocates nothing, so neither does counting its first read.
 #[derive(Clone, Debug)]
@@ -39,6 +39,11 @@ impl Variation {
 
     pub(crate) fn is_unreadable(&self) -> bool {
         matches!(self, Self::Unreadable)
+    }
+
+    /// An unreadable value is the same as no other.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        !self.is_unreadable() && !other.is_unreadable() && same_json(self.json(), other.json())
     }
 
     fn read(text: &str) -> serde_json::Result<Self> {

@@ -1,5 +1,6 @@
 //! An override, as a flag or segment that any SDK evaluates as the relay's own client does.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ptr;
 
@@ -9,9 +10,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::same_json::is_same;
-
 use crate::raw_members::{RawMembers, readable};
+use crate::same_json::is_same;
 
 /// Where a flag names its own variations.
 const CHOICES: [&str; 5] = [
@@ -89,7 +89,8 @@ enum StandInVariation<'a> {
 
 /// Other flags name this one's variations by their positions in the original, so those are kept.
 fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
-    let original = RawMembers::of(original_flag(flags, key));
+    let real = real_flag(flags, key);
+    let original = RawMembers::of(real.as_deref());
     let mut flag = Value::Object(definition.as_object().cloned().unwrap_or_default());
     // As a prerequisite an override counts by its value, whereas a flag that is off never does.
     if flag["on"] != true && flag["offVariation"].is_number() {
@@ -99,7 +100,12 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
 
     let texts = original.list("variations");
     let values = Vec::from_iter(texts.iter().map(|text| readable(text)));
-    let mut variations = Vec::from_iter(texts.into_iter().map(StandInVariation::Original));
+    // A value that cannot be read could spoil the override, and only its position is needed.
+    let kept = |(text, value): (_, &Option<_>)| match value {
+        Some(_) => StandInVariation::Original(text),
+        None => StandInVariation::Added(Value::Null),
+    };
+    let mut variations = Vec::from_iter(texts.into_iter().zip(&values).map(kept));
     let place = |value| {
         let is_known = |known: &Option<Value>| known.as_ref().is_some_and(|it| is_same(it, &value));
         values.iter().position(is_known).unwrap_or_else(|| {
@@ -132,7 +138,7 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
     }
     // An override is as visible as the flag beneath it, and hidden if there is none.
     flag["clientSide"] = original.value("clientSide");
-    flag["clientSideAvailability"] = match flags.get(ItemKind::Flag, key) {
+    flag["clientSideAvailability"] = match real {
         Some(_) => original.value("clientSideAvailability"),
         None => json!({}),
     };
@@ -150,15 +156,34 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
     .expect("a flag is plain JSON")
 }
 
-fn original_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<&'a str> {
-    flags.get(ItemKind::Flag, key)?.json()
+/// Upstream's override made again, if the flag beneath it has other variations than it was made
+/// for. That happens while this relay has newer flags than upstream.
+pub(super) fn refitted_stand_in(json: &str, key: &str, flags: &FlagSet) -> Option<String> {
+    let (definition, real) = (json.parse::<Value>().ok()?, real_flag(flags, key)?);
+    let values = RawMembers::of(Some(&real)).list("variations").into_iter();
+    let is_in_place = |(position, value): (usize, Option<Value>)| {
+        let held = definition["variations"].get(position);
+        held.is_some_and(|held| value.is_none_or(|value| is_same(held, &value)))
+    };
+    let fits = values.map(readable).enumerate().all(is_in_place);
+    (!fits).then(|| flag_stand_in(&definition, key, flags))
+}
+
+/// The flag beneath any override of a relay upstream.
+fn real_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<Cow<'a, str>> {
+    let flag = flags.get(ItemKind::Flag, key)?;
+    // A flag file may be a relay's answer that someone has edited, so its marks prove nothing.
+    match flags.is_from_files() {
+        true => flag.json().map(Cow::Borrowed),
+        false => flag.original_json(),
+    }
 }
 
 /// With no values beneath an override, a position is one among the override's own.
 fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
     let key = prerequisite["key"].as_str();
-    let needed = RawMembers::of(key.and_then(|key| original_flag(flags, key)));
-    let count = needed.list("variations").len();
+    let needed = key.and_then(|key| real_flag(flags, key));
+    let count = RawMembers::of(needed.as_deref()).list("variations").len();
     count > 0 && prerequisite["variation"].as_f64() >= Some(count as f64)
 }
 

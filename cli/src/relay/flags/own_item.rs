@@ -6,7 +6,7 @@ use flagkeel::sources::ItemKind;
 use flagkeel::{FlagSet, Origin, RawItem};
 
 use super::catalog::Item;
-use super::overriding::Overrides;
+use super::overriding::{Overrides, refitted_stand_in};
 use crate::raw_members::RawMembers;
 
 pub(super) fn is_override(mark: Option<&str>) -> bool {
@@ -22,6 +22,10 @@ pub(super) fn unmarked_members(json: Option<&str>) -> String {
         "flagkeelOriginal",
         "version",
     ])
+}
+
+fn unmarked(json: &str) -> String {
+    format!("{{{}}}", unmarked_members(Some(json)))
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,26 +58,17 @@ impl OwnItem {
     }
 
     fn completed(flags: &FlagSet, received: RawItem<'_>, sent: Option<Item>) -> Option<Self> {
-        if flags.is_from_service() {
-            return None;
-        }
         let (kind, key, version) = (received.kind(), received.key(), received.version());
         let given = received.json()?;
         if flags.is_from_files() {
             // A file may be a relay's answer that someone has edited, so its marks prove nothing.
-            let json = format!("{{{}}}", unmarked_members(Some(given)));
-            return Self::numbered(received, &json, sent);
+            return Self::numbered(received, &unmarked(given), sent);
         }
-        // A store has an override under the service's version, which does not rise with it.
         if is_override(received.mark()) {
-            let beneath = RawMembers::of(Some(given)).text("flagkeelOriginal");
-            return Some(Self::marked(
-                "passed-on",
-                &format!(r#""flagkeelOriginal":{beneath}"#),
-                given,
-                version.saturating_add(1),
-                sent,
-            ));
+            return Self::passed_on(flags, received, sent);
+        }
+        if flags.is_from_service() {
+            return None;
         }
         // A custom source keeps its own versions, which order its flags, for as long as they rise.
         let is_changed = |json| {
@@ -97,6 +92,24 @@ impl OwnItem {
             mark: RawItem::parse(kind, key, &json).and_then(|it| Some(it.mark()?.into())),
             json: json.into(),
         })
+    }
+
+    /// An override of a relay upstream, if it cannot go out as it was received.
+    fn passed_on(flags: &FlagSet, received: RawItem<'_>, sent: Option<Item>) -> Option<Self> {
+        let given = received.json()?;
+        let refitted = match received.kind() {
+            ItemKind::Flag => refitted_stand_in(&unmarked(given), received.key(), flags),
+            _ => None,
+        };
+        // A store has an override under the service's version, which does not rise with it.
+        if refitted.is_none() && flags.is_from_service() {
+            return None;
+        }
+        let beneath = RawMembers::of(Some(given)).text("flagkeelOriginal");
+        let about = format!(r#""flagkeelOriginal":{beneath}"#);
+        let json = refitted.as_deref().unwrap_or(given);
+        let version = received.version().saturating_add(1);
+        Some(Self::marked("passed-on", &about, json, version, sent))
     }
 
     /// The full form of `json`, with the hash of `received`, so that fingerprints still agree.

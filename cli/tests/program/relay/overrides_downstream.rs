@@ -140,3 +140,105 @@ fn pull_warns_of_a_big_segment_that_an_override_hides() {
     let run = folder.run(&format!("pull --url {} --out pulled.json", relay.url));
     run.assert(0, "it is a big segment");
 }
+
+/// `gate` with these variations, if any, and `needs-0` to `needs-2`, which give 1 if it has that one.
+fn gated(variations: Option<&str>, version: u64) -> Data {
+    let needing = |position| {
+        json!({
+            "version": version, "on": true, "variations": [0, 1], "offVariation": 0,
+            "fallthrough": {"variation": 1}, "prerequisites": [{"key": "gate", "variation": position}],
+        })
+    };
+    let data = (0..3).fold(Data::new(), |data, n| {
+        data.flag(&format!("needs-{n}"), needing(n))
+    });
+    let gate = variations.map(|variations| {
+        format!(r#"{{"version": {version}, "on": false, "variations": {variations}}}"#)
+    });
+    gate.into_iter()
+        .fold(data, |data, gate| data.raw_flag("gate", &gate))
+}
+
+fn needs_met(client: &Client) -> [i64; 3] {
+    ["needs-0", "needs-1", "needs-2"].map(|key| number(client, key))
+}
+
+/// The position of the override of `gate`, which is all that other SDKs go by.
+fn position_at(relay: &Relay) -> Value {
+    let body = relay.get("/sdk/latest-all").json();
+    body["flags"]["gate"]["fallthrough"]["variation"].clone()
+}
+
+#[test]
+fn behind_a_relay_a_prerequisite_is_judged_by_the_services_own_variations() {
+    let too_deep = format!("[{}{}, 7]", "[".repeat(200), "]".repeat(200));
+    for (variations, value, expected) in [
+        (Some("[5, 6]"), json!(6), [0, 1, 0]),
+        (Some("[5, 6]"), json!(7), [0, 0, 0]),
+        (Some("[1e999, 6]"), Value::Null, [0, 0, 0]),
+        (Some(&too_deep), json!(7), [0, 1, 0]),
+        (None, json!(7), [1, 0, 0]),
+    ] {
+        let (mock, folder) = (MockService::with_data(gated(variations, 1)), Folder::new());
+        let overrides = json!({"flagValues": {"gate": value}}).to_string();
+        let relay = overriding(&mock, &folder, &overrides);
+        let [direct, behind] =
+            [mock.url(), relay.url.clone()].map(|url| client_of(&url, Streaming::new()));
+        direct.set_override("gate", value.clone());
+        assert_eq!(behind.variation("gate", &user(), json!("default")), value);
+        assert_eq!([&direct, &behind].map(needs_met), [expected; 2], "{value}");
+
+        direct.set_override("gate", 5);
+        behind.set_override("gate", 5);
+        assert_eq!(needs_met(&behind), needs_met(&direct), "{value}");
+    }
+}
+
+#[test]
+fn a_second_relays_override_does_not_take_the_firsts_for_the_services_flag() {
+    let (mock, folders) = (
+        MockService::with_data(gated(None, 1)),
+        [(); 2].map(|()| Folder::new()),
+    );
+    let first = overriding(&mock, &folders[0], "flagValues: {gate: 5}");
+    folders[1].save("overrides.yaml", "flagValues: {gate: 6}");
+    let config = environment(&first.url) + "overrides_file = 'overrides.yaml'";
+    let second = Relay::in_folder(&folders[1], &config).ready();
+    assert_eq!(
+        needs_met(&client_of(&second.url, Streaming::new())),
+        [1, 0, 0]
+    );
+    assert_eq!(position_at(&second), 0);
+}
+
+#[test]
+fn a_stale_relays_override_is_judged_by_the_newer_flag_beneath_it() {
+    for stale in [None, Some("[6, 5]")] {
+        let current = MockService::with_data(gated(Some("[5, 6]"), 5));
+        let folders = [(); 2].map(|()| Folder::new());
+        let caching = |url: &str| {
+            let config = environment(url) + "cache_file = 'flags.cache'";
+            Relay::in_folder(&folders[1], &config).ready()
+        };
+        caching(&current.url()).terminate();
+
+        let old = MockService::with_data(gated(stale, 1));
+        let first = overriding(&old, &folders[0], "flagValues: {gate: 6}");
+        let second = caching(&first.url);
+        let client = client_of(&second.url, Streaming::new());
+        wait_until("the override", || number(&client, "gate") == 6);
+        let version = client.variation_detail("needs-1", &user(), 0).flag_version;
+        assert_eq!((version, needs_met(&client)), (Some(5), [0, 1, 0]));
+        assert_eq!(position_at(&second), 1);
+    }
+}
+
+#[test]
+fn an_override_has_one_fingerprint_in_a_file_and_in_code() {
+    let (mock, folder) = (service(), Folder::new());
+    let relay = overriding(&mock, &folder, "flagValues: {limit: 8}");
+    let client = client_of(&mock.url(), Streaming::new());
+    client.set_override("limit", 8);
+    let fingerprint = client.status().overrides_fingerprint().unwrap();
+    assert_eq!(relay.status("overridesFingerprint"), fingerprint);
+}

@@ -161,14 +161,13 @@ impl VisibleFlags {
 
     pub(super) fn shows(&self, key: &Key) -> bool {
         let visibility = || self.snapshot.visibility(key);
-        // A relay's override over nothing is among the service's flags too.
         let real = || self.snapshot.contents.real_item(ItemKind::Flag, key);
         // A relay of an earlier release does not say that a file's flags are hidden.
         let is_unsaid = |it: ItemText<'_>| {
             Mark::of(it.json) == Some(Mark::File) && !it.json.contains("clientSideAvailability")
         };
         match self.to {
-            SdkKind::Browser => visibility().browsers && real().is_some(),
+            SdkKind::Browser => visibility().browsers,
             SdkKind::Mobile => visibility().phones && real().is_some_and(|it| !is_unsaid(it)),
             SdkKind::Server => true,
         }

@@ -25,13 +25,6 @@ impl Contents {
         }
     }
 
-    /// Just these entries.
-    pub(crate) fn of(entries: impl IntoIterator<Item = Item>) -> Self {
-        let mut contents = Self::empty_set();
-        entries.into_iter().for_each(|entry| contents.insert(entry));
-        contents
-    }
-
     /// Only for contents that have no audit, such as overrides.
     pub(crate) fn insert(&mut self, entry: Item) {
         match entry {
@@ -76,22 +69,16 @@ impl Contents {
 
     /// Makes ordinary items of those that are marked as a relay's overrides.
     pub(crate) fn disregard_marks(&mut self) {
-        (self.flags.relay_overrides, self.segments.relay_overrides) = (Trie::Empty, Trie::Empty);
+        self.flags.disregard_marks();
+        self.segments.disregard_marks();
     }
 
     /// The item beneath any relay's override. A tombstone counts as no item.
     pub(crate) fn real_item(&self, kind: ItemKind, key: &Key) -> Option<ItemText<'_>> {
-        let is_overridden = match kind {
-            ItemKind::Flag => self.flags.relay_overrides.get(key).is_some(),
-            ItemKind::Segment => self.segments.relay_overrides.get(key).is_some(),
-        };
-        let held = self.text_of(kind, key.as_str())?;
-        let real = if is_overridden {
-            held.original()?
-        } else {
-            held
-        };
-        (!real.is_deleted).then_some(real)
+        match kind {
+            ItemKind::Flag => self.flags.real(key).map(|entry| entry.text()),
+            ItemKind::Segment => self.segments.real(key).map(|entry| entry.text()),
+        }
     }
 
     /// How many [real items](Self::real_item) there are of one kind.
@@ -190,6 +177,8 @@ pub(crate) struct Table<T> {
     pub(super) entries: Trie<Entry<T>>,
     /// Those of the entries that are marked as a relay's overrides.
     relay_overrides: Trie<Entry<T>>,
+    /// The real items that those lie over. No tombstone is among them.
+    beneath: Trie<Entry<T>>,
     /// How many of the entries are not tombstones.
     live: usize,
     pub(super) sizes: TextSizes,
@@ -222,10 +211,20 @@ impl<T: Definition> Table<T> {
         self.entries.iter().try_fold(0, add)
     }
 
+    /// The entry beneath any relay's override. A tombstone counts as none.
+    pub(super) fn real(&self, key: &Key) -> Option<&Arc<Entry<T>>> {
+        match self.relay_overrides.get(key) {
+            Some(_) => self.beneath.get(key),
+            None => self.entries.get(key).filter(|entry| !entry.is_deleted()),
+        }
+    }
+
+    fn disregard_marks(&mut self) {
+        (self.relay_overrides, self.beneath) = (Trie::Empty, Trie::Empty);
+    }
+
     fn count(&self) -> usize {
-        let overrides = self.relay_overrides.iter().map(|it| it.text().original());
-        let over_nothing = overrides.filter(|real| real.is_none_or(|it| it.is_deleted));
-        self.live - over_nothing.count()
+        self.live + self.beneath.iter().count() - self.relay_overrides.iter().count()
     }
 
     fn texts_read(&self) -> impl Iterator<Item = ItemText<'_>> {
@@ -247,6 +246,10 @@ impl<T: Definition> Table<T> {
         let replaced = self.entries.insert(entry);
         replaced.iter().for_each(|entry| self.discount(entry));
         if let Some(entry) = overriding {
+            if let Some(real) = entry.text().original().filter(|real| !real.is_deleted) {
+                let json = Box::<str>::from(real.json).into();
+                (self.beneath).insert(Arc::new(Entry::new(entry.key.clone(), json)));
+            }
             self.relay_overrides.insert(entry);
         }
         replaced
@@ -259,6 +262,7 @@ impl<T: Definition> Table<T> {
 
     fn discount(&mut self, entry: &Entry<T>) {
         self.relay_overrides.remove(&entry.key);
+        self.beneath.remove(&entry.key);
         self.live -= usize::from(!entry.is_deleted());
         self.sizes.all -= entry.json.len();
         if entry.json.transfer_bytes().is_some() {
@@ -285,6 +289,7 @@ impl<T> Clone for Table<T> {
         Self {
             entries: self.entries.clone(),
             relay_overrides: self.relay_overrides.clone(),
+            beneath: self.beneath.clone(),
             ..*self
         }
     }
@@ -295,6 +300,7 @@ impl<T> Default for Table<T> {
         Self {
             entries: Trie::Empty,
             relay_overrides: Trie::Empty,
+            beneath: Trie::Empty,
             live: 0,
             sizes: TextSizes::default(),
         }

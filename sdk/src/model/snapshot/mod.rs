@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
 use hashbrown::HashSet;
+use serde_json::value::RawValue;
 
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
@@ -23,7 +24,6 @@ use self::dependents::{Dependency, Dependents, dependencies};
 pub(crate) use self::flag_list::FlagList;
 use super::{
     CompiledFlag, Entry, ItemKind, ItemText, Key, Segment, SegmentMembers, Variation, Visibility,
-    read_roughly,
 };
 use crate::context::hash_text;
 
@@ -44,8 +44,10 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     #[cfg(test)]
     pub(crate) fn from_items(items: impl IntoIterator<Item = super::Item>) -> Self {
+        let mut contents = Contents::empty_set();
+        items.into_iter().for_each(|item| contents.insert(item));
         Self {
-            contents: Contents::of(items),
+            contents,
             overrides: None,
             retire: None,
         }
@@ -86,25 +88,23 @@ impl Snapshot {
         self.overriding(key).is_some()
     }
 
-    /// The service's flag, whether or not it is overridden. A relay's override can stand for it,
-    /// since that keeps the positions of its variations and its visibility.
+    /// The service's flag, beneath this client's override and any relay's.
     pub(crate) fn original_flag(&self, key: &Key) -> Option<&CompiledFlag> {
-        self.contents.flags.entries.get(key)?.live()
+        self.contents.flags.real(key)?.live()
     }
 
-    /// The values of the service's flag, even if that cannot be decoded as a whole. A deleted flag
-    /// has none, whatever its text still lists.
+    /// The values of the service's flag, even if that cannot be decoded as a whole.
     pub(crate) fn original_variations(&self, key: &Key) -> Cow<'_, [Variation]> {
-        let entry = self.contents.flags.entries.get(key);
-        let Some(entry) = entry.filter(|entry| !entry.is_deleted()) else {
+        let Some(entry) = self.contents.flags.real(key) else {
             return Cow::default();
         };
         if let Some(flag) = entry.live() {
             return Cow::Borrowed(&flag.variations);
         }
-        let flag = read_roughly(entry.text().json).unwrap_or_default();
-        let values = flag["variations"].as_array().into_iter().flatten();
-        values.cloned().map(Variation::Inline).collect()
+        let list = entry.text().member("variations").unwrap_or_default();
+        let values: Vec<&RawValue> = serde_json::from_str(list).unwrap_or_default();
+        let read = |json| Variation::new(json).unwrap_or(Variation::Unreadable);
+        values.into_iter().map(read).collect()
     }
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
@@ -113,7 +113,7 @@ impl Snapshot {
             Some(_) if self.is_overridden(key) => Visibility::said_in(entry.text().json),
             _ => Some(entry.visibility()),
         };
-        let entry = self.contents.flags.entries.get(key);
+        let entry = self.contents.flags.real(key);
         entry.and_then(said).unwrap_or_default()
     }
 

@@ -23,7 +23,7 @@ const SECTIONS: [&str; 5] = ["flags", "flagValues", "segments", "unchecked", "vi
 
 /// A flag that gives everyone `value`.
 pub(crate) fn constant_flag(value: &Value) -> Value {
-    json!({"on": true, "variations": [value], "fallthrough": {"variation": 0}})
+    json!({"version": 1, "on": true, "variations": [value], "fallthrough": {"variation": 0}})
 }
 
 /// The items of all the files.
