@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ptr;
 
 use flagkeel::sources::ItemKind;
-use flagkeel::{Client, FlagSet};
+use flagkeel::{Client, FlagSet, RawItem};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -21,6 +21,9 @@ const CHOICES: [&str; 5] = [
     "targets",
     "contextTargets",
 ];
+
+/// Where a flag says which front ends may see it.
+const VISIBILITY: [&str; 2] = ["clientSide", "clientSideAvailability"];
 
 /// Each override's definition, by kind and key.
 #[derive(Default, PartialEq)]
@@ -156,17 +159,28 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
     .expect("a flag is plain JSON")
 }
 
-/// Upstream's override made again, if the flag beneath it has other variations than it was made
-/// for. That happens while this relay has newer flags than upstream.
+/// Upstream's override made again, if it was made for a flag with other variations or visibility.
+/// That happens while this relay has newer flags than upstream.
 pub(super) fn refitted_stand_in(json: &str, key: &str, flags: &FlagSet) -> Option<String> {
-    let (definition, real) = (json.parse::<Value>().ok()?, real_flag(flags, key)?);
-    let values = RawMembers::of(Some(&real)).list("variations").into_iter();
+    let definition = json.parse::<Value>().ok()?;
+    let remade = flag_stand_in(&definition, key, flags);
+    let remade = RawItem::parse(ItemKind::Flag, key, &remade)?.full_json()?;
+    let (members, real) = (RawMembers::of(Some(&remade)), real_flag(flags, key));
+    let is_as_visible = VISIBILITY
+        .iter()
+        .all(|it| members.value(it) == definition[it]);
     let is_in_place = |(position, value): (usize, Option<Value>)| {
         let held = definition["variations"].get(position);
         held.is_some_and(|held| value.is_none_or(|value| is_same(held, &value)))
     };
-    let fits = values.map(readable).enumerate().all(is_in_place);
-    (!fits).then(|| flag_stand_in(&definition, key, flags))
+    let values = RawMembers::of(real.as_deref()).list("variations");
+    let fits = is_as_visible
+        && values
+            .into_iter()
+            .map(readable)
+            .enumerate()
+            .all(is_in_place);
+    (!fits).then(|| remade.to_string())
 }
 
 /// The flag beneath any override of a relay upstream.

@@ -1,7 +1,7 @@
 //! A relay's overrides, as flagkeel clients and further relays see them.
 
 use flagkeel::sources::Streaming;
-use flagkeel::{Client, DataSystem, Events};
+use flagkeel::{AllFlagsOptions, Client, DataSystem, Events};
 use sdk_test_harness::mock::{Data, MockService};
 use serde_json::{Value, json};
 
@@ -211,25 +211,74 @@ fn a_second_relays_override_does_not_take_the_firsts_for_the_services_flag() {
     assert_eq!(position_at(&second), 0);
 }
 
+/// A relay that has cached the `current` flags, behind one that has the `old` and these overrides.
+fn ahead_of_upstream(current: Data, old: Data, overrides: &str, test: impl FnOnce(&Relay)) {
+    let [current, old] = [current, old].map(MockService::with_data);
+    let folders = [(); 2].map(|()| Folder::new());
+    let caching = |url: &str| {
+        let config = environment(url) + "cache_file = 'flags.cache'";
+        Relay::in_folder(&folders[1], &config).ready()
+    };
+    caching(&current.url()).terminate();
+    let first = overriding(&old, &folders[0], overrides);
+    let second = caching(&first.url);
+    wait_until("the overrides", || second.status("overrideCount") != 0);
+    test(&second);
+}
+
 #[test]
 fn a_stale_relays_override_is_judged_by_the_newer_flag_beneath_it() {
     for stale in [None, Some("[6, 5]")] {
-        let current = MockService::with_data(gated(Some("[5, 6]"), 5));
-        let folders = [(); 2].map(|()| Folder::new());
-        let caching = |url: &str| {
-            let config = environment(url) + "cache_file = 'flags.cache'";
-            Relay::in_folder(&folders[1], &config).ready()
-        };
-        caching(&current.url()).terminate();
+        let (current, old) = (gated(Some("[5, 6]"), 5), gated(stale, 1));
+        ahead_of_upstream(current, old, "flagValues: {gate: 6}", |relay| {
+            let client = client_of(&relay.url, Streaming::new());
+            wait_until("the override", || number(&client, "gate") == 6);
+            let version = client.variation_detail("needs-1", &user(), 0).flag_version;
+            assert_eq!((version, needs_met(&client)), (Some(5), [0, 1, 0]));
+            assert_eq!(position_at(relay), 1);
+        });
+    }
+}
 
-        let old = MockService::with_data(gated(stale, 1));
-        let first = overriding(&old, &folders[0], "flagValues: {gate: 6}");
-        let second = caching(&first.url);
-        let client = client_of(&second.url, Streaming::new());
-        wait_until("the override", || number(&client, "gate") == 6);
-        let version = client.variation_detail("needs-1", &user(), 0).flag_version;
-        assert_eq!((version, needs_met(&client)), (Some(5), [0, 1, 0]));
-        assert_eq!(position_at(&second), 1);
+#[test]
+fn a_stale_relays_override_is_as_visible_as_the_newer_flag_beneath_it() {
+    let flag =
+        |version, is_shown| json!({"version": version, "variations": [1], "clientSide": is_shown});
+    let current = (Data::new().flag("hidden", flag(5, false))).flag("opened", flag(5, true));
+    let old = (Data::new()
+        .flag("hidden", flag(1, true))
+        .flag("opened", flag(1, false)))
+    .flag("gone", flag(1, true));
+    let overrides = "flagValues: {hidden: 1, opened: 1, gone: 1}";
+    ahead_of_upstream(current, old, overrides, |relay| {
+        let flags = || relay.get("/sdk/latest-all").json()["flags"].take();
+        wait_until("the overrides", || flags()["gone"].is_object());
+        let shown = ["hidden", "opened", "gone"].map(|key| flags()[key]["clientSide"].take());
+        assert_eq!(shown, [false, true, false]);
+        let client = client_of(&relay.url, Streaming::new());
+        let all = client.all_flags(&user(), AllFlagsOptions::new().client_side_only(true));
+        assert_eq!(Vec::from_iter(all.iter()), [("opened", &json!(1))]);
+    });
+}
+
+#[test]
+fn an_override_that_fits_is_passed_on_as_it_was_received() {
+    let shown = json!({"variations": [1], "clientSideAvailability": {"usingEnvironmentId": true}});
+    let data = gated(Some("[1e999, 6]"), 1)
+        .flag("shown", shown)
+        .value("plain", 1);
+    let (mock, folder) = (MockService::with_data(data), Folder::new());
+    let first = overriding(
+        &mock,
+        &folder,
+        "flagValues: {gate: 7, shown: 2, plain: 1, extra: 3}",
+    );
+    let second = Relay::configured(&environment(&first.url)).ready();
+    for key in ["gate", "shown", "plain", "extra"] {
+        let [sent, passed_on] =
+            [&first, &second].map(|it| it.get(&format!("/sdk/flags/{key}")).body);
+        let sent = String::from_utf8_lossy(&sent).replacen("override", "passed-on", 1);
+        assert_eq!(String::from_utf8_lossy(&passed_on), sent);
     }
 }
 
