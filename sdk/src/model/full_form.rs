@@ -132,7 +132,10 @@ impl<'a> ItemText<'a> {
         }
         match self.completed() {
             Ok(completed) => completed.map_or(self.json.into(), Cow::Owned),
-            Err(why) => stand_in(self.kind, self.key, self.version, &why.to_string()).into(),
+            Err(why) => {
+                let cause = why.to_string();
+                stand_in(self.kind, self.key, self.version, self.json, &cause).into()
+            }
         }
     }
 

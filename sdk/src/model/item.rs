@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock};
 
 use super::fast_path::FastPath;
-use super::mark::cause_of_stand_in;
 use super::pattern::PatternCompiler;
 use super::shared_text::SharedText;
 use super::{CompiledFlag, ItemJson, ItemKind, Key, Scanner, Segment, Visibility, item_hash};
@@ -201,7 +200,7 @@ impl<T: Definition> Entry<T> {
             if !self.json.trim_start().starts_with('{') {
                 return Err(format!("a {} must be a JSON object", T::KIND).into());
             }
-            if let Some(cause) = cause_of_stand_in(&self.json) {
+            if let Some(cause) = self.text().cause_of_stand_in() {
                 return Err(cause.into());
             }
             let mut definition = T::decode(self.key.as_str(), &self.json, patterns)?;

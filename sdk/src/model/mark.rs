@@ -2,11 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::full_form::complete;
-use super::{ItemKind, ItemText, Scanner};
+use super::{ItemText, Scanner};
 
 const HASH: &str = r#""flagkeelHash""#;
 const OFFSET: &str = r#""flagkeelOffset""#;
@@ -141,32 +137,4 @@ impl<'a> ItemText<'a> {
         let (digits, rest) = after(rest, &[",", name, ":", "\""])?.split_once("\",")?;
         Some((u64::from_str_radix(digits, 16).ok()?, rest))
     }
-}
-
-/// An item that every SDK accepts and none can evaluate, so that only the reads that reach it fail.
-pub(crate) fn stand_in(kind: ItemKind, key: &str, version: u64, cause: &str) -> String {
-    let bad_reference = json!({"contextKind": "user", "attribute": "//", "op": "in"});
-    let mut item = match kind {
-        ItemKind::Flag => json!({
-            "on": true, "fallthrough": {"variation": 0},
-            // The flag that it replaces may have been hidden from browsers and phones.
-            "clientSideAvailability": {},
-        }),
-        ItemKind::Segment => json!({"rules": [{"clauses": [bad_reference]}]}),
-    };
-    (item["key"], item["version"]) = (key.into(), version.into());
-    complete(kind, &mut item);
-    let (cause, members) = (Value::from(cause), item.to_string());
-    let members = members.trim_start_matches('{');
-    format!(r#"{{"flagkeel":"stand-in","cause":{cause},{members}"#)
-}
-
-/// Why a stand-in is there. `None` for any other item.
-pub(super) fn cause_of_stand_in(json: &str) -> Option<String> {
-    #[derive(Deserialize)]
-    struct StandIn {
-        cause: String,
-    }
-    Mark::of(json).filter(|mark| *mark == Mark::StandIn)?;
-    Some(serde_json::from_str::<StandIn>(json).ok()?.cause)
 }

@@ -63,6 +63,9 @@ pub(super) struct WirePrerequisite<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
     pub(super) variation: Option<Int>,
+    /// What a relay's override asks for, if the relay's copy of the needed flag lacks it.
+    #[serde(default, rename = "flagkeelVariation")]
+    pub(super) asked_variation: Option<Int>,
 }
 
 /// A flag's target or, with no variation, a segment's list of keys.

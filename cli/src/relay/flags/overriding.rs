@@ -8,7 +8,7 @@ use flagkeel::sources::ItemKind;
 use flagkeel::{Client, FlagSet, RawItem};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::raw_members::{RawMembers, readable};
 use crate::same_json::is_same;
@@ -22,8 +22,11 @@ const CHOICES: [&str; 5] = [
     "contextTargets",
 ];
 
-/// Where a flag says which front ends may see it.
-const VISIBILITY: [&str; 2] = ["clientSide", "clientSideAvailability"];
+/// Beside its variations, the members of an override that depend on the flags beneath it.
+const FITTED: [&str; 3] = ["clientSide", "clientSideAvailability", "prerequisites"];
+
+/// Where a prerequisite keeps a position that is out of range, for callers with newer flags.
+const ASKED_VARIATION: &str = "flagkeelVariation";
 
 /// Each override's definition, by kind and key.
 #[derive(Default, PartialEq)]
@@ -130,14 +133,8 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
         }
     }
     if let Some(Value::Array(prerequisites)) = flag.get_mut("prerequisites") {
-        for prerequisite in prerequisites
-            .iter_mut()
-            .filter(|it| is_out_of_range(it, flags))
-        {
-            // The prerequisite can never hold, but another override may add a value at its
-            // position.
-            prerequisite["variation"] = i32::MAX.into();
-        }
+        let prerequisites = prerequisites.iter_mut().filter_map(Value::as_object_mut);
+        prerequisites.for_each(|prerequisite| fit_prerequisite(prerequisite, flags));
     }
     // An override is as visible as the flag beneath it, and hidden if there is none.
     flag["clientSide"] = original.value("clientSide");
@@ -159,22 +156,20 @@ fn flag_stand_in(definition: &Value, key: &str, flags: &FlagSet) -> String {
     .expect("a flag is plain JSON")
 }
 
-/// Upstream's override made again, if it was made for a flag with other variations or visibility.
+/// Upstream's override made again, if it was made for flags with other variations or visibility.
 /// That happens while this relay has newer flags than upstream.
 pub(super) fn refitted_stand_in(json: &str, key: &str, flags: &FlagSet) -> Option<String> {
     let definition = json.parse::<Value>().ok()?;
     let remade = flag_stand_in(&definition, key, flags);
     let remade = RawItem::parse(ItemKind::Flag, key, &remade)?.full_json()?;
     let (members, real) = (RawMembers::of(Some(&remade)), real_flag(flags, key));
-    let is_as_visible = VISIBILITY
-        .iter()
-        .all(|it| members.value(it) == definition[it]);
+    let has_same_members = FITTED.iter().all(|it| members.value(it) == definition[it]);
     let is_in_place = |(position, value): (usize, Option<Value>)| {
         let held = definition["variations"].get(position);
         held.is_some_and(|held| value.is_none_or(|value| is_same(held, &value)))
     };
     let values = RawMembers::of(real.as_deref()).list("variations");
-    let fits = is_as_visible
+    let fits = has_same_members
         && values
             .into_iter()
             .map(readable)
@@ -183,22 +178,39 @@ pub(super) fn refitted_stand_in(json: &str, key: &str, flags: &FlagSet) -> Optio
     (!fits).then(|| remade.to_string())
 }
 
-/// The flag beneath any override of a relay upstream.
+/// The flag beneath any override of a relay upstream, or what a stand-in has kept of it.
 fn real_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<Cow<'a, str>> {
     let flag = flags.get(ItemKind::Flag, key)?;
     // A flag file may be a relay's answer that someone has edited, so its marks prove nothing.
-    match flags.is_from_files() {
-        true => flag.json().map(Cow::Borrowed),
-        false => flag.original_json(),
-    }
+    let json = match flags.is_from_files() {
+        true => flag.json()?.into(),
+        false => flag.original_json()?,
+    };
+    Some(
+        match RawMembers::of(Some(&json)).value("flagkeelReplaced") {
+            Value::String(kept) => kept.into(),
+            _ => json,
+        },
+    )
 }
 
-/// With no values beneath an override, a position is one among the override's own.
-fn is_out_of_range(prerequisite: &Value, flags: &FlagSet) -> bool {
-    let key = prerequisite["key"].as_str();
+/// A position that the needed flag lacks can never hold. Other SDKs are given one that is surely
+/// out of range, since another override may add a value at the first.
+fn fit_prerequisite(prerequisite: &mut Map<String, Value>, flags: &FlagSet) {
+    let asked = prerequisite.remove(ASKED_VARIATION);
+    let Some(asked) = asked.or_else(|| prerequisite.remove("variation")) else {
+        return;
+    };
+    let key = prerequisite.get("key").and_then(Value::as_str);
     let needed = key.and_then(|key| real_flag(flags, key));
     let count = RawMembers::of(needed.as_deref()).list("variations").len();
-    count > 0 && prerequisite["variation"].as_f64() >= Some(count as f64)
+    // With no values beneath an override, a position is one among the override's own.
+    if count > 0 && asked.as_f64() >= Some(count as f64) {
+        prerequisite.insert("variation".into(), i32::MAX.into());
+        prerequisite.insert(ASKED_VARIATION.into(), asked);
+    } else {
+        prerequisite.insert("variation".into(), asked);
+    }
 }
 
 fn renumber(name: &str, value: &mut Value, places: &[usize]) {

@@ -224,6 +224,45 @@ fn an_override_stays_visible_over_a_flag_that_cannot_be_decoded() {
 }
 
 #[test]
+fn a_files_undecodable_flag_lends_an_override_its_values_and_visibility_down_a_chain() {
+    const FLAGS: &str = "
+        unchecked: {flags: [gate, secret]}
+        visibleTo: {browsers: [gate], phones: [gate]}
+        flags:
+          gate: {rules: 7, variations: [false, true]}
+          secret: {rules: 7, variations: [1]}
+          if-open: {on: true, variations: [false, true], offVariation: 0,
+                    fallthrough: {variation: 1}, prerequisites: [{key: gate, variation: 1}]}";
+    let overriding = "overrides_file = 'overrides.yaml'\n";
+    for [above, below] in [[overriding, ""], ["", overriding]] {
+        let folders = [(); 2].map(|()| Folder::new());
+        for folder in &folders {
+            folder.save("flags.yaml", FLAGS);
+            folder.save("overrides.yaml", "flagValues: {gate: true, secret: 9}");
+        }
+        let files = "data_system.synchronizers = [{ files = { paths = ['flags.yaml'] } }]";
+        let config = environment("http://127.0.0.1:1") + above + files;
+        let first = Relay::in_folder(&folders[0], &config).ready();
+        let config = environment(&first.url) + CREDENTIALS + below;
+        let second = Relay::in_folder(&folders[1], &config).ready();
+        let dependent = second.evaluate("if-open", json!({"targetingKey": "u"}));
+        assert_eq!(dependent.json()["value"], true);
+        let gate = second.get("/sdk/flags/gate").json();
+        assert_eq!(gate["fallthrough"]["variation"], 1);
+        assert_eq!(gate["clientSide"], true);
+        for credential in [BROWSER.credential, MOBILE_KEY] {
+            let sdk = Sdk {
+                credential,
+                ..BROWSER
+            };
+            let results = json!(sdk.poll(&second).results);
+            assert_eq!(results["gate"]["value"], true);
+            assert!(!results.to_string().contains("secret"), "{results}");
+        }
+    }
+}
+
+#[test]
 fn an_override_of_an_undecodable_prerequisite_counts_by_its_value_in_a_chain_too() {
     let (mock, folder) = (service(), Folder::new());
     mock.upsert_flag("gate", json!({"rules": 7, "variations": [false, true]}));

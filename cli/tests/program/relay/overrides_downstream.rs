@@ -241,6 +241,27 @@ fn a_stale_relays_override_is_judged_by_the_newer_flag_beneath_it() {
 }
 
 #[test]
+fn a_stale_relays_override_may_need_a_variation_that_only_the_newer_flag_has() {
+    let gate = |version, variations: &[i64]| {
+        let last = json!({"variation": variations.len() - 1});
+        let flag =
+            json!({"version": version, "on": true, "variations": variations, "fallthrough": last});
+        Data::new().flag("gate", flag)
+    };
+    let overrides = "flags: {needy: {on: true, variations: [0, 1], offVariation: 0,
+        fallthrough: {variation: 1}, prerequisites: [{key: gate, variation: 2}]}}";
+    for (newer, value, position) in [(&[5, 6, 7][..], 1, 2), (&[6, 5], 0, i32::MAX)] {
+        ahead_of_upstream(gate(5, newer), gate(1, &[5, 6]), overrides, |relay| {
+            let client = client_of(&relay.url, Streaming::new());
+            wait_until("the override", || client.status().overrides() == ["needy"]);
+            assert_eq!(number(&client, "needy"), value);
+            let needy = relay.get("/sdk/flags/needy").json();
+            assert_eq!(needy["prerequisites"][0]["variation"], position);
+        });
+    }
+}
+
+#[test]
 fn a_stale_relays_override_is_as_visible_as_the_newer_flag_beneath_it() {
     let flag =
         |version, is_shown| json!({"version": version, "variations": [1], "clientSide": is_shown});

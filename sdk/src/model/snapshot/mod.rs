@@ -16,7 +16,6 @@ use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
 use hashbrown::HashSet;
-use serde_json::value::RawValue;
 
 pub(crate) use self::contents::Contents;
 use self::contents::Table;
@@ -98,20 +97,26 @@ impl Snapshot {
         let Some(entry) = self.contents.flags.real(key) else {
             return Cow::default();
         };
-        if let Some(flag) = entry.live() {
+        if let Some(flag) = with_values(entry) {
             return Cow::Borrowed(&flag.variations);
         }
-        let list = entry.text().member("variations").unwrap_or_default();
-        let values: Vec<&RawValue> = serde_json::from_str(list).unwrap_or_default();
+        let json = &entry.text().replaced_json();
+        let values = ItemText {
+            json,
+            ..entry.text()
+        }
+        .variation_texts();
         let read = |json| Variation::new(json).unwrap_or(Variation::Unreadable);
         values.into_iter().map(read).collect()
     }
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
     pub(crate) fn visibility(&self, key: &Key) -> Visibility {
-        let said = |entry: &Arc<Entry<CompiledFlag>>| match entry.failure() {
-            Some(_) if self.is_overridden(key) => Visibility::said_in(entry.text().json),
-            _ => Some(entry.visibility()),
+        let said = |entry: &Arc<Entry<CompiledFlag>>| match self.is_overridden(key)
+            && with_values(entry).is_none()
+        {
+            true => Visibility::said_in(&entry.text().replaced_json()),
+            false => Some(entry.visibility()),
         };
         let entry = self.contents.flags.real(key);
         entry.and_then(said).unwrap_or_default()
@@ -194,6 +199,11 @@ impl Snapshot {
     pub(crate) fn original_segment(&self, key: &Key) -> Option<&Arc<Entry<Segment>>> {
         self.contents.segments.entries.get(key)
     }
+}
+
+/// `None` for a flag that cannot be decoded, and for its stand-in, which has no variations.
+fn with_values(entry: &Entry<CompiledFlag>) -> Option<&CompiledFlag> {
+    entry.live().filter(|flag| !flag.variations.is_empty())
 }
 
 impl Drop for Snapshot {

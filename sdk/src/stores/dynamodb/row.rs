@@ -101,7 +101,13 @@ impl RowMaker {
             let excess = format!("is {} bytes, over DynamoDB's limit of 400 KB", json.len());
             self.oversized
                 .push(format!("the {kind} `{}` {excess}", id.key));
-            stand_in(kind, &id.key, version, &format!("this {kind} {excess}"))
+            stand_in(
+                kind,
+                &id.key,
+                version,
+                json,
+                &format!("this {kind} {excess}"),
+            )
         });
         row.insert(VERSION.into(), AttributeValue::N(version.to_string()));
         Some(row)

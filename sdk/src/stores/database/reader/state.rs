@@ -52,7 +52,7 @@ fn readable(kind: ItemKind, key: &str, json: String) -> String {
     match ItemText::stored(kind, key, &json) {
         Some(item) if item.json.is_empty() => tombstone(key, 0).to_string(),
         Some(_) => json,
-        None => stand_in(kind, key, 0, CAUSE),
+        None => stand_in(kind, key, 0, &json, CAUSE),
     }
 }
 

@@ -8,6 +8,7 @@ use super::Health;
 use super::processes::{CACHE_TIME, Group, ServiceState, constant, pass};
 use crate::dataset::FlagSet;
 use crate::model::ItemKind;
+use crate::model::Key;
 
 fn groups() -> [Group; 2] {
     [Group::with_redis(), Group::new()]
@@ -205,6 +206,23 @@ async fn an_item_over_the_limit_holds_back_no_other() {
             .contains("limit")
     );
     assert!(matches!(&writer.take_failures()[..], [only] if only.contains("the flag `large`")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flag_over_the_limit_leaves_its_readers_the_values_that_an_override_is_judged_by() {
+    let variations = json!([false, "x".repeat(400_001), true]);
+    let state = ServiceState::with_limit(1, 1).with("large", json!({"variations": variations}));
+    let group = Group::with_dynamodb();
+    let _writer = group.writer(&state).await;
+    let served = group.reader(CACHE_TIME).await.find().await;
+    let kept = served.original_variations(&Key::new("large"));
+    let kept = kept
+        .iter()
+        .map(|it| (!it.is_unreadable()).then(|| it.json().clone()));
+    assert_eq!(
+        Vec::from_iter(kept),
+        [Some(json!(false)), None, Some(json!(true))]
+    );
 }
 
 #[tokio::test(start_paused = true)]

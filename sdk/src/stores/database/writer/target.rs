@@ -159,7 +159,7 @@ impl Target {
             format!("this {kind} {cause}")
         };
         let version = ItemText::parse(kind, key, &json).map_or(item.version, |it| it.version);
-        let stand_in = stand_in(kind, key, version, &cause);
+        let stand_in = stand_in(kind, key, version, &json, &cause);
         store
             .can_hold(kind, key, &stand_in)
             .then(|| stand_in.into())
