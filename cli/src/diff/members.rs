@@ -65,8 +65,9 @@ pub(super) fn full_form(item: RawItem<'_>) -> Option<Value> {
     if is_trusted {
         return full_form(RawItem::parse(item.kind(), item.key(), &json.to_string())?);
     }
-    members.remove("version");
-    members.remove("deleted");
+    for name in ["version", "deleted", "flagkeelReplaced"] {
+        members.remove(name);
+    }
     Some(json)
 }
 

@@ -8,7 +8,7 @@ use super::item::{DecodeError, Definition};
 use super::pattern::PatternCompiler;
 use super::rollout::Salt;
 use super::wire::{Int, WireChoice, WireFlag, WirePrerequisite, WireRule, WireTarget, list, text};
-use super::{Choice, Clause, Clauses, Key, KeyList, Mark, Variation, Visibility, read_item};
+use super::{Choice, Clause, Clauses, Key, KeyList, Variation, Visibility, read_item};
 use crate::context::Kind;
 use crate::model::ItemKind;
 
@@ -72,13 +72,7 @@ impl Definition for CompiledFlag {
     }
 
     fn decode(key: &str, json: &str, patterns: PatternCompiler) -> Result<Self, DecodeError> {
-        let is_override = Mark::of(json).is_some_and(Mark::is_override);
-        Self::compile(
-            key,
-            read_item(json, &mut String::new())?,
-            is_override,
-            patterns,
-        )
+        Self::compile(key, read_item(json, &mut String::new())?, patterns)
     }
 
     fn fast_path(&self) -> FastPath {
@@ -107,7 +101,6 @@ impl CompiledFlag {
     fn compile(
         key: &str,
         flag: WireFlag<'_>,
-        is_override: bool,
         mut patterns: PatternCompiler,
     ) -> Result<Self, DecodeError> {
         let salt = Salt {
@@ -129,7 +122,7 @@ impl CompiledFlag {
                 .map_err(|error| format!("in a variation: {error}"))?,
             off_variation: flag.off_variation.map(Int::index),
             prerequisites: list(flag.prerequisites)
-                .map(|prerequisite| Prerequisite::compile(prerequisite, is_override))
+                .map(Prerequisite::compile)
                 .collect(),
             targets: Target::merge(flag.targets, flag.context_targets),
             rules: list(flag.rules)
@@ -163,15 +156,12 @@ impl Analytics {
 }
 
 impl Prerequisite {
-    fn compile(prerequisite: WirePrerequisite<'_>, is_override: bool) -> Self {
+    fn compile(prerequisite: WirePrerequisite<'_>) -> Self {
         let key = text(&prerequisite.key);
-        // This client may have newer flags than the relay, which have that variation.
-        let asked = prerequisite.asked_variation.filter(|_| is_override);
-        let variation = asked.or(prerequisite.variation);
         Self {
             key: Key::new(key),
             name: key.into(),
-            variation: variation.unwrap_or_default().index(),
+            variation: prerequisite.position(),
         }
     }
 }

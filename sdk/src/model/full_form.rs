@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::date::Date;
 use super::pattern::portable_pattern;
 use super::wire::{Int, WireFlag, WireSegment};
-use super::{ItemKind, ItemText, Mark, read_item, read_roughly, stand_in};
+use super::{ItemKind, ItemText, Mark, read_item, read_roughly};
 use crate::context;
 
 /// It takes the place of a kind that no context can have.
@@ -132,10 +132,7 @@ impl<'a> ItemText<'a> {
         }
         match self.completed() {
             Ok(completed) => completed.map_or(self.json.into(), Cow::Owned),
-            Err(why) => {
-                let cause = why.to_string();
-                stand_in(self.kind, self.key, self.version, self.json, &cause).into()
-            }
+            Err(why) => self.stand_in(&why.to_string()).into(),
         }
     }
 

@@ -48,6 +48,5 @@ pub(crate) use scanner::{ItemJson, Scanner};
 pub(crate) use segment::{ExternalList, KeyList, Segment, SegmentMembers, SegmentRule};
 pub(crate) use sha1_prefix::Sha1Prefix;
 pub(crate) use snapshot::{Contents, FlagList, Retire, Snapshot};
-pub(crate) use stand_in::stand_in;
 pub(crate) use variation::Variation;
 pub(crate) use visibility::Visibility;

@@ -63,9 +63,20 @@ pub(super) struct WirePrerequisite<'a> {
     #[serde(borrow)]
     pub(super) key: Option<Text<'a>>,
     pub(super) variation: Option<Int>,
-    /// What a relay's override asks for, if the relay's copy of the needed flag lacks it.
     #[serde(default, rename = "flagkeelVariation")]
-    pub(super) asked_variation: Option<Int>,
+    asked_variation: Option<Int>,
+}
+
+impl WirePrerequisite<'_> {
+    /// A relay sends `i32::MAX` for a position that its copy of the needed flag lacks. This client
+    /// may have a newer copy, so it goes by the position that was asked for.
+    pub(super) fn position(&self) -> u32 {
+        let given = self.variation.unwrap_or_default();
+        let asked = self
+            .asked_variation
+            .filter(|_| given.0 == i64::from(i32::MAX));
+        asked.unwrap_or(given).index()
+    }
 }
 
 /// A flag's target or, with no variation, a segment's list of keys.

@@ -1,6 +1,5 @@
 //! An override, as a flag or segment that any SDK evaluates as the relay's own client does.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ptr;
 
@@ -24,6 +23,9 @@ const CHOICES: [&str; 5] = [
 
 /// Beside its variations, the members of an override that depend on the flags beneath it.
 const FITTED: [&str; 3] = ["clientSide", "clientSideAvailability", "prerequisites"];
+
+/// A position that stays out of range, however many values are added.
+const NO_POSITION: i32 = i32::MAX;
 
 /// Where a prerequisite keeps a position that is out of range, for callers with newer flags.
 const ASKED_VARIATION: &str = "flagkeelVariation";
@@ -178,35 +180,37 @@ pub(super) fn refitted_stand_in(json: &str, key: &str, flags: &FlagSet) -> Optio
     (!fits).then(|| remade.to_string())
 }
 
-/// The flag beneath any override of a relay upstream, or what a stand-in has kept of it.
-fn real_flag<'a>(flags: &'a FlagSet, key: &str) -> Option<Cow<'a, str>> {
+/// The flag beneath any override of a relay upstream, in the full form. If that is a stand-in, it is
+/// what the stand-in has kept.
+fn real_flag(flags: &FlagSet, key: &str) -> Option<String> {
     let flag = flags.get(ItemKind::Flag, key)?;
     // A flag file may be a relay's answer that someone has edited, so its marks prove nothing.
     let json = match flags.is_from_files() {
         true => flag.json()?.into(),
         false => flag.original_json()?,
     };
-    Some(
-        match RawMembers::of(Some(&json)).value("flagkeelReplaced") {
-            Value::String(kept) => kept.into(),
-            _ => json,
-        },
-    )
+    let json = RawItem::parse(ItemKind::Flag, key, &json)?.full_json()?;
+    let members = RawMembers::of(Some(&json));
+    Some(match members.value("flagkeelReplaced") {
+        // A stand-in that someone has given variations is a flag again.
+        Value::String(kept) if members.list("variations").is_empty() => kept,
+        _ => json.into_owned(),
+    })
 }
 
-/// A position that the needed flag lacks can never hold. Other SDKs are given one that is surely
-/// out of range, since another override may add a value at the first.
+/// A position that the needed flag lacks can never hold, but another override may add a value there.
 fn fit_prerequisite(prerequisite: &mut Map<String, Value>, flags: &FlagSet) {
     let asked = prerequisite.remove(ASKED_VARIATION);
-    let Some(asked) = asked.or_else(|| prerequisite.remove("variation")) else {
+    let Some(given) = prerequisite.remove("variation") else {
         return;
     };
+    let asked = asked.filter(|_| given == NO_POSITION).unwrap_or(given);
     let key = prerequisite.get("key").and_then(Value::as_str);
     let needed = key.and_then(|key| real_flag(flags, key));
     let count = RawMembers::of(needed.as_deref()).list("variations").len();
     // With no values beneath an override, a position is one among the override's own.
     if count > 0 && asked.as_f64() >= Some(count as f64) {
-        prerequisite.insert("variation".into(), i32::MAX.into());
+        prerequisite.insert("variation".into(), NO_POSITION.into());
         prerequisite.insert(ASKED_VARIATION.into(), asked);
     } else {
         prerequisite.insert("variation".into(), asked);
@@ -219,9 +223,8 @@ fn renumber(name: &str, value: &mut Value, places: &[usize]) {
         Value::Number(index) if matches!(name, "variation" | "offVariation") => {
             // A file may write `1.0` for `1`.
             let position = index.as_f64().filter(|position| *position >= 0.0);
-            if let Some(place) = position.and_then(|position| places.get(position as usize)) {
-                *index = (*place).into();
-            }
+            let place = position.and_then(|position| places.get(position as usize));
+            *index = place.map_or(NO_POSITION.into(), |place| (*place).into());
         }
         Value::Array(list) => list.iter_mut().for_each(|each| renumber("", each, places)),
         Value::Object(members) => {

@@ -283,6 +283,66 @@ fn a_stale_relays_override_is_as_visible_as_the_newer_flag_beneath_it() {
 }
 
 #[test]
+fn a_malformed_override_serves_none_of_the_real_flags_values() {
+    let flag = json!({"on": true, "variations": [5, 6], "fallthrough": {"variation": 1}});
+    let data = Data::new().flag("odd", flag.clone()).flag("short", flag);
+    let (mock, folder) = (MockService::with_data(data), Folder::new());
+    let overrides = "{unchecked: {flags: [odd, short]}, flags: {odd: {rules: 7},
+        short: {on: true, variations: [7], fallthrough: {variation: 1}}}}";
+    let first = overriding(&mock, &folder, overrides);
+    let second = Relay::configured(&environment(&first.url)).ready();
+    for relay in [&first, &second] {
+        let client = client_of(&relay.url, Streaming::new());
+        let values = ["odd", "short"].map(|key| client.variation(key, &user(), -1));
+        assert_eq!(values, [-1, -1]);
+    }
+}
+
+#[test]
+fn an_override_holds_over_a_flag_whose_visibility_cannot_be_decoded() {
+    let data = Data::new()
+        .flag("word", json!({"clientSide": "yes"}))
+        .flag("number", json!({"clientSideAvailability": 7}));
+    let (mock, folder) = (MockService::with_data(data), Folder::new());
+    let relay = overriding(&mock, &folder, "flagValues: {word: 8, number: 9}");
+    let client = client_of(&relay.url, Streaming::new());
+    assert_eq!(["word", "number"].map(|key| number(&client, key)), [8, 9]);
+    let all = client.all_flags(&user(), AllFlagsOptions::new().client_side_only(true));
+    assert_eq!(all.iter().count(), 0);
+}
+
+#[test]
+fn what_a_relay_has_added_to_an_item_yields_to_a_later_edit() {
+    let kept = json!({"variations": [6, 5], "clientSide": true}).to_string();
+    let mended = json!({"variations": [5, 6], "flagkeelReplaced": kept});
+    let mock = MockService::with_data(Data::new().flag("gate", mended));
+    let overrides = "{flagValues: {gate: 6}, unchecked: {flags: [needy]},
+        flags: {needy: {prerequisites: [{key: gate, variation: 1, flagkeelVariation: 2}]}}}";
+    let folder = Folder::new();
+    let relay = overriding(&mock, &folder, overrides);
+    let flags = relay.get("/sdk/latest-all").json()["flags"].take();
+    assert_eq!(position_at(&relay), 1);
+    assert_eq!(flags["gate"]["clientSide"], false);
+    assert_eq!(flags["needy"]["prerequisites"][0]["variation"], 1);
+}
+
+#[test]
+fn a_long_value_of_a_files_undecodable_flag_still_meets_a_prerequisite_downstream() {
+    let (long, folder) = ("x".repeat(40_000), Folder::new());
+    let needs = json!([{"key": "gate", "variation": 1}]);
+    let flags = json!({"unchecked": {"flags": ["gate"]}, "flags": {
+        "gate": {"rules": 7, "variations": ["", long]},
+        "needy": {"on": true, "prerequisites": needs, "variations": [0, 1], "offVariation": 0,
+                  "fallthrough": {"variation": 1}},
+    }});
+    folder.save("flags.json", flags.to_string());
+    let relay = Relay::spawn(&mut folder.command("relay --flags flags.json"));
+    let client = client_of(&relay.url, Streaming::new());
+    client.set_override("gate", long);
+    assert_eq!(number(&client, "needy"), 1);
+}
+
+#[test]
 fn an_override_that_fits_is_passed_on_as_it_was_received() {
     let shown = json!({"variations": [1], "clientSideAvailability": {"usingEnvironmentId": true}});
     let data = gated(Some("[1e999, 6]"), 1)

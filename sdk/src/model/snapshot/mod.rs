@@ -100,26 +100,22 @@ impl Snapshot {
         if let Some(flag) = with_values(entry) {
             return Cow::Borrowed(&flag.variations);
         }
-        let json = &entry.text().replaced_json();
-        let values = ItemText {
-            json,
-            ..entry.text()
-        }
-        .variation_texts();
+        let text = entry.text();
+        let json = &text.replaced_json();
+        let values = ItemText { json, ..text }.variation_texts();
         let read = |json| Variation::new(json).unwrap_or(Variation::Unreadable);
         values.into_iter().map(read).collect()
     }
 
     /// That of the service's flag. If it cannot be decoded, only an override of it can be seen.
     pub(crate) fn visibility(&self, key: &Key) -> Visibility {
-        let said = |entry: &Arc<Entry<CompiledFlag>>| match self.is_overridden(key)
-            && with_values(entry).is_none()
-        {
-            true => Visibility::said_in(&entry.text().replaced_json()),
-            false => Some(entry.visibility()),
+        let Some(entry) = self.contents.flags.real(key) else {
+            return Visibility::default();
         };
-        let entry = self.contents.flags.real(key);
-        entry.and_then(said).unwrap_or_default()
+        match self.is_overridden(key) && with_values(entry).is_none() {
+            true => Visibility::said_in(&entry.text().replaced_json()).unwrap_or_default(),
+            false => entry.visibility(),
+        }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 
-use crate::model::{ItemKind, stand_in};
+use crate::model::{ItemKind, ItemText};
 use crate::stores::StoreError;
 use crate::stores::database::version_in;
 
@@ -101,13 +101,14 @@ impl RowMaker {
             let excess = format!("is {} bytes, over DynamoDB's limit of 400 KB", json.len());
             self.oversized
                 .push(format!("the {kind} `{}` {excess}", id.key));
-            stand_in(
+            let item = ItemText {
                 kind,
-                &id.key,
+                key: &id.key,
                 version,
                 json,
-                &format!("this {kind} {excess}"),
-            )
+                is_deleted: false,
+            };
+            item.small_stand_in(&format!("this {kind} {excess}"))
         });
         row.insert(VERSION.into(), AttributeValue::N(version.to_string()));
         Some(row)

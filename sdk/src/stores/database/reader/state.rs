@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::loss::{Evidence, Recovered};
 use crate::dataset::{Freshness, StoredCopy};
-use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in, tombstone};
+use crate::model::{ChangeSet, Contents, ItemKind, ItemText, tombstone};
 use crate::runtime::Moment;
 use crate::stores::database::ItemCounts;
 use crate::stores::database::record::{Digest, StoreKey};
@@ -52,7 +52,7 @@ fn readable(kind: ItemKind, key: &str, json: String) -> String {
     match ItemText::stored(kind, key, &json) {
         Some(item) if item.json.is_empty() => tombstone(key, 0).to_string(),
         Some(_) => json,
-        None => stand_in(kind, key, 0, &json, CAUSE),
+        None => ItemText::deletion(kind, key, 0).stand_in(CAUSE),
     }
 }
 

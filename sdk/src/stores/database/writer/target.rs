@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::dataset::order::Versions;
 use crate::dataset::{Freshness, Provenance, Update};
 use crate::model::hashed_full_form;
-use crate::model::{ChangeSet, Contents, ItemKind, ItemText, stand_in};
+use crate::model::{ChangeSet, Contents, ItemKind, ItemText};
 use crate::runtime::Moment;
 use crate::stores::database::DynFlagStore;
 use crate::stores::database::record::{Digest, StoreKey, hash_of};
@@ -158,8 +158,8 @@ impl Target {
                 .insert((kind, key.to_owned()), oversized_item);
             format!("this {kind} {cause}")
         };
-        let version = ItemText::parse(kind, key, &json).map_or(item.version, |it| it.version);
-        let stand_in = stand_in(kind, key, version, &json, &cause);
+        let item = ItemText::parse(kind, key, &json).unwrap_or(item);
+        let stand_in = item.small_stand_in(&cause);
         store
             .can_hold(kind, key, &stand_in)
             .then(|| stand_in.into())
